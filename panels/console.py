@@ -1,0 +1,64 @@
+"""A command and its output: a snapshot once it has ended, and a live view while it runs in the background."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from paneldeck.panels.output import Output, excerpt
+from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.sources.processes import Process
+from paneldeck.panels.text import one_line
+from paneldeck.panels.world import World
+
+RUNNING = "running"
+
+
+@dataclass(frozen=True)
+class Console(Output):
+    status: str
+    process: str = ""  # the handle of a background process
+    callback: str = ""  # the callback that ran it, whose next run replaces it
+    kind: str = field(default="console", init=False)
+
+    @classmethod
+    def of(cls, process: Process, world: World, status: str = "") -> Console:
+        status = status or process.status or RUNNING  # read first: the output of an ended process is complete
+        title = one_line(world.secrets.mask(process.command), 120)
+        handle = process.handle if status == RUNNING else ""
+        return cls(title, process.output(), world.allowance.output_chars, status, handle)
+
+    @property
+    def live(self) -> bool:
+        return self.status == RUNNING
+
+    @property
+    def detail(self) -> str:
+        return "running, output so far" if self.live else f"snapshot, {self.status}"
+
+    def refresh(self, world: World) -> Panel | Gone:
+        if not self.live:
+            return self
+        process = world.processes.find(self.process)
+        if process is None:
+            return Gone("process lost")
+        return replace(Console.of(process, world), chars=self.chars, process=self.process)
+
+    def reopened(self, world: World) -> Panel:
+        return replace(self, chars=world.allowance.output_chars, status="ended" if self.live else self.status)
+
+    def correction(self, old: Self) -> str:
+        """The output since, from the start of a line that was unfinished."""
+        settled = old.text[: old.text.rfind("\n") + 1]
+        if self.text == old.text:
+            news = ""
+        elif self.text.startswith(old.text + "\n"):
+            news = self.text[len(old.text) + 1 :]
+        else:
+            news = self.text.removeprefix(settled)
+        ending = "" if self.status == old.status else f"[{self.status}]"
+        return "\n".join(filter(None, [excerpt(news, max(self.chars // 3, 300)), ending]))
+
+    def release(self, world: World) -> None:
+        if process := world.processes.find(self.process):
+            process.end()

@@ -1,0 +1,59 @@
+"""The deck: every open element as a card with an id. Ids are never reused, and core cards never leave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from paneldeck.panels.panel import Panel
+
+SYSTEM, CHAT, REASONING, FRAMING = "system", "chat", "reasoning", "framing"
+TODO, LIBRARY, STATISTICS, TOOLS, TREE, MEMORIES, SPINE = (f"P{number}" for number in range(1, 8))
+CALLBACKS, SCRATCHPAD, LOGS = "callbacks", "scratchpad", "logs"
+CORE = (SYSTEM, TOOLS, MEMORIES, CALLBACKS, LIBRARY, SCRATCHPAD, TREE, TODO, LOGS, SPINE, STATISTICS)
+FIRST_DYNAMIC = 8
+
+Actor = Literal["person", "model"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a card stands with the policy."""
+
+    step: int = 0  # when it was last used
+    turn: int = 0
+    pin: Actor | None = None
+    closing: bool = False  # closed, but on the wire and counted until the next repack
+    note: str = ""  # what the model wants left in its place
+    changed: bool = False  # corrected since it was last sent whole
+    outdated: bool = False  # changed by more than a correction could carry; the model has been told so
+
+
+@dataclass(frozen=True)
+class Card:
+    """A panel in the deck. `panel` is what a reader of the wire knows, corrections included."""
+
+    id: str
+    panel: Panel
+    standing: Standing = Standing()
+
+    @property
+    def core(self) -> bool:
+        return self.id in CORE
+
+    def marked(self, **changes: Any) -> Card:
+        return replace(self, standing=replace(self.standing, **changes))
+
+
+def in_priority_order(cards: Iterable[Card]) -> list[Card]:
+    """By rank. The sort is stable, so dynamic cards of one rank keep the order given."""
+    return sorted(cards, key=lambda card: (card.panel.rank, CORE.index(card.id) if card.core else 0))
+
+
+def normal_id(text: str) -> str:
+    """`p8` and `8` are `P8`; `Logs` is `logs`."""
+    text = text.strip().strip(",")
+    if text.isdigit():
+        return f"P{text}"
+    return text.upper() if text[1:].isdigit() else text.lower()

@@ -1,0 +1,184 @@
+"""A text file, whole or in ranges. One file is one panel, and its ranges follow their lines through edits."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from paneldeck.panels import ranges
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.panel import IDLE_STEPS, Gone, Panel, Rank
+from paneldeck.panels.ranges import Hunk, Range
+from paneldeck.panels.sources.disk import Missing, reappears
+from paneldeck.panels.sources.documents import Document
+from paneldeck.panels.text import plural
+from paneldeck.panels.tokens import fits, lines_within
+from paneldeck.panels.world import World
+
+WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer
+MAX_LINE = 4_000
+_WORTH_A_POINTER = 12  # a shorter run of known lines is sent again, which reads better than a gap
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= MAX_LINE else f"{line[:MAX_LINE]}[… {len(line) - MAX_LINE:,} more characters]"
+
+
+def _listing(lines: Mapping[int, str], spans: Iterable[Range]) -> str:
+    blocks = ("\n".join(f"{n}\t{lines[n]}" for n in range(start, end + 1)) for start, end in ranges.merged(spans))
+    return "\n…\n".join(blocks)
+
+
+def _page_end(document: Document, start: int, end: int, tokens: int) -> int:
+    end = min(end, start + tokens // 2)  # no numbered line is under two tokens
+    listed = [f"{n}\t{_clipped(document.lines[n - 1])}" for n in range(start, end + 1)]
+    return end if fits("\n".join(listed), tokens) else start - 1 + max(1, lines_within(listed, tokens))
+
+
+@dataclass(frozen=True)
+class File(Panel):
+    title: str  # the path
+    spans: tuple[Range, ...]  # as asked for, the newest last
+    lines: tuple[str, ...]  # the text of the merged spans
+    marks: bytes  # a checksum for each line of the whole file, to follow changes without keeping it
+    digest: str
+    exact: tuple[Range, ...]  # lines that stand on the wire with their present text and number
+    edited: bool = False
+    known: bool = True  # whether the model has opened the file, or been told of each change since it did
+    kind: str = field(default="file", init=False)
+    rank = Rank.FILE
+    syntax = "source"
+
+    @classmethod
+    def open(cls, world: World, path: str, start: int | None = None, end: int | None = None) -> File:
+        """One page of the file, from `start` to at most `end`."""
+        document = world.read(path)
+        total, first = len(document.lines), max(1, start or 1)
+        if first > max(total, 1):
+            raise Problem(f"{path} has {plural(total, 'line')}, so there is no line {first}.")
+        if end is not None and end < first:
+            raise Problem(f"The range {first}-{end} ends before it starts.")
+        last = _page_end(document, first, min(end or total, total), world.allowance.page_tokens)
+        return cls.of(world.name(document.path), document, [(first, last)], [(first, last)])
+
+    @classmethod
+    def of(cls, path: str, document: Document, spans: Iterable[Range], exact: Iterable[Range] = ()) -> File:
+        total = len(document.lines)
+        kept = tuple(span for start, end in spans if (span := (start, min(end, total)))[0] <= span[1])
+        lines = tuple(_clipped(document.lines[n - 1]) for n in ranges.numbers(kept))
+        return cls(path, kept, lines, document.marks, document.digest, tuple(exact))
+
+    @cached_property
+    def numbered(self) -> dict[int, str]:
+        return dict(zip(ranges.numbers(self.spans), self.lines, strict=True))
+
+    @property
+    def total(self) -> int:
+        return len(self.marks) // 4
+
+    @property
+    def key(self) -> str:
+        return f"file:{self.title}"
+
+    @property
+    def detail(self) -> str:
+        if len(self.lines) == self.total:
+            return f"whole file, {plural(self.total, 'line')}"
+        return f"lines {ranges.spelt(self.spans) or 'none'} of {self.total}"
+
+    def body(self) -> str:
+        return _listing(self.numbered, self.spans) or ("(no lines shown)" if self.total else "(empty file)")
+
+    def patience(self, used_this_turn: bool) -> int:
+        return WORKING_STEPS if used_this_turn or self.edited else IDLE_STEPS
+
+    def watched(self, world: World) -> Path:
+        return world.root / self.title
+
+    def _hunks(self, marks: bytes) -> list[Hunk]:
+        return ranges.hunks(array("I", self.marks), array("I", marks))
+
+    def followed(self, document: Document, also: Iterable[Range] = ()) -> File:
+        """The same lines, and `also`, in a later state of the file."""
+        changes = self._hunks(document.marks)
+        spans = [ranges.follow(span, changes) for span in self.spans] if self.total else [(1, len(document.lines))]
+        spans += [span for span in also if ranges.without([span], spans)]
+        later = File.of(self.title, document, spans, ranges.in_place(self.exact, changes))
+        return replace(later, edited=self.edited, known=self.known)
+
+    def refresh(self, world: World) -> Panel | Gone:
+        try:
+            document = world.documents.read(self.watched(world), self.title)
+        except Missing:
+            return self.refresh(world) if reappears(self.watched(world)) else Gone("file deleted")
+        except Problem as problem:
+            return Gone(str(problem).rstrip("."))
+        if document.digest == self.digest:
+            return self
+        if not world.resolve(self.title).is_relative_to(world.root) and not Path(self.title).is_absolute():
+            return Gone("it now leads outside the project")
+        later = self.followed(document)
+        grown = sum(map(len, later.lines)) - sum(map(len, self.lines))
+        return later.shrunk(world.allowance.page_tokens) if grown > world.allowance.page_tokens else later
+
+    def reopened(self, world: World) -> Panel:
+        fresh = self.refresh(world)
+        if isinstance(fresh, Gone):
+            from paneldeck.panels.output import Output
+
+            return Output(f"{self.title} as last seen ({fresh.reason})", self.content, len(self.content))
+        return fresh if fresh.content != "(no lines shown)" else File.open(world, self.title)
+
+    def correction(self, old: Self) -> str:
+        told: list[str] = []
+        for hunk in old._hunks(self.marks):
+            gone = [f"-{n}\t{old.numbered[n]}" for n in range(hunk.old_start + 1, hunk.old_end + 1) if n in old.numbered]
+            new = [f"+{n}\t{self.numbered[n]}" for n in range(hunk.new_start + 1, hunk.new_end + 1) if n in self.numbered]
+            told += gone + new
+        summary = f"The panel now stands for {self.detail}."
+        return "\n".join([*told, summary] if told else [f"The lines shown have the same text. {summary}"])
+
+    def joined(self, old: Self) -> tuple[Panel, str]:
+        if old.digest != self.digest:  # it changed again in the instant since its refresh
+            return self, self.content
+        lines = old.numbered | self.numbered
+        spans = (*(span for span in old.spans if ranges.without([span], self.spans)), *self.spans)
+        both = replace(
+            self,
+            spans=spans,
+            lines=tuple(lines[n] for n in ranges.numbers(spans)),
+            exact=tuple(ranges.merged([*old.exact, *self.spans])),
+            edited=old.edited,
+        )
+        unsent = ranges.without(self.spans, old.exact)
+        if not unsent:
+            return both, ""
+        known = [span for span in ranges.without(self.spans, unsent) if span[1] - span[0] >= _WORTH_A_POINTER]
+        pointer = f"[lines {ranges.spelt(known)} are shown above, unchanged]\n" if known else ""
+        return both, pointer + _listing(lines, ranges.without(self.spans, known))
+
+    def printed(self, on_wire: bool) -> Panel:
+        exact = tuple(ranges.merged(self.spans)) if on_wire else ()
+        return self if (exact, on_wire) == (self.exact, self.known) else replace(self, exact=exact, known=on_wire)
+
+    def shrunk(self, tokens: int) -> Panel:
+        """Keeps the ranges that were asked for last."""
+        if fits(self.content, tokens):
+            return self
+        newest_first = list(dict.fromkeys(n for a, b in reversed(self.spans) for n in range(a, b + 1)))
+        kept = sorted(newest_first[: lines_within((f"{n}\t{self.numbered[n]}" for n in newest_first), tokens)])
+        spans = ranges.merged((n, n) for n in kept)
+        exact = ranges.without(spans, ranges.without(spans, self.exact))
+        return replace(self, spans=tuple(spans), lines=tuple(self.numbered[n] for n in kept), exact=tuple(exact))
+
+    def page(self, number: int, world: World) -> Panel:
+        document, start = world.read(self.title), 1
+        for passed in range(1, number):
+            start = _page_end(document, start, len(document.lines), world.allowance.page_tokens) + 1
+            if start > len(document.lines):
+                raise Problem(f"There is no page {number}: {self.title} has {plural(passed, 'page')}.")
+        return File.open(world, self.title, start)

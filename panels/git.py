@@ -1,0 +1,46 @@
+"""The answer to a read-only git command, kept current."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.world import World
+
+REFRESH_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Git(Output):
+    arguments: tuple[str, ...]
+    kind: str = field(default="git", init=False)
+    syntax = "diff"
+
+    @classmethod
+    def open(cls, world: World, arguments: tuple[str, ...]) -> Git:
+        text = excerpt(world.secrets.mask(world.git.read(arguments)), MAX_CHARS)
+        return cls(" ".join(("git", *arguments)), text, world.allowance.output_chars, arguments)
+
+    @property
+    def key(self) -> str:
+        return self.title
+
+    @property
+    def detail(self) -> str:
+        return "kept current"
+
+    def refresh(self, world: World) -> Panel | Gone:
+        if not world.due(self.key, REFRESH_SECONDS):
+            return self
+        try:
+            return replace(self, text=Git.open(world, self.arguments).text)
+        except Problem as problem:
+            return Gone(str(problem).rstrip("."))
+
+    def reopened(self, world: World) -> Panel:
+        try:
+            return Git.open(world, self.arguments)
+        except Problem:
+            return Output(self.title, self.text, self.chars)

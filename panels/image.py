@@ -1,0 +1,66 @@
+"""An image file. Its bytes travel beside the text, and stay out of the text estimate."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.panel import Gone, Panel, Picture, Rank
+from paneldeck.panels.sources import disk
+from paneldeck.panels.world import World
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+MAX_BYTES = 3_750_000  # 5 MB once encoded, the lowest limit among providers
+_MAGIC = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
+
+
+@dataclass(frozen=True)
+class Image(Panel):
+    title: str  # the path
+    image: Picture
+    stamp: str
+    kind: str = field(default="image", init=False)
+    rank = Rank.FILE
+
+    @classmethod
+    def open(cls, world: World, path: str) -> Image:
+        real = world.resolve(path)
+        stamp, data = str(disk.stamp(real)), disk.read(real, path, MAX_BYTES)
+        media_type = next((name for magic, name in _MAGIC.items() if data.startswith(magic)), None)
+        if media_type is None:
+            raise Problem(f"{path} is not a PNG, JPEG, GIF or WebP image.")
+        return cls(world.name(real), Picture(media_type, base64.b64encode(data).decode()), stamp)
+
+    @property
+    def key(self) -> str:
+        return f"image:{self.title}"
+
+    @property
+    def picture(self) -> Picture:
+        return self.image
+
+    def body(self) -> str:
+        return f"{self.image.media_type}, {len(self.image.data) * 3 // 4:,} bytes"
+
+    def watched(self, world: World) -> Path:
+        return world.root / self.title
+
+    def refresh(self, world: World) -> Panel | Gone:
+        if str(disk.stamp(self.watched(world))) == self.stamp:
+            return self
+        if not disk.reappears(self.watched(world)):
+            return Gone("file deleted")
+        try:
+            fresh = Image.open(world, self.title)
+        except Problem as problem:
+            return Gone(str(problem).rstrip("."))
+        return fresh if fresh.title == self.title else Gone("it now leads to another file")
+
+    def correction(self, old: Self) -> str:
+        return "" if self.image == old.image else "The image has changed; this is the new one."
+
+    def joined(self, old: Self) -> tuple[Panel, str]:
+        return self, "" if self.image == old.image else self.content

@@ -1,0 +1,85 @@
+"""P6: what the project's sessions remember. Summaries stand in context within a cap; bodies load on demand."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.panel import Panel, Rank
+from paneldeck.panels.sources import disk
+from paneldeck.panels.sources.markdown import Page, read_pages, with_front_matter
+from paneldeck.panels.text import one_line
+from paneldeck.panels.tokens import lines_within
+from paneldeck.panels.world import World
+
+IMPORTANCE = ("critical", "high", "normal", "low")
+
+
+@dataclass(frozen=True)
+class Memory:
+    name: str
+    summary: str
+    importance: str = "normal"
+    labels: tuple[str, ...] = ()
+    body: str = ""
+
+    @classmethod
+    def of(cls, page: Page) -> Memory:
+        importance = page.text("importance", "normal").lower().replace("medium", "normal")
+        if importance not in IMPORTANCE:
+            raise Problem(f"{page.where('importance')}: importance must be one of {', '.join(IMPORTANCE)}.")
+        first, _, rest = page.body.partition("\n")
+        summary, body = (page.text("summary"), page.body) if page.text("summary") else (first.lstrip("# "), rest)
+        return cls(page.path.stem, summary, importance, page.words("labels"), body.strip())
+
+    def line(self) -> str:
+        tags = [*([self.importance] if self.importance != "normal" else []), *self.labels]
+        tags += ["has a body"] if self.body else []
+        return f"{self.name}: {one_line(self.summary, 300)}{' [' + ', '.join(tags) + ']' if tags else ''}"
+
+
+@dataclass(frozen=True)
+class Memories(Panel):
+    lines: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    kind: str = field(default="memories", init=False)
+    title = "Memories"
+    rank = Rank.CORE
+
+    def body(self) -> str:
+        return "\n".join(self.lines)
+
+    def refresh(self, world: World) -> Panel:
+        memories, faults = remembered(world)
+        lines = [memory.line() for memory in memories]
+        cap = world.allowance.memory_tokens
+        shown = len(lines) if sum(map(len, lines)) < cap // 2 else lines_within(lines, cap)
+        more = [f"… {len(lines) - shown} more; the memory tool lists them"] if shown < len(lines) else []
+        return Memories((*lines[:shown], *more), faults)
+
+
+def folder(world: World) -> Path:
+    return world.project_state / "memories"
+
+
+def path_of(world: World, name: str) -> Path:
+    stems = {path.stem for path in folder(world).glob("*.md")}
+    slug = name if name in stems else re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
+    if not slug:
+        raise Problem("A memory needs a name with a letter or digit in it.")
+    return folder(world) / f"{slug}.md"
+
+
+def remembered(world: World) -> tuple[list[Memory], tuple[str, ...]]:
+    """Every memory, the most important first, and what is wrong with the files that were skipped."""
+    memories, faults = read_pages(world.documents, sorted(folder(world).glob("*.md")), Memory.of)
+    return sorted(memories, key=lambda memory: IMPORTANCE.index(memory.importance)), faults
+
+
+def remember(world: World, memory: Memory) -> None:
+    fields = {"summary": memory.summary, "importance": memory.importance, "labels": list(memory.labels)}
+    folder(world).mkdir(parents=True, exist_ok=True, mode=0o700)
+    text = world.secrets.mask(with_front_matter(fields, memory.body))
+    disk.write(path_of(world, memory.name), text.encode(), memory.name, mode=0o600)

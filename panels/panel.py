@@ -1,0 +1,125 @@
+"""The panel protocol. A panel is a frozen value: refreshing or shrinking one gives another.
+
+To add a kind, subclass `Panel` as a frozen dataclass with a `kind` field, in a module of this package.
+The journal stores its fields, so they are part of the stored format.
+"""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from paneldeck.panels.errors import Problem
+
+if TYPE_CHECKING:
+    from paneldeck.panels.world import World
+
+IDLE_STEPS = 10
+
+
+class Rank(IntEnum):
+    """Priority order, in the sidebar and in a freshly packed request."""
+
+    SYSTEM = 1
+    TOOLS = 2
+    CORE = 3
+    FILE = 4
+    RESULT = 5
+    HISTORY = 6
+    TREE = 7
+    TODO = 8
+    LOGS = 9
+    SPINE = 10
+    CHAT = 11
+
+
+@dataclass(frozen=True)
+class Gone:
+    """What a refresh gives when the panel's subject no longer exists."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    media_type: str
+    data: str  # base64
+
+
+class Panel:
+    kind: str
+    title: str
+    rank: ClassVar[Rank] = Rank.RESULT
+    syntax: ClassVar[str] = "text"  # how a screen should colour the body: text, source, diff or markdown
+
+    def body(self) -> str:
+        """What the model gets. An empty body costs nothing."""
+        raise NotImplementedError
+
+    @cached_property
+    def content(self) -> str:
+        return self.body()
+
+    @property
+    def key(self) -> str:
+        """Panels with one key are one panel. Without a key, each is its own."""
+        return ""
+
+    @property
+    def detail(self) -> str:
+        """What the body is, in a few words for its frame: "lines 1-40 of 90", "snapshot, exit 1"."""
+        return ""
+
+    @property
+    def picture(self) -> Picture | None:
+        return None
+
+    @property
+    def live(self) -> bool:
+        """Whether something runs behind the panel. Policy may then collapse it, but never close it."""
+        return False
+
+    def whole_text(self) -> str:
+        """All that the panel holds, shown or not, for recall."""
+        return self.content
+
+    def patience(self, used_this_turn: bool) -> int | None:
+        """After how many unused steps a repack closes it. None is never."""
+        return IDLE_STEPS
+
+    def watched(self, world: World) -> Path | None:
+        return None
+
+    def refresh(self, world: World) -> Panel | Gone:
+        return self
+
+    def reopened(self, world: World) -> Panel:
+        fresh = self.refresh(world)
+        return self if isinstance(fresh, Gone) else fresh
+
+    def correction(self, old: Self) -> str:
+        """What a reader of `old` must be told to know this panel."""
+        lines = list(difflib.unified_diff(old.content.split("\n"), self.content.split("\n"), n=0, lineterm=""))
+        return "\n".join(line for line in lines[2:] if not line.startswith("@@"))
+
+    def joined(self, old: Self) -> tuple[Panel, str]:
+        """Opened while `old` is on the wire: the panel that they make, and the text that is still to be sent."""
+        return self, "" if self.content == old.content else self.content
+
+    def printed(self, on_wire: bool) -> Panel:
+        """The panel once its whole body has been sent, or once none of it can be relied on."""
+        return self
+
+    def shrunk(self, tokens: int) -> Panel:
+        """The panel paged down to about `tokens`, if it can be."""
+        return self
+
+    def page(self, number: int, world: World) -> Panel:
+        raise Problem(f"A {self.kind} panel has no pages.")
+
+    def release(self, world: World) -> None:
+        """Called when someone closes the panel on purpose."""

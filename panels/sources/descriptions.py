@@ -1,0 +1,48 @@
+"""Lasting remarks on files and folders, shared by a project's sessions and flagged once the file has changed."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import disk
+from paneldeck.panels.text import one_line
+
+if TYPE_CHECKING:
+    from paneldeck.panels.world import World
+
+
+def _stored(world: World) -> dict[str, tuple[str, str]]:
+    path = world.project_state / "descriptions.json"
+    try:
+        return msgspec.json.decode(world.documents.read(path, str(path)).data, type=dict[str, tuple[str, str]])
+    except disk.Missing:
+        return {}
+    except msgspec.DecodeError as error:
+        raise Problem(f"{path} is damaged ({error}). Mend or delete it.") from None
+
+
+def _digest(world: World, path: str) -> str:
+    try:
+        return "" if path.endswith("/") else world.documents.read(world.root / path, path).digest
+    except Problem:
+        return ""
+
+
+def descriptions(world: World) -> dict[str, str]:
+    try:
+        stored = _stored(world)
+    except Problem:
+        return {}  # `describe` reports it, and never overwrites it
+    return {path: text + " (changed since)" * (digest != _digest(world, path)) for path, (text, digest) in stored.items()}
+
+
+def describe(world: World, path: str, text: str) -> None:
+    """Sets the remark on a path, with a slash after a folder. Empty text removes it."""
+    stored = _stored(world)
+    stored[path] = one_line(world.secrets.mask(text), 160), _digest(world, path)
+    data = json.dumps({path: entry for path, entry in stored.items() if entry[0]}, indent=1).encode()
+    disk.write(world.project_state / "descriptions.json", data, "descriptions.json", mode=0o600)

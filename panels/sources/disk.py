@@ -1,0 +1,120 @@
+"""Reads and writes bytes. A read never blocks on a FIFO, and a failed write leaves the old file whole."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from paneldeck.panels.errors import Problem
+
+MAX_BYTES = 16_000_000
+_SAVE_SECONDS = 0.2  # an editor that saves by renaming leaves the name empty for an instant
+
+
+class Missing(Problem):
+    pass
+
+
+class Stamp(NamedTuple):
+    """Differs whenever the file does, once it is `settled`."""
+
+    changed: int
+    modified: int
+    size: int
+    inode: int
+
+    @property
+    def settled(self) -> bool:
+        """False while another write could still land within the same tick of the file system's clock."""
+        tick = 2_000_000_000 if self.changed % 1_000_000_000 == 0 else 20_000_000
+        return time.time_ns() - self.changed > tick
+
+
+def stamp(path: Path | str) -> Stamp | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return Stamp(status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)
+
+
+def reappears(path: Path) -> bool:
+    deadline = time.monotonic() + _SAVE_SECONDS
+    while not os.path.exists(path):
+        folder = stamp(path.parent)
+        if time.monotonic() > deadline or not folder or time.time_ns() - folder.changed > _SAVE_SECONDS * 1e9:
+            return os.path.exists(path)
+        time.sleep(0.01)
+    return True
+
+
+def read(path: Path, name: str, limit: int = MAX_BYTES) -> bytes:
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise Problem(f"{name} is a folder, not a file.")
+        if not stat.S_ISREG(status.st_mode):
+            raise Problem(f"{name} is a pipe, socket or device, not a file.")
+        if status.st_size > limit:
+            raise Problem(f"{name} is {status.st_size:,} bytes, over the limit of {limit:,}.")
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return file.read() if status.st_size else file.read(limit)  # files under /proc report no size
+    except (FileNotFoundError, NotADirectoryError):
+        raise Missing(f"{name} does not exist.") from None
+    except OSError as error:
+        raise Problem(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def write(path: Path, data: bytes, name: str, mode: int = 0o666) -> None:
+    """Writes to a resolved path, keeping its mode, owner and hard links. `mode` is for a new file."""
+    try:
+        status = os.stat(path) if path.exists() else None
+        if status and not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise Problem(f"{name} is read-only.")
+        if status and (status.st_nlink > 1 or status.st_uid != os.geteuid() or not os.access(path.parent, os.W_OK)):
+            _overwrite(path, data)
+        else:
+            _replace(path, data, status, mode)
+    except OSError as error:
+        raise Problem(f"Cannot write {name}: {error.strerror}. It is unchanged.") from None
+
+
+def _replace(path: Path, data: bytes, status: os.stat_result | None, mode: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".paneldeck-{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if status else mode), "wb") as file:
+            file.write(data)
+        if status:
+            with contextlib.suppress(OSError):  # only a member of the group may keep it
+                os.chown(draft, status.st_uid, status.st_gid)
+            with contextlib.suppress(OSError, AttributeError):  # not every system has extended attributes
+                for attribute in os.listxattr(path):
+                    os.setxattr(draft, attribute, os.getxattr(path, attribute))
+            os.chmod(draft, stat.S_IMODE(status.st_mode))
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """In place. The file grows first, so a full disk strikes before any old byte is touched."""
+    with open(path, "r+b", buffering=0) as file:
+        old = file.readall()
+
+        def put(content: bytes, offset: int) -> None:
+            while offset < len(content):
+                offset += os.pwrite(file.fileno(), content[offset:], offset)
+
+        try:
+            put(data, len(old))
+            put(data[: len(old)], 0)
+            file.truncate(len(data))
+        except OSError:
+            file.truncate(len(old))
+            put(old, 0)
+            raise

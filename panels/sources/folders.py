@@ -1,0 +1,128 @@
+"""Lists and walks folders as .gitignore says, with or without git. Links to folders are never followed."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import disk
+from paneldeck.panels.sources.encodings import decode
+from paneldeck.panels.text import split_lines
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+T = TypeVar("T")
+NEVER_LISTED = {".git", ".hg", ".svn", "__pycache__", "node_modules", ".DS_Store"}
+_Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # each with the folder that it speaks for, the outermost first
+
+
+@functools.lru_cache(maxsize=256)
+def _spec(lines: tuple[str, ...]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    def sound(line: str) -> bool:
+        try:
+            return GitIgnoreSpec.from_lines([line]) is not None
+        except ValueError:
+            return False  # git passes over a malformed pattern too
+
+    try:
+        return GitIgnoreSpec.from_lines(lines)
+    except ValueError:
+        return GitIgnoreSpec.from_lines(filter(sound, lines))
+
+
+def _expanded(glob: str) -> list[str]:
+    head, brace, rest = glob.partition("{")
+    choices, closed, tail = rest.partition("}")
+    if not (brace and closed):
+        return [glob]
+    return [whole for choice in choices.split(",") for whole in _expanded(head + choice + tail)][:64]
+
+
+def glob_matcher(glob: str) -> Callable[[str], bool]:
+    """Matches paths as .gitignore does, with `{a,b}` too. An empty glob matches everything."""
+    return _spec(tuple(_expanded(glob.strip().removeprefix("./")))).match_file if glob.strip() else lambda _: True
+
+
+class Folders:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
+        self._consulted: dict[Path, disk.Stamp | None] | None = None
+        self._memo: tuple[object, dict[Path, disk.Stamp | None], Any] | None = None
+
+    def listing(self, folder: Path) -> list[str]:
+        """The names in a folder, sorted, with a slash after each folder."""
+        return self._listing(folder, self._rules(folder))
+
+    def files(self, start: Path) -> Iterator[Path]:
+        if not start.is_dir():
+            yield start
+            return
+        waiting = [(start, self._rules(start))]
+        while waiting:
+            folder, rules = waiting.pop()
+            names = self._listing(folder, rules)
+            yield from (folder / name for name in names if name[-1] != "/" and not os.path.islink(folder / name))
+            inner = [folder / name for name in reversed(names) if name[-1] == "/"]
+            waiting += [(path, rules + self._rule(path, ".gitignore")) for path in inner]
+
+    def remembered(self, question: object, survey: Callable[[], T]) -> T:
+        """The survey's answer, worked out again only when a folder or rule that it consulted has changed."""
+        if self._memo and self._memo[0] == question:
+            _, consulted, known = self._memo
+            if all(disk.stamp(path) == stamp for path, stamp in consulted.items()):
+                return known  # type: ignore[no-any-return]
+        self._consulted = consulted = {}
+        try:
+            answer = survey()
+        finally:
+            self._consulted = None
+        self._memo = question, consulted, answer
+        return answer
+
+    def _consult(self, path: Path) -> disk.Stamp | None:
+        stamp = disk.stamp(path)
+        if self._consulted is not None:
+            self._consulted[path] = stamp._replace(inode=-1) if stamp and not stamp.settled else stamp
+        return stamp
+
+    def _rule(self, folder: Path, name: str) -> _Rules:
+        if not self._consult(folder / name):
+            return ()
+        try:
+            lines = split_lines(decode(disk.read(folder / name, name), name).text)
+        except Problem:
+            return ()
+        return ((os.path.join(folder, ""), _spec(tuple(lines))),)
+
+    def _rules(self, folder: Path) -> _Rules:
+        chain = [path for path in (*reversed(folder.parents), folder) if path.is_relative_to(self._top)] or [folder]
+        rules = self._rule(chain[0], ".git/info/exclude")
+        for path in chain:
+            rules += self._rule(path, ".gitignore")
+        # Someone who names an ignored folder wants to see inside it.
+        return self._rule(folder, ".gitignore") if _ignored(os.path.join(folder, ""), rules) else rules
+
+    def _listing(self, folder: Path, rules: _Rules) -> list[str]:
+        self._consult(folder)
+        try:
+            with os.scandir(folder) as entries:
+                names = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries if e.name not in NEVER_LISTED]
+        except OSError:
+            return []
+        prefix = os.path.join(folder, "")
+        return sorted(name for name in names if not _ignored(prefix + name, rules))
+
+
+def _ignored(path: str, rules: _Rules) -> bool:
+    for base, spec in reversed(rules):
+        if path != base and (verdict := spec.check_file(path[len(base) :]).include) is not None:
+            return verdict
+    return False

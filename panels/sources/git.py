@@ -1,0 +1,88 @@
+"""Asks git read-only questions through GitPython. A folder with no repository, or no git, gets a clear answer."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import one_line
+
+MAX_BYTES, MAX_SECONDS = 4_000_000, 30
+_NO_HELPERS = ("--no-ext-diff", "--no-textconv", "--no-color")
+COMMANDS = {
+    "status": ("--short", "--branch"),
+    "diff": _NO_HELPERS,
+    "log": (*_NO_HELPERS, "--max-count=20", "--date=short", "--format=%h %ad %an: %s"),
+    "show": _NO_HELPERS,
+    "blame": ("--no-textconv", "--date=short"),
+}
+_READING_OPTION = re.compile(
+    r"--|-\d+|-[psuwbnMCz]|-u(no|all|normal)|-[nULSGMC].*|--(staged|cached|stat|numstat|shortstat|name-only|name-status"
+    r"|oneline|graph|all|follow|patch|no-patch|reverse|merges|no-merges|first-parent|decorate|short|branch|ignored"
+    r"|summary|check|word-diff|merge-base|abbrev-commit|porcelain|ignore-all-space|find-renames|no-color|author|grep"
+    r"|since|until|after|before|max-count|skip|unified|diff-filter|untracked-files|date|format|pretty)(=.*)?",
+    re.DOTALL,
+)
+
+
+def fault_in(arguments: Sequence[str]) -> str | None:
+    """Why these arguments to git might do more than read the repository."""
+    if not arguments or arguments[0] not in COMMANDS:
+        return f"The git command must be one of {', '.join(COMMANDS)}"
+    for argument in arguments[1:]:
+        if (argument.startswith("-") and not _READING_OPTION.fullmatch(argument)) or "%G" in argument:
+            return f"The option {argument} is not one that only reads"
+    return None
+
+
+class Repository:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @property
+    def _marker(self) -> Path | None:
+        return next((path for f in (self._root, *self._root.parents) if os.path.exists(path := f / ".git")), None)
+
+    def branch(self) -> str | None:
+        """Read from the file, so that it needs neither git nor a process."""
+        try:
+            marker = self._marker
+            if marker and marker.is_file():
+                marker = marker.parent / marker.read_text().removeprefix("gitdir:").strip()
+            head = (marker / "HEAD").read_text().strip() if marker else ""
+        except (OSError, UnicodeError):
+            return None
+        return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8] or None
+
+    def read(self, arguments: Sequence[str]) -> str:
+        if fault := fault_in(arguments):
+            raise Problem(f"{fault}. Run anything else as a command.")
+        if shutil.which("git") is None:
+            raise Problem("git is not installed.")
+        if self._marker is None:
+            raise Problem("This folder is not in a git repository.")
+        import git
+
+        command = ["git", "-c", "core.fsmonitor=", "-c", "core.quotepath=off", "-c", "log.showSignature=false"]
+        command += ["--no-optional-locks", arguments[0], *COMMANDS[arguments[0]], *arguments[1:]]
+        running = git.Git(self._root).execute(command, as_process=True)
+        process = running.proc
+        assert process and process.stdout and process.stderr
+        timer = threading.Timer(MAX_SECONDS, process.kill)
+        timer.start()
+        try:
+            data = process.stdout.read(MAX_BYTES)
+            if len(data) == MAX_BYTES:
+                process.kill()
+                data = data[: data.rfind(b"\n") + 1] + b"[cut here: ask for less]"
+            elif (complaint := process.stderr.read(), process.wait())[1]:
+                reason = one_line(complaint.decode(errors="replace"), 300) or f"no answer in {MAX_SECONDS} s"
+                raise Problem(f"git {arguments[0]} failed: {reason}")
+        finally:
+            timer.cancel()
+        return str(data.decode(errors="replace")).rstrip("\n")

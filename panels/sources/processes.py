@@ -1,0 +1,186 @@
+"""Runs commands so that they always return: each in its own process group, away from the person's terminal,
+with bounded output. None outlives the session.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import select
+import shutil
+import signal
+import struct
+import subprocess
+import termios
+import threading
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources.secrets import Secrets
+from paneldeck.panels.text import as_printed
+
+HEAD_BYTES, TAIL_BYTES = 300_000, 600_000
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GH_PROMPT_DISABLED": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",
+    "NO_COLOR": "1",
+    "TERM": "dumb",
+}
+
+
+class Process:
+    def __init__(self, command: str, child: subprocess.Popen[bytes], source: int, secrets: Secrets) -> None:
+        self.command, self.handle = command, os.urandom(6).hex()
+        self.on_change: Callable[[], None] = lambda: None
+        self._child, self._source, self._secrets = child, source, secrets
+        self._head, self._tail, self._size = bytearray(), bytearray(), 0
+        self._text = (0, "")
+        self._lock = threading.Lock()
+        self._drained, self._ended = threading.Event(), threading.Event()
+        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=self._reap, daemon=True).start()
+
+    def _read(self) -> None:
+        with contextlib.suppress(OSError):  # a PTY reports its end as an error
+            while select.select([self._source], [], []) and (chunk := os.read(self._source, 1 << 16)):
+                with self._lock:
+                    room = max(0, HEAD_BYTES - len(self._head))
+                    self._head += chunk[:room]
+                    self._tail += chunk[room:]
+                    del self._tail[:-TAIL_BYTES]
+                    self._size += len(chunk)
+                self.on_change()
+        self._drained.set()
+        self._ended.wait()  # closing a PTY earlier would hang up on a process that is still exiting
+        with self._lock:
+            os.close(self._source)
+            self._source = -1
+
+    def _reap(self) -> None:
+        self._child.wait()
+        self._drained.wait(0.1)  # a child left in the background may hold the pipe for ever
+        self._ended.set()
+        self.on_change()
+
+    @property
+    def status(self) -> str | None:
+        """How it ended, or None while it runs."""
+        if not self._ended.is_set():
+            return None
+        code = self._child.returncode
+        return f"exit {code}" if code >= 0 else f"ended by signal {-code}"
+
+    @property
+    def lingering(self) -> bool:
+        """Whether anything in its process group still runs."""
+        return self._signal(0)
+
+    def wait(self, seconds: float, stop: threading.Event) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self._ended.wait(0.02):
+            if stop.is_set() or time.monotonic() > deadline:
+                return False
+        return True
+
+    def output(self) -> str:
+        with self._lock:
+            size, head, tail = self._size, bytes(self._head), bytes(self._tail)
+        if size != self._text[0]:
+            self._text = size, self._readable(head, tail, size)
+        return self._text[1]
+
+    def _readable(self, head: bytes, tail: bytes, size: int) -> str:
+        if head[:4096].count(0) > 64 and head[:4096].decode(errors="replace").count("\ufffd") + head[:4096].count(b"\0\0") > 16:
+            return f"[{size:,} bytes of binary output]"
+
+        def masked(data: bytes) -> str:
+            return self._secrets.mask(as_printed(data.decode(errors="replace")))
+
+        if size == len(head) + len(tail):
+            return masked(head + tail).rstrip("\n")
+        margin = 4_000  # a secret cut in two is not recognised, so what lies next to the cut goes too
+        gap = f"[… about {size - len(head) - len(tail) + 2 * margin:,} bytes were not kept …]"
+        return f"{masked(head)[:-margin]}\n{gap}\n{masked(tail)[margin:]}".rstrip("\n")
+
+    def send(self, keys: str) -> None:
+        with self._lock:
+            if self.status or self._source < 0:
+                raise Problem("The process has ended.")
+            data = keys.encode()
+            try:
+                sent = os.write(self._source, data)
+            except OSError:
+                sent = 0
+        if sent < len(data):
+            raise Problem(f"The process took only {sent} of {len(data)} bytes: it is not reading.")
+
+    def end(self) -> None:
+        """Ends the whole process group, politely at first."""
+        if self._signal(signal.SIGTERM):
+            self._ended.wait(0.1)
+            self._signal(signal.SIGKILL)
+        self._ended.wait(1)
+
+    def _signal(self, number: int) -> bool:
+        try:
+            os.killpg(self._child.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+
+class Processes:
+    def __init__(self, root: Path, secrets: Secrets) -> None:
+        self._root, self._secrets = root, secrets
+        self._running: dict[str, Process] = {}
+        self._background: dict[str, Process] = {}
+        self.on_change: Callable[[], None] = lambda: None
+
+    def start(self, command: str, background: bool = False, env: Mapping[str, str] | None = None) -> Process:
+        """A background process gets a terminal of its own, so it can take keys and is hung up on if we die."""
+        if "\0" in command:
+            raise Problem("A command cannot contain a NUL character.")
+        source, sink = os.openpty() if background else os.pipe()
+        if background:
+            fcntl.ioctl(sink, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
+            os.set_blocking(source, False)
+        try:
+            child = subprocess.Popen(
+                [shutil.which("bash") or "/bin/sh", "-c", command],
+                cwd=self._root,
+                env={**self._secrets.environment(), **_UNATTENDED, **(env or {})},
+                stdin=sink if background else subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                start_new_session=True,
+                preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) if background else None,
+            )
+        except OSError as error:
+            os.close(source)
+            raise Problem(f"Cannot start the command: {error.strerror}.") from None
+        finally:
+            os.close(sink)
+        process = Process(command, child, source, self._secrets)
+        self._running = {key: old for key, old in self._running.items() if old.lingering} | {process.handle: process}
+        if background:
+            process.on_change = lambda: self.on_change()
+            self._background[process.handle] = process
+        return process
+
+    def find(self, handle: str) -> Process | None:
+        return self._background.get(handle)
+
+    def end_all(self) -> list[str]:
+        """Ends what still runs, and gives the commands."""
+        ended = [process for process in self._running.values() if process.lingering]
+        for process in ended:
+            process.end()
+        self._running.clear()
+        return [process.command for process in ended]

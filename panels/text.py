@@ -1,0 +1,53 @@
+"""Keeps outside text as text: valid Unicode, free of terminal codes, and unable to forge a frame."""
+
+from __future__ import annotations
+
+import re
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FRAME = re.compile(r"<(\\*/?deck-)", re.IGNORECASE)
+_DEFUSED = re.compile(r"<\\(\\*/?deck-)", re.IGNORECASE)
+
+
+def valid(text: str) -> str:
+    """Without lone surrogates, which no provider or store accepts."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines as an editor numbers them. `str.splitlines` also breaks at form feeds and U+2028."""
+    lines = text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
+    return lines[:-1] if lines[-1] == "" else lines
+
+
+def as_printed(output: str) -> str:
+    """What a terminal would be left showing: no colour codes, and only the last state of a progress bar."""
+    output = _ESCAPE.sub("", output)
+    if "\r" in output:
+        output = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n"))
+    return _CONTROL.sub("", output)
+
+
+def visible(text: str) -> str:
+    """Safe to write to a terminal: each control character but newline and tab is spelt out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], valid(text))
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
+
+
+def defuse(text: str) -> str:
+    """Adds a backslash to anything that looks like a frame's tag. `restore_tags` is its inverse."""
+    return _FRAME.sub(r"<\\\1", text)
+
+
+def restore_tags(text: str) -> str:
+    return _DEFUSED.sub(r"<\1", text)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

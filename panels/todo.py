@@ -1,0 +1,63 @@
+"""P1: the task list. Items nest, and keep their numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.panel import Panel, Rank
+from paneldeck.panels.text import one_line
+
+Status = Literal["open", "started", "done"]
+_BOX = {"open": "[ ]", "started": "[>]", "done": "[x]"}
+
+
+@dataclass(frozen=True)
+class Item:
+    number: int
+    text: str
+    status: Status = "open"
+    parent: int = 0
+
+
+@dataclass(frozen=True)
+class Todo(Panel):
+    items: tuple[Item, ...] = ()
+    issued: int = 0
+    kind: str = field(default="todo", init=False)
+    title = "Todo"
+    rank = Rank.TODO
+
+    @property
+    def unfinished(self) -> list[Item]:
+        return [item for item in self.items if item.status != "done"]
+
+    def body(self) -> str:
+        return "\n".join(f"{'  ' * depth}{_BOX[i.status]} {i.number}. {i.text}" for depth, i in self._under(0))
+
+    def _under(self, parent: int, depth: int = 0) -> Iterator[tuple[int, Item]]:
+        for item in self.items:
+            if item.parent == parent:
+                yield depth, item
+                yield from self._under(item.number, depth + 1)
+
+    def _check(self, numbers: Sequence[int]) -> None:
+        if unknown := set(numbers) - {item.number for item in self.items}:
+            known = ", ".join(str(item.number) for item in self.items) or "none"
+            raise Problem(f"There is no todo {min(unknown)}. The todos are: {known}.")
+
+    def added(self, texts: Sequence[str], parent: int = 0) -> Todo:
+        self._check([parent] if parent else [])
+        new = [Item(self.issued + n, one_line(text, 500), parent=parent) for n, text in enumerate(texts, 1)]
+        return Todo((*self.items, *new), self.issued + len(new))
+
+    def marked(self, numbers: Sequence[int], status: Status) -> Todo:
+        self._check(numbers)
+        return replace(self, items=tuple(replace(i, status=status) if i.number in numbers else i for i in self.items))
+
+    def removed(self, numbers: Sequence[int]) -> Todo:
+        self._check(numbers)
+        gone = {*numbers, *(item.number for number in numbers for _, item in self._under(number))}
+        return replace(self, items=tuple(item for item in self.items if item.number not in gone))

@@ -1,0 +1,92 @@
+"""P5: the project's folders, as far as a fixed number of tokens allows. Ignored files are left out."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from paneldeck.panels.panel import Panel, Rank
+from paneldeck.panels.sources.descriptions import descriptions
+from paneldeck.panels.sources.folders import glob_matcher
+from paneldeck.panels.text import valid, visible
+from paneldeck.panels.tokens import count, lines_within
+from paneldeck.panels.world import World
+
+_UNASKED_ENTRIES, _UNASKED_ROWS = 25, 120  # a folder opens by itself only while it and the tree are small
+_MAX_FOLDERS = 400
+
+Row = tuple[str, str]  # a path, with a slash after a folder, and a remark
+
+
+@dataclass(frozen=True)
+class Tree(Panel):
+    rows: tuple[Row, ...] = ()
+    opened: tuple[str, ...] = ()
+    closed: tuple[str, ...] = ()
+    only: str = ""  # a glob that files must match
+    kind: str = field(default="tree", init=False)
+    title = "Tree"
+    rank = Rank.TREE
+
+    @property
+    def detail(self) -> str:
+        return f"only {self.only}" if self.only else ""
+
+    def body(self) -> str:
+        return "\n".join(map(_written, self.rows))
+
+    def opening(self, folder: str) -> Tree:
+        parts = folder.split("/")
+        chain = ["/".join(parts[:depth]) + "/" for depth in range(1, len(parts) + 1)]
+        opened = (*(name for name in self.opened if name not in chain), *chain)
+        return replace(self, opened=opened, closed=tuple(name for name in self.closed if name not in chain))
+
+    def closing(self, folder: str) -> Tree:
+        opened = tuple(name for name in self.opened if not name.startswith(folder + "/"))
+        return replace(self, opened=opened, closed=(*self.closed, folder + "/"))
+
+    def refresh(self, world: World) -> Panel:
+        remarks = descriptions(world)
+        question = (self.opened, self.closed, self.only, world.allowance.tree_tokens, remarks)
+        return replace(self, rows=world.folders.remembered(question, lambda: self._survey(world, remarks)))
+
+    def _survey(self, world: World, remarks: dict[str, str]) -> tuple[Row, ...]:
+        wanted, rows = glob_matcher(self.only), dict[str, str]()
+        left = int(world.allowance.tree_tokens * 0.95) - 30
+        waiting, visited = deque([""]), 0
+        while waiting and left > 0 and visited < _MAX_FOLDERS:
+            folder, visited = waiting.popleft(), visited + 1
+            entries = [folder + name for name in world.folders.listing(world.root / folder)]
+            entries = [path for path in entries if path.endswith("/") or wanted(path)]
+            asked = not folder or folder in self.opened
+            small = len(entries) <= _UNASKED_ENTRIES and len(rows) + len(entries) <= _UNASKED_ROWS
+            if not asked and (not small or folder in self.closed or folder.startswith(".")):
+                continue
+            share = left // 2 if asked and any(name != folder and name not in rows for name in self.opened) else left
+            leading = sorted(entries, key=lambda path: path not in self.opened)
+            shown = leading[: lines_within((_written((path, remarks.get(path, ""))) for path in leading), share)]
+            if len(shown) < len(entries) and not asked:
+                continue
+            new = {path: remarks.get(path, "") for path in shown}
+            if len(shown) < len(entries):
+                new[folder + "…"] = f"{len(entries) - len(shown):,} more"
+            left -= count("\n".join(map(_written, new.items())))
+            rows |= new
+            folders = [path for path in shown if path.endswith("/")]
+            waiting.extendleft(path for path in folders if path in self.opened)
+            waiting.extend(path for path in folders if path not in self.opened)
+        return tuple((valid(path), rows[path]) for path in sorted(rows, key=lambda path: path.split("/")))
+
+    def correction(self, old: Self) -> str:
+        before, after = dict(old.rows), dict(self.rows)
+        gone = [f"-{path}" for path in before if path not in after]
+        new = [f"+{path}  {remark}".rstrip() for path, remark in self.rows if before.get(path) != remark]
+        return "\n".join(gone + new)
+
+
+def _written(row: Row) -> str:
+    path, remark = row
+    *parents, name = path.removesuffix("/").split("/")
+    name = visible(name).replace("\n", "\\n") + "/" * path.endswith("/")
+    return f"{' ' * len(parents)}{name}{'  # ' + remark if remark else ''}"

@@ -1,0 +1,75 @@
+"""All that a panel may consult. Text that comes through here is already masked."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources.documents import Document, Documents
+from paneldeck.panels.sources.folders import Folders
+from paneldeck.panels.sources.git import Repository
+from paneldeck.panels.sources.processes import Processes
+from paneldeck.panels.sources.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How much one piece of context may bring in at a time."""
+
+    page_tokens: int = 25_000
+    output_chars: int = 12_000
+    tree_tokens: int = 2_000
+    memory_tokens: int = 1_000
+
+    @classmethod
+    def within(cls, budget: int | None) -> Allowance:
+        if budget is None:
+            return cls()
+        return cls(
+            page_tokens=min(cls.page_tokens, int(budget * 0.45)),
+            output_chars=min(cls.output_chars, int(budget * 0.75)),
+            tree_tokens=min(cls.tree_tokens, budget // 40),
+            memory_tokens=min(cls.memory_tokens, budget // 30),
+        )
+
+
+class World:
+    def __init__(self, root: Path, project_state: Path, user_config: Path, secrets: Secrets) -> None:
+        self.root = root
+        self.project_state = project_state  # shared by the project's sessions, outside the project
+        self.user_config = user_config
+        self.secrets = secrets
+        self.allowance = Allowance()
+        self.documents = Documents(secrets)
+        self.folders = Folders(root)
+        self.git = Repository(root)
+        self.processes = Processes(root, secrets)
+        self._checked: dict[tuple[str, bool], float] = {}
+
+    def resolve(self, path: str) -> Path:
+        """The real file behind any spelling of a path."""
+        if not path.strip() or "\0" in path:
+            raise Problem(f"{path!r} is not a path.")
+        return Path(os.path.realpath(self.root / os.path.expanduser(path)))
+
+    def name(self, path: Path) -> str:
+        """The one spelling of a resolved path that panels use."""
+        return str(path.relative_to(self.root)) if path.is_relative_to(self.root) else str(path)
+
+    def read(self, path: str) -> Document:
+        return self.documents.read(self.resolve(path), path)
+
+    def due(self, key: str, seconds: float, local: bool = True) -> bool:
+        """True at most once in `seconds`, and, for a local source, again after `disturb`."""
+        now = time.monotonic()
+        if now < self._checked.get((key, local), 0):
+            return False
+        self._checked[key, local] = now + seconds
+        return True
+
+    def disturb(self) -> None:
+        """Something may have written to the project: every local source is due."""
+        self._checked = {key: when for key, when in self._checked.items() if not key[1]}
