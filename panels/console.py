@@ -33,6 +33,15 @@ class Console(Output):
         return self.status == RUNNING
 
     @property
+    def key(self) -> str:
+        return f"process:{self.process}" if self.process else ""
+
+    def inline(self) -> str | None:
+        if self.live or self.callback or len(self.text) > self.chars:
+            return None
+        return f"{self.text}\n[{self.status}]".lstrip("\n")
+
+    @property
     def detail(self) -> str:
         return "running, output so far" if self.live else f"snapshot, {self.status}"
 

@@ -25,6 +25,7 @@ class Standing:
     turn: int = 0
     pin: Actor | None = None
     closing: bool = False  # closed, but on the wire and counted until the next repack
+    reason: str = ""  # why it is closing
     note: str = ""  # what the model wants left in its place
     changed: bool = False  # corrected since it was last sent whole
     outdated: bool = False  # changed by more than a correction could carry; the model has been told so

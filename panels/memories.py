@@ -43,7 +43,7 @@ class Memory:
 @dataclass(frozen=True)
 class Memories(Panel):
     lines: tuple[str, ...] = ()
-    faults: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
     kind: str = field(default="memories", init=False)
     title = "Memories"
     rank = Rank.CORE

@@ -54,6 +54,9 @@ class Output(Panel):
     def detail(self) -> str:
         return "snapshot"
 
+    def inline(self) -> str | None:
+        return self.content if len(self.text) <= self.chars else None
+
     def whole_text(self) -> str:
         return self.text
 

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import defuse
+from paneldeck.panels.tokens import count
 
 if TYPE_CHECKING:
     from paneldeck.panels.world import World
@@ -63,6 +65,19 @@ class Panel:
     @cached_property
     def content(self) -> str:
         return self.body()
+
+    @cached_property
+    def tokens(self) -> int:
+        return count(defuse(self.content))
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """What the person should be told about files that were skipped in making it."""
+        return getattr(self, "skipped", ())
+
+    def inline(self) -> str | None:
+        """How it reads as a plain tool result, if a small one needs no panel."""
+        return None
 
     @property
     def key(self) -> str:

@@ -1,0 +1,1 @@
+"""What the model can do: typed functions, given a narrow context and never the session."""

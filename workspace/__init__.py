@@ -1,0 +1,1 @@
+"""The running application: the session, its agent loop, and everything that a person touches."""

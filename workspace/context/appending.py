@@ -1,0 +1,71 @@
+"""What happens between repacks: panels and their corrections join the end, and a panel near the end can be cut."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from paneldeck.panels.deck import Card
+from paneldeck.panels.panel import Panel
+from paneldeck.workspace.context import frames
+from paneldeck.workspace.context.changes import Cut, Dealt, Draft, Marked
+from paneldeck.workspace.context.meter import rows_of
+from paneldeck.workspace.context.packing import noted, rewritten
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.wire import Part
+
+CHEAP_TOKENS = 2_000
+
+
+def opened(draft: Draft, id: str, panel: Panel, pin: bool = False) -> Part:
+    """Deals the panel, and gives what the wire still lacks of it."""
+    state = draft.state
+    old = state.cards.get(id)
+    card, text = old or Card(id, panel), panel.content
+    if old and not old.standing.outdated and type(old.panel) is type(panel):
+        panel, text = panel.joined(old.panel)
+    card = card.marked(step=state.step, turn=state.turn, closing=False, outdated=False, note="")
+    card = replace(card.marked(pin="person") if pin else card, panel=panel)
+    draft.add(Marked(id, card.standing) if old and old.panel == panel else Dealt(card))
+    if text:
+        return frames.shown(card, text)
+    return frames.pointer(id, frames.label_of(card), "already shown above, and unchanged")
+
+
+def corrected(draft: Draft, card: Card, fresh: Panel) -> Part | None:
+    """Brings a card up to date, and gives what the model must be told."""
+    old, text = card.panel, ""
+    new = replace(card, panel=fresh)
+    if card.standing.outdated:
+        new = replace(new, panel=fresh.printed(False))
+    elif text := fresh.correction(old) if old.content else fresh.content:
+        new = new.marked(changed=True)
+        if len(text) > len(fresh.content) + 200 and not fresh.live and old.content:
+            if fresh.tokens < CHEAP_TOKENS or card.core:
+                new = replace(new, panel=fresh.printed(True))
+                text = f"All of it changed. It now reads ({fresh.detail or 'whole'}):\n{fresh.content}"
+            else:
+                new = replace(new.marked(outdated=True), panel=fresh.printed(False))
+                text = "Outdated: most of it changed. Disregard the copy above, and open it again if you need it."
+    draft.add(Dealt(new))
+    return frames.update(new, text) if text else None
+
+
+def cut(state: State, card: Card, reason: str) -> Cut | None:
+    """The panel's removal, if what follows it is cheap to send again and holds no signed reasoning."""
+    in_head = next((n for n, part in enumerate(state.head) if part.owner == card.id), None)
+    first = next((n for n, unit in enumerate(state.units) if card.id in unit.size.tokens), len(state.units))
+    start = 0 if in_head is not None else first
+    later = state.units[start:] if in_head is not None else state.units[start + 1 :]
+    after = sum(unit.size.tokens.total() - unit.size.tokens[card.id] for unit in state.units[start:])
+    after += sum(part.tokens for part in state.head[in_head + 1 :]) if in_head is not None else 0
+    if any(unit.signed for unit in later) or after >= max(state.size.tokens[card.id], CHEAP_TOKENS):
+        return None
+
+    def remove(part: Part) -> Part | None:
+        if part.panel == card.id:
+            return frames.pointer(card.id, noted(part.label, card), "closed")
+        return None if part.owner == card.id else part
+
+    head = None if in_head is None else tuple(part for part in state.head if part.owner != card.id)
+    units = tuple(unit for old in state.units[start:] if (unit := rewritten(old, remove)))
+    return Cut(card.id, reason, rows_of(state).get(card.id, 0), head, start, units)

@@ -1,0 +1,230 @@
+"""Everything that can happen to a session. The journal stores these by class name, and state is their fold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from paneldeck.panels.deck import Card, Standing
+from paneldeck.workspace.context.calibration import Calibration
+from paneldeck.workspace.context.ledger import KEPT_SIZES, Record
+from paneldeck.workspace.context.meter import rows_of
+from paneldeck.workspace.context.prices import Rates, Usage
+from paneldeck.workspace.context.state import Setup, State
+from paneldeck.workspace.context.wire import Part, Result, Unit
+
+
+class Change:
+    def apply(self, state: State) -> State:
+        return state
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        """The reference and the key that the journal can find it by."""
+        return "", ""
+
+
+@dataclass(frozen=True)
+class Added(Change):
+    unit: Unit
+
+    def apply(self, state: State) -> State:
+        unit = self.unit
+        return replace(state, units=(*state.units, unit), frozen=False, turn=unit.turn, step=unit.step or state.step)
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return f"S{self.unit.step}" if self.unit.step else self.unit.speaker, f"T{self.unit.turn}"
+
+
+@dataclass(frozen=True)
+class Answered(Change):
+    step: int
+    turn: int
+    result: Result
+
+    def apply(self, state: State) -> State:
+        last = state.units[-1]
+        return replace(state, units=(*state.units[:-1], replace(last, results=(*last.results, self.result))))
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return f"S{self.step}", f"T{self.turn}"
+
+
+@dataclass(frozen=True)
+class Annexed(Change):
+    """Corrections and notes. They join the last tool result while it is unsent, so they start no new turn."""
+
+    parts: tuple[Part, ...]
+
+    def apply(self, state: State) -> State:
+        last = state.units[-1] if state.units and not state.frozen else None
+        if last and last.results:
+            result = replace(last.results[-1], parts=(*last.results[-1].parts, *self.parts))
+            return replace(state, units=(*state.units[:-1], replace(last, results=(*last.results[:-1], result))))
+        if last and last.speaker == "note":
+            return replace(state, units=(*state.units[:-1], replace(last, parts=(*last.parts, *self.parts))))
+        return Added(Unit("note", state.turn, parts=self.parts)).apply(state)
+
+
+@dataclass(frozen=True)
+class Dealt(Change):
+    card: Card
+
+    def apply(self, state: State) -> State:
+        return state.dealt(self.card)
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.card.id, self.card.panel.key
+
+
+@dataclass(frozen=True)
+class Marked(Change):
+    id: str
+    standing: Standing
+
+    def apply(self, state: State) -> State:
+        return state.dealt(replace(state.cards[self.id], standing=self.standing))
+
+
+@dataclass(frozen=True)
+class Cut(Change):
+    """A panel leaves between repacks. The wire is rewritten from where it first stood."""
+
+    id: str
+    reason: str
+    tokens: int
+    head: tuple[Part, ...] | None  # None if the head is untouched
+    start: int
+    units: tuple[Unit, ...]
+
+    def apply(self, state: State) -> State:
+        head, units = state.head if self.head is None else self.head, (*state.units[: self.start], *self.units)
+        state = state.without(self.id, self.reason, self.tokens)
+        return replace(state, head=head, units=units, stable=min(state.stable, len(head)), rewritten=f"{self.id} closed")
+
+
+@dataclass(frozen=True)
+class Checkpoint(Change):
+    """The whole state after a repack, an undo or a handoff. Resuming folds from the last one."""
+
+    state: State
+
+    def apply(self, state: State) -> State:
+        return self.state
+
+
+@dataclass(frozen=True)
+class Compacted(Change):
+    record: Record
+
+    def apply(self, state: State) -> State:
+        return replace(state, ledger=state.ledger.compacted(self.record))
+
+
+@dataclass(frozen=True)
+class Noted(Change):
+    size: int
+
+    def apply(self, state: State) -> State:
+        return replace(state, noted=self.size)
+
+
+@dataclass(frozen=True)
+class Counted(Change):
+    """The provider has counted the request that stands on the wire, before or after taking it."""
+
+    tokens: int
+    exact: bool = False
+
+    def apply(self, state: State) -> State:
+        if state.size.pictures:
+            return state  # their tokens are in the figure, and in no text
+        totals = state.size.tokens.total(), state.size.chars.total()
+        return replace(state, calibration=state.calibration.observed(*totals, self.tokens, self.exact))
+
+
+@dataclass(frozen=True)
+class Sent(Change):
+    time: float
+    waste: float
+    expired: bool
+
+    def apply(self, state: State) -> State:
+        ledger, size = state.ledger, -state.estimate if state.rewritten and state.started else state.estimate
+        miss = "the cache had expired" if self.expired else state.rewritten if state.started else "first request"
+        ledger = replace(
+            ledger,
+            last_sent=self.time,
+            sizes=(*ledger.sizes, size)[-KEPT_SIZES:],
+            miss=miss or ledger.miss,
+            rows={} if miss else ledger.rows,
+        )
+        return replace(state, started=True, frozen=True, rewritten="", waste=state.waste + self.waste, ledger=ledger)
+
+
+@dataclass(frozen=True)
+class Billed(Change):
+    usage: Usage | None
+    rates: Rates | None
+    aside: bool = False  # a summary: it is paid for, but says nothing about the context
+
+    def apply(self, state: State) -> State:
+        usage, ledger = self.usage, state.ledger.charged(self.usage, self.rates)
+        if self.aside:
+            return replace(state, ledger=ledger)
+        readable = sum(ledger.rows.values())
+        if usage and usage.cached is not None and readable > 4096:  # no provider caches less for certain
+            missed = usage.cached < readable // 4
+            miss = "the provider did not use its cache" if missed else ledger.miss
+            ledger = replace(ledger, cold=(ledger.cold + 1) * missed, miss=miss)
+        ledger = replace(ledger.attributed(rows_of(state), usage, self.rates), last_input=usage.input if usage else None)
+        state = replace(state, ledger=ledger)
+        return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
+
+
+@dataclass(frozen=True)
+class Configured(Change):
+    setup: Setup
+
+    def apply(self, state: State) -> State:
+        if self.setup.model == state.setup.model:
+            return replace(state, setup=self.setup)
+        ledger = replace(state.ledger, last_input=None, cold=0)
+        return replace(state, setup=self.setup, calibration=Calibration(), ledger=ledger)
+
+
+@dataclass(frozen=True)
+class Saved(Change):
+    """A file as it was before the agent wrote to it. Only undo and /diff read this."""
+
+    turn: int
+    path: str
+    before: bytes | None  # None if it did not exist
+    after: str  # the digest of what was written
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.path, f"T{self.turn}"
+
+
+@dataclass(frozen=True)
+class Undone(Change):
+    turn: int
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return "", f"T{self.turn}"
+
+
+class Draft:
+    """Changes in the making. They take effect together when the session commits them, or not at all."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.changes: list[Change] = []
+
+    def add(self, change: Change) -> None:
+        self.state = change.apply(self.state)
+        self.changes.append(change)

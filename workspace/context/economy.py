@@ -1,0 +1,73 @@
+"""Decides when a repack pays: once carrying the removable tokens has cost as much as rewriting the rest would.
+
+This runs before every request, so it forecasts from counts that are already known, and packs nothing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from paneldeck.panels.deck import CHAT, FRAMING, REASONING
+from paneldeck.workspace.context.folding import RECENT_STEPS, fold_point
+from paneldeck.workspace.context.prices import TYPICAL, Prices, Rates, rates_for
+from paneldeck.workspace.context.repack import COLLAPSED_TOKENS, idle
+from paneldeck.workspace.context.state import State
+
+_WORTH_REMOVING = 0.1  # of the request, and no less than:
+_LEAST_TOKENS = 1_500
+_COLD_REQUESTS = 3
+
+
+@dataclass(frozen=True)
+class Forecast:
+    size: int
+    removable: int
+    rewritten: int
+
+
+def forecast(state: State) -> Forecast:
+    tokens = state.size.tokens
+    leaving = {card.id for card in idle(state)} | {card.id for card in state.dynamic() if card.standing.closing}
+    removable = 0
+    for card in state.dynamic():
+        if card.id in leaving:
+            removable += max(0, tokens[card.id] - COLLAPSED_TOKENS * card.panel.live)
+        elif card.standing.changed:
+            removable += tokens[card.id] - len(card.panel.content) * tokens[card.id] // (state.size.chars[card.id] or 1)
+    for unit in state.units[: fold_point(state, RECENT_STEPS)]:
+        if unit.reply:
+            own = unit.size.tokens
+            stays = (len(unit.reply.text) + sum(len(result.line) + 8 for result in unit.results)) * 2 // 7
+            removable += own[CHAT] + own[FRAMING] + own[REASONING] - stays
+    kept = state.tool_tokens + state.system.tokens
+    for part in state.head:
+        card = state.cards.get(part.owner)
+        if card is None or card.id in leaving or card.standing.changed or tokens[card.id] != part.tokens:
+            break
+        kept += part.tokens
+    scale = state.scale
+    return Forecast(state.estimate, round(removable * scale), round(max(0, tokens.total() - removable - kept) * scale))
+
+
+def _rates(prices: Prices, tokens: int) -> Rates:
+    rates = rates_for(prices, tokens)
+    return rates if rates and rates.input else TYPICAL  # a free model still takes time to read a changed prefix
+
+
+def carrying_cost(ahead: Forecast, prices: Prices) -> float:
+    """What one more request costs over what it would after a repack."""
+    after = ahead.size - ahead.removable
+    return max(0, ahead.size * _rates(prices, ahead.size).cache_read - after * _rates(prices, after).cache_read)
+
+
+def pays(state: State, ahead: Forecast, prices: Prices, expired: bool) -> bool:
+    if ahead.removable < max(_LEAST_TOKENS, ahead.size * _WORTH_REMOVING):
+        return False
+    waiting = state.units[state.unseen :]
+    if any(unit.signed for unit in state.units) and not any(unit.speaker == "person" for unit in waiting):
+        return False  # no train of thought is cut to save money
+    if expired or state.ledger.cold >= _COLD_REQUESTS:
+        return True
+    rates = _rates(prices, ahead.size - ahead.removable)
+    unsent = sum(unit.size.tokens.total() for unit in waiting)  # they are written whatever happens
+    return state.waste >= (ahead.rewritten - unsent) * (rates.cache_write - rates.cache_read)

@@ -1,0 +1,45 @@
+"""How panels, corrections and notes are spelt on the wire. Text inside a frame cannot forge one."""
+
+from __future__ import annotations
+
+from paneldeck.panels.deck import SPINE, Card
+from paneldeck.panels.text import defuse, one_line
+from paneldeck.panels.tokens import count
+from paneldeck.workspace.context.wire import Part
+
+
+def _quoted(text: str) -> str:
+    return '"' + one_line(text, 200).replace('"', "'").replace("<", "‹").replace(">", "›") + '"'
+
+
+def label_of(card: Card) -> str:
+    panel = card.panel
+    return one_line(f"{card.id} {panel.kind} {one_line(panel.title, 80)}{', ' * bool(panel.detail)}{panel.detail}", 200)
+
+
+def shown(card: Card, text: str | None = None) -> Part:
+    """The panel in its frame: all of it, or only `text` when the rest already stands on the wire."""
+    panel = card.panel
+    opening = f"<deck-panel id={card.id} {panel.kind}={_quoted(panel.title)}"
+    opening += f" is={_quoted(panel.detail)}>" if panel.detail else ">"
+    whole = text is None or text == panel.content
+    body = defuse(panel.content if text is None else text)
+    tokens = count(opening + "\n</deck-panel>") + (panel.tokens if whole else count(body))
+    return Part(f"{opening}\n{body}\n</deck-panel>", tokens, card.id, card.id, label_of(card), panel.picture)
+
+
+def update(card: Card, text: str) -> Part:
+    framed = f"<deck-update id={card.id} {card.panel.kind}={_quoted(card.panel.title)}>\n{defuse(text)}\n</deck-update>"
+    return Part(framed, count(framed), card.id, picture=card.panel.picture)
+
+
+def note(text: str, owner: str = SPINE) -> Part:
+    return Part.of(f"<deck-note>{defuse(text)}</deck-note>", owner)
+
+
+def pointer(panel: str, label: str, where: str) -> Part:
+    return Part.of(defuse(f"[{label}: {where}]"), panel=panel, label=label)
+
+
+def plain(text: str) -> Part:
+    return Part.of(defuse(text))

@@ -1,0 +1,94 @@
+"""A repack: close what is idle, fold what is old, fit the rest, and lay it all out again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from paneldeck.panels.deck import STATISTICS, Card
+from paneldeck.panels.notes import Statistics
+from paneldeck.workspace.context import folding, frames, statistics
+from paneldeck.workspace.context.changes import Annexed
+from paneldeck.workspace.context.fitting import Fitting
+from paneldeck.workspace.context.meter import rows_of
+from paneldeck.workspace.context.packing import laid_out, noted, rewritten, unseen_panels
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.wire import Part
+
+COLLAPSED_TOKENS = 80
+
+
+@dataclass(frozen=True)
+class Repack:
+    state: State
+    cause: str
+    before: int
+    rebilled: int  # the tokens that were cached, or would have been, and are now written again
+    closed: tuple[str, ...]
+    notices: tuple[str, ...]
+
+    @property
+    def freed(self) -> int:
+        return self.before - self.state.estimate
+
+    def report(self) -> str:
+        change = f"freed {self.freed:,}" if self.freed >= 0 else f"added {-self.freed:,}"
+        closed = f" Closed {', '.join(self.closed)}." if self.closed else ""
+        return f"Repacked: {self.before:,} → {self.state.estimate:,} tokens; {change}, re-billed {self.rebilled:,}.{closed}"
+
+
+def idle(state: State) -> list[Card]:
+    """The cards that policy may take away."""
+
+    def expired(card: Card) -> bool:
+        patience = card.panel.patience(card.standing.turn == state.turn)
+        return patience is not None and not card.standing.pin and state.step - card.standing.step >= patience
+
+    found = list(filter(expired, state.dynamic()))
+    unseen = unseen_panels(state) if found else set()
+    return [card for card in found if card.id not in unseen]
+
+
+def repack(state: State, before: State, cause: str, tidy: bool = True, to_threshold: bool = False) -> Repack:
+    """`state` is `before` with the changes that call for the repack. Without `tidy`, nothing goes unasked."""
+    rows = rows_of(before)
+    for card in [card for card in state.dynamic() if card.standing.closing]:
+        state = _closed(state, card, card.standing.reason or "closed", rows.get(card.id, 0))
+    if tidy:
+        for card in idle(state):
+            if card.panel.live:
+                state = state.dealt(replace(card, panel=card.panel.shrunk(COLLAPSED_TOKENS)))
+            else:
+                state = _closed(state, card, f"unused for {state.step - card.standing.step} steps", rows.get(card.id, 0))
+        state = folding.folded(state, folding.fold_point(state, folding.RECENT_STEPS))
+    fitting = Fitting(state.dealt(Card(STATISTICS, Statistics())), before)
+    fitting.fit(to_threshold)
+    state = laid_out(fitting.state, before)
+    if any(unit.step for unit in state.units) or folding.histories(state):
+        state = laid_out(fitting.state.dealt(Card(STATISTICS, Statistics((statistics.brief(state),)))), before)
+    if fitting.notices and not (state.units and state.units[-1].unanswered):
+        state = Annexed((frames.note(" ".join(fitting.notices)[:200]),)).apply(state)
+    kept = _common_tokens(state, before)
+    state = replace(state, rewritten=f"repack ({cause})", waste=0, noted=state.estimate)
+    closed = tuple(card.id for card in before.dynamic() if card.id not in state.cards)
+    rebilled = max(0, state.estimate - round(kept * state.scale)) if before.started else 0
+    return Repack(state, cause, before.estimate, rebilled, closed, tuple(fitting.notices))
+
+
+def _closed(state: State, card: Card, reason: str, tokens: int) -> State:
+    def leave_note(part: Part) -> Part:
+        return replace(part, text="", label=noted(part.label, card)) if part.panel == card.id else part
+
+    if card.standing.note:
+        state = replace(state, units=tuple(rewritten(unit, leave_note) or unit for unit in state.units))
+    return state.without(card.id, reason, tokens)
+
+
+def _common_tokens(state: State, before: State) -> int:
+    if (state.fixture, state.system) != (before.fixture, before.system):
+        return 0
+    tokens = state.tool_tokens + state.system.tokens
+    for new, old in zip((*state.head, *state.units), (*before.head, *before.units), strict=False):
+        if new != old:
+            break
+        tokens += new.tokens if isinstance(new, Part) else new.size.tokens.total()
+    return tokens

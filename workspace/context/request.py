@@ -1,0 +1,49 @@
+"""The one place where state becomes a request. Providers spell it in their own format."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+
+from paneldeck.panels.panel import Rank
+from paneldeck.workspace.context.limits import MAX_RESERVE
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.wire import Definition, Message
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[Definition, ...] = ()
+    max_output: int = MAX_RESERVE
+    effort: str | None = None
+    cache_key: str = ""
+
+    def as_text(self) -> str:
+        blocks = [f"=== system\n{self.system}", "=== tools\n" + "\n".join(tool.text for tool in self.tools)]
+        for message in self.messages:
+            calls = [f"→ {call.name} {call.arguments}" for call in message.reply.calls] if message.reply else []
+            images = [f"[{picture.media_type}]" for picture in message.pictures]
+            blocks.append("\n".join(filter(None, [f"=== {message.role}", message.text, *images, *calls])))
+        return "\n\n".join(blocks)
+
+
+def request_of(state: State, cache_key: str = "") -> Request:
+    head = [Message.of((part,)) for part in state.head]
+    ranks = [state.cards[part.owner].panel.rank if part.owner in state.cards else Rank.CHAT for part in state.head]
+    for end in (state.stable, sum(rank <= Rank.FILE for rank in ranks)):
+        if end:
+            head[end - 1] = replace(head[end - 1], boundary=True)
+    messages = (*head, *(message for unit in state.units for message in unit.messages))
+    room = state.setup.limits.reserve or MAX_RESERVE
+    return Request(state.system.text, messages, state.fixture.tools, room, state.setup.effort, cache_key)
+
+
+def arguments_of(text: str) -> dict[str, object] | None:
+    """A call's arguments, if they are the JSON object that every provider insists on."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

@@ -1,0 +1,111 @@
+"""A session at one moment: its deck, what stands on the wire, and its bill. A frozen value, folded from changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from paneldeck.panels.deck import FIRST_DYNAMIC, FRAMING, SYSTEM, TOOLS, Card
+from paneldeck.workspace.context.calibration import Calibration
+from paneldeck.workspace.context.ledger import Ledger
+from paneldeck.workspace.context.limits import Limits
+from paneldeck.workspace.context.wire import MESSAGE_TOKENS, Definition, Part, Size, Unit
+
+KEPT_CLOSED = 20
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The choices that a resumed session starts from."""
+
+    model: str | None = None
+    effort: str | None = None
+    limits: Limits = Limits()
+    learnt: dict[str, int] = field(default_factory=dict)  # by model, the window that a refusal revealed
+    groups: dict[str, bool] = field(default_factory=dict)  # tool groups that were switched, by name
+    forbidden: tuple[str, ...] = ()  # the groups that the person switched off
+
+
+@dataclass(frozen=True)
+class Fixture:
+    """What every request opens with. Changing it is a repack."""
+
+    model: str | None = None
+    effort: str | None = None
+    agent: str = ""
+    tools: tuple[Definition, ...] = ()
+
+
+@dataclass(frozen=True)
+class Departed:
+    id: str
+    kind: str
+    title: str
+    tokens: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class State:
+    cards: dict[str, Card] = field(default_factory=dict)
+    next_id: int = FIRST_DYNAMIC
+    closed: tuple[Departed, ...] = ()  # the latest, newest last
+    fixture: Fixture = Fixture()
+    tool_tokens: int = 0
+    system: Part = Part("", 0, SYSTEM)
+    head: tuple[Part, ...] = ()  # the panels, as the last repack laid them out
+    stable: int = 0  # how many of them that repack found unchanged
+    units: tuple[Unit, ...] = ()
+    started: bool = False  # a request has been sent
+    frozen: bool = False  # the last unit has been sent
+    rewritten: str = ""  # why the next request will not extend the last one
+    waste: float = 0  # what removable tokens have cost since the last repack
+    noted: int = 0  # the size of the context when the model was last told of it
+    turn: int = 0
+    step: int = 0
+    setup: Setup = Setup()
+    ledger: Ledger = Ledger()
+    calibration: Calibration = Calibration()
+
+    @cached_property
+    def size(self) -> Size:
+        size = Size()
+        size.add(TOOLS, self.tool_tokens, sum(len(tool.text) for tool in self.fixture.tools))
+        for part in (self.system, *self.head):
+            size.add(part.owner, part.tokens, len(part.text), part.picture is not None)
+            size.add(FRAMING, MESSAGE_TOKENS)
+        for unit in self.units:
+            size.include(unit.size)
+        return size
+
+    @cached_property
+    def estimate(self) -> int:
+        """The tokens of the request that stands on the wire, as the model would count them."""
+        return self.calibration.estimate(self.size.tokens.total(), self.size.chars.total())
+
+    @property
+    def scale(self) -> float:
+        return self.estimate / (self.size.tokens.total() or 1) or 1
+
+    @property
+    def unseen(self) -> int:
+        """Where the units start whose results or words the model has not yet replied to."""
+        last = next((n for n in reversed(range(len(self.units))) if self.units[n].reply), None)
+        return 0 if last is None else last if self.units[last].step else last + 1
+
+    def dynamic(self) -> Iterator[Card]:
+        return (card for card in self.cards.values() if not card.core)
+
+    def holding(self, key: str) -> Card | None:
+        return next((card for card in self.dynamic() if key and card.panel.key == key), None)
+
+    def dealt(self, card: Card) -> State:
+        next_id = self.next_id if card.core else max(self.next_id, int(card.id[1:]) + 1)
+        closed = self.closed if card.id in self.cards else tuple(gone for gone in self.closed if gone.id != card.id)
+        return replace(self, cards={**self.cards, card.id: card}, next_id=next_id, closed=closed)
+
+    def without(self, id: str, reason: str, tokens: int) -> State:
+        panel = self.cards[id].panel
+        closed = (*self.closed, Departed(id, panel.kind, panel.title, tokens, reason))[-KEPT_CLOSED:]
+        return replace(self, cards={key: card for key, card in self.cards.items() if key != id}, closed=closed)

@@ -1,0 +1,79 @@
+"""P3 in words: the full report for whoever asks, and the brief note that the model gets unasked."""
+
+from __future__ import annotations
+
+from paneldeck.panels.deck import Card
+from paneldeck.panels.text import one_line, plural
+from paneldeck.workspace.context.meter import elements, percentage, rows_of
+from paneldeck.workspace.context.state import State
+
+_IDLE_STEPS = 3
+
+
+def money(dollars: float | None) -> str:
+    return "unknown" if dollars is None else f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.4f}"
+
+
+def usage_line(state: State) -> str:
+    limits = state.setup.limits
+    if limits.budget is None:
+        return f"{state.estimate:,} tokens; window unknown; repack at {limits.threshold:,}"
+    share = percentage(state.estimate, limits.budget)
+    return f"{state.estimate:,} of {limits.budget:,} tokens ({share:.0f}%); repack at {limits.threshold:,}"
+
+
+def brief(state: State) -> str:
+    rows = rows_of(state)
+
+    def idle(card: Card) -> bool:
+        standing = card.standing
+        return not (standing.pin or standing.closing) and state.step - standing.step >= _IDLE_STEPS
+
+    largest = sorted(filter(idle, state.dynamic()), key=lambda card: -rows.get(card.id, 0))[:3]
+    named = ", ".join(f"{card.id} {one_line(card.panel.title, 30)} ({rows.get(card.id, 0):,})" for card in largest)
+    return f"Context after step {state.step}: {usage_line(state)}." + (f" Largest idle panels: {named}." if named else "")
+
+
+def worth_noting(state: State) -> bool:
+    """Whether the picture has changed enough since the model was last told."""
+    return state.estimate - state.noted > max(state.setup.limits.threshold // 4, 2_500)
+
+
+def readings(state: State) -> list[str]:
+    limits, ledger = state.setup.limits, state.ledger
+    lines = [f"Next request: {usage_line(state)}", f"Counted with: {state.calibration.method}"]
+    if limits.ceiling is not None:
+        window = f"{limits.window:,}" if limits.window else "unknown"
+        free = max(0, limits.ceiling - state.estimate)
+        lines.append(f"Window: {window}; reserved for the reply: {limits.reserve:,}; free: {free:,}")
+    if state.size.pictures:
+        lines.append(f"Images: {state.size.pictures} present, and not in the estimate")
+    lines.append(f"Last reported input: {'unknown' if ledger.last_input is None else format(ledger.last_input, ',')}")
+    bill = f"Bill: {plural(ledger.requests, 'request')}"
+    if ledger.reported:
+        bill += f", {ledger.input:,} tokens in, {ledger.output:,} out, cost {money(ledger.cost)}"
+    lines.append(bill + (f" ({ledger.requests - ledger.reported} without usage)" * (ledger.reported < ledger.requests)))
+    if ledger.hit_rate is not None:
+        lines.append(f"Cache: {ledger.hit_rate:.0%} of input read from it; last miss: {ledger.miss or 'none'}")
+    return lines
+
+
+def records(state: State, most: int) -> list[str]:
+    shown = state.ledger.records[-most:]
+    lines = [f"  {r.time[:19].replace('T', ' ')} UTC  {r.before:,} → {r.after:,}  {r.cause}" for r in shown]
+    return [f"Compactions: {state.ledger.compactions}", *lines]
+
+
+def table(state: State, costs: bool = False) -> list[str]:
+    lines = [f"{'id':<11}{'kind':<11}{'tokens':>8}{'share':>7}{'cost so far' if costs else '':>{13 * costs}}  title"]
+    for row in elements(state):
+        spent = f"{row.sent:,} tok" if row.cost is None else money(row.cost)
+        share, flags = row.tokens / (state.estimate or 1), f"  [{row.state}]" if row.state else ""
+        cells = f"{row.id:<11}{row.kind:<11}{row.tokens:>8,}{share:>7.1%}{spent if costs else '':>{13 * costs}}"
+        lines.append(f"{cells}  {one_line(row.title, 70)}{flags}")
+    return [*lines, f"{'total':<22}{state.estimate:>8,}"]
+
+
+def recently_closed(state: State, most: int = 8) -> list[str]:
+    lines = [f"  {gone.id} {gone.kind} {one_line(gone.title, 60)} ({gone.reason})" for gone in state.closed[-most:]]
+    return ["Recently closed:", *lines] if lines else []

@@ -1,0 +1,170 @@
+"""What stands on the wire. Each piece is counted once, when it is made, and belongs to one row of the meter."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from paneldeck.panels.deck import CHAT, FRAMING, REASONING
+from paneldeck.panels.panel import Picture
+from paneldeck.panels.tokens import count
+
+MESSAGE_TOKENS = 4  # the role and delimiters that a chat template puts round a message
+CALL_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    text: str
+    tokens: int
+    owner: str = CHAT  # the element that it counts towards
+    panel: str = ""  # the panel that it shows or points to; a repack then rewrites it from `label`
+    label: str = ""
+    picture: Picture | None = None
+
+    @classmethod
+    def of(cls, text: str, owner: str = CHAT, panel: str = "", label: str = "") -> Part:
+        return cls(text, count(text), owner, panel, label)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # JSON, as the model wrote it
+    fault: str = ""  # why it must not be run
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model said. `native` holds it as received, for the provider named in `origin` to send back."""
+
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    reasoning: str = ""
+    stop: Literal["end", "length", "refusal", "paused", "interrupted"] = "end"
+    native: Any = None
+    origin: str = ""
+    signed: bool = False  # its reasoning is bound to everything before it
+    stripped: bool = False  # that reasoning is never sent again
+
+
+@dataclass(frozen=True)
+class Result:
+    call: str
+    parts: tuple[Part, ...]
+    line: str  # the call and its outcome, for a history
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    reply: Reply | None = None
+    call: str = ""
+    failed: bool = False
+    boundary: bool = False  # a later repack is likely to leave everything up to here unchanged
+
+    @classmethod
+    def of(cls, parts: tuple[Part, ...], result: Result | None = None) -> Message:
+        text = "\n".join(part.text for part in parts)
+        pictures = tuple(part.picture for part in parts if part.picture)
+        if result is None:
+            return cls("user", text, pictures)
+        return cls("tool", text, pictures, call=result.call, failed=result.failed)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A message from the person, a note, or a reply with its results. Cuts fall only between units."""
+
+    speaker: Literal["person", "model", "note"]
+    turn: int
+    step: int = 0  # only a reply that calls tools has one
+    parts: tuple[Part, ...] = ()
+    reply: Reply | None = None
+    results: tuple[Result, ...] = ()
+    reply_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @classmethod
+    def replying(cls, reply: Reply, turn: int, step: int, reasoning_tokens: int) -> Unit:
+        tokens = count(reply.text) + sum(count(f"{call.name} {call.arguments}") for call in reply.calls)
+        return cls("model", turn, step, reply=reply, reply_tokens=tokens, reasoning_tokens=reasoning_tokens)
+
+    def all_parts(self) -> Iterator[Part]:
+        yield from self.parts
+        for result in self.results:
+            yield from result.parts
+
+    @property
+    def signed(self) -> bool:
+        return self.reply is not None and self.reply.signed and not self.reply.stripped
+
+    @property
+    def unanswered(self) -> tuple[Call, ...]:
+        return self.reply.calls[len(self.results) :] if self.reply else ()
+
+    @cached_property
+    def messages(self) -> tuple[Message, ...]:
+        if self.reply is None:
+            return (Message.of(self.parts),)
+        said = Message("assistant", self.reply.text, reply=self.reply)
+        return (said, *(Message.of(result.parts, result) for result in self.results))
+
+    @cached_property
+    def size(self) -> Size:
+        size = Size()
+        for part in self.all_parts():
+            size.add(part.owner, part.tokens, len(part.text), part.picture is not None)
+        calls = self.reply.calls if self.reply else ()
+        if self.reply:
+            chars = len(self.reply.text) + sum(len(call.name) + len(call.arguments) for call in calls)
+            size.add(CHAT, self.reply_tokens, chars)
+            size.add(REASONING, self.reasoning_tokens)
+        size.add(FRAMING, MESSAGE_TOKENS * (1 + len(self.results)) + CALL_TOKENS * len(calls))
+        return size
+
+
+class Size:
+    """Running totals of o200k tokens and characters, by element."""
+
+    def __init__(self) -> None:
+        self.tokens: Counter[str] = Counter()
+        self.chars: Counter[str] = Counter()
+        self.pictures = 0
+
+    def add(self, owner: str, tokens: int, chars: int | None = None, pictures: int = 0) -> None:
+        self.tokens[owner] += tokens
+        self.chars[owner] += tokens * 4 if chars is None else chars
+        self.pictures += pictures
+
+    def include(self, other: Size) -> None:
+        for owner, tokens in other.tokens.items():
+            self.tokens[owner] += tokens
+            self.chars[owner] += other.chars[owner]
+        self.pictures += other.pictures
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A tool, as the model is told of it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    @cached_property
+    def text(self) -> str:
+        function = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return json.dumps({"type": "function", "function": function})
+
+    @cached_property
+    def tokens(self) -> int:
+        return count(self.text)

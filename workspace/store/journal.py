@@ -1,0 +1,148 @@
+"""One session's journal. Changes are only ever appended, each batch whole or not at all, by one process at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from paneldeck.panels.deck import Card
+from paneldeck.panels.errors import Problem
+from paneldeck.workspace.context.changes import Added, Answered, Change, Dealt, Saved
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.wire import Unit
+from paneldeck.workspace.store import codec, schema
+
+
+_END = 2**62
+
+
+class Journal:
+    def __init__(self, path: Path, writing: bool) -> None:
+        self.path, self.id = path, path.stem
+        self._guard = threading.RLock()
+        self._claim = _claim(path) if writing else None
+        try:
+            with self._reporting("open"):
+                address = f"{path.as_uri()}?mode={'rw' if writing else 'ro'}"
+                self._connection = sqlite3.connect(address, uri=True, check_same_thread=False)
+                (schema.migrate if writing else schema.check)(self._connection, path)
+        except Problem:
+            self._release()
+            raise
+
+    @staticmethod
+    @contextlib.contextmanager
+    def claimed(path: Path) -> Iterator[None]:
+        """Keeps everyone out of a journal without reading it, which a damaged one would not allow."""
+        claim = _claim(path)
+        try:
+            yield
+        finally:
+            os.close(claim)
+
+    @contextlib.contextmanager
+    def _reporting(self, verb: str) -> Iterator[None]:
+        try:
+            with self._guard:
+                yield
+        except sqlite3.OperationalError as error:
+            raise Problem(f"Cannot {verb} the session in {self.path}: {error}.") from None
+        except (sqlite3.DatabaseError, *codec.DAMAGE) as error:
+            raise Problem(f"The session in {self.path} is damaged ({error}). It has been left as it is.") from None
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        with self._reporting("read"):
+            return self._connection.execute(sql, values).fetchall()
+
+    def append(self, changes: Sequence[Change]) -> None:
+        rows = [(type(change).__name__, *change.subject, codec.encode(change)) for change in changes]
+        with self._reporting("save"), self._connection:
+            self._connection.executemany("INSERT INTO events (type, subject, key, data) VALUES (?, ?, ?, ?)", rows)
+
+    def about(self) -> dict[str, str]:
+        return dict(self.query("SELECT name, value FROM about"))
+
+    def label(self, **values: str) -> None:
+        with self._reporting("save"), self._connection:
+            self._connection.executemany("INSERT OR REPLACE INTO about VALUES (?, ?)", values.items())
+
+    def changes(self, condition: str, *values: object, after: int = 0) -> Iterator[tuple[int, Change]]:
+        """In order, a few at a time, so that a long session is never in memory at once."""
+        sql = f"SELECT seq, type, data FROM events WHERE seq > ? AND {condition} ORDER BY seq LIMIT 100"
+        while rows := self.query(sql, after, *values):
+            for after, name, data in rows:
+                with self._reporting("read"):
+                    change = codec.decode(name, data)
+                yield after, change
+
+    def state(self, before: int = _END) -> State:
+        sql = "SELECT max(seq) FROM events WHERE type = 'Checkpoint' AND subject = '' AND seq < ?"
+        start, state = self.query(sql, before)[0][0] or 1, State()
+        for _, change in self.changes("seq < ? AND type != 'Saved'", before, after=start - 1):
+            with self._reporting("read"):
+                state = change.apply(state)
+        return state
+
+    def _last_card(self, condition: str, value: str) -> Card | None:
+        seq = self.query(f"SELECT max(seq) FROM events WHERE {condition}", value)[0][0]
+        return next((change.card for _, change in self.changes("seq = ?", seq) if isinstance(change, Dealt)), None)
+
+    def card(self, id: str) -> Card | None:
+        """The card as it last stood, open or not."""
+        return self._last_card("type = 'Dealt' AND subject = ?", id)
+
+    def card_for(self, key: str) -> Card | None:
+        return self._last_card("key = ? AND key != ''", key)
+
+    def units(self, reference: str = "", after: int = 0) -> Iterator[Unit]:
+        """The conversation as it first happened: all of it, one step (`S12`) or one turn (`T3`)."""
+        which = {"S": "subject = ?", "T": "key = ? AND key != ''", "": "'' = ?"}[reference[:1]]
+        kinds = "+type" if reference[:1] != "S" else "type"  # the plus keeps SQLite off an index that would need a sort
+        unit = None
+        for _, change in self.changes(f"{kinds} IN ('Added', 'Answered') AND {which}", reference, after=after):
+            if isinstance(change, Added):
+                yield from [unit] if unit else []
+                unit = change.unit
+            elif isinstance(change, Answered) and unit:
+                unit = replace(unit, results=(*unit.results, change.result))
+        yield from [unit] if unit else []
+
+    def turns(self) -> dict[int, int]:
+        """For each turn that has not been undone, where it starts."""
+        undone = {key for (key,) in self.query("SELECT key FROM events WHERE type = 'Undone'")}
+        starts = self.query("SELECT key, seq FROM events WHERE type = 'Added' AND subject = 'person' ORDER BY seq")
+        return {int(key[1:]): seq for key, seq in starts if key not in undone}
+
+    def originals(self, after: int = 0) -> Iterator[Saved]:
+        return (change for _, change in self.changes("+type = 'Saved'", after=after) if isinstance(change, Saved))
+
+    def close(self) -> None:
+        with self._guard:
+            self._connection.close()
+        self._release()
+
+    def _release(self) -> None:
+        if self._claim is not None:
+            os.close(self._claim)
+            self._claim = None
+
+
+def _claim(path: Path) -> int:
+    """A lock that the system lets go of however the process ends."""
+    try:
+        claim = os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise Problem(f"Cannot open the session in {path}: {error.strerror}.") from None
+    try:
+        fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(claim)
+        raise Problem(f"Session {path.stem} is open in another paneldeck. Quit that one, or start a new session.") from None
+    return claim

@@ -1,0 +1,79 @@
+"""Searches everything that a session ever held. The index is temporary, and catches up when it is asked."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+from paneldeck.panels.deck import CHAT, LOGS, SCRATCHPAD, SPINE, TODO
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.history import History
+from paneldeck.panels.text import one_line
+from paneldeck.workspace.context.changes import Added, Answered, Change, Dealt
+from paneldeck.workspace.store.journal import Journal
+
+MAX_HITS, MAX_QUERY = 12, 500
+
+
+@dataclass(frozen=True)
+class Hit:
+    reference: str  # what reopens it: a panel, a step or a turn
+    title: str
+    snippet: str
+
+
+def _indexed(change: Change) -> tuple[str, str, str] | None:
+    if isinstance(change, Dealt):
+        card, panel = change.card, change.card.panel
+        repeats = isinstance(panel, History) and panel.form != "summary"
+        if not repeats and (not card.core or card.id in (LOGS, SCRATCHPAD, TODO, SPINE)):
+            return card.id, f"{panel.kind} {panel.title}", panel.whole_text()
+    if isinstance(change, Answered):
+        return f"S{change.step}", change.result.line, "\n".join(p.text for p in change.result.parts if p.owner == CHAT)
+    if isinstance(change, Added) and (unit := change.unit).speaker != "note":
+        if unit.reply is None:
+            return f"T{unit.turn}", "the person", unit.parts[0].text
+        text = "\n".join([unit.reply.text, *(call.arguments for call in unit.reply.calls)])
+        return f"S{unit.step}" if unit.step else f"T{unit.turn}", "the model", text
+    return None
+
+
+class Recall:
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._upto = journal, 0
+        self._known: dict[str, set[bytes]] = {}
+
+    def _catch_up(self) -> None:
+        query = self._journal.query
+        query("CREATE VIRTUAL TABLE IF NOT EXISTS temp.said USING fts5(ref UNINDEXED, title, text, tokenize=trigram)")
+        for self._upto, change in self._journal.changes("+type IN ('Dealt', 'Added', 'Answered')", after=self._upto):
+            if entry := _indexed(change):
+                reference, title, text = entry
+                if isinstance(change, Dealt):  # a panel is dealt again after each edit: only its new lines are news
+                    text = self._new_lines(reference, text)
+                query("INSERT INTO temp.said VALUES (?, ?, ?)", reference, title, text)
+        self._journal.append([])  # ends the transaction that the inserts began
+
+    def _new_lines(self, reference: str, text: str) -> str:
+        lines = {hashlib.blake2b(line.split("\t", 1)[-1].encode(), digest_size=6).digest(): line for line in text.split("\n")}
+        known = self._known.pop(reference, set())
+        self._known = dict([*list(self._known.items())[-20:], (reference, set(lines))])
+        return "\n".join(line for mark, line in lines.items() if mark not in known)
+
+    def search(self, wanted: str, before_step: int | None = None) -> list[Hit]:
+        """The newest things that hold every word, in any case. The step that asks is not among them."""
+        words = [word.strip("\"'") or word for word in wanted.replace("\0", " ").split()]
+        if not words or len(wanted) > MAX_QUERY:
+            raise Problem(f"Give words to look for, of at most {MAX_QUERY} characters in all.")
+        self._catch_up()
+        long = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
+        short = [word.lower() for word in words if len(word) < 3]  # too short for a trigram
+        conditions = ["said MATCH ?"] * bool(long) + ["instr(lower(title || ' ' || text), ?)"] * len(short)
+        sql = f"SELECT ref, title, text FROM temp.said WHERE {' AND '.join(conditions)} ORDER BY rowid DESC LIMIT 100"
+        hits: dict[str, Hit] = {}
+        for reference, title, text in self._journal.query(sql, *filter(None, [long]), *short):
+            if reference != f"S{before_step}" and reference not in hits and not title.startswith("recall "):
+                at = max(0, text.lower().find(max(words, key=len).lower()))
+                start = max(text.rfind("\n", 0, at) + 1, at - 80)
+                hits[reference] = Hit(reference, one_line(title, 70), one_line(text[start : at + 160], 200))
+        return list(hits.values())[:MAX_HITS]

@@ -1,0 +1,79 @@
+"""The sessions of one project: creating, listing, finding and deleting their journals."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from paneldeck.panels.errors import Problem
+from paneldeck.workspace.store.journal import Journal
+
+
+@dataclass(frozen=True)
+class Listed:
+    id: str
+    updated: str
+    title: str
+    turns: int = 0
+    fault: str | None = None
+
+
+class Sessions:
+    def __init__(self, project_state: Path) -> None:
+        self._folder = project_state / "sessions"
+
+    def create(self) -> Journal:
+        path = self._folder / f"{os.urandom(4).hex()}.db"
+        try:
+            self._folder.mkdir(exist_ok=True, mode=0o700)
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise Problem(f"Cannot create a session in {self._folder}: {error.strerror}.") from None
+        return Journal(path, writing=True)
+
+    def listing(self) -> Iterator[Listed]:
+        """The newest first. A session in which nothing was said or opened is left out."""
+        for written, path in sorted(((_written(path), path) for path in self._folder.glob("*.db")), reverse=True):
+            updated = datetime.fromtimestamp(written, UTC).isoformat(timespec="seconds")
+            try:
+                with contextlib.closing(Journal(path, writing=False)) as journal:
+                    if not journal.query("PRAGMA user_version")[0][0] or not (title := journal.about().get("title")):
+                        continue
+                    turns = len(journal.turns())
+            except Problem as problem:
+                yield Listed(path.stem, updated, "", fault=str(problem))
+            else:
+                yield Listed(path.stem, updated, title, turns)
+
+    def path_of(self, id: str | None) -> Path:
+        """The session whose id starts with `id`, or the newest."""
+        if id is None:
+            if (newest := next(self.listing(), None)) is None:
+                raise Problem("This folder has no session yet. Run paneldeck to start one.")
+            id = newest.id
+        found = [path for path in self._folder.glob("*.db") if id and path.stem.startswith(id.lower())]
+        if len(found) != 1:
+            trouble = "More than one session starts with" if found else "This folder has no session"
+            raise Problem(f"{trouble} {id!r}. `paneldeck sessions` lists them.")
+        return found[0]
+
+    def delete(self, id: str) -> str:
+        path = self.path_of(id)
+        with Journal.claimed(path):
+            for suffix in (".db-wal", ".db-shm", ".db", ".lock"):
+                path.with_suffix(suffix).unlink(missing_ok=True)
+        return path.stem
+
+
+def _written(path: Path) -> float:
+    """A reader leaves an empty write-ahead log behind, which says nothing of when the session was used."""
+    times = [0.0]
+    for file in (path, path.with_suffix(".db-wal")):
+        with contextlib.suppress(OSError):
+            status = file.stat()
+            times += [status.st_mtime] if status.st_size else []
+    return max(times)
