@@ -7,6 +7,7 @@ from typing import Self
 
 from paneldeck.panels.output import Output, excerpt
 from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.search import expression_for
 from paneldeck.panels.sources.processes import Process
 from paneldeck.panels.text import one_line
 from paneldeck.panels.world import World
@@ -67,6 +68,16 @@ class Console(Output):
             news = self.text.removeprefix(settled)
         ending = "" if self.status == old.status else f"[{self.status}]"
         return "\n".join(filter(None, [excerpt(news, max(self.chars // 3, 300)), ending]))
+
+    def matches(self, pattern: str, after: int = 0) -> str | None:
+        """The first line from `after` on that holds the pattern, as a regular expression or as plain text."""
+        text = self.text[after if after <= len(self.text) else 0 :]
+        try:
+            found = expression_for(pattern).search(text, timeout=1)
+        except TimeoutError:
+            found = None
+        at = found.start() if found else text.find(pattern)
+        return one_line(text[text.rfind("\n", 0, at) + 1 :].partition("\n")[0], 200) if at >= 0 else None
 
     def release(self, world: World) -> None:
         if process := world.processes.find(self.process):

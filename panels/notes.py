@@ -1,4 +1,4 @@
-"""The small core panels that hold lines of text: scratchpad, logs, spine, statistics and tools."""
+"""The small core panels that hold lines of text: scratchpad, logs, statistics and tools."""
 
 from __future__ import annotations
 
@@ -40,16 +40,6 @@ class Logs(Notes):
 
     def correction(self, old: Self) -> str:
         return "\n".join(f"+{line}" for line in self.lines if line not in old.lines)
-
-
-@dataclass(frozen=True)
-class Spine(Notes):
-    """P7: the latest notifications."""
-
-    kind: str = field(default="spine", init=False)
-    title = "Spine"
-    rank = Rank.SPINE
-    keep = 5
 
 
 @dataclass(frozen=True)

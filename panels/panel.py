@@ -57,6 +57,7 @@ class Panel:
     title: str
     rank: ClassVar[Rank] = Rank.RESULT
     syntax: ClassVar[str] = "text"  # how a screen should colour the body: text, source, diff or markdown
+    lasting: ClassVar[bool] = False  # fitting treats it as pinned
 
     def body(self) -> str:
         """What the model gets. An empty body costs nothing."""

@@ -33,7 +33,7 @@ def search(world: World, pattern: str, path: str, glob: str, stop: threading.Eve
     start = world.resolve(path or ".")
     if not start.exists():
         raise Problem(f"{path} does not exist.")
-    wanted, expression = glob_matcher(glob), _compile(pattern) if pattern else None
+    wanted, expression = glob_matcher(glob), expression_for(pattern) if pattern else None
     deadline, found, matches, cut = time.monotonic() + MAX_SECONDS, [], 0, ""
     for file in world.folders.files(start):
         name = valid(world.name(file))
@@ -53,7 +53,7 @@ def search(world: World, pattern: str, path: str, glob: str, stop: threading.Eve
     return Search(title, "\n".join([total, *found]), world.allowance.output_chars)
 
 
-def _compile(pattern: str) -> regex.Pattern[str]:
+def expression_for(pattern: str) -> regex.Pattern[str]:
     import regex  # unlike `re`, it can time out and lets other threads run
 
     flags = regex.MULTILINE | (regex.IGNORECASE if pattern == pattern.lower() else 0)

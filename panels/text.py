@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_FRAME = re.compile(r"<(\\*/?deck-)", re.IGNORECASE)
-_DEFUSED = re.compile(r"<\\(\\*/?deck-)", re.IGNORECASE)
+_FRAME = re.compile(r"<(\\*(?:/?deck-|\|\w+\|>))", re.IGNORECASE)
+_DEFUSED = re.compile(r"<\\(\\*(?:/?deck-|\|\w+\|>))", re.IGNORECASE)
 
 
 def valid(text: str) -> str:
     """Without lone surrogates, which no provider or store accepts."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def all_valid(value: Any) -> Any:
+    """JSON data with every string valid. The halves of a pair that a stream split are joined first."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {all_valid(key): all_valid(item) for key, item in value.items()}
+    return [all_valid(item) for item in value] if isinstance(value, list) else value
 
 
 def split_lines(text: str) -> list[str]:
@@ -41,12 +52,17 @@ def one_line(text: str, width: int = 100) -> str:
 
 
 def defuse(text: str) -> str:
-    """Adds a backslash to anything that looks like a frame's tag. `restore_tags` is its inverse."""
+    """Adds a backslash to what looks like a frame's tag or a chat template's. `restore_tags` is its inverse."""
     return _FRAME.sub(r"<\\\1", text)
 
 
 def restore_tags(text: str) -> str:
     return _DEFUSED.sub(r"<\1", text)
+
+
+def unified(old: list[str], new: list[str]) -> str:
+    """The hunks of a unified diff, without its two lines of file names."""
+    return "\n".join(list(difflib.unified_diff(old, new, lineterm=""))[2:])
 
 
 def plural(number: int, noun: str) -> str:

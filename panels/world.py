@@ -11,7 +11,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.documents import Document, Documents
 from paneldeck.panels.sources.folders import Folders
 from paneldeck.panels.sources.git import Repository
-from paneldeck.panels.sources.processes import Processes
+from paneldeck.panels.sources.processes import Process, Processes
 from paneldeck.panels.sources.secrets import Secrets
 
 
@@ -47,6 +47,7 @@ class World:
         self.folders = Folders(root)
         self.git = Repository(root)
         self.processes = Processes(root, secrets)
+        self.enquiries: dict[str, Process] = {}  # slow questions that a later refresh will collect
         self._checked: dict[tuple[str, bool], float] = {}
 
     def resolve(self, path: str) -> Path:

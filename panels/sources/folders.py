@@ -53,7 +53,7 @@ def glob_matcher(glob: str) -> Callable[[str], bool]:
 class Folders:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
+        self.top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
         self._consulted: dict[Path, disk.Stamp | None] | None = None
         self._memo: tuple[object, dict[Path, disk.Stamp | None], Any] | None = None
 
@@ -103,7 +103,7 @@ class Folders:
         return ((os.path.join(folder, ""), _spec(tuple(lines))),)
 
     def _rules(self, folder: Path) -> _Rules:
-        chain = [path for path in (*reversed(folder.parents), folder) if path.is_relative_to(self._top)] or [folder]
+        chain = [path for path in (*reversed(folder.parents), folder) if path.is_relative_to(self.top)] or [folder]
         rules = self._rule(chain[0], ".git/info/exclude")
         for path in chain:
             rules += self._rule(path, ".gitignore")

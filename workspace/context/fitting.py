@@ -31,6 +31,7 @@ class Fitting:
     def __init__(self, state: State, before: State) -> None:
         self.state, self._before = state, before
         self.notices: list[str] = []
+        self.digested: list[Card] = []
         self._unseen = unseen_panels(state)
         self._measured: tuple[State, int] | None = None
         self._goal = 0
@@ -71,7 +72,7 @@ class Fitting:
         return load(laid_out(replace(state, cards=cards, units=state.units[state.unseen :]), self._before))
 
     def _guarded(self, card: Card) -> bool:
-        return card.standing.pin is not None or card.id in self._unseen
+        return card.standing.pin is not None or card.panel.lasting or card.id in self._unseen
 
     def _largest(self, wanted: Callable[[Card], bool]) -> list[Card]:
         return sorted(filter(wanted, self.state.cards.values()), key=lambda card: -card.panel.tokens)
@@ -105,6 +106,7 @@ class Fitting:
         self.state = folding.indexed(self.state, 100, keep_first=False)
         yield None
         for card in self._largest(lambda card: not card.core and not card.panel.live):
+            self.digested += [card] if isinstance(card.panel, History) else []
             self.notices.append(f"{card.id} closed: there is no room for it.")
             self.state = self.state.without(card.id, "no room", card.panel.tokens)
             yield None
@@ -144,13 +146,17 @@ class Fitting:
     def _digest(self, spare: int) -> Iterable[None]:
         foldable = self._foldable()
         for card, panel in foldable[: len(foldable) - spare]:
-            self.state = folding.digested(self.state, card, panel)
+            self._fold_down(card, panel)
             yield None
+
+    def _fold_down(self, card: Card, panel: History) -> None:
+        self.digested.append(card)
+        self.state = folding.digested(self.state, card, panel)
 
     def _cap_histories(self, tokens: int) -> None:
         """Histories never close by themselves, so without a cap they would crowd out the work in hand."""
         while len(foldable := self._foldable()) > 1 and sum(panel.tokens for _, panel in foldable) > tokens:
-            self.state = folding.digested(self.state, *foldable[0])
+            self._fold_down(*foldable[0])
         self.state = folding.indexed(self.state, tokens)
 
     def _what_is_too_large(self, ceiling: int) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from paneldeck.panels.deck import CHAT, SPINE, STATISTICS, SYSTEM, Card, in_priority_order
 from paneldeck.panels.history import History
@@ -33,8 +34,9 @@ def rewritten(unit: Unit, rewrite: Callable[[Part], Part | None]) -> Unit | None
     return unit if (parts, results) == (unit.parts, unit.results) else replace(unit, parts=parts, results=results)
 
 
-def stripped(unit: Unit) -> Unit:
-    if unit.reply is None or not unit.signed:
+def stripped(unit: Unit, model: str | None) -> Unit:
+    """Without reasoning that was signed against the old prefix, or that another model wrote."""
+    if unit.reply is None or not (unit.signed or (unit.reasoning_tokens and unit.reply.origin != model)):
         return unit
     return replace(unit, reply=replace(unit.reply, stripped=True), reasoning_tokens=0)
 
@@ -79,10 +81,10 @@ def laid_out(state: State, before: State) -> State:
 
     units, unseen = [], state.unseen
     for number, old in enumerate(state.units):
-        if unit := rewritten(stripped(old), lambda part, seen=number < unseen: rewrite(part, seen)):  # type: ignore[misc]
+        if unit := rewritten(stripped(old, state.fixture.model), partial(rewrite, seen=number < unseen)):
             units.append(unit)
     order = [cards[card.id] for card in _in_order(replace(state, head=before.head))]
-    shown = [card for card in order if card.panel.content and card.id not in (SYSTEM, SPINE, *in_place)]
+    shown = [card for card in order if card.panel.content and card.id not in (SYSTEM, *in_place)]
     head = [frames.shown(card) for card in shown]
     if any(unit.step for unit in units) and any(Rank.FILE <= card.panel.rank <= Rank.RESULT for card in shown):
         head.append(frames.note(_SEAM, STATISTICS))

@@ -25,6 +25,7 @@ class Repack:
     rebilled: int  # the tokens that were cached, or would have been, and are now written again
     closed: tuple[str, ...]
     notices: tuple[str, ...]
+    written: tuple[Card, ...]  # the histories that it made or changed, open or not
 
     @property
     def freed(self) -> int:
@@ -69,9 +70,12 @@ def repack(state: State, before: State, cause: str, tidy: bool = True, to_thresh
         state = Annexed((frames.note(" ".join(fitting.notices)[:200]),)).apply(state)
     kept = _common_tokens(state, before)
     state = replace(state, rewritten=f"repack ({cause})", waste=0, noted=state.estimate)
+    state = replace(state, ledger=replace(state.ledger, last_input=None))
     closed = tuple(card.id for card in before.dynamic() if card.id not in state.cards)
     rebilled = max(0, state.estimate - round(kept * state.scale)) if before.started else 0
-    return Repack(state, cause, before.estimate, rebilled, closed, tuple(fitting.notices))
+    made = (*fitting.digested, *(card for card, _ in folding.histories(state)))
+    written = tuple(card for card in made if card.id not in before.cards or before.cards[card.id].panel != card.panel)
+    return Repack(state, cause, before.estimate, rebilled, closed, tuple(fitting.notices), written)
 
 
 def _closed(state: State, card: Card, reason: str, tokens: int) -> State:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, replace
+from typing import Any
 
 from paneldeck.panels.panel import Rank
-from paneldeck.workspace.context.limits import MAX_RESERVE
+from paneldeck.panels.text import all_valid
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Definition, Message
 
@@ -16,7 +17,7 @@ class Request:
     system: str
     messages: tuple[Message, ...]
     tools: tuple[Definition, ...] = ()
-    max_output: int = MAX_RESERVE
+    max_output: int | None = None
     effort: str | None = None
     cache_key: str = ""
 
@@ -36,14 +37,14 @@ def request_of(state: State, cache_key: str = "") -> Request:
         if end:
             head[end - 1] = replace(head[end - 1], boundary=True)
     messages = (*head, *(message for unit in state.units for message in unit.messages))
-    room = state.setup.limits.reserve or MAX_RESERVE
+    room = state.setup.limits.reserve
     return Request(state.system.text, messages, state.fixture.tools, room, state.setup.effort, cache_key)
 
 
-def arguments_of(text: str) -> dict[str, object] | None:
+def arguments_of(text: str) -> dict[str, Any] | None:
     """A call's arguments, if they are the JSON object that every provider insists on."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    return all_valid(value) if isinstance(value, dict) else None

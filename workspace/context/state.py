@@ -20,6 +20,7 @@ class Setup:
     """The choices that a resumed session starts from."""
 
     model: str | None = None
+    base_url: str | None = None
     effort: str | None = None
     limits: Limits = Limits()
     learnt: dict[str, int] = field(default_factory=dict)  # by model, the window that a refusal revealed

@@ -1,0 +1,44 @@
+"""The commands that run after an edit to a matching file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.panel import Panel, Rank
+from paneldeck.panels.text import one_line
+
+
+@dataclass(frozen=True)
+class Callback:
+    name: str
+    glob: str
+    command: str
+    blocking: bool = True
+    timeout: float = 120
+
+
+@dataclass(frozen=True)
+class Callbacks(Panel):
+    configured: tuple[Callback, ...] = ()  # masked, and only for show: the settings hold what is run
+    defined: tuple[Callback, ...] = ()  # in this session
+    kind: str = field(default="callbacks", init=False)
+    title = "Callbacks"
+    rank = Rank.CORE
+
+    def body(self) -> str:
+        every = (*self.configured, *self.defined)
+        return "\n".join(f"{c.name}: runs `{one_line(c.command, 200)}` after edits to {c.glob}" for c in every)
+
+    def defining(self, callback: Callback) -> Callbacks:
+        return replace(self, defined=(*self._others(callback.name), callback))
+
+    def removing(self, name: str) -> Callbacks:
+        if self._others(name) == self.defined:
+            raise Problem(f"There is no callback {name!r}.")
+        return replace(self, defined=self._others(name))
+
+    def _others(self, name: str) -> tuple[Callback, ...]:
+        if any(callback.name == name for callback in self.configured):
+            raise Problem(f"The callback {name!r} is set in the config, and can only be changed there.")
+        return tuple(callback for callback in self.defined if callback.name != name)

@@ -1,0 +1,169 @@
+"""P2: agents, skills and slash commands, as Markdown files. A skill costs its description until it is loaded."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.panel import Gone, Panel, Rank
+from paneldeck.panels.sources.markdown import Page, read_page
+from paneldeck.panels.text import one_line, valid
+from paneldeck.panels.tokens import lines_within
+from paneldeck.panels.world import World
+
+Shelf = Literal["agents", "skills", "commands"]
+SHIPPED = Path(__file__).with_name("agents")
+_HOMES = {"agents": (".paneldeck",), "skills": (".paneldeck", ".agents", ".claude"), "commands": (".paneldeck", ".claude")}
+_YES, _NO = ("true", "yes", "on"), ("false", "no", "off", "")
+
+
+@dataclass(frozen=True)
+class Book:
+    name: str
+    description: str
+    body: str
+    path: Path
+    read_only: bool = False
+
+    @classmethod
+    def of(cls, page: Page) -> Book:
+        if not page.body:
+            raise Problem(f"{page.path} has no text below its front matter.")
+        flag = page.text("read-only").partition("#")[0].strip().lower()
+        if flag not in (*_YES, *_NO):
+            raise Problem(f"{page.where('read-only')}: read-only must be true or false.")
+        name = page.text("name", page.path.parent.name) if page.path.stem.upper() == "SKILL" else page.path.stem
+        description = page.text("description") or page.body.partition("\n")[0].lstrip("# ")
+        return cls(one_line(valid(name), 64), one_line(description, 1_024), page.body, page.path, flag in _YES)
+
+    def filled(self, arguments: str) -> str:
+        """The body with `$ARGUMENTS` and `$1` to `$9` filled in. Without any, the arguments follow it."""
+        try:
+            words = shlex.split(arguments)
+        except ValueError:
+            words = arguments.split()
+
+        def value(match: re.Match[str]) -> str:
+            return arguments if match[1] == "ARGUMENTS" else "".join(words[int(match[1]) - 1 : int(match[1])])
+
+        text, places = re.subn(r"\$(ARGUMENTS|[1-9])(?!\d)", value, self.body)
+        return text if places else f"{text}\n\n{arguments}".strip()
+
+
+def stays_home(path: Path, world: World) -> Path:
+    """These files are read unasked, so a link in a repository must not turn one into any file on the machine."""
+    if os.path.islink(path):
+        real = Path(os.path.realpath(path))
+        if real.suffix != ".md" and not real.is_relative_to(world.folders.top):
+            raise Problem(f"{world.name(path)} links to a file outside the project that is not Markdown.")
+    return path
+
+
+def _files(folder: str, shelf: Shelf) -> list[Path]:
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError:
+        return []
+    if shelf != "skills":
+        return [Path(folder, name) for name in names if name.endswith(".md") and name[0] != "."]
+    inside = ([Path(folder, name, file) for file in ("SKILL.md", "skill.md")] for name in names)
+    return [found[0] for files in inside if (found := [file for file in files if os.path.exists(file)])]
+
+
+def shelved(world: World, shelf: Shelf) -> tuple[dict[str, Book], list[str]]:
+    """The books by name, and what is wrong with the files that were skipped. The first of a name wins."""
+    project = [f"{world.root}/{home}/{shelf}" for home in _HOMES[shelf]]
+    personal = [f"{world.user_config}/{shelf}", *(os.path.expanduser(f"~/{h}/{shelf}") for h in _HOMES[shelf][1:])]
+    # A repository cannot replace the planner with one that writes.
+    folders = [*personal, str(SHIPPED), *project] if shelf == "agents" else [*project, *personal]
+    books: dict[str, Book] = {}
+    skipped = []
+    for path in (path for folder in dict.fromkeys(folders) for path in _files(folder, shelf)):
+        try:
+            book = Book.of(read_page(world.documents, stays_home(path, world)))
+            books.setdefault(book.name, book)
+        except Problem as problem:
+            skipped.append(f"Skipped: {problem}")
+    return books, skipped
+
+
+def book_named(world: World, shelf: Shelf, name: str) -> Book:
+    books = shelved(world, shelf)[0]
+    if book := next((book for key, book in books.items() if key.lower() == name.lower()), None):
+        return book
+    raise Problem(f"There is no {shelf[:-1]} {name!r}. The {shelf} are: {', '.join(books) or 'none'}.")
+
+
+def agent_named(world: World, name: str) -> Book:
+    """An agent whose file has gone may have been one that cannot write, so the planner stands in for it."""
+    books = shelved(world, "agents")[0]
+    return books.get(name) or books["planner"]
+
+
+@dataclass(frozen=True)
+class Library(Panel):
+    skills: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()  # agents and commands are the person's, and cost the model nothing
+    skipped: tuple[str, ...] = ()
+    kind: str = field(default="library", init=False)
+    title = "Library"
+    rank = Rank.CORE
+
+    def body(self) -> str:
+        return "\n".join(["Skills (load_skill gives the instructions):", *self.skills]) if self.skills else ""
+
+    def whole_text(self) -> str:
+        return "\n".join(filter(None, [self.content, *self.others, *self.skipped]))
+
+    def refresh(self, world: World) -> Panel:
+        if not world.due("library", 2) and self.others:
+            return self
+        (skills, bad_skills), (agents, bad_agents) = shelved(world, "skills"), shelved(world, "agents")
+        commands, bad_commands = shelved(world, "commands")
+        lines = [f"{book.name}: {book.description}" for book in skills.values()]
+        shown = lines_within(lines, world.allowance.memory_tokens * 2)
+        more = [f"… and: {one_line(', '.join(list(skills)[shown:]), world.allowance.memory_tokens)}"]
+        others = [f"agent {book.name}: {book.description}" for book in agents.values()]
+        others += [f"command /{book.name}: {book.description}" for book in commands.values()]
+        listed = (*lines[:shown], *more[: len(lines) - shown])
+        return Library(listed, tuple(others), (*bad_skills, *bad_agents, *bad_commands))
+
+
+@dataclass(frozen=True)
+class Skill(Panel):
+    title: str
+    text: str
+    folder: str
+    kind: str = field(default="skill", init=False)
+    syntax = "markdown"
+    lasting = True
+
+    @classmethod
+    def open(cls, world: World, name: str) -> Skill:
+        book = book_named(world, "skills", name)
+        return cls(book.name, book.body, valid(world.name(book.path.parent)))
+
+    @property
+    def key(self) -> str:
+        return f"skill:{self.title}"
+
+    @property
+    def detail(self) -> str:
+        return f"instructions to follow; its files are in {self.folder}"
+
+    def body(self) -> str:
+        return self.text
+
+    def patience(self, used_this_turn: bool) -> None:
+        return None
+
+    def refresh(self, world: World) -> Panel | Gone:
+        try:
+            return replace(self, text=book_named(world, "skills", self.title).body) if world.due(self.key, 2) else self
+        except Problem:
+            return Gone("skill removed")

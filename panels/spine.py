@@ -1,0 +1,49 @@
+"""P7: the watchers and timers that are set, and the latest notifications."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.panel import Panel, Rank
+
+MAX_ALARMS, MAX_SECONDS = 20, 86_400
+_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """A timer, or with `console` a watcher. It goes off once."""
+
+    due: float  # seconds since the epoch; a watcher gives up then
+    text: str  # a timer's message, or a watcher's pattern
+    console: str = ""
+    seen: int = 0  # how much of the console's output came before the watcher
+
+    def written(self) -> str:
+        if not self.console:
+            return f"timer: {self.text}"
+        return f"watching {self.console} for {repr(self.text) if self.text else 'its exit'}"
+
+
+@dataclass(frozen=True)
+class Spine(Panel):
+    alarms: tuple[Alarm, ...] = ()
+    notifications: tuple[str, ...] = ()  # each reached the model as a note, so they are not sent again
+    kind: str = field(default="spine", init=False)
+    title = "Spine"
+    rank = Rank.SPINE
+
+    def body(self) -> str:
+        return "\n".join(alarm.written() for alarm in self.alarms)
+
+    def whole_text(self) -> str:
+        return "\n".join(filter(None, [self.content, *self.notifications]))
+
+    def setting(self, alarm: Alarm) -> Spine:
+        if len(self.alarms) >= MAX_ALARMS:
+            raise Problem(f"There are already {MAX_ALARMS} watchers and timers.")
+        return replace(self, alarms=(*self.alarms, alarm))
+
+    def notified(self, text: str, over: Alarm | None = None) -> Spine:
+        return Spine(tuple(alarm for alarm in self.alarms if alarm != over), (*self.notifications, text)[-_KEPT:])

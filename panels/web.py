@@ -1,0 +1,85 @@
+"""A web page as text: a snapshot, within a size limit."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from urllib.parse import urljoin, urlsplit
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.sources.encodings import decode
+from paneldeck.panels.text import as_printed, one_line, valid
+from paneldeck.panels.world import World
+
+MAX_BYTES, MAX_SECONDS, MAX_REDIRECTS = 2_000_000, 30, 5
+
+
+def site_of(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise Problem(f"{one_line(url)!r} is not an http or https address.")
+    return parts.netloc.rpartition("@")[2].lower()
+
+
+@dataclass(frozen=True)
+class Web(Output):
+    kind: str = field(default="web", init=False)
+    syntax = "markdown"
+
+    @classmethod
+    def open(cls, world: World, url: str, permit: Callable[[str], None], stop: threading.Event) -> Web:
+        """`permit` is asked about the address, and again about a redirect to another site."""
+        address, site = url, ""
+        for _ in range(MAX_REDIRECTS + 1):
+            if site != (site := site_of(address)):
+                permit(address)
+            text, elsewhere = _fetch(address, stop)
+            if not elsewhere:
+                text = excerpt(world.secrets.mask(as_printed(valid(text))).strip(), MAX_CHARS)
+                return cls(world.secrets.mask(url), text, world.allowance.output_chars)
+            address = urljoin(address, elsewhere)
+        raise Problem(f"{url} redirects more than {MAX_REDIRECTS} times.")
+
+    def inline(self) -> None:
+        return None
+
+
+def _fetch(url: str, stop: threading.Event) -> tuple[str, str | None]:
+    import httpx2
+
+    data, deadline = bytearray(), time.monotonic() + MAX_SECONDS
+    try:
+        with httpx2.stream("GET", url, timeout=15, headers={"User-Agent": "paneldeck"}) as response:
+            if response.has_redirect_location:
+                return "", response.headers["location"]
+            if response.is_error:
+                raise Problem(f"{url} answered {response.status_code} {response.reason_phrase}.")
+            for chunk in response.iter_bytes():
+                data += chunk
+                if len(data) > MAX_BYTES:
+                    raise Problem(f"{url} is over the limit of {MAX_BYTES:,} bytes.")
+                if stop.is_set() or time.monotonic() > deadline:
+                    raise Problem(f"{url} did not finish loading.")
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        raise Problem(f"Cannot load {url}: {error or 'no answer'}.") from None
+    try:
+        text = data.decode(response.charset_encoding or "utf-8")
+    except (LookupError, UnicodeError):
+        text = decode(bytes(data), url).text
+    if "\0" in text:
+        raise Problem(f"{url} is not text.")
+    return _from_html(text, url) if "html" in response.headers.get("content-type", "") else text, None
+
+
+def _from_html(html: str, url: str) -> str:
+    from html2text import HTML2Text
+
+    reader = HTML2Text(baseurl=url, bodywidth=0)
+    reader.ignore_images = reader.unicode_snob = True
+    return reader.handle(html)

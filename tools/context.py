@@ -1,0 +1,86 @@
+"""All that a tool is given. It runs on a worker thread, so it may block, and should heed `stop`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol, TypeVar
+
+from paneldeck.panels.deck import Card
+from paneldeck.panels.panel import Panel
+from paneldeck.panels.world import World
+
+P = TypeVar("P", bound=Panel)
+
+
+@dataclass(frozen=True)
+class Permission:
+    """Something that a tool is about to do."""
+
+    kind: Literal["read", "edit", "command", "keys", "callback", "web", "mcp"]
+    subject: str  # the resolved path, the command, the address or the tool
+    preview: Callable[[], str] = str  # a diff or the arguments, worked out only if the person is asked
+
+
+class Deck(Protocol):
+    """The deck, and the result in the making. Nothing takes effect until the tool has returned."""
+
+    def say(self, text: str) -> None:
+        """Adds plain text to the result."""
+
+    def show(self, panel: Panel) -> str | None:
+        """Adds a panel to the result, and gives its id. A small snapshot goes in as text, and has none."""
+
+    def put(self, panel: Panel) -> str:
+        """Deals a panel whose content the model already knows."""
+
+    def change(self, id: str, panel: Panel, tell: bool = True) -> None: ...
+
+    def refresh(self, id: str) -> None: ...
+
+    def core(self, id: str, kind: type[P]) -> P: ...
+
+    def card(self, id: str) -> Card:
+        """An open card. Asking for it counts as a use."""
+
+    def panel(self, id: str) -> Panel:
+        """A panel, open or closed."""
+
+    def holding(self, key: str) -> Card | None: ...
+
+    def last_known(self, key: str) -> Panel | None: ...
+
+    def close(self, id: str, note: str = "") -> str: ...
+
+    def reopen(self, id: str) -> None: ...
+
+    def pin(self, id: str, on: bool) -> str: ...
+
+    def recall(self, words: str) -> str: ...
+
+    def statistics(self) -> str: ...
+
+    def ask_for_repack(self) -> None: ...
+
+
+class Context(Protocol):
+    @property
+    def world(self) -> World: ...
+
+    @property
+    def deck(self) -> Deck: ...
+
+    @property
+    def stop(self) -> threading.Event: ...
+
+    def permit(self, permission: Permission) -> None:
+        """Returns if it may be done, and raises `Problem` if not."""
+
+    def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
+        """Saves the original for undo."""
+
+    def enable(self, group: str) -> str: ...
+
+    def ask(self, question: str, options: Sequence[str]) -> str: ...

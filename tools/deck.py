@@ -1,0 +1,76 @@
+"""The model's hand on its own context."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.output import matching_lines
+from paneldeck.panels.panel import Panel
+from paneldeck.tools import notes
+from paneldeck.tools.context import Context
+from paneldeck.tools.tool import tool
+
+MAX_IDS = 200
+
+
+def _each(context: Context, ids: list[str], action: Callable[[str], str | None]) -> None:
+    names = [name for id in ids for name in id.replace(",", " ").split()]
+    if not 0 < len(names) <= MAX_IDS:
+        raise Problem(f"Give from 1 to {MAX_IDS} ids, such as P8.")
+    for name in names:
+        try:
+            answer = action(name)
+        except Problem as problem:
+            answer = str(problem)
+        if answer:
+            context.deck.say(answer)
+
+
+@tool("core")
+def close_panel(context: Context, ids: list[str], note: str = "", log: str = "", memory: str = "") -> None:
+    """Close panels, ending their processes. note stays in their place, log goes to the logs, and memory to later
+    sessions."""
+    if memory:
+        context.deck.say(notes.memory(context, " ".join(memory.split()[:6]), memory))
+    if log:
+        notes.note(context, "log", log)
+    _each(context, ids, lambda id: context.deck.close(id, note))
+
+
+@tool("core")
+def reopen_panel(context: Context, ids: list[str]) -> None:
+    """Bring back closed panels (P8), steps (S12) or turns (T3). Nothing is run again."""
+    _each(context, ids, context.deck.reopen)
+
+
+@tool("core")
+def page_panel(context: Context, id: str, page: int = 1, find: str = "") -> Panel:
+    """Show a page of a long panel, or its lines that contain find."""
+    panel = context.deck.panel(id)
+    return matching_lines(panel, find, context.world) if find else panel.page(page, context.world)
+
+
+@tool("core")
+def recall(context: Context, words: str) -> str:
+    """Search all that this session ever held, closed or folded too."""
+    return context.deck.recall(words)
+
+
+@tool("core")
+def deck(context: Context, action: Literal["stats", "repack", "pin", "unpin"], ids: list[str] | None = None) -> str | None:
+    """stats: each panel's tokens. repack: drop closed and idle panels now. pin: keep ids open."""
+    if action == "stats":
+        return context.deck.statistics()
+    if action == "repack":
+        context.deck.ask_for_repack()
+        return "Repacking."
+    _each(context, ids or [], lambda id: context.deck.pin(id, action == "pin"))
+    return None
+
+
+@tool("core")
+def enable_tools(context: Context, group: str) -> str:
+    """Switch on a group of tools:"""
+    return context.enable(group)

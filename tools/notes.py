@@ -1,0 +1,91 @@
+"""Todos, memories, the scratchpad and the logs."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from paneldeck.panels import memories
+from paneldeck.panels.deck import LOGS, MEMORIES, SCRATCHPAD, SYSTEM, TODO
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.notes import Logs, Scratchpad
+from paneldeck.panels.output import Output
+from paneldeck.panels.system import System
+from paneldeck.panels.text import one_line, plural, split_lines
+from paneldeck.panels.todo import Todo
+from paneldeck.tools.context import Context
+from paneldeck.tools.tool import tool
+
+MAX_TODOS, MAX_NOTE_CHARS = 200, 8_000
+
+
+@tool("notes")
+def todo(
+    context: Context,
+    add: list[str] | None = None,
+    parent: int = 0,
+    start: list[int] | None = None,
+    done: list[int] | None = None,
+    remove: list[int] | None = None,
+) -> str:
+    """Track a task of several steps in P1. add takes texts, nested under parent if given; the others take numbers."""
+    todos = context.deck.core(TODO, Todo).added([text for text in add or [] if text.strip()], parent)
+    todos = todos.marked(start or [], "started").marked(done or [], "done").removed(remove or [])
+    if len(todos.items) > MAX_TODOS:
+        raise Problem(f"There can be at most {MAX_TODOS} todos. Remove some.")
+    context.deck.change(TODO, todos)
+    return f"{plural(len(todos.unfinished), 'todo')} left."
+
+
+@tool("notes")
+def note(context: Context, where: Literal["scratchpad", "log"], text: str, replace: bool = False) -> str:
+    """Add text to the scratchpad or the timestamped logs. Both stay in context. replace rewrites the scratchpad."""
+    if where == "log":
+        if not text.strip():
+            raise Problem("The log entry is empty.")
+        entry = f"{datetime.now():%Y-%m-%d %H:%M} {one_line(text, 1_000)}"
+        context.deck.change(LOGS, context.deck.core(LOGS, Logs).added(entry), tell=False)
+        return "Logged."
+    pad = (Scratchpad() if replace else context.deck.core(SCRATCHPAD, Scratchpad)).added(*split_lines(text))
+    if len(pad.content) > MAX_NOTE_CHARS:
+        raise Problem(f"The scratchpad holds at most {MAX_NOTE_CHARS:,} characters. Replace it with less.")
+    context.deck.change(SCRATCHPAD, pad, tell=False)
+    return "Noted."
+
+
+@tool("notes", writes=True)
+def memory(
+    context: Context,
+    name: str = "",
+    summary: str = "",
+    body: str = "",
+    importance: Literal["critical", "high", "normal", "low"] = "normal",
+    labels: list[str] | None = None,
+    forget: bool = False,
+) -> str:
+    """Save a lasting fact about this project for later sessions (P6). Give only a name to read one, and nothing to
+    list all."""
+    world = context.world
+    if (summary or forget) and context.deck.core(SYSTEM, System).read_only:
+        raise Problem("This agent cannot change memories.")
+    if summary:
+        if len(body) > MAX_NOTE_CHARS:
+            raise Problem(f"A memory's body holds at most {MAX_NOTE_CHARS:,} characters.")
+        memories.remember(world, memories.Memory(name, one_line(summary, 300), importance, tuple(labels or ()), body))
+        context.deck.refresh(MEMORIES)
+        return "Remembered."
+    known = {found.name: found for found in memories.remembered(world)[0]}
+    if not name:
+        listing = "\n".join(found.line() for found in known.values())
+        context.deck.show(Output("all memories", listing or "There are none.", world.allowance.output_chars))
+        return ""
+    path = memories.path_of(world, name)
+    if path.stem not in known:
+        raise Problem(f"There is no memory {name!r}. To save one, give a summary.")
+    if forget:
+        path.unlink(missing_ok=True)
+        context.deck.refresh(MEMORIES)
+        return f"Forgot {known[path.stem].line()}"
+    text = f"{known[path.stem].line()}\n{known[path.stem].body}".strip()
+    context.deck.show(Output(f"memory {path.stem}", text, world.allowance.output_chars))
+    return ""

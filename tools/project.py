@@ -1,0 +1,60 @@
+"""Finding the way round a project: its tree, its git history and its skills."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import replace
+from typing import Literal
+
+from paneldeck.panels.deck import SYSTEM, TREE
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.git import Git
+from paneldeck.panels.library import Skill
+from paneldeck.panels.sources.descriptions import describe
+from paneldeck.panels.system import System
+from paneldeck.panels.tree import Tree
+from paneldeck.tools.context import Context, Permission
+from paneldeck.tools.tool import tool
+
+
+@tool("git")
+def git(context: Context, command: Literal["status", "diff", "log", "show", "blame"], args: str = "") -> Git:
+    """Read from git, into a panel that stays current. args as in a shell."""
+    try:
+        words = shlex.split(args)
+    except ValueError as error:
+        raise Problem(f"Cannot read args: {error}.") from None
+    for word in words:  # `git diff` reads any two paths, in the repository or not
+        if word.strip() and not word.startswith("-") and (path := context.world.resolve(word)).exists():
+            context.permit(Permission("read", str(path)))
+    context.world.secrets.look_around(args)
+    return Git.open(context.world, (command, *words))
+
+
+@tool("tree")
+def tree(context: Context, action: Literal["open", "close", "filter", "describe"], path: str = "", text: str = "") -> str:
+    """Change the tree (P5): open or close a folder, filter by the glob in text, or give a path a lasting
+    description."""
+    world, panel = context.world, context.deck.core(TREE, Tree)
+    if action == "filter":
+        panel = replace(panel, only=text or path)
+    else:
+        real = world.resolve(path or ".")
+        if not real.is_relative_to(world.root) or not real.exists():
+            raise Problem(f"{path} is not in the project.")
+        if action == "describe":
+            if context.deck.core(SYSTEM, System).read_only:
+                raise Problem("This agent cannot change descriptions.")
+            describe(world, world.name(real) + "/" * real.is_dir(), text)
+        elif not real.is_dir():
+            raise Problem(f"{path} is not a folder.")
+        elif real != world.root:
+            panel = panel.opening(world.name(real)) if action == "open" else panel.closing(world.name(real))
+    context.deck.change(TREE, panel.refresh(world))
+    return "Done."
+
+
+@tool("skills")
+def load_skill(context: Context, name: str) -> Skill:
+    """Load a skill from the library (P2) before work that it covers."""
+    return Skill.open(context.world, name)

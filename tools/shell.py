@@ -1,0 +1,96 @@
+"""Running commands, and talking to those that run in the background."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from paneldeck.panels.console import Console
+from paneldeck.panels.deck import SPINE
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.spine import MAX_SECONDS, Alarm, Spine
+from paneldeck.tools.context import Context, Permission
+from paneldeck.tools.tool import tool
+
+DEFAULT_SECONDS, MOST_SECONDS, WATCH_SECONDS = 120, 3_600, 600
+_SETTLE_SECONDS = 0.3
+
+
+def _within(seconds: float, most: int) -> float:
+    if not 0 < seconds <= most:
+        raise Problem(f"The time must be over 0 and at most {most:,} seconds.")
+    return seconds
+
+
+def finished(context: Context, command: str, seconds: float, env: dict[str, str] | None = None) -> Console:
+    """Runs a command to its end, its time limit or an interrupt."""
+    world = context.world
+    process, status = world.processes.start(command, env=env), ""
+    if not process.wait(seconds, context.stop):
+        status = "interrupted" if context.stop.is_set() else f"timed out after {seconds:g} s"
+        process.end()
+    elif process.lingering:
+        status = f"{process.status}; it left processes running, which end with the session"
+    world.disturb()
+    world.secrets.look_around(command)
+    return Console.of(process, world, status)
+
+
+@tool("core")
+def run_command(context: Context, command: str, timeout: float = DEFAULT_SECONDS, background: bool = False) -> Console:
+    """Run a bash command in the working folder, with no input. timeout is in seconds (120). Set background for
+    servers and interactive programs."""
+    if not command.strip():
+        raise Problem("The command is empty.")
+    _within(timeout, MOST_SECONDS)
+    context.permit(Permission("command", command))
+    context.world.secrets.look_around(command)
+    if not background:
+        return finished(context, command, timeout)
+    process = context.world.processes.start(command, background=True)
+    process.wait(_SETTLE_SECONDS, context.stop)
+    return replace(Console.of(process, context.world), process=process.handle)
+
+
+def _now(context: Context, id: str) -> Console:
+    panel = context.deck.card(id).panel
+    fresh = panel.refresh(context.world) if isinstance(panel, Console) and panel.process else None
+    if not isinstance(fresh, Console):
+        raise Problem(f"{id} is not the console of a background process.")
+    return fresh
+
+
+@tool("consoles")
+def console(
+    context: Context, id: str, keys: str = "", until: str | None = None, timeout: float = 0, watch: bool = False
+) -> str:
+    """Send keys to a background process (\\n is Enter, \\u0003 Ctrl-C), or wait until its new output matches a regex
+    ("" for its exit). With watch, return at once and be notified."""
+    card = context.deck.card(id)
+    panel, seen = _now(context, id), len(card.panel.whole_text())
+    if keys and (process := context.world.processes.find(panel.process)):
+        if keys != "\x03":
+            context.permit(Permission("keys", keys, lambda: f"to {panel.title}"))
+        process.send(keys)
+        process.wait(_SETTLE_SECONDS if until is None else 0, context.stop)
+    elif until and panel.matches(until) and card.standing.changed is False:
+        seen = 0  # it was printed while the process started, before anyone could ask
+    if watch:
+        alarm = Alarm(time.time() + _within(timeout or WATCH_SECONDS, MAX_SECONDS), until or "", card.id, seen)
+        context.deck.change(SPINE, context.deck.core(SPINE, Spine).setting(alarm), tell=False)
+        return f"Set: {alarm.written()}. You will be woken if you end your turn."
+    outcome = "Sent." if keys and until is None else _waited(context, id, until or "", seen, timeout or 30)
+    context.deck.refresh(card.id)
+    return outcome
+
+
+def _waited(context: Context, id: str, pattern: str, seen: int, seconds: float) -> str:
+    deadline = time.monotonic() + _within(seconds, MOST_SECONDS)
+    while True:
+        panel = _now(context, id)
+        if pattern and (line := panel.matches(pattern, seen)) is not None:
+            return f"Matched: {line}"
+        if not panel.live:
+            return f"It has ended: {panel.status}."
+        if time.monotonic() > deadline or context.stop.wait(0.05):
+            return "It is still running; the wait is over."

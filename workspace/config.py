@@ -1,0 +1,157 @@
+"""Reads the settings: flags, then the environment, then the project's config, then the user's.
+
+A project's config can start programs, change the endpoint or loosen a limit only once its folder is trusted.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import json
+import os
+import re
+import tomllib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import disk
+from paneldeck.panels.sources.encodings import decode
+from paneldeck.panels.text import split_lines, valid
+from paneldeck.workspace.grants import Grants
+from paneldeck.workspace.places import Places
+from paneldeck.workspace.settings import NO_MODEL, CallbackSettings, ModelSettings, Settings, kind_of
+
+PROJECT_FILE, MCP_FILE = ".paneldeck/config.toml", ".mcp.json"
+HARMLESS = {"window", "budget", "threshold", "repack", "effort", "theme", "mouse", "bell"}
+FROM_ENVIRONMENT = ("model", "base_url", "window", "budget", "threshold", "repack", "effort", "approve", "max_steps", "max_cost", "theme")
+_WINDOW_NAMES = ("context_window", "max_context_tokens", "context_window_tokens")  # the last has the most say
+_MAX_BYTES = 1_000_000
+Layer = dict[str, Any]
+
+
+class BadSetting(Problem):
+    """A flag or variable is wrong, as opposed to a file."""
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    chosen: frozenset[str]  # the settings that a flag or a variable gave
+    withheld: tuple[str, ...]  # what the project asks for and does not get until it is trusted
+    trusted: bool
+    fingerprint: str  # of the project's files, so that trust ends when they change
+
+
+def text_of(path: Path) -> str:
+    """A file that a person wrote, however their editor saved it. A missing one is empty."""
+    try:
+        return "\n".join(split_lines(valid(decode(disk.read(path, str(path), _MAX_BYTES), str(path)).text)))
+    except disk.Missing:
+        return ""
+
+
+def load(places: Places, flags: Mapping[str, object]) -> Config:
+    project_path = places.root / PROJECT_FILE
+    project_text, servers = text_of(project_path), text_of(places.root / MCP_FILE)
+    user = _file(places.config / "config.toml", text_of(places.config / "config.toml"))
+    project = _file(project_path, project_text) if project_path.parent != places.config else {}
+    risky = {name: value for name, value in project.items() if name not in HARMLESS}
+    fingerprint = Grants.fingerprint(json.dumps([risky, servers], sort_keys=True))
+    trusted = Grants(places.project).has("trust", fingerprint)
+    withheld = [] if trusted else [f"{name} = {json.dumps(value)}" for name, value in risky.items()]
+    withheld += [f"{MCP_FILE}: {' '.join(servers.split())}"] if servers.strip() and not trusted else []
+    project = {name: value for name, value in project.items() if trusted or name in HARMLESS}
+    variables = {name: value for name in FROM_ENVIRONMENT if (value := os.environ.get(f"PANELDECK_{name.upper()}"))}
+    given = _aliased({name: value for name, value in flags.items() if value is not None})
+    for layer, spelling in ((variables, "PANELDECK_{}"), (given, "--{}")):
+        if fault := _fault(layer, strict=False):
+            name = spelling.format(fault[0].upper() if layer is variables else fault[0].replace("_", "-"))
+            raise BadSetting(f"{name}: {fault[1]}.")
+    merged: Layer = {}
+    for layer in (user, project, variables, given):
+        merged = _over(merged, layer)
+    settings = msgspec.convert(merged, Settings, strict=False)
+    return Config(settings, frozenset({*variables, *given}), tuple(withheld), trusted, fingerprint)
+
+
+def _over(lower: Layer, upper: Layer) -> Layer:
+    merged = lower | upper
+    if "model" in upper and "model" in lower and upper["model"].split(":")[0] != lower["model"].split(":")[0]:
+        merged["base_url"] = upper.get("base_url")  # the lower one's address is for another kind of server
+    for name in ("models", "tools"):
+        merged[name] = lower.get(name, {}) | upper.get(name, {})
+    for name in ("callbacks", "allow_commands", "allow_secrets"):
+        merged[name] = [*lower.get(name, ()), *upper.get(name, ())]
+    return merged
+
+
+def _aliased(layer: Layer) -> Layer:
+    layer = {name.replace("-", "_"): value for name, value in layer.items()}
+    windows = [layer.pop(name) for name in _WINDOW_NAMES if name in layer]
+    if isinstance(models := layer.get("models"), dict):
+        layer["models"] = {spec: _aliased(own) if isinstance(own, dict) else own for spec, own in models.items()}
+    return {"window": windows[-1]} | layer if windows else layer
+
+
+def _file(path: Path, text: str) -> Layer:
+    try:
+        layer = _aliased(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        place = re.search(r" \(at line (\d+).*", str(error))
+        reason = re.sub(r" \(at .*", "", str(error))
+        raise Problem(f"{path}, line {place[1] if place else text.count(chr(10)) + 1}: {reason}.") from None
+    if fault := _fault(layer, strict=True):
+        name, reason, nth = fault
+        raise Problem(f"{path}, line {_line_of(name, text, nth)}: {name}: {reason}.")
+    return layer
+
+
+def _line_of(name: str, text: str, within: str) -> int:
+    """`within` is the name of a model's table, or the number of a callback's."""
+    tables = [match.start() for match in re.finditer(r"\[\[\s*callbacks", text)]
+    start = tables[int(within)] if within.isdigit() and int(within) < len(tables) else max(0, text.find(within))
+    names = "|".join(("window", *_WINDOW_NAMES)) if name == "window" else re.escape(name).replace("_", "[-_]")
+    match = re.compile(rf"^[ \t\[\"']*({names})\b", re.MULTILINE).search(text, start)
+    return text.count("\n", 0, match.start() if match else start) + 1
+
+
+def _fault(layer: Layer, strict: bool) -> tuple[str, str, str] | None:
+    """The first setting that is wrong, what is wrong with it, and the table that it is in."""
+    models, callbacks = layer.get("models"), layer.get("callbacks")
+    tables: list[tuple[str, Any, type]] = [(spec, own, ModelSettings) for spec, own in models.items()] if isinstance(models, dict) else []
+    tables += [(str(n), own, CallbackSettings) for n, own in enumerate(callbacks)] if isinstance(callbacks, list) else []
+    for within, table, kind in (*tables, ("", layer, Settings)):
+        known = [field.name for field in dataclasses.fields(kind)]
+        for name in [name for name in table if name not in known] if isinstance(table, dict) else []:
+            like = difflib.get_close_matches(name, known, 1)
+            return name, "there is no such setting" + (f" (did you mean {like[0]}?)" if like else ""), within
+        try:
+            msgspec.convert(table, kind, strict=strict)
+        except msgspec.ValidationError as error:
+            reason, _, place = str(error).partition(" - at `$.")
+            name = re.split(r"\W", place)[0] or ("callbacks" if kind is CallbackSettings else "models")
+            if "enum" in reason:
+                reason = "choose from " + ", ".join(re.findall(r"'(\w+)'", str(typing.get_type_hints(kind)[name])))
+            return name, reason.replace(" | null", "").replace("`", ""), within
+    try:
+        if layer.get("model", NO_MODEL) != NO_MODEL:
+            kind_of(layer["model"])
+    except Problem as problem:
+        return "model", str(problem).rstrip("."), ""
+    return None
+
+
+def remember_model(places: Places, model: str, base_url: str | None) -> None:
+    """Writes the choice into the user's config, and leaves the rest of it as it is."""
+    path = places.config / "config.toml"
+    lines = text_of(path).split("\n")
+    top = next((number for number, line in enumerate(lines) if line.lstrip().startswith("[")), len(lines))
+    kept = [line for line in lines[:top] if not re.match(r"\s*(model|base[-_]url)\s*=", line)]
+    chosen = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in (("model", model), ("base_url", base_url)) if value]
+    disk.write(path.resolve(), ("\n".join([*chosen, *kept, *lines[top:]]).rstrip() + "\n").encode(), str(path), mode=0o600)

@@ -1,0 +1,1 @@
+"""One module per wire format, the model catalogue and the embedded engine. An SDK loads only when it is used."""

@@ -1,0 +1,89 @@
+"""From `KIND:NAME` and the settings to a model. A key goes only to the kind of server that it is for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from paneldeck.panels.errors import Problem
+from paneldeck.workspace.context.prices import Rates
+from paneldeck.workspace.providers import embedded
+from paneldeck.workspace.providers.chat import HOSTED, Chat
+from paneldeck.workspace.providers.downloads import Confirm, Progress
+from paneldeck.workspace.providers.messages import Messages
+from paneldeck.workspace.providers.ollama import Ollama
+from paneldeck.workspace.providers.remote import Endpoint, Remote
+from paneldeck.workspace.providers.responses import Responses
+from paneldeck.workspace.settings import ModelSettings, Settings, kind_of
+
+OWN_KEY = "PANELDECK_API_KEY"
+
+
+@dataclass(frozen=True)
+class Kind:
+    format: type[Remote]
+    url: str = ""
+    url_variable: str = ""
+    key_variable: str = OWN_KEY
+    suffix: str = ""  # of the base URL
+
+
+KINDS = {
+    "anthropic": Kind(Messages, "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+    "openai": Kind(Responses, "https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
+    "azure": Kind(Responses, "", "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "/openai/v1"),
+    "ollama": Kind(Ollama, "http://localhost:11434", "OLLAMA_HOST", suffix="/v1"),
+    "local": Kind(embedded.Embedded, "http://127.0.0.1"),
+    "compat": Kind(Chat),
+}
+KEY_VARIABLES = {*(kind.key_variable for kind in KINDS.values()), *HOSTED.values(), "ANTHROPIC_AUTH_TOKEN"}
+# What a key in the environment chooses, when nothing else has: the model and its base URL.
+BY_KEY = {
+    "ANTHROPIC_API_KEY": ("anthropic:claude-sonnet-5-6", None),
+    "OPENAI_API_KEY": ("openai:gpt-6.2-sol", None),
+    "DEEPSEEK_API_KEY": ("compat:deepseek-flash", "https://api.deepseek.com"),
+}
+
+
+def keys_in(settings: Settings) -> set[str]:
+    names = KEY_VARIABLES | {model.api_key_env for model in settings.models.values() if model.api_key_env}
+    return {key for name in names if (key := os.environ.get(name))}
+
+
+def _url(spec: str, given: str | None) -> str:
+    kind = KINDS[kind_of(spec)]
+    url = (given or os.environ.get(kind.url_variable) or kind.url).strip().rstrip("/")
+    if not url:
+        raise Problem(f"{spec} needs the server's address: give --base-url{f' or set {kind.url_variable}' * bool(kind.url_variable)}.")
+    if kind.format is Ollama and "://" not in url:
+        url = f"http://{url}" if ":" in url else f"http://{url}:11434"
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        sound = False
+    if not sound:
+        raise Problem(f"The base URL {url!r} is not an http or https address.")
+    return url.removesuffix("/v1") if kind.format is Messages else url.removesuffix(kind.suffix) + kind.suffix
+
+
+def model_for(spec: str, base_url: str | None, settings: Settings, confirm: Confirm, progress: Progress) -> Remote:
+    kind, own = KINDS[kind_of(spec)], settings.models.get(spec, ModelSettings())
+    url = _url(spec, base_url or own.base_url)
+    hosted = HOSTED.get(urlsplit(url).netloc) if kind.format is Chat and url.startswith("https:") else None
+    variable = own.api_key_env or hosted or kind.key_variable
+    key = (os.environ.get(variable) or os.environ.get(OWN_KEY, "")).strip()
+    if not key and (own.api_key_env or hosted or kind.suffix == "/openai/v1" or (url == kind.url and variable != OWN_KEY)):
+        raise Problem(f"{spec} needs a key: set {variable}.")
+    if not (key.isascii() and key.isprintable()):
+        raise Problem(f"{variable} holds characters that no key has.")
+    endpoint = Endpoint(spec.partition(":")[2], url, key, variable, settings.timeout, own.images)
+    if kind.format is embedded.Embedded:
+        endpoint = replace(endpoint, name=embedded.DEFAULT) if endpoint.name in ("", "default") else endpoint
+        return embedded.Embedded(spec, endpoint, settings.window_for(spec), own.chat_template, confirm, progress)
+    model = kind.format(spec, endpoint)
+    if (price := own.input_price) is not None:
+        read, write = (price if rate is None else rate for rate in (own.cache_read_price, own.cache_write_price))
+        model.prices = (Rates(price, own.output_price or 0, read, write),)
+    return model

@@ -1,0 +1,91 @@
+"""`local:` models: a GGUF file, served by the embedded engine on loopback with a random key."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from paneldeck.panels.sources import disk
+from paneldeck.panels.text import one_line
+from paneldeck.workspace.context.prices import Rates
+from paneldeck.workspace.providers.chat import Chat
+from paneldeck.workspace.providers.downloads import Confirm, Progress, fetched
+from paneldeck.workspace.providers.faults import Fault
+from paneldeck.workspace.providers.remote import Endpoint
+
+DEFAULT = "Qwen/Qwen3-4B-GGUF"
+DEFAULT_WINDOW = 16_384
+
+
+class Unavailable(Fault):
+    """The model could not be had, so the session goes on without one."""
+
+
+class Embedded(Chat):
+    def __init__(
+        self, spec: str, endpoint: Endpoint, window: int | None, template: str | None, confirm: Confirm, progress: Progress
+    ) -> None:
+        super().__init__(spec, replace(endpoint, key=os.urandom(16).hex()))
+        self.prices = (Rates(0, 0, 0, 0),)
+        self._wanted, self._template = window or DEFAULT_WINDOW, template
+        self._confirm, self._progress = confirm, progress
+        self._child: subprocess.Popen[str] | None = None
+        self._starting = asyncio.Lock()
+
+    async def prepare(self) -> None:
+        async with self._starting:
+            if self._child is None or self._child.poll() is not None:
+                await self.close()
+                try:
+                    await self._start()
+                except BaseException:
+                    await self.close()
+                    raise
+        await super().prepare()
+
+    async def _file(self) -> Path:
+        name = self.endpoint.name
+        path = Path(name).expanduser()
+        if not (path.is_file() or name.endswith(".gguf") and ":" not in name):
+            return await fetched(name, self._confirm, self._progress, Unavailable)
+        try:
+            with open(path, "rb") as file:
+                if file.read(4) == b"GGUF":
+                    return path
+        except OSError as error:
+            raise Unavailable(f"Cannot read the model {name}: {error.strerror}.") from None
+        raise Unavailable(f"{name} is not a GGUF file.")
+
+    async def _start(self) -> None:
+        if importlib.util.find_spec("xllamacpp") is None:
+            raise Unavailable("The embedded engine is not installed. Install paneldeck with its `local` extra.")
+        template = disk.read(Path(self._template).expanduser(), self._template).decode() if self._template else ""
+        settings = {"path": str(await self._file()), "key": self.endpoint.key, "window": self._wanted, "template": template}
+        self._progress(f"Loading {self.endpoint.name}")
+        with tempfile.TemporaryFile() as log:
+            command, pipe = [sys.executable, "-P", "-m", "paneldeck.workspace.providers.engine"], subprocess.PIPE
+            self._child = child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, start_new_session=True)
+            assert child.stdin and child.stdout
+            print(json.dumps(settings), file=child.stdin, flush=True)
+            address = (await asyncio.to_thread(child.stdout.readline)).strip()
+            if not address.startswith("http://127.0.0.1:"):
+                log.seek(0)
+                said = log.read().decode(errors="replace").strip().splitlines() or ["the engine crashed"]
+                reason = next((line for line in said if "error" in line.lower()), said[-1])
+                raise Unavailable(f"Cannot load {self.endpoint.name}: {one_line(reason, 200)}")
+        self.endpoint = replace(self.endpoint, url=f"{address}/v1")
+
+    async def close(self) -> None:
+        await super().close()
+        self._client, self._learnt = None, False
+        if child := self._child:
+            self._child = None
+            child.kill()
+            await asyncio.to_thread(child.communicate)

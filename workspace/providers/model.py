@@ -1,0 +1,105 @@
+"""What the session needs of a model, and the smaller protocol that a custom provider implements."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, Protocol
+
+from paneldeck.panels.text import all_valid, one_line
+from paneldeck.workspace.context.prices import Prices, Usage
+from paneldeck.workspace.context.request import Request, arguments_of
+from paneldeck.workspace.context.wire import Call, Reply
+from paneldeck.workspace.providers.faults import Fault
+
+OnDelta = Callable[[Literal["text", "reasoning"], str], None]
+
+
+class Provider(Protocol):
+    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        """Answers one request. It may pass pieces to `on_delta` as they arrive."""
+
+    def get_last_usage(self) -> Mapping[str, Any] | None:
+        """`prompt_tokens` and `completion_tokens` of the last reply, and `cached_tokens` if known."""
+
+    def get_context_window_tokens(self) -> int | None: ...
+
+
+class Model:
+    cache_seconds = 3_600  # after this long unused, its cache is taken to be gone
+    counts_cheaply = False
+
+    def __init__(self, spec: str) -> None:
+        self.spec = spec
+        self.window: int | None = None
+        self.prices: Prices = ()
+        self.usage: Usage | None = None  # of the last reply
+        self.notices: list[str] = []  # for the person, taken after each call
+
+    async def prepare(self) -> None:
+        """Loads what it needs, and learns what the server can tell. Called before each request."""
+
+    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        raise NotImplementedError
+
+    async def count(self, request: Request) -> int | None:
+        """The request's size by the model's own tokenizer."""
+        return None
+
+    def get_context_window_tokens(self) -> int | None:
+        return self.window
+
+    async def close(self) -> None:
+        pass
+
+
+class Custom(Model):
+    def __init__(self, provider: Provider, spec: str | None = None) -> None:
+        super().__init__(spec or f"custom:{type(provider).__name__}")
+        self._provider = provider
+
+    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        try:
+            reply = await self._provider.complete(request, on_delta)
+            usage = self._provider.get_last_usage() or {}
+        except Exception as error:
+            raise Fault(f"{self.spec} failed: {type(error).__name__}: {error}") from error
+        known = usage.get("prompt_tokens") is not None
+        counts = usage.get("prompt_tokens", 0), usage.get("completion_tokens") or 0, usage.get("cached_tokens")
+        self.usage = Usage(*counts) if known else None
+        return settled(reply)
+
+    def get_context_window_tokens(self) -> int | None:
+        return self._provider.get_context_window_tokens()
+
+
+def settled(reply: Reply) -> Reply:
+    """The reply as it can be stored and sent back: valid text, and calls with an id and an object each."""
+    calls = tuple(_sound(reply.calls, reply.stop))
+    text, reasoning, native = all_valid([reply.text, reply.reasoning, reply.native])
+    return replace(reply, text=text, reasoning=reasoning, native=native, calls=calls)
+
+
+def _sound(calls: Iterable[Call], stop: str) -> Iterable[Call]:
+    taken = set[str]()
+    for call in calls:
+        id = call.id if call.id and call.id not in taken else f"call_{os.urandom(8).hex()}"
+        taken.add(id)
+        text, fault = all_valid(call.arguments).strip() or "{}", call.fault
+        arguments = arguments_of(text)
+        if arguments is None:
+            text, fault = "{}", f"The arguments are not a JSON object: {one_line(text, 200)}"
+        elif "\\ud" in text.lower():
+            text = json.dumps(arguments, ensure_ascii=False)
+        if stop == "length":
+            fault = "Not run: your reply hit the length limit, so this call may be incomplete. Send less at a time."
+        elif stop == "refusal":
+            fault = "Not run: the provider stopped this reply."
+        yield Call(all_valid(id), all_valid(call.name) or "unnamed", text, fault)
+
+
+def whole(value: object) -> int | None:
+    """A count from a server, if it is one."""
+    return int(value) if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**53 else None

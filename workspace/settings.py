@@ -1,0 +1,79 @@
+"""Every setting, with its type and default."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from paneldeck.panels.errors import Problem
+
+KINDS = ("anthropic", "openai", "azure", "ollama", "local", "compat")
+NO_MODEL = "none"
+Count = Annotated[int, Meta(gt=0, le=10**9)]
+Amount = Annotated[float, Meta(gt=0, le=10**9)]
+Price = Annotated[float, Meta(ge=0, le=10**6)]
+Text = Annotated[str, Meta(min_length=1)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Approve = Literal["ask", "edits", "all"]
+
+
+def kind_of(spec: str) -> str:
+    kind, colon, name = spec.partition(":")
+    if kind not in KINDS or not colon or not (name.strip() or kind == "local"):
+        raise Problem(f"{spec!r} is not a model. Write KIND:NAME, where KIND is one of {', '.join(KINDS)}.")
+    return kind
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    window: Count | None = None
+    base_url: Text | None = None
+    api_key_env: Text | None = None
+    input_price: Price | None = None  # US dollars per million tokens
+    output_price: Price | None = None
+    cache_read_price: Price | None = None
+    cache_write_price: Price | None = None
+    images: bool = True
+    chat_template: Text | None = None
+
+
+@dataclass(frozen=True)
+class CallbackSettings:
+    name: Text
+    glob: Text
+    command: Text
+    blocking: bool = True
+    timeout: Amount = 120
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Text | None = None
+    base_url: Text | None = None
+    effort: Effort | None = None
+    window: Count | None = None
+    budget: Count | None = None
+    threshold: Count | None = None
+    repack: Literal["auto", "threshold", "always"] = "auto"
+    agent: Text | None = None
+    approve: Approve = "ask"
+    allow_commands: tuple[Text, ...] = ()
+    allow_secrets: tuple[Text, ...] = ()
+    max_steps: Count = 200
+    max_cost: Amount = 10
+    max_minutes: Amount = 120
+    max_repeats: Count = 8
+    auto_continue: bool = False
+    timeout: Amount = 300
+    retries: Annotated[int, Meta(ge=0, le=100)] = 6
+    theme: Literal["dark", "light"] = "dark"
+    mouse: bool = True
+    bell: bool = True
+    tools: dict[str, bool] = field(default_factory=dict)
+    models: dict[str, ModelSettings] = field(default_factory=dict)
+    callbacks: tuple[CallbackSettings, ...] = ()
+
+    def window_for(self, spec: str | None) -> int | None:
+        return self.window or self.models.get(spec or "", ModelSettings()).window
