@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+from msgspec import Meta
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.panel import Panel, Rank
@@ -15,7 +18,7 @@ class Callback:
     glob: str
     command: str
     blocking: bool = True
-    timeout: float = 120
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120
 
 
 @dataclass(frozen=True)

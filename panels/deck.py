@@ -25,6 +25,7 @@ class Standing:
     turn: int = 0
     pin: Actor | None = None
     closing: bool = False  # closed, but on the wire and counted until the next repack
+    gone: bool = False  # closing because its subject no longer exists
     reason: str = ""  # why it is closing
     note: str = ""  # what the model wants left in its place
     changed: bool = False  # corrected since it was last sent whole

@@ -136,8 +136,12 @@ class File(Panel):
     def correction(self, old: Self) -> str:
         told: list[str] = []
         for hunk in old._hunks(self.marks):
-            gone = [f"-{n}\t{old.numbered[n]}" for n in range(hunk.old_start + 1, hunk.old_end + 1) if n in old.numbered]
-            new = [f"+{n}\t{self.numbered[n]}" for n in range(hunk.new_start + 1, hunk.new_end + 1) if n in self.numbered]
+            gone = [
+                f"-{n}\t{old.numbered[n]}" for n in range(hunk.old_start + 1, hunk.old_end + 1) if n in old.numbered
+            ]
+            new = [
+                f"+{n}\t{self.numbered[n]}" for n in range(hunk.new_start + 1, hunk.new_end + 1) if n in self.numbered
+            ]
             told += gone + new
         summary = f"The panel now stands for {self.detail}."
         return "\n".join([*told, summary] if told else [f"The lines shown have the same text. {summary}"])
@@ -165,7 +169,7 @@ class File(Panel):
         exact = tuple(ranges.merged(self.spans)) if on_wire else ()
         return self if (exact, on_wire) == (self.exact, self.known) else replace(self, exact=exact, known=on_wire)
 
-    def shrunk(self, tokens: int) -> Panel:
+    def shrunk(self, tokens: int) -> File:
         """Keeps the ranges that were asked for last."""
         if fits(self.content, tokens):
             return self

@@ -18,7 +18,11 @@ from paneldeck.panels.world import World
 
 Shelf = Literal["agents", "skills", "commands"]
 SHIPPED = Path(__file__).with_name("agents")
-_HOMES = {"agents": (".paneldeck",), "skills": (".paneldeck", ".agents", ".claude"), "commands": (".paneldeck", ".claude")}
+_HOMES = {
+    "agents": (".paneldeck",),
+    "skills": (".paneldeck", ".agents", ".claude"),
+    "commands": (".paneldeck", ".claude"),
+}
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off", "")
 
 

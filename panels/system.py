@@ -93,7 +93,9 @@ def _rules_in(path: Path, world: World) -> Iterator[tuple[str, str]]:
     text = _read(path, world)
     named = {match[0]: path.parent / match[1] for match in _IMPORT.finditer(text)}
     home = (world.folders.top, world.user_config)
-    imports = {line: file for line, file in named.items() if file.is_file() and any(map(file.resolve().is_relative_to, home))}
+    imports = {
+        line: file for line, file in named.items() if file.is_file() and any(map(file.resolve().is_relative_to, home))
+    }
     yield valid(world.name(path)), _IMPORT.sub(lambda match: "" if match[0] in imports else match[0], text).strip()
     yield from ((valid(world.name(file)), _read(file, world)) for file in imports.values())
 
@@ -101,5 +103,7 @@ def _rules_in(path: Path, world: World) -> Iterator[tuple[str, str]]:
 def _read(path: Path, world: World) -> str:
     text = world.documents.read(stays_home(path, world), world.name(path)).text.strip()
     if len(text) > MAX_RULE_CHARS:
-        raise Problem(f"{world.name(path)} has {len(text):,} characters, over the limit of {MAX_RULE_CHARS:,} for rules.")
+        raise Problem(
+            f"{world.name(path)} has {len(text):,} characters, over the limit of {MAX_RULE_CHARS:,} for rules."
+        )
     return text

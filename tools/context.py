@@ -52,6 +52,11 @@ class Deck(Protocol):
 
     def last_known(self, key: str) -> Panel | None: ...
 
+    def open_cards(self) -> list[Card]: ...
+
+    def retire(self, card: Card, reason: str) -> None:
+        """Closes a panel whose subject has gone, and says why."""
+
     def close(self, id: str, note: str = "") -> str: ...
 
     def reopen(self, id: str) -> None: ...
@@ -82,5 +87,8 @@ class Context(Protocol):
         """Saves the original for undo."""
 
     def enable(self, group: str) -> str: ...
+
+    def check_group(self, group: str) -> None:
+        """Raises `Problem` if the person has switched the group off."""
 
     def ask(self, question: str, options: Sequence[str]) -> str: ...

@@ -59,7 +59,9 @@ def recall(context: Context, words: str) -> str:
 
 
 @tool("core")
-def deck(context: Context, action: Literal["stats", "repack", "pin", "unpin"], ids: list[str] | None = None) -> str | None:
+def deck(
+    context: Context, action: Literal["stats", "repack", "pin", "unpin"], ids: list[str] | None = None
+) -> str | None:
     """stats: each panel's tokens. repack: drop closed and idle panels now. pin: keep ids open."""
     if action == "stats":
         return context.deck.statistics()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from array import array
 from dataclasses import replace
 from pathlib import Path
@@ -93,10 +94,9 @@ def write_file(context: Context, path: str, content: str) -> str:
     name = world.name(real)
     if path.endswith("/"):
         raise Problem(f"{path} names a folder. Give a file's path.")
-    try:
-        document = world.read(path)
-    except disk.Missing:
-        document, data = None, world.secrets.unmask(content, "").encode()
+    document = world.read(path) if os.path.exists(real) else None
+    if document is None:
+        data = world.secrets.unmask(content, "").encode()
     else:
         last, text = context.deck.last_known(f"file:{name}"), document.decoded.text
         if text and not isinstance(last, File):
@@ -104,7 +104,9 @@ def write_file(context: Context, path: str, content: str) -> str:
         if text and isinstance(last, File) and (last.digest != document.digest or not last.known):
             raise Problem(f"{name} has changed since you saw it, or you saw too little. Open it again first.")
         content = restore_tags(content) if defuse(text) != text else content
-        data = splice.spliced(document.data, document.decoded, [(0, len(text))], world.secrets.unmask(content, text), path)
+        data = splice.spliced(
+            document.data, document.decoded, [(0, len(text))], world.secrets.unmask(content, text), path
+        )
     after = _save(context, real, document, data)
     panel = File.of(name, after, [(1, len(after.lines))]).shrunk(world.allowance.page_tokens)
     return f"Wrote {name} ({context.deck.put(replace(panel, edited=True))}): {plural(len(after.lines), 'line')}."

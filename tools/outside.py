@@ -11,7 +11,9 @@ from paneldeck.tools.tool import tool
 @tool("web")
 def open_url(context: Context, url: str) -> Web:
     """Open a web page as text."""
-    return Web.open(context.world, url.strip(), lambda address: context.permit(Permission("web", address)), context.stop)
+    return Web.open(
+        context.world, url.strip(), lambda address: context.permit(Permission("web", address)), context.stop
+    )
 
 
 @tool("github")

@@ -32,7 +32,9 @@ def git(context: Context, command: Literal["status", "diff", "log", "show", "bla
 
 
 @tool("tree")
-def tree(context: Context, action: Literal["open", "close", "filter", "describe"], path: str = "", text: str = "") -> str:
+def tree(
+    context: Context, action: Literal["open", "close", "filter", "describe"], path: str = "", text: str = ""
+) -> str:
     """Change the tree (P5): open or close a folder, filter by the glob in text, or give a path a lasting
     description."""
     world, panel = context.world, context.deck.core(TREE, Tree)

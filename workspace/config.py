@@ -19,17 +19,30 @@ from typing import Any
 
 import msgspec
 
+from paneldeck.panels.callbacks import Callback
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.encodings import decode
 from paneldeck.panels.text import split_lines, valid
 from paneldeck.workspace.grants import Grants
 from paneldeck.workspace.places import Places
-from paneldeck.workspace.settings import NO_MODEL, CallbackSettings, ModelSettings, Settings, kind_of
+from paneldeck.workspace.settings import NO_MODEL, ModelSettings, Settings, kind_of
 
 PROJECT_FILE, MCP_FILE = ".paneldeck/config.toml", ".mcp.json"
 HARMLESS = {"window", "budget", "threshold", "repack", "effort", "theme", "mouse", "bell"}
-FROM_ENVIRONMENT = ("model", "base_url", "window", "budget", "threshold", "repack", "effort", "approve", "max_steps", "max_cost", "theme")
+FROM_ENVIRONMENT = (
+    "model",
+    "base_url",
+    "window",
+    "budget",
+    "threshold",
+    "repack",
+    "effort",
+    "approve",
+    "max_steps",
+    "max_cost",
+    "theme",
+)
 _WINDOW_NAMES = ("context_window", "max_context_tokens", "context_window_tokens")  # the last has the most say
 _MAX_BYTES = 1_000_000
 Layer = dict[str, Any]
@@ -80,6 +93,14 @@ def load(places: Places, flags: Mapping[str, object]) -> Config:
     return Config(settings, frozenset({*variables, *given}), tuple(withheld), trusted, fingerprint)
 
 
+def changed(settings: Settings, name: str, value: object) -> Settings:
+    if fault := _fault({name: value}, strict=False):
+        raise BadSetting(f"{name}: {fault[1]}.")
+    return dataclasses.replace(
+        settings, **{name: getattr(msgspec.convert({name: value}, Settings, strict=False), name)}
+    )
+
+
 def _over(lower: Layer, upper: Layer) -> Layer:
     merged = lower | upper
     if "model" in upper and "model" in lower and upper["model"].split(":")[0] != lower["model"].split(":")[0]:
@@ -124,8 +145,10 @@ def _line_of(name: str, text: str, within: str) -> int:
 def _fault(layer: Layer, strict: bool) -> tuple[str, str, str] | None:
     """The first setting that is wrong, what is wrong with it, and the table that it is in."""
     models, callbacks = layer.get("models"), layer.get("callbacks")
-    tables: list[tuple[str, Any, type]] = [(spec, own, ModelSettings) for spec, own in models.items()] if isinstance(models, dict) else []
-    tables += [(str(n), own, CallbackSettings) for n, own in enumerate(callbacks)] if isinstance(callbacks, list) else []
+    tables: list[tuple[str, Any, type]] = (
+        [(spec, own, ModelSettings) for spec, own in models.items()] if isinstance(models, dict) else []
+    )
+    tables += [(str(n), own, Callback) for n, own in enumerate(callbacks)] if isinstance(callbacks, list) else []
     for within, table, kind in (*tables, ("", layer, Settings)):
         known = [field.name for field in dataclasses.fields(kind)]
         for name in [name for name in table if name not in known] if isinstance(table, dict) else []:
@@ -135,7 +158,7 @@ def _fault(layer: Layer, strict: bool) -> tuple[str, str, str] | None:
             msgspec.convert(table, kind, strict=strict)
         except msgspec.ValidationError as error:
             reason, _, place = str(error).partition(" - at `$.")
-            name = re.split(r"\W", place)[0] or ("callbacks" if kind is CallbackSettings else "models")
+            name = re.split(r"\W", place)[0] or ("callbacks" if kind is Callback else "models")
             if "enum" in reason:
                 reason = "choose from " + ", ".join(re.findall(r"'(\w+)'", str(typing.get_type_hints(kind)[name])))
             return name, reason.replace(" | null", "").replace("`", ""), within
@@ -153,5 +176,11 @@ def remember_model(places: Places, model: str, base_url: str | None) -> None:
     lines = text_of(path).split("\n")
     top = next((number for number, line in enumerate(lines) if line.lstrip().startswith("[")), len(lines))
     kept = [line for line in lines[:top] if not re.match(r"\s*(model|base[-_]url)\s*=", line)]
-    chosen = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in (("model", model), ("base_url", base_url)) if value]
-    disk.write(path.resolve(), ("\n".join([*chosen, *kept, *lines[top:]]).rstrip() + "\n").encode(), str(path), mode=0o600)
+    chosen = [
+        f"{name} = {json.dumps(value, ensure_ascii=False)}"
+        for name, value in (("model", model), ("base_url", base_url))
+        if value
+    ]
+    disk.write(
+        path.resolve(), ("\n".join([*chosen, *kept, *lines[top:]]).rstrip() + "\n").encode(), str(path), mode=0o600
+    )

@@ -48,7 +48,9 @@ class Places:
             for folder in (self.state, self.project.parent, self.project, self.cache):
                 folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         except OSError as error:
-            raise Problem(f"Cannot create {error.filename}: {error.strerror}. PANELDECK_HOME can name another folder.") from None
+            raise Problem(
+                f"Cannot create {error.filename}: {error.strerror}. PANELDECK_HOME can name another folder."
+            ) from None
 
     def salt(self) -> bytes:
         """Keeps a secret's placeholder stable on this machine, and useless for guessing it anywhere else."""

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from paneldeck.panels.callbacks import Callback
 from paneldeck.panels.errors import Problem
 
 KINDS = ("anthropic", "openai", "azure", "ollama", "local", "compat")
@@ -40,15 +41,6 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
-class CallbackSettings:
-    name: Text
-    glob: Text
-    command: Text
-    blocking: bool = True
-    timeout: Amount = 120
-
-
-@dataclass(frozen=True)
 class Settings:
     model: Text | None = None
     base_url: Text | None = None
@@ -73,7 +65,7 @@ class Settings:
     bell: bool = True
     tools: dict[str, bool] = field(default_factory=dict)
     models: dict[str, ModelSettings] = field(default_factory=dict)
-    callbacks: tuple[CallbackSettings, ...] = ()
+    callbacks: tuple[Callback, ...] = ()
 
     def window_for(self, spec: str | None) -> int | None:
         return self.window or self.models.get(spec or "", ModelSettings()).window

@@ -37,7 +37,9 @@ def descriptions(world: World) -> dict[str, str]:
         stored = _stored(world)
     except Problem:
         return {}  # `describe` reports it, and never overwrites it
-    return {path: text + " (changed since)" * (digest != _digest(world, path)) for path, (text, digest) in stored.items()}
+    return {
+        path: text + " (changed since)" * (digest != _digest(world, path)) for path, (text, digest) in stored.items()
+    }
 
 
 def describe(world: World, path: str, text: str) -> None:

@@ -58,7 +58,11 @@ def _unmarked(data: bytes, name: str) -> str:
         for encoding in ("utf-16-le", "utf-16-be"):
             text = _reads_as(data, encoding) or "\0"
             spaced = " " in text or "\n" in text or text.isascii()
-            if spaced and not _BINARY.search(text.encode()) and text[:2000].translate({9: 32, 10: 32, 13: 32}).isprintable():
+            if (
+                spaced
+                and not _BINARY.search(text.encode())
+                and text[:2000].translate({9: 32, 10: 32, 13: 32}).isprintable()
+            ):
                 return encoding
         raise Problem(f"{name} is a binary file.")
     if _reads_as(data, "utf-8") is not None:

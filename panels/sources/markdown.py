@@ -75,7 +75,9 @@ def read_page(documents: Documents, path: Path) -> Page:
     return _parse(path, documents.read(path, str(path)).text)
 
 
-def read_pages(documents: Documents, paths: Iterable[Path], make: Callable[[Page], T]) -> tuple[list[T], tuple[str, ...]]:
+def read_pages(
+    documents: Documents, paths: Iterable[Path], make: Callable[[Page], T]
+) -> tuple[list[T], tuple[str, ...]]:
     """What `make` gives for each good file, and what is wrong with each other one."""
     made, faults = [], []
     for path in paths:

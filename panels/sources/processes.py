@@ -97,7 +97,10 @@ class Process:
         return self._text[1]
 
     def _readable(self, head: bytes, tail: bytes, size: int) -> str:
-        if head[:4096].count(0) > 64 and head[:4096].decode(errors="replace").count("\ufffd") + head[:4096].count(b"\0\0") > 16:
+        if (
+            head[:4096].count(0) > 64
+            and head[:4096].decode(errors="replace").count("\ufffd") + head[:4096].count(b"\0\0") > 16
+        ):
             return f"[{size:,} bytes of binary output]"
 
         def masked(data: bytes) -> str:

@@ -21,7 +21,9 @@ _ORDINARY = re.compile(
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s@/]{4,200})@")
-_PRIVATE_KEY = re.compile(r"(PRIVATE KEY(?: BLOCK)?-----)((?:\\[rn]|[\w+/=\s:,>+-])*?)(?=-----END|\Z|[^\w+/=\s:,>+\\-])")
+_PRIVATE_KEY = re.compile(
+    r"(PRIVATE KEY(?: BLOCK)?-----)((?:\\[rn]|[\w+/=\s:,>+-])*?)(?=-----END|\Z|[^\w+/=\s:,>+\\-])"
+)
 _KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-z0-9+/=]{16,}")
 # Each with a fixed stretch of text to look for first, which is far quicker than the pattern.
 _TOKENS = [

@@ -27,7 +27,7 @@ class Watch(events.FileSystemEventHandler):
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._files: set[str] = set()
-        self._observers: dict[type[BaseObserver], BaseObserver] = {}
+        self._observers: dict[object, BaseObserver] = {}
         self.folders: dict[str, tuple[BaseObserver, ObservedWatch]] = {}
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
@@ -47,9 +47,9 @@ class Watch(events.FileSystemEventHandler):
                     self.folders[folder] = self._schedule(kind, folder)
                     break
 
-    def _schedule(self, kind: type[BaseObserver], folder: str) -> tuple[BaseObserver, ObservedWatch]:
+    def _schedule(self, kind: Callable[[], BaseObserver], folder: str) -> tuple[BaseObserver, ObservedWatch]:
         if kind not in self._observers:
-            self._observers[kind] = kind()  # type: ignore[call-arg]
+            self._observers[kind] = kind()
             self._observers[kind].start()
         observer = self._observers[kind]
         return observer, observer.schedule(self, folder, event_filter=_WRITES)

@@ -24,7 +24,22 @@ _OPEN_ENDED = re.compile(
     r"(ba|z|da|fi|k)?sh|sudo|doas|su|env|eval|exec|command|builtin|source|\.|xargs|time|timeout|nice|nohup|watch|ssh|scp"
     r"|rsync|find|sed|g?awk|perl|ruby|node|deno|python[\d.]*|php|rm|mv|cp|ln|dd|tee|chmod|chown|kill|pkill|curl|wget|npx|uvx"
 )
-_WITH_SUBCOMMANDS = {"git", "npm", "pnpm", "yarn", "bun", "cargo", "go", "uv", "poetry", "pip", "docker", "gh", "make", "kubectl"}
+_WITH_SUBCOMMANDS = {
+    "git",
+    "npm",
+    "pnpm",
+    "yarn",
+    "bun",
+    "cargo",
+    "go",
+    "uv",
+    "poetry",
+    "pip",
+    "docker",
+    "gh",
+    "make",
+    "kubectl",
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +85,9 @@ class Gate:
             return self._command(subject)
         if kind == "web":
             site = site_of(subject)
-            return self._granted("sites", site, Question("Open this page?", subject, "text", f"open {site} in this project"))
+            return self._granted(
+                "sites", site, Question("Open this page?", subject, "text", f"open {site} in this project")
+            )
         if kind == "mcp":
             asked = Question(f"Call {subject}?", permission.preview(), "text", f"call {subject} in this project")
             return self._granted("mcp", subject, asked)
@@ -88,7 +105,9 @@ class Gate:
         if any(map(path.is_relative_to, allowed)) or any(map(path.is_relative_to, readable())):
             return None
         always = f"read in {folder} for this session"
-        return Question("Read outside the project?", str(path), "text", always, lambda: self.for_session.add(("read", str(folder))))
+        return Question(
+            "Read outside the project?", str(path), "text", always, lambda: self.for_session.add(("read", str(folder)))
+        )
 
     def _edit(self, path: Path, permission: Permission) -> Question | None:
         places, mode = self._places, self._settings().approve
@@ -103,7 +122,9 @@ class Gate:
         if not inside:
             return Question(f"Change {name}, outside the project?", permission.preview(), "diff", "")
         always = "edit project files for this session"
-        return Question(f"Change {name}?", permission.preview(), "diff", always, lambda: self.for_session.add(("edit", "")))
+        return Question(
+            f"Change {name}?", permission.preview(), "diff", always, lambda: self.for_session.add(("edit", ""))
+        )
 
     def _command(self, command: str) -> Question | None:
         verdict, grants = judge(command, self._places.root), self.grants.all()

@@ -100,7 +100,9 @@ class _Walk:
 
     def _command(self, node: Node) -> None:
         children = self._children(node, b" \t")
-        if children[0].type != "command_name" or any(a.end_byte == b.start_byte for a, b in itertools.pairwise(children)):
+        if children[0].type != "command_name" or any(
+            a.end_byte == b.start_byte for a, b in itertools.pairwise(children)
+        ):
             raise _Unclear
         name = self._text(children[0])
         if not re.fullmatch(r"[\w./+-]+", name):
@@ -117,19 +119,25 @@ class _Walk:
         if len(words) != 2 or words[1].startswith("-") or not self._readable(words[1]) or os.environ.get("CDPATH"):
             raise _Unclear
         logical = {Path(os.path.normpath(folder / words[1])) for folder in self.folders}
-        if len(self.folders) > 16 or any(os.path.realpath(f) != str(f) or not f.is_relative_to(self.root) for f in logical):
+        if len(self.folders) > 16 or any(
+            os.path.realpath(f) != str(f) or not f.is_relative_to(self.root) for f in logical
+        ):
             raise _Unclear
         self.folders |= logical
 
     def _in_foreign_repository(self) -> bool:
         """A folder can pass for a bare repository, whose config would then start programs."""
-        inner = {path for folder in self.folders for path in (folder, *folder.parents) if path.is_relative_to(self.root)}
+        inner = {
+            path for folder in self.folders for path in (folder, *folder.parents) if path.is_relative_to(self.root)
+        }
         return any(os.path.lexists(folder / "HEAD") for folder in inner)
 
     def _readable(self, path: str) -> bool:
         """A secret file asks too: masking cannot follow a value that a pipeline has cut up."""
         real = [Path(os.path.realpath(folder / path)) for folder in self.folders]
-        return path == "/dev/null" or all(file.is_relative_to(self.root) and not holds_secrets(file.name) for file in real)
+        return path == "/dev/null" or all(
+            file.is_relative_to(self.root) and not holds_secrets(file.name) for file in real
+        )
 
     def _words(self, node: Node) -> list[str]:
         """What the shell makes of one argument, with its wildcards expanded."""
@@ -153,6 +161,11 @@ class _Walk:
         if node.type == "string" and not re.search(r"`|\$(?!\"$)|\\[$\"\\]", text):
             return text[1:-1], False
         wild = bool(re.search(r"[*?]", text))
-        if node.type in ("word", "number") and _PLAIN_WORD.fullmatch(text) and "[" not in text and not (wild and "\\" in text):
+        if (
+            node.type in ("word", "number")
+            and _PLAIN_WORD.fullmatch(text)
+            and "[" not in text
+            and not (wild and "\\" in text)
+        ):
             return re.sub(r"\\(.)", r"\1", text), wild
         raise _Unclear

@@ -54,9 +54,19 @@ _READERS = {
     "tail": Reader("qv", "lines bytes", "nc"),
     "wc": Reader("clLmw", "lines words bytes chars"),
     "ls": Reader("aAcdFghilnoprRsStu", "all color group-directories-first"),
-    "grep": Reader("acEFGhHiIlLnoPqrsvwx", f"{_MATCHING} recursive include exclude exclude-dir extended-regexp", "ABCem", None, True),
+    "grep": Reader(
+        "acEFGhHiIlLnoPqrsvwx",
+        f"{_MATCHING} recursive include exclude exclude-dir extended-regexp",
+        "ABCem",
+        None,
+        True,
+    ),
     "rg": Reader(
-        "cFhHiIlnNoPqsSuUvwx", f"{_MATCHING} files glob type hidden no-ignore no-heading smart-case", "ABCegmMtT", None, True
+        "cFhHiIlnNoPqsSuUvwx",
+        f"{_MATCHING} files glob type hidden no-ignore no-heading smart-case",
+        "ABCegmMtT",
+        None,
+        True,
     ),
     "sort": Reader("bdfghMnrsuV", "reverse unique numeric-sort", "kt"),
     "uniq": Reader("cdiu", "count", "", 1),
@@ -82,7 +92,19 @@ _READERS = {
     "pwd": Reader("LP"),
     "whoami": Reader(""),
 }
-_FIND_TESTS = {"-name", "-iname", "-path", "-ipath", "-regex", "-type", "-size", "-mtime", "-mmin", "-maxdepth", "-mindepth"}
+_FIND_TESTS = {
+    "-name",
+    "-iname",
+    "-path",
+    "-ipath",
+    "-regex",
+    "-type",
+    "-size",
+    "-mtime",
+    "-mmin",
+    "-maxdepth",
+    "-mindepth",
+}
 _FIND_WORDS = {"-not", "-o", "-or", "-a", "-and", "-prune", "-print", "-print0", "-empty", "-ls"}
 _GIT_LISTINGS = {
     "branch": Reader("arv", "all list show-current remotes", "", 0),

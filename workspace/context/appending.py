@@ -23,7 +23,7 @@ def opened(draft: Draft, id: str, panel: Panel, pin: bool = False) -> Part:
     card, text = old or Card(id, panel), panel.content
     if old and not old.standing.outdated and type(old.panel) is type(panel):
         panel, text = panel.joined(old.panel)
-    card = card.marked(step=state.step, turn=state.turn, closing=False, outdated=False, note="")
+    card = card.marked(step=state.step, turn=state.turn, closing=False, gone=False, outdated=False, note="")
     card = replace(card.marked(pin="person") if pin else card, panel=panel)
     draft.add(Marked(id, card.standing) if old and old.panel == panel else Dealt(card))
     if text:

@@ -102,7 +102,9 @@ class Cut(Change):
     def apply(self, state: State) -> State:
         head, units = state.head if self.head is None else self.head, (*state.units[: self.start], *self.units)
         state = state.without(self.id, self.reason, self.tokens)
-        return replace(state, head=head, units=units, stable=min(state.stable, len(head)), rewritten=f"{self.id} closed")
+        return replace(
+            state, head=head, units=units, stable=min(state.stable, len(head)), rewritten=f"{self.id} closed"
+        )
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,9 @@ class Billed(Change):
             missed = usage.cached < readable // 4
             miss = "the provider did not use its cache" if missed else ledger.miss
             ledger = replace(ledger, cold=(ledger.cold + 1) * missed, miss=miss)
-        ledger = replace(ledger.attributed(rows_of(state), usage, self.rates), last_input=usage.input if usage else None)
+        ledger = replace(
+            ledger.attributed(rows_of(state), usage, self.rates), last_input=usage.input if usage else None
+        )
         state = replace(state, ledger=ledger)
         return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
 

@@ -41,8 +41,8 @@ def forecast(state: State) -> Forecast:
             removable += own[CHAT] + own[FRAMING] + own[REASONING] - stays
     kept = state.tool_tokens + state.system.tokens
     for part in state.head:
-        card = state.cards.get(part.owner)
-        if card is None or card.id in leaving or card.standing.changed or tokens[card.id] != part.tokens:
+        held = state.cards.get(part.owner)
+        if held is None or held.id in leaving or held.standing.changed or tokens[held.id] != part.tokens:
             break
         kept += part.tokens
     scale = state.scale

@@ -141,7 +141,9 @@ class Fitting:
 
     def _foldable(self) -> list[tuple[Card, History]]:
         found = [pair for pair in folding.histories(self.state) if pair[1].form != "digest"]
-        return sorted((pair for pair in found if not self._guarded(pair[0])), key=lambda pair: pair[1].form == "summary")
+        return sorted(
+            (pair for pair in found if not self._guarded(pair[0])), key=lambda pair: pair[1].form == "summary"
+        )
 
     def _digest(self, spare: int) -> Iterable[None]:
         foldable = self._foldable()

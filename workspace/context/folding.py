@@ -53,11 +53,11 @@ def with_history(state: State, panel: History, id: str = "") -> State:
     return state.dealt(Card(id or f"P{state.next_id}", panel, Standing(state.step, state.turn)))
 
 
-def folded(state: State, point: int) -> State:
+def folded(state: State, point: int, keep_latest: bool = True) -> State:
     """The units before `point` become history. The person's latest message stays, however old it is."""
     old, kept = state.units[:point], state.units[point:]
     asked = [unit for unit in state.units if unit.speaker == "person"][-1:]
-    staying = [unit for unit in old if any(unit is latest for latest in asked)]
+    staying = [unit for unit in old if keep_latest and any(unit is latest for latest in asked)]
     entries = entries_of(old)
     if len(entries) <= len(staying):
         return state
@@ -109,7 +109,9 @@ def indexed(state: State, tokens: int, keep_first: bool = True) -> State:
         return state
     card, panel = digest
     first = [entry for entry in panel.entries[:1] if entry.speaker == "person" and keep_first]
-    gap = Entry("note", panel.entries[0].turn, "(More came between. recall finds it; reopen_panel takes T and S numbers.)")
+    gap = Entry(
+        "note", panel.entries[0].turn, "(More came between. recall finds it; reopen_panel takes T and S numbers.)"
+    )
     rest = [entry for entry in panel.entries[len(first) :] if entry.text != gap.text]
     whole = lines_within((entry.written() for entry in reversed(rest)), tokens // 2)
     older = [replace(entry, text=one_line(entry.text, 80)) for entry in rest[: len(rest) - whole]]

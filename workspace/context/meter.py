@@ -30,7 +30,9 @@ def percentage(used: float, whole: int | None) -> float | None:
 def rows_of(state: State) -> dict[str, int]:
     """Each element's part of the estimate. They add up to it exactly."""
     size = state.size
-    weights = {name: state.calibration.fitted(tokens, size.chars[name]) for name, tokens in size.tokens.items() if tokens}
+    weights = {
+        name: state.calibration.fitted(tokens, size.chars[name]) for name, tokens in size.tokens.items() if tokens
+    }
     scale = state.estimate / (sum(weights.values()) or 1)
     rows = {name: round(weight * scale) for name, weight in weights.items()}
     if rows:

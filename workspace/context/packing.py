@@ -67,9 +67,7 @@ def laid_out(state: State, before: State) -> State:
         for id, card in state.cards.items()
     }
     waiting = state.units[state.unseen :]
-    in_place = {
-        part.panel: part for unit in waiting for r in unit.results for part in r.parts if part.panel in cards
-    }
+    in_place = {part.panel: part for unit in waiting for r in unit.results for part in r.parts if part.panel in cards}
 
     def rewrite(part: Part, seen: bool) -> Part | None:
         if not part.panel:

@@ -12,7 +12,7 @@ from paneldeck.workspace.context.fitting import Fitting
 from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.packing import laid_out, noted, rewritten, unseen_panels
 from paneldeck.workspace.context.state import State
-from paneldeck.workspace.context.wire import Part
+from paneldeck.workspace.context.wire import Part, Unit
 
 COLLAPSED_TOKENS = 80
 
@@ -31,10 +31,15 @@ class Repack:
     def freed(self) -> int:
         return self.before - self.state.estimate
 
+    def forecast(self) -> str:
+        closed = f" It would close {', '.join(self.closed)}." if self.closed else ""
+        return f"Closing frees {max(0, self.freed):,} tokens and re-bills {self.rebilled:,}.{closed}"
+
     def report(self) -> str:
         change = f"freed {self.freed:,}" if self.freed >= 0 else f"added {-self.freed:,}"
         closed = f" Closed {', '.join(self.closed)}." if self.closed else ""
-        return f"Repacked: {self.before:,} → {self.state.estimate:,} tokens; {change}, re-billed {self.rebilled:,}.{closed}"
+        sizes = f"{self.before:,} → {self.state.estimate:,} tokens"
+        return f"Repacked: {sizes}; {change}, re-billed {self.rebilled:,}.{closed}"
 
 
 def idle(state: State) -> list[Card]:
@@ -59,7 +64,9 @@ def repack(state: State, before: State, cause: str, tidy: bool = True, to_thresh
             if card.panel.live:
                 state = state.dealt(replace(card, panel=card.panel.shrunk(COLLAPSED_TOKENS)))
             else:
-                state = _closed(state, card, f"unused for {state.step - card.standing.step} steps", rows.get(card.id, 0))
+                state = _closed(
+                    state, card, f"unused for {state.step - card.standing.step} steps", rows.get(card.id, 0)
+                )
         state = folding.folded(state, folding.fold_point(state, folding.RECENT_STEPS))
     fitting = Fitting(state.dealt(Card(STATISTICS, Statistics())), before)
     fitting.fit(to_threshold)
@@ -91,7 +98,8 @@ def _common_tokens(state: State, before: State) -> int:
     if (state.fixture, state.system) != (before.fixture, before.system):
         return 0
     tokens = state.tool_tokens + state.system.tokens
-    for new, old in zip((*state.head, *state.units), (*before.head, *before.units), strict=False):
+    wire: list[Part | Unit] = [*state.head, *state.units]
+    for new, old in zip(wire, (*before.head, *before.units), strict=False):
         if new != old:
             break
         tokens += new.tokens if isinstance(new, Part) else new.size.tokens.total()

@@ -31,7 +31,9 @@ def brief(state: State) -> str:
 
     largest = sorted(filter(idle, state.dynamic()), key=lambda card: -rows.get(card.id, 0))[:3]
     named = ", ".join(f"{card.id} {one_line(card.panel.title, 30)} ({rows.get(card.id, 0):,})" for card in largest)
-    return f"Context after step {state.step}: {usage_line(state)}." + (f" Largest idle panels: {named}." if named else "")
+    return f"Context after step {state.step}: {usage_line(state)}." + (
+        f" Largest idle panels: {named}." if named else ""
+    )
 
 
 def worth_noting(state: State) -> bool:

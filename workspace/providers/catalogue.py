@@ -59,7 +59,9 @@ def _look_up(name: str) -> Listing:
     fields = [fields[0] if field is None else field for field in fields]
     starts = sorted({0, *(tier.start for field in fields for tier in getattr(field, "tiers", ()))})
     tiers = [[_at(field, start) for field in fields] for start in starts]
-    return Listing(model.context_window, tuple(Rates(a, b, c, d, at) for (a, b, c, d), at in zip(tiers, starts, strict=True)))
+    return Listing(
+        model.context_window, tuple(Rates(a, b, c, d, at) for (a, b, c, d), at in zip(tiers, starts, strict=True))
+    )
 
 
 def _at(price: Any, start: int) -> float:

@@ -54,7 +54,7 @@ class Chat(Remote):
 
     def _learn_llama(self, props: Json) -> None:
         self.window = whole(props["default_generation_settings"]["n_ctx"]) or None
-        self._engine, self.counts_cheaply = "llama.cpp", True
+        self._engine, self.counts_cheaply, self.self_hosted = "llama.cpp", True, True
         self.headers["Connection"] = "close"  # it sometimes drops a connection that is reused after a stream
         if props.get("modalities", {}).get("vision") is False:
             self.declined.add("images")
@@ -64,7 +64,7 @@ class Chat(Remote):
     def _learn_listed(self, model: Json) -> None:
         self.window = whole(model.get("max_model_len") or model.get("context_length")) or None
         if "max_model_len" in model:
-            self._engine, self.counts_cheaply = "vLLM", True
+            self._engine, self.counts_cheaply, self.self_hosted = "vLLM", True, True
         if "tools" not in model.get("supported_parameters", ["tools"]):
             self.notices.append("The server says that this model takes no tools, so it can talk but cannot act.")
         if "image" not in model.get("architecture", {}).get("input_modalities", ["image"]):
@@ -82,7 +82,9 @@ class Chat(Remote):
             size = whole((await self.enquire(f"{self._root}/tokenize", body)).get("count"))
         else:
             prompt = (await self.enquire(f"{self._root}/apply-template", body)).get("prompt")
-            found = await self.enquire(f"{self._root}/tokenize", {"content": prompt, "add_special": True}) if prompt else {}
+            found = (
+                await self.enquire(f"{self._root}/tokenize", {"content": prompt, "add_special": True}) if prompt else {}
+            )
             size = len(found.get("tokens") or ())
         self.counts_cheaply = bool(size)
         return size or None
@@ -98,7 +100,10 @@ class Chat(Remote):
         body: CompletionCreateParamsStreaming = {"model": self.endpoint.name, "messages": messages, "stream": True}
         if request.tools:
             body["tools"] = [
-                {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
+                {
+                    "type": "function",
+                    "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
+                }
                 for t in request.tools
             ]
         if "usage" not in self.declined:
@@ -140,7 +145,12 @@ class Chat(Remote):
         extras = native.get("calls") or [_UNSIGNED if name.startswith("gemini") else {}] * len(reply.calls)
         if reply.calls:
             message["tool_calls"] = [
-                {**extra, "id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                {
+                    **extra,
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
                 for call, extra in zip(reply.calls, extras, strict=True)
             ]
         return cast("ChatCompletionMessageParam", message)
@@ -238,7 +248,9 @@ def _usage(event: Json) -> Usage | None:
     if not (prompt := whole(usage.get("prompt_tokens"))):
         return None
     details, cost = usage.get("prompt_tokens_details") or {}, usage.get("cost")
-    cached = details.get("cached_tokens", usage.get("prompt_cache_hit_tokens", (event.get("timings") or {}).get("cache_n")))
+    cached = details.get(
+        "cached_tokens", usage.get("prompt_cache_hit_tokens", (event.get("timings") or {}).get("cache_n"))
+    )
     written = whole(details.get("cache_write_tokens")) or 0
     reasoning = whole((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")) or 0
     cost = float(cost) if isinstance(cost, int | float) else None

@@ -51,11 +51,29 @@ def keys_in(settings: Settings) -> set[str]:
     return {key for name in names if (key := os.environ.get(name))}
 
 
+def spec_from_keys(base_url: str | None) -> tuple[str | None, str | None]:
+    """A base URL alone chooses nothing: a key must not go to a server that it may not be for."""
+    found = next((choice for variable, choice in BY_KEY.items() if os.environ.get(variable)), None)
+    return found if found and not base_url else (None, base_url)
+
+
+async def offered_by(kind: str, url: str | None, settings: Settings) -> list[str]:
+    """The models that a server lists."""
+    model = Chat(kind, _endpoint(f"{kind}:any", url, settings))
+    try:
+        await model.prepare()
+        listed = (await model.enquire("/models")).get("data")
+    finally:
+        await model.close()
+    return [str(each.get("id")) for each in listed if isinstance(each, dict)][:200] if isinstance(listed, list) else []
+
+
 def _url(spec: str, given: str | None) -> str:
     kind = KINDS[kind_of(spec)]
     url = (given or os.environ.get(kind.url_variable) or kind.url).strip().rstrip("/")
     if not url:
-        raise Problem(f"{spec} needs the server's address: give --base-url{f' or set {kind.url_variable}' * bool(kind.url_variable)}.")
+        otherwise = f" or set {kind.url_variable}" if kind.url_variable else ""
+        raise Problem(f"{spec} needs the server's address: give --base-url{otherwise}.")
     if kind.format is Ollama and "://" not in url:
         url = f"http://{url}" if ":" in url else f"http://{url}:11434"
     try:
@@ -68,17 +86,24 @@ def _url(spec: str, given: str | None) -> str:
     return url.removesuffix("/v1") if kind.format is Messages else url.removesuffix(kind.suffix) + kind.suffix
 
 
-def model_for(spec: str, base_url: str | None, settings: Settings, confirm: Confirm, progress: Progress) -> Remote:
+def _endpoint(spec: str, base_url: str | None, settings: Settings) -> Endpoint:
     kind, own = KINDS[kind_of(spec)], settings.models.get(spec, ModelSettings())
     url = _url(spec, base_url or own.base_url)
     hosted = HOSTED.get(urlsplit(url).netloc) if kind.format is Chat and url.startswith("https:") else None
     variable = own.api_key_env or hosted or kind.key_variable
     key = (os.environ.get(variable) or os.environ.get(OWN_KEY, "")).strip()
-    if not key and (own.api_key_env or hosted or kind.suffix == "/openai/v1" or (url == kind.url and variable != OWN_KEY)):
+    if not key and (
+        own.api_key_env or hosted or kind.suffix == "/openai/v1" or (url == kind.url and variable != OWN_KEY)
+    ):
         raise Problem(f"{spec} needs a key: set {variable}.")
     if not (key.isascii() and key.isprintable()):
         raise Problem(f"{variable} holds characters that no key has.")
-    endpoint = Endpoint(spec.partition(":")[2], url, key, variable, settings.timeout, own.images)
+    return Endpoint(spec.partition(":")[2], url, key, variable, settings.timeout, own.images)
+
+
+def model_for(spec: str, base_url: str | None, settings: Settings, confirm: Confirm, progress: Progress) -> Remote:
+    kind, own = KINDS[kind_of(spec)], settings.models.get(spec, ModelSettings())
+    endpoint = _endpoint(spec, base_url, settings)
     if kind.format is embedded.Embedded:
         endpoint = replace(endpoint, name=embedded.DEFAULT) if endpoint.name in ("", "default") else endpoint
         return embedded.Embedded(spec, endpoint, settings.window_for(spec), own.chat_template, confirm, progress)

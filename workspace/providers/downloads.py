@@ -21,7 +21,9 @@ PREFERRED = ("q4_k_m", "q4_0", "q5_k_m", "q8_0", "")
 
 def _chosen(names: list[str], wanted: str) -> str | None:
     whole = [name for name in sorted(names) if name.endswith(".gguf") and not re.search(r"mmproj|-of-\d+", name)]
-    return next((name for part in ([wanted.lower()] if wanted else PREFERRED) for name in whole if part in name.lower()), None)
+    return next(
+        (name for part in ([wanted.lower()] if wanted else PREFERRED) for name in whole if part in name.lower()), None
+    )
 
 
 def _on_disk(repository: str, wanted: str) -> Path | None:
@@ -35,7 +37,7 @@ def _on_disk(repository: str, wanted: str) -> Path | None:
 
 def _download(repository: str, wanted: str, progress: Progress, stop: threading.Event) -> Path:
     from huggingface_hub import hf_hub_download, list_repo_files
-    from tqdm import tqdm  # type: ignore[import-untyped]
+    from tqdm import tqdm
 
     logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # it would write over the screen
 

@@ -30,7 +30,13 @@ class Unavailable(Fault):
 
 class Embedded(Chat):
     def __init__(
-        self, spec: str, endpoint: Endpoint, window: int | None, template: str | None, confirm: Confirm, progress: Progress
+        self,
+        spec: str,
+        endpoint: Endpoint,
+        window: int | None,
+        template: str | None,
+        confirm: Confirm,
+        progress: Progress,
     ) -> None:
         super().__init__(spec, replace(endpoint, key=os.urandom(16).hex()))
         self.prices = (Rates(0, 0, 0, 0),)
@@ -53,7 +59,7 @@ class Embedded(Chat):
     async def _file(self) -> Path:
         name = self.endpoint.name
         path = Path(name).expanduser()
-        if not (path.is_file() or name.endswith(".gguf") and ":" not in name):
+        if not (path.is_file() or (name.endswith(".gguf") and ":" not in name)):
             return await fetched(name, self._confirm, self._progress, Unavailable)
         try:
             with open(path, "rb") as file:
@@ -67,11 +73,18 @@ class Embedded(Chat):
         if importlib.util.find_spec("xllamacpp") is None:
             raise Unavailable("The embedded engine is not installed. Install paneldeck with its `local` extra.")
         template = disk.read(Path(self._template).expanduser(), self._template).decode() if self._template else ""
-        settings = {"path": str(await self._file()), "key": self.endpoint.key, "window": self._wanted, "template": template}
+        settings = {
+            "path": str(await self._file()),
+            "key": self.endpoint.key,
+            "window": self._wanted,
+            "template": template,
+        }
         self._progress(f"Loading {self.endpoint.name}")
         with tempfile.TemporaryFile() as log:
             command, pipe = [sys.executable, "-P", "-m", "paneldeck.workspace.providers.engine"], subprocess.PIPE
-            self._child = child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, start_new_session=True)
+            self._child = child = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=log, text=True, start_new_session=True
+            )
             assert child.stdin and child.stdout
             print(json.dumps(settings), file=child.stdin, flush=True)
             address = (await asyncio.to_thread(child.stdout.readline)).strip()

@@ -29,8 +29,12 @@ _USED = (
     r"(\d+) (?:in the messages|of text input|input tokens)",
     r"(?:resulted in|token count \(?|request \()\s*(\d+)",
 )
-_NO_MONEY = re.compile(r"insufficient[_ ](quota|balance|credit|funds)|spend[_ ]limit|credit balance|billing_(error|hard)", re.I)
-_PASSING = re.compile(r"overloaded|rate[_ ]limit|server_error|api_error|timeout|unavailable|try again|'code': (429|5\d\d)", re.I)
+_NO_MONEY = re.compile(
+    r"insufficient[_ ](quota|balance|credit|funds)|spend[_ ]limit|credit balance|billing_(error|hard)", re.I
+)
+_PASSING = re.compile(
+    r"overloaded|rate[_ ]limit|server_error|api_error|timeout|unavailable|try again|'code': (429|5\d\d)", re.I
+)
 
 
 class Fault(Problem):
@@ -92,7 +96,9 @@ def fault_of(status: int, body: object, headers: Mapping[str, str], server: str,
     if status == 402 or _NO_MONEY.search(detail):
         return Fault(f"{server} says that the account has no quota left: {words}.")
     if status == 413 or (status != 429 and _OVERFLOW.search(detail)):
-        return Overflow(f"{server} says that the request is too large: {words}.", _number(_LIMIT, detail), _number(_USED, detail))
+        return Overflow(
+            f"{server} says that the request is too large: {words}.", _number(_LIMIT, detail), _number(_USED, detail)
+        )
     if re.search(r"bound to a different conversation|invalid.{0,5}signature|invalid_encrypted_content", detail, re.I):
         return StaleReasoning(f"{server} no longer accepts the earlier reasoning.")
     unsupported = status == 500 and re.search(r"not supported|must alternate", detail)

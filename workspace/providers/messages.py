@@ -35,7 +35,12 @@ _STOPS: dict[str, Literal["length", "refusal", "paused"]] = {
     "refusal": "refusal",
     "pause_turn": "paused",
 }
-_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature", "input_json_delta": "partial_json"}
+_DELTAS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
 
 
 class Messages(Remote):
@@ -84,11 +89,15 @@ class Messages(Remote):
             "stream": True,
         }
         if request.tools:
-            body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
+            ]
         if "thinking" not in self.declined:
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if request.effort and "effort" not in self.declined:
-            body["output_config"] = {"effort": cast(Any, {"none": "low", "minimal": "low"}.get(request.effort, request.effort))}
+            body["output_config"] = {
+                "effort": cast(Any, {"none": "low", "minimal": "low"}.get(request.effort, request.effort))
+            }
         return body
 
     def _user(self, message: Message, ids: dict[str, str]) -> list[Any]:
@@ -96,7 +105,9 @@ class Messages(Remote):
         blocks: list[TextBlockParam | ImageBlockParam] = [{"type": "text", "text": text}]
         for picture in pictures:
             media_type = cast(Literal["image/png"], picture.media_type)
-            blocks.append({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": picture.data}})
+            blocks.append(
+                {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": picture.data}}
+            )
         if message.role != "tool":
             return blocks
         result: ToolResultBlockParam = {"type": "tool_result", "tool_use_id": ids[message.call], "content": blocks}
@@ -107,13 +118,19 @@ class Messages(Remote):
     def _assistant(self, reply: Reply, ids: dict[str, str], number: int) -> list[Any]:
         native = self.own(reply)
         # Another provider's ids may repeat, or hold characters that this one refuses.
-        ids |= {call.id: call.id if native else re.sub(r"[^\w-]", "_", f"{call.id}_{number}", flags=re.ASCII) for call in reply.calls}
-        uses = iter({"id": ids[call.id], "name": call.name, "input": json.loads(call.arguments)} for call in reply.calls)
+        ids |= {
+            call.id: call.id if native else re.sub(r"[^\w-]", "_", f"{call.id}_{number}", flags=re.ASCII)
+            for call in reply.calls
+        }
+        uses = iter(
+            {"id": ids[call.id], "name": call.name, "input": json.loads(call.arguments)} for call in reply.calls
+        )
         blocks = native or [{"type": "text", "text": reply.text}, *({"type": "tool_use"} for _ in reply.calls)]
         kept = [
             {**block, **next(uses)} if block["type"] == "tool_use" else block
             for block in blocks
-            if not (reply.stripped and block["type"] in _THINKING) and (block["type"] != "text" or block["text"].strip())
+            if not (reply.stripped and block["type"] in _THINKING)
+            and (block["type"] != "text" or block["text"].strip())
         ]
         return kept if kept and kept[-1]["type"] not in _THINKING else [*kept, {"type": "text", "text": NO_ANSWER}]
 
@@ -148,7 +165,9 @@ def _reply(blocks: list[Json], stop: str) -> Reply:
         if block["type"] == "tool_use":
             given, streamed = block.pop("input", None), block.pop("partial_json", "")
             calls.append(Call(block.get("id", ""), block["name"], streamed or json.dumps(given or {})))
-    text, reasoning = ("\n\n".join(b[kind] for b in blocks if b["type"] == kind and b.get(kind)) for kind in ("text", "thinking"))
+    text, reasoning = (
+        "\n\n".join(b[kind] for b in blocks if b["type"] == kind and b.get(kind)) for kind in ("text", "thinking")
+    )
     sound = [block for block in blocks if block["type"] != "thinking" or block.get("signature")]
     signed = any(block["type"] in _THINKING for block in sound)
     return Reply(text, tuple(calls), reasoning, _STOPS.get(stop, "end"), sound, signed=signed)

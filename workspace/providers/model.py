@@ -30,6 +30,7 @@ class Provider(Protocol):
 class Model:
     cache_seconds = 3_600  # after this long unused, its cache is taken to be gone
     counts_cheaply = False
+    self_hosted = False  # so a catalogue's prices for a model of the same name do not apply
 
     def __init__(self, spec: str) -> None:
         self.spec = spec

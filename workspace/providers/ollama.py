@@ -22,7 +22,9 @@ class Ollama(Chat):
         if abilities and "vision" not in abilities:
             self.declined.add("images")
         if (window := await self._loaded_window()) is None:
-            await self.enquire(f"{self._root}/api/generate", model, self.endpoint.timeout)  # with no prompt, it only loads
+            await self.enquire(
+                f"{self._root}/api/generate", model, self.endpoint.timeout
+            )  # with no prompt, it only loads
             window = await self._loaded_window()
         self.window = window
         if window and window < _SMALL_WINDOW:

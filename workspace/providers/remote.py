@@ -92,7 +92,9 @@ class Remote(Model):
             if body is None:
                 answer = await self._client.get(path, cast_to=object, options=options)
             else:
-                answer = await self._client.post(path, cast_to=object, content=msgspec.json.encode(body), options=options)
+                answer = await self._client.post(
+                    path, cast_to=object, content=msgspec.json.encode(body), options=options
+                )
         except self._library.APIConnectionError as error:
             self._learnt &= self._reached or isinstance(error, self._library.APITimeoutError)  # it may come up later
             return {}
@@ -148,7 +150,9 @@ class Remote(Model):
             raise Passing(f"{server} was silent for too long.") from None
         except (sdk.APIConnectionError, httpx2.HTTPError) as error:
             if isinstance(error.__cause__, httpx2.ConnectError) and not self._reached:
-                raise Fault(f"Cannot reach {server}: {error.__cause__}. Start the server, or check the base URL.") from None
+                raise Fault(
+                    f"Cannot reach {server}: {error.__cause__}. Start the server, or check the base URL."
+                ) from None
             raise Passing(f"The connection to {server} broke.") from None
         except sdk.APIError as error:
             raise self.fault(error.body or error.message) from None

@@ -48,7 +48,11 @@ class Responses(Remote):
         last_reply = max((number for number, message in enumerate(messages) if message.reply), default=0)
         ends = (last_reply - 1, len(messages) - 1) if request.cache_key else ()
         items: list[ResponseInputItemParam] = [
-            {"type": "message", "role": "system", "content": list(self._content(Message("user", request.system), marking))}
+            {
+                "type": "message",
+                "role": "system",
+                "content": list(self._content(Message("user", request.system), marking)),
+            }
         ]
         for number, message in enumerate(messages):
             if message.reply:
@@ -59,10 +63,21 @@ class Responses(Remote):
                 items.append({"type": "function_call_output", "call_id": message.call, "output": cast(Any, content)})
             else:
                 items.append({"type": "message", "role": "user", "content": list(content)})
-        body: ResponseCreateParamsStreaming = {"model": self.endpoint.name, "input": items, "stream": True, "store": False}
+        body: ResponseCreateParamsStreaming = {
+            "model": self.endpoint.name,
+            "input": items,
+            "stream": True,
+            "store": False,
+        }
         if request.tools:
             body["tools"] = [
-                {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters, "strict": False}
+                {
+                    "type": "function",
+                    "name": t.name,
+                    "description": t.description,
+                    "parameters": t.parameters,
+                    "strict": False,
+                }
                 for t in request.tools
             ]
         if request.cache_key:
@@ -121,7 +136,9 @@ def _reply(items: list[Json], response: Json) -> Reply:
         parts = (part for item in items if item["type"] == kind for field in fields for part in item.get(field) or [])
         return "\n\n".join(filter(None, (part.get("text") or part.get("refusal") for part in parts)))
 
-    calls = [Call(i.get("call_id", ""), i["name"], i.pop("arguments", "")) for i in items if i["type"] == "function_call"]
+    calls = [
+        Call(i.get("call_id", ""), i["name"], i.pop("arguments", "")) for i in items if i["type"] == "function_call"
+    ]
     reason = (response.get("incomplete_details") or {}).get("reason")
     stop: Literal["end", "length", "refusal"] = "end"
     if response.get("status") == "incomplete":
@@ -130,7 +147,9 @@ def _reply(items: list[Json], response: Json) -> Reply:
     while kept and kept[-1]["type"] == "reasoning":  # it is refused without the item that followed it
         kept.pop()
     signed = any(item["type"] == "reasoning" for item in kept)
-    return Reply(words("message", "content"), tuple(calls), words("reasoning", "summary", "content"), stop, kept, signed=signed)
+    return Reply(
+        words("message", "content"), tuple(calls), words("reasoning", "summary", "content"), stop, kept, signed=signed
+    )
 
 
 def _usage(usage: Json) -> Usage | None:

@@ -19,7 +19,6 @@ from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Unit
 from paneldeck.workspace.store import codec, schema
 
-
 _END = 2**62
 
 
@@ -144,5 +143,7 @@ def _claim(path: Path) -> int:
         fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
         os.close(claim)
-        raise Problem(f"Session {path.stem} is open in another paneldeck. Quit that one, or start a new session.") from None
+        raise Problem(
+            f"Session {path.stem} is open in another paneldeck. Quit that one, or start a new session."
+        ) from None
     return claim

@@ -46,7 +46,8 @@ class Recall:
     def _catch_up(self) -> None:
         query = self._journal.query
         query("CREATE VIRTUAL TABLE IF NOT EXISTS temp.said USING fts5(ref UNINDEXED, title, text, tokenize=trigram)")
-        for self._upto, change in self._journal.changes("+type IN ('Dealt', 'Added', 'Answered')", after=self._upto):
+        for seq, change in self._journal.changes("+type IN ('Dealt', 'Added', 'Answered')", after=self._upto):
+            self._upto = seq
             if entry := _indexed(change):
                 reference, title, text = entry
                 if isinstance(change, Dealt):  # a panel is dealt again after each edit: only its new lines are news
@@ -55,7 +56,9 @@ class Recall:
         self._journal.append([])  # ends the transaction that the inserts began
 
     def _new_lines(self, reference: str, text: str) -> str:
-        lines = {hashlib.blake2b(line.split("\t", 1)[-1].encode(), digest_size=6).digest(): line for line in text.split("\n")}
+        lines = {
+            hashlib.blake2b(line.split("\t", 1)[-1].encode(), digest_size=6).digest(): line for line in text.split("\n")
+        }
         known = self._known.pop(reference, set())
         self._known = dict([*list(self._known.items())[-20:], (reference, set(lines))])
         return "\n".join(line for mark, line in lines.items() if mark not in known)

@@ -25,7 +25,9 @@ VERSION = len(MIGRATIONS)
 def check(connection: sqlite3.Connection, path: Path) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
-        raise Problem(f"{path} is from a newer paneldeck (format {version}; this one reads {VERSION}). Upgrade to open it.")
+        raise Problem(
+            f"{path} is from a newer paneldeck (format {version}; this one reads {VERSION}). Upgrade to open it."
+        )
     ours = connection.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
     if not ours and (version or connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]):
         raise sqlite3.DatabaseError("it is not a paneldeck session")

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import plural
 from paneldeck.workspace.store.journal import Journal
 
 
@@ -20,6 +21,10 @@ class Listed:
     title: str
     turns: int = 0
     fault: str | None = None
+
+    def line(self) -> str:
+        when = datetime.fromisoformat(self.updated).astimezone()
+        return f"{self.id}  {when:%Y-%m-%d %H:%M}  " + (self.fault or f"{plural(self.turns, 'turn'):>9}  {self.title}")
 
 
 class Sessions:

@@ -1,0 +1,18 @@
+"""What a tool on an MCP server gave back: a snapshot."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from paneldeck.panels.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.text import valid
+from paneldeck.panels.world import World
+
+
+@dataclass(frozen=True)
+class McpResult(Output):
+    kind: str = field(default="mcp", init=False)
+
+    @classmethod
+    def of(cls, world: World, title: str, text: str) -> McpResult:
+        return cls(valid(title), excerpt(world.secrets.mask(valid(text)), MAX_CHARS), world.allowance.output_chars)

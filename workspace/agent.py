@@ -1,0 +1,95 @@
+"""The agent loop. It only emits events; whoever is watching draws them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from paneldeck.panels.deck import TODO
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.todo import Todo
+from paneldeck.workspace import alarms, asking, calls, messages
+from paneldeck.workspace.context import frames
+from paneldeck.workspace.context.changes import Annexed
+from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.events import Done, Failed
+from paneldeck.workspace.guards import Guards
+from paneldeck.workspace.providers.embedded import Unavailable
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+_STOPS = {
+    "length": "The reply was cut off at the length limit.",
+    "refusal": "The provider stopped the reply as a refusal.",
+}
+_MAX_NUDGES = 3
+
+
+async def _loop(session: Session, inbox: deque[str], guards: Guards, patient: bool) -> Done:
+    repack_wanted, nudges = False, 0
+    while True:
+        async with session.lock:
+            while inbox:
+                await messages.deliver(session, inbox[0])
+                inbox.popleft()
+            alarms.ring(session)
+            reply = await asking.ask(session, f"iteration_{guards.requests + 1}", repack_wanted)
+            repack_wanted = await calls.run_calls(session)
+            guards.observe(session.state.units[-1])
+            nudges = 0 if reply.calls else nudges + 1
+            note = guards.warning(session.settings) if reply.calls else _reason_to_go_on(session, reply, nudges)
+            if note:
+                session.apply(Annexed((frames.note(note),)))
+        if reply.stop in _STOPS:
+            session.notice(_STOPS[reply.stop])
+        if not (reply.calls or note or inbox or (patient and await _woken(session, guards))):
+            return Done("failed" if reply.stop == "refusal" else "done", reply.text, _STOPS.get(reply.stop, ""))
+        if reason := guards.breach(session.settings, session.state):
+            return Done("limit", reply.text, reason)
+
+
+async def run(session: Session, inbox: deque[str], patient: bool = False, guards: Guards | None = None) -> Done:
+    """Works until the model has answered. A message stays in `inbox` until it is in the conversation.
+
+    A `patient` run also waits for the watchers and timers that are set, since nothing else would wake it.
+    """
+    try:
+        done = await _loop(session, inbox, guards or Guards(session.state), patient)
+    except asyncio.CancelledError:
+        session.emit(Done("interrupted"))
+        raise
+    except Problem as problem:
+        done = Done("failed", reason=session.world.secrets.mask(str(problem)))
+        if isinstance(problem, Unavailable):
+            await session.use_model(None)
+        session.emit(Failed(done.reason))
+    session.emit(done)
+    return done
+
+
+def _unfinished(session: Session) -> Sequence[object]:
+    todos = session.state.cards[TODO].panel
+    return todos.unfinished if isinstance(todos, Todo) else ()
+
+
+def _reason_to_go_on(session: Session, reply: Reply, nudges: int) -> str | None:
+    if reply.stop == "paused":
+        return "Go on."
+    if not session.settings.auto_continue or not _unfinished(session) or alarms.pending(session):
+        return None
+    if nudges > _MAX_NUDGES:
+        session.notice("Auto-continuation has stopped: the model leaves the todos alone.")
+        return None
+    return "Some todos are not done. Go on with the next, or remove those that no longer apply."
+
+
+async def _woken(session: Session, guards: Guards) -> bool:
+    while alarms.pending(session):
+        async with session.lock:
+            if alarms.ring(session) or guards.breach(session.settings, session.state):
+                return True
+        await asyncio.sleep(0.05)
+    return False

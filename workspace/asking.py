@@ -1,0 +1,179 @@
+"""Gets one reply from the model: fits the request, sends it, retries what may pass, and records what it cost."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import random
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal
+
+from paneldeck.panels.text import valid
+from paneldeck.panels.tokens import count
+from paneldeck.workspace import preparing
+from paneldeck.workspace.context import economy
+from paneldeck.workspace.context.changes import Added, Billed, Counted, Sent
+from paneldeck.workspace.context.fitting import load
+from paneldeck.workspace.context.meter import percentage
+from paneldeck.workspace.context.prices import Usage, rates_for
+from paneldeck.workspace.context.request import Request, request_of
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.wire import Reply, Unit
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.events import Delta, Measured, Replied, Retrying
+from paneldeck.workspace.preparing import Demand
+from paneldeck.workspace.providers.faults import Fault, Overflow, Passing, StaleReasoning
+from paneldeck.workspace.providers.model import Model, OnDelta
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+MAX_WAIT_SECONDS, _MAX_REFITS = 600, 6
+log = logging.getLogger("paneldeck")
+
+
+async def ask(session: Session, stage: str, repack_wanted: bool = False) -> Reply:
+    dealer, stripped = Dealer(session), False
+    dealer.repack_wanted = repack_wanted
+    demand = Demand("asked by the model") if repack_wanted else None
+    for refits in range(_MAX_REFITS + 1):
+        model = await session.ready()
+        session.configure()
+        dealer.draft = session.draft()
+        preparing.prepare(session, dealer, demand, sending=True)
+        await _count_exactly(session, model)
+        try:
+            return await _send(session, model, stage)
+        except Overflow as refusal:
+            if refits == _MAX_REFITS:
+                raise
+            _learn(session, refusal)
+            demand = Demand("refused as too large")
+        except StaleReasoning:
+            if stripped:
+                raise
+            demand, stripped = Demand("reasoning no longer valid", tidy=False), True
+        dealer = Dealer(session)
+    raise Fault("The provider keeps refusing the request.")
+
+
+async def _count_exactly(session: Session, model: Model) -> None:
+    """Always where that is cheap. Elsewhere only when an uncalibrated estimate is near enough the limit to matter."""
+    for _ in range(_MAX_REFITS):
+        state = session.state
+        ceiling = state.setup.limits.ceiling
+        risky = ceiling is not None and not state.calibration.reported and state.estimate > ceiling * 0.6
+        if not (model.counts_cheaply or risky) or not (tokens := await model.count(request_of(state))):
+            return
+        session.apply(Counted(tokens, exact=model.counts_cheaply))
+        if ceiling is None or load(session.state) <= ceiling:
+            return
+        preparing.prepare(session)
+
+
+def _learn(session: Session, refusal: Overflow) -> None:
+    """The window is what the refusal says. If it does not say, or that did not help, it is less than was sent."""
+    if refusal.used and (not refusal.limit or refusal.used > refusal.limit * 0.7):
+        session.apply(Counted(refusal.used))
+    state = session.state
+    limits = state.setup.limits
+    window = refusal.limit if refusal.limit and refusal.limit < (limits.budget or 10**12) else None
+    if window is None and limits.ceiling and load(state) > limits.ceiling:
+        return  # the count was what was wrong
+    window = window or int(load(state) * 0.9)
+    session.notice(f"The server refused the request as too large. Going on with a window of {window:,} tokens.")
+    session.configure(learnt={**state.setup.learnt, state.setup.model or "": window})
+
+
+async def _send(session: Session, model: Model, stage: str) -> Reply:
+    state = session.state
+    waste = economy.carrying_cost(economy.forecast(state), model.prices)
+    session.apply(Sent(time.time(), waste, preparing.expired(session)))
+    streamed: list[str] = []
+
+    def on_delta(channel: Literal["text", "reasoning"], text: str) -> None:
+        streamed.extend([text] if channel == "text" else ())
+        session.emit(Delta(channel, valid(text)))
+
+    try:
+        reply = await with_retries(session, model, request_of(state, session.journal.id), on_delta, streamed)
+    except asyncio.CancelledError:
+        if text := valid("".join(streamed)).strip():
+            cut = Reply(f"{text}\n[interrupted by the person]", stop="interrupted")
+            session.apply(Billed(None, None), Added(Unit.replying(cut, state.turn, 0, 0)))
+        raise
+    usage = model.usage
+    unit = Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0, 0)
+    billed = Billed(usage, rates_for(model.prices, usage.input) if usage else None)
+    session.apply(billed, Added(replace(unit, reasoning_tokens=_reasoning_tokens(unit, reply, usage, state))))
+    if usage and state.estimate > 2_000 and usage.input < state.estimate * 0.65:
+        warning = "it may have cut the prompt or dropped the tools. Give its real window with --window"
+        session.notice(f"The server counted far fewer tokens than it was sent: {warning}.", once=True)
+    session.emit(Replied(reply.text, reply.reasoning))
+    report(session, billed, stage, state.estimate)
+    return reply
+
+
+def _reasoning_tokens(unit: Unit, reply: Reply, usage: Usage | None, state: State) -> int:
+    """What is shown of signed reasoning is only a summary, so its size comes from the usage."""
+    if reply.signed and usage:
+        hidden = usage.reasoning / state.scale or usage.output / state.scale - unit.reply_tokens
+        return max(1, round(hidden))
+    return count(reply.reasoning) if reply.native else 0
+
+
+async def with_retries(
+    session: Session, model: Model, request: Request, on_delta: OnDelta, streamed: list[str]
+) -> Reply:
+    """`streamed` is emptied whenever what it holds is void."""
+    attempt = 0
+    while True:
+        try:
+            return await model.complete(request, on_delta)
+        except Passing as fault:
+            attempt += 1
+            streamed.clear()
+            wait = (
+                max(0, fault.wait)
+                if fault.wait is not None
+                else min(2.0 ** (attempt - 2), 30) * random.uniform(0.8, 1.2)
+            )
+            if attempt > session.settings.retries or wait > MAX_WAIT_SECONDS:
+                outlook = (
+                    f"It asks for a wait of {wait:,.0f} s." if wait > MAX_WAIT_SECONDS else f"Tried {attempt} times."
+                )
+                raise Fault(f"{fault} {outlook}") from None
+            session.emit(Retrying(session.world.secrets.mask(str(fault)), round(wait, 2), attempt))
+            await asyncio.sleep(wait)
+        finally:
+            while model.notices:
+                session.notice(model.notices.pop(0), once=True)
+
+
+def report(session: Session, billed: Billed, stage: str, estimate: int) -> None:
+    """Records the snapshot of one model call, logs it, and tells the subscribers."""
+    usage, window = billed.usage, session.state.setup.limits.window
+    if usage is None:
+        session.snapshot = None
+        log.info("Context window usage (%s): not reported by the provider", stage)
+        session.emit(Measured(stage, estimate, None, None, None, None))
+        return
+    total = usage.input + usage.output
+    share = percentage(total, window)
+    session.snapshot = {
+        "timestamp": datetime.now(UTC).isoformat(),
+        "stage": stage,
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": total,
+        "context_window_tokens": window,
+        "percentage_used": share,
+    }
+    used = f"{total:,}/{window:,} tokens ({share:.2f}%)" if window else f"{total:,} tokens (window unknown)"
+    log.info(
+        "Context window usage (%s): %s | prompt=%s completion=%s", stage, used, f"{usage.input:,}", f"{usage.output:,}"
+    )
+    cost = usage.cost if usage.cost is not None else billed.rates.of(usage) if billed.rates else None
+    session.emit(Measured(stage, estimate, usage.input, usage.output, usage.cached, cost))

@@ -1,0 +1,187 @@
+"""Runs a reply's tool calls, in order. Every call gets a result, whatever happens, and none is ever run twice."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from paneldeck.panels.deck import SYSTEM, Actor
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.library import Skill
+from paneldeck.panels.panel import Panel
+from paneldeck.panels.sources.documents import digest_of
+from paneldeck.panels.system import System
+from paneldeck.panels.text import one_line
+from paneldeck.tools import callbacks
+from paneldeck.tools.context import Permission
+from paneldeck.tools.tool import Outcome
+from paneldeck.workspace import preparing, toolbox
+from paneldeck.workspace.context import frames
+from paneldeck.workspace.context.changes import Answered, Configured, Saved
+from paneldeck.workspace.context.request import arguments_of
+from paneldeck.workspace.context.wire import Call, Result
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.events import Called, Returned
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+T = TypeVar("T")
+_BULKY = ("old_text", "new_text", "content", "body")  # a history must not keep a copy that can go stale
+
+
+class Errand:
+    """The context of one tool's run."""
+
+    def __init__(self, session: Session, actor: Actor = "model") -> None:
+        self._session, self._loop = session, asyncio.get_running_loop()
+        self.world, self.deck, self.stop = session.world, Dealer(session, actor), threading.Event()
+        self.written: list[Path] = []
+        self.preview: Callable[[], str] = str
+        self.failed = False
+
+    async def run(self, work: Callable[[], Outcome]) -> None:
+        """When cancelled, it stops the work and waits for it, so that what it did so far is still in the draft."""
+        running = self._loop.run_in_executor(None, self._guarded, work)
+        try:
+            await asyncio.shield(running)
+        except asyncio.CancelledError:
+            self.stop.set()
+            while not running.done():
+                await asyncio.wait([running])
+            raise
+
+    def _guarded(self, work: Callable[[], Outcome]) -> None:
+        try:
+            outcome = work()
+            if isinstance(outcome, Panel):
+                self.deck.show(outcome)
+            elif outcome:
+                self.deck.say(outcome)
+        except (Problem, OSError) as problem:
+            self.failed = True
+            self.deck.say(str(problem))
+        except Exception as error:  # a fault in one tool must not end the session
+            logging.getLogger("paneldeck").debug("A tool failed", exc_info=True)
+            self.failed = True
+            self.deck.say(f"The tool failed unexpectedly: {type(error).__name__}: {error}")
+
+    def _wait(self, asking: Coroutine[Any, Any, T]) -> T:
+        future, answered = asyncio.run_coroutine_threadsafe(asking, self._loop), threading.Event()
+        future.add_done_callback(lambda _: answered.set())
+        while not answered.wait(0.02) and not self.stop.is_set():
+            pass
+        if self.stop.is_set() or future.cancelled():
+            future.cancel()
+            raise Problem("Not run: the person interrupted.")
+        return future.result()
+
+    def permit(self, permission: Permission) -> None:
+        if permission.kind == "edit":
+            self.preview = permission.preview
+        if self.deck.actor == "person":
+            return
+
+        def skill_folders() -> list[Path]:
+            panels = (card.panel for card in self.deck.draft.state.dynamic())
+            return [self.world.resolve(panel.folder) for panel in panels if isinstance(panel, Skill)]
+
+        question = self._session.gate.question(permission, self.deck.core(SYSTEM, System).read_only, skill_folders)
+        if question:
+            answer = self._wait(self._session.person.approve(question))
+            if answer.verdict == "no":
+                raise Problem(f"Refused: {answer.reason or 'the person said no'}. Nothing was done.")
+            if answer.verdict == "always":
+                question.remember()
+
+    def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
+        self._session.journal.append([Saved(self.deck.draft.state.turn, str(path), before, digest_of(after))])
+        self.written.append(path)
+
+    def enable(self, group: str) -> str:
+        draft = self.deck.draft
+        draft.add(Configured(toolbox.switched(self._session, draft.state, group, True, by_person=False)))
+        return f"The {group} tools are on."
+
+    def check_group(self, group: str) -> None:
+        if any(g.name == group and "person" in g.barred for g in toolbox.groups(self._session, self.deck.draft.state)):
+            raise Problem(f"The group {group} is switched off by the person.")
+
+    def ask(self, question: str, options: Sequence[str]) -> str:
+        return self._wait(self._session.person.ask(question, options)) or "No answer. Decide for yourself, and say so."
+
+
+def described(call: Call) -> str:
+    """The call in a few words."""
+    arguments = {name: value for name, value in (arguments_of(call.arguments) or {}).items() if value not in (None, "")}
+    note = arguments.pop("note", "")
+    words = [
+        " ".join(map(str, value)) if isinstance(value, list) else name if value is True else str(value)
+        for name, value in arguments.items()
+        if name not in (*_BULKY, "start_line", "end_line", "timeout") and value is not False
+    ]
+    return one_line(" ".join([call.name, *words]), 110) + (f" (note: {one_line(str(note), 600)})" if note else "")
+
+
+def _answer(session: Session, dealer: Dealer, call: Call, failed: bool, diff: str = "") -> None:
+    state, parts = dealer.draft.state, tuple(dealer.parts) or (frames.plain("Done."),)
+    shown = next((part for part in parts if part.panel), None)
+    if shown and (card := state.cards.get(shown.panel)):
+        outcome = f"{card.id} ({card.panel.detail or card.panel.kind})"
+    else:
+        said = (dealer.said or ["done"])[0]
+        status = said.rpartition("\n")[2]
+        outcome = status if status.startswith("[") and not failed else one_line(said.partition("\n")[0], 90)
+    result = Result(call.id, parts, f"{described(call)} → {'failed: ' * failed}{one_line(outcome, 120)}", failed)
+    dealer.draft.add(Answered(state.units[-1].step, state.turn, result))
+    preparing.commit(session, dealer)
+    session.emit(Returned(call.id, call.name, result.line, "\n".join(part.text for part in parts), failed, diff))
+
+
+def abandon(session: Session, first: str, others: str) -> None:
+    """Answers the calls that are still waiting, without running them."""
+    for number, call in enumerate(session.state.units[-1].unanswered if session.state.units else ()):
+        dealer = Dealer(session)
+        dealer.say(others if number else first)
+        _answer(session, dealer, call, failed=True)
+
+
+async def run_calls(session: Session) -> bool:
+    """Gives whether the model has asked for a repack."""
+    wanted, edited = False, list[Path]()
+    try:
+        while waiting := session.state.units[-1].unanswered:
+            errand = Errand(session)
+            await _run(session, errand, waiting, edited)
+            wanted |= errand.deck.repack_wanted
+    except asyncio.CancelledError:
+        abandon(session, *["Not run: the person interrupted."] * 2)
+        raise
+    return wanted
+
+
+async def _run(session: Session, errand: Errand, waiting: Sequence[Call], edited: list[Path]) -> None:
+    call, arguments = waiting[0], arguments_of(waiting[0].arguments) or {}
+    session.emit(Called(call.id, call.name, arguments))
+
+    def work() -> Outcome:
+        if call.fault:
+            raise Problem(call.fault)
+        return toolbox.find(session, session.state, call.name).run(errand, arguments)
+
+    try:
+        await errand.run(work)
+        failed = errand.failed
+        edited += errand.written if not failed else []
+        # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
+        if edited and not (waiting[1:] and waiting[1].name.lower() in callbacks.EDITING_TOOLS):
+            await errand.run(lambda: callbacks.run_after(errand, session.settings.callbacks, edited))
+            edited.clear()
+    except asyncio.CancelledError:
+        _answer(session, errand.deck, call, errand.failed)
+        raise
+    _answer(session, errand.deck, call, failed, errand.preview() if errand.written and session.watched else "")

@@ -1,0 +1,129 @@
+"""The `paneldeck` command. It parses first and imports late, so that `--help` and `status` load next to nothing."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import visible
+
+DONE, FAILED, LIMIT, USAGE, INTERRUPTED = 0, 1, 3, 64, 130
+SUBCOMMANDS = {
+    "status": "the meter of a stored or running session",
+    "sessions": "list, export or delete this folder's sessions",
+    "budget": "judge files, a memory folder or a session against a token budget",
+    "compress": "shorten a log or diary, with no model",
+}
+SETTINGS = (
+    "model",
+    "base_url",
+    "window",
+    "budget",
+    "threshold",
+    "repack",
+    "effort",
+    "agent",
+    "approve",
+    "max_steps",
+    "max_cost",
+    "auto_continue",
+)
+
+
+class WrongUsage(Problem):
+    pass
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise WrongUsage(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="paneldeck",
+        description="A terminal coding agent whose context is a deck of measured panels.",
+        epilog="commands, each with its own --help:\n"
+        + "\n".join(f"  {n:<10}{text}" for n, text in SUBCOMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("-p", "--prompt", metavar="TEXT", help="run one task and print the answer; - reads it from stdin")
+    add("--json", action="store_true", help="with -p, print one event a line")
+    add("--plain", action="store_true", help="the line-by-line REPL instead of the full screen")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "-c", "--continue", dest="newest", action="store_true", help="resume this folder's newest session"
+    )
+    which.add_argument("--resume", metavar="ID", help="resume a given session")
+    add("--model", metavar="KIND:NAME", help="KIND is anthropic, openai, azure, ollama, local or compat")
+    add("--base-url", metavar="URL", help="the server's address")
+    add("--window", metavar="N", help="the model's context window, in tokens")
+    add("--budget", metavar="N", help="use no more of the window than this")
+    add("--threshold", metavar="N", help="repack at this size (70%% of the budget, at most 140000)")
+    add("--repack", metavar="MODE", help="auto (default), threshold or always")
+    add("--effort", metavar="LEVEL", help="how hard the model reasons, from none to max")
+    add("--agent", metavar="NAME", help="default, planner, cleaner or one of your own")
+    add("--approve", metavar="MODE", help="ask (default), edits or all")
+    add("--max-steps", metavar="N", help="stop a task after this many steps (200)")
+    add("--max-cost", metavar="USD", help="stop a task at this cost (10)")
+    add("--auto-continue", action="store_true", default=None, help="keep going until the todos are done")
+    add("--trust", action="store_true", help="put this folder's own config and MCP servers in force")
+    add("--version", action="store_true", help="print the version")
+    return parser
+
+
+def _run(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] in SUBCOMMANDS:
+        code: int = importlib.import_module(f"paneldeck.workspace.scripts.{arguments[0]}").main(arguments[1:])
+        return code
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.version:
+        print("paneldeck", importlib.import_module("importlib.metadata").version("paneldeck"))
+        return DONE
+    if options.json and options.prompt is None:
+        parser.error("--json needs -p")
+    if options.resume == "":
+        parser.error("--resume needs a session's id")
+    from paneldeck.workspace.launch import launch
+
+    return launch(options, {name: getattr(options, name) for name in SETTINGS})
+
+
+def complain(message: object) -> None:
+    print(f"paneldeck: {visible(str(message))}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    failed = 70 if list(arguments[:1]) == ["budget"] else FAILED  # there, 1 is a verdict
+    try:
+        code = _run(arguments)
+        sys.stdout.flush()
+    except WrongUsage as problem:
+        complain(problem)
+        return USAGE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return failed
+    except (Problem, OSError) as problem:
+        complain(problem)
+        return failed
+    except Exception as error:
+        if os.environ.get("PANELDECK_DEBUG"):
+            raise
+        complain(f"unexpected {type(error).__name__}: {error}. PANELDECK_DEBUG=1 shows where.")
+        return failed
+    return code

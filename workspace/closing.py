@@ -1,0 +1,62 @@
+"""The person's own closing of panels and turns. It takes effect at once, and can be priced first."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from paneldeck.panels.deck import normal_id
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.history import Entry
+from paneldeck.workspace import preparing
+from paneldeck.workspace.context import folding
+from paneldeck.workspace.context.repack import Repack
+from paneldeck.workspace.context.state import KEPT_CLOSED, Departed, State
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.preparing import Demand
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+
+def _without_turn(state: State, turn: int) -> State:
+    gone = [unit for unit in state.units if unit.turn == turn]
+    holding = [pair for pair in folding.histories(state) if any(entry.turn == turn for entry in pair[1].entries)]
+    if not turn or not (gone or holding):
+        raise Problem(f"T{turn} is not in the context.")
+    for card, panel in holding:
+        entries = tuple(entry for entry in panel.entries if entry.turn != turn)
+        entries = entries or (Entry("note", turn, f"(T{turn} was closed.)"),)
+        state = state.dealt(replace(card, panel=replace(panel, entries=entries)))
+    departed = Departed(
+        f"T{turn}", "turn", f"turn {turn}", sum(u.size.tokens.total() for u in gone), "closed by the person"
+    )
+    units = tuple(unit for unit in state.units if unit.turn != turn)
+    return replace(state, units=units, closed=(*state.closed, departed)[-KEPT_CLOSED:])
+
+
+def close(session: Session, ids: Sequence[str], really: bool = True) -> tuple[Repack | None, list[str]]:
+    """Gives the repack, and why any of the ids could not be closed. Unless `really`, nothing changes."""
+    dealer, faults = Dealer(session, "person"), []
+    preparing.refresh(session, dealer)
+    names = list(dict.fromkeys(map(normal_id, ids)))
+    turns = [name for name in names if re.fullmatch(r"T\d+", name)]
+    for name in names:
+        try:
+            if name not in turns:
+                dealer.close(name, release=really)
+        except Problem as problem:
+            faults.append(str(problem) + " Close one turn of it, as in /close T3." * (name == "chat"))
+    dealer.annex()
+    state = dealer.draft.state
+    for name in turns:
+        try:
+            state = _without_turn(state, int(name[1:]))
+        except Problem as problem:
+            faults.append(str(problem))
+    if len(faults) == len(names):
+        return None, faults
+    demand = Demand("closed by the person", session.settings.repack != "threshold", state)
+    return (preparing.prepare if really else preparing.plan)(session, dealer, demand), faults

@@ -1,0 +1,99 @@
+"""Measuring the context, tidying it, and taking turns back."""
+
+from __future__ import annotations
+
+import asyncio
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import disk
+from paneldeck.panels.text import one_line
+from paneldeck.workspace import preparing, reports, summaries, undo
+from paneldeck.workspace.commands.registry import command, current
+from paneldeck.workspace.context.request import request_of
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.desk import Desk
+from paneldeck.workspace.events import Shown
+from paneldeck.workspace.preparing import Demand
+
+_PROMPT_HEADING = b"=== system\n"
+
+
+def between_turns(desk: Desk) -> None:
+    if desk.working:
+        raise Problem("The agent is working. Stop it first.")
+
+
+@command("stats", waits=False)
+async def stats(desk: Desk, text: str) -> str:
+    """Show the meter, each element's cost, the compactions and the git changes"""
+    return await asyncio.to_thread(reports.statistics, desk.session, current(desk))
+
+
+@command("clean")
+async def clean(desk: Desk, text: str) -> str | None:
+    """Repack now: drop idle panels and fold old steps"""
+    packed = preparing.prepare(desk.session, Dealer(desk.session, "person"), Demand("asked by the person"))
+    return packed.report() if packed else None
+
+
+@command("compact", "[FOCUS|undo]")
+async def compact(desk: Desk, text: str) -> str:
+    """Replace the conversation so far by a model's summary, or put it back"""
+    if text == "undo":
+        return summaries.uncompact(desk.session).report()
+    return f"{(await summaries.compact(desk.session, text)).report()} /compact undo puts the histories back."
+
+
+@command("handoff", "[FOCUS]")
+async def handoff(desk: Desk, text: str) -> str:
+    """Start a fresh session from a summary, the todos and the pins"""
+    between_turns(desk)
+    old = desk.session
+    summary = await summaries.handoff_summary(old, text)
+    await desk.switch(False)
+    summaries.inherit(desk.session, old.state, summary, old.journal.id)
+    return f"Handed off from {old.journal.id}: {old.state.estimate:,} → {desk.session.state.estimate:,} tokens."
+
+
+@command("prompt", "[FILE]", waits=False)
+async def prompt(desk: Desk, text: str) -> str:
+    """Print the next request as text, or write it to a file"""
+    request = request_of(current(desk)).as_text()
+    if not text:
+        return request
+    path = desk.session.world.resolve(text)
+    if path.exists() and not _PROMPT_HEADING.startswith(disk.read(path, text)[: len(_PROMPT_HEADING)]):
+        raise Problem(f"{text} exists and holds something else. Name another file.")
+    disk.write(path, f"{request}\n".encode(), text, mode=0o600)
+    return f"Wrote the next request to {text}."
+
+
+@command("undo", "[skip]")
+async def undo_(desk: Desk, text: str) -> str:
+    """Take back the last turn, with its edits; skip leaves files that have changed since"""
+    between_turns(desk)
+    if text not in ("", "skip"):
+        raise Problem("Usage: /undo [skip]. /rewind goes further back.")
+    return undo.rewind(desk.session, skip=bool(text))
+
+
+@command("rewind", "[TURN [skip]]")
+async def rewind(desk: Desk, text: str) -> str:
+    """Go back to just before a turn; alone, list the turns"""
+    between_turns(desk)
+    journal, (turn, _, flag) = desk.session.journal, text.upper().removeprefix("T").partition(" ")
+    if turn.isascii() and turn.isdigit() and int(turn) and flag in ("", "SKIP"):
+        return undo.rewind(desk.session, int(turn), skip=bool(flag))
+    if text:
+        raise Problem("Usage: /rewind [TURN [skip]], as in /rewind T3.")
+    firsts = (
+        next(journal.units(f"T{number}", after=start - 1)) for number, start in list(journal.turns().items())[-30:]
+    )
+    return "\n".join(f"T{unit.turn}  {one_line(unit.parts[0].text, 70)}" for unit in firsts) or "There is no turn yet."
+
+
+@command("diff", waits=False)
+async def diff(desk: Desk, text: str) -> Shown:
+    """Show all that the agent's edits have changed"""
+    changes = await asyncio.to_thread(undo.session_diff, desk.session)
+    return Shown(changes, "diff") if changes else Shown("The agent's edits have changed no file.")

@@ -1,0 +1,146 @@
+"""The core panels, changed by the person with the tools that the model uses."""
+
+from __future__ import annotations
+
+import io
+import shlex
+from functools import partial
+from typing import Any
+
+from paneldeck.panels import deck, memories
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.spine import Spine
+from paneldeck.tools import callbacks, notes, project, shell, spine
+from paneldeck.tools.context import Context
+from paneldeck.workspace import reports
+from paneldeck.workspace.commands.panels import act
+from paneldeck.workspace.commands.registry import command, current, words_of
+from paneldeck.workspace.desk import Desk
+from paneldeck.workspace.events import Shown
+
+
+def _panel(desk: Desk, id: str) -> Shown:
+    return reports.element(desk.session, current(desk), id)
+
+
+def _numbers(text: str) -> list[int]:
+    if not (words := words_of(text)) or not all(word.isascii() and word.isdigit() for word in words):
+        raise Problem(f"Expected a number, not {text!r}.")
+    return [int(word) for word in words]
+
+
+def _split(text: str) -> tuple[str, str]:
+    """The first word, which may be quoted, and the rest as it was typed."""
+    source = io.StringIO(text)
+    lexer = shlex.shlex(source, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        return lexer.get_token() or "", source.read().strip()
+    except ValueError as error:
+        raise Problem(f"Cannot read {text!r}: {error}.") from None
+
+
+@command("todo", "[TEXT | under N TEXT | start|done|remove N...]")
+async def todo(desk: Desk, text: str) -> Shown:
+    """Show or change the todos"""
+    verb, _, rest = text.partition(" ")
+    changes: dict[str, Any] = {"add": [rest if verb == "add" else text]}
+    if verb in ("start", "done", "remove") and rest[:1].isdigit():
+        changes = {verb: _numbers(rest)}
+    elif verb == "under" and rest[:1].isdigit():
+        changes = {"parent": _numbers(rest.partition(" ")[0])[0], "add": [rest.partition(" ")[2]]}
+    await act(desk, partial(notes.todo, **changes))
+    return _panel(desk, deck.TODO)
+
+
+@command("note", "[TEXT|clear]")
+async def note(desk: Desk, text: str) -> Shown:
+    """Show, add to or clear the scratchpad"""
+    await act(
+        desk, partial(notes.note, where="scratchpad", text="" if text == "clear" else text, replace=text == "clear")
+    )
+    return _panel(desk, deck.SCRATCHPAD)
+
+
+@command("log", "[TEXT]")
+async def log(desk: Desk, text: str) -> Shown:
+    """Show the logs, or add a timestamped line"""
+    if text:
+        await act(desk, partial(notes.note, where="log", text=text))
+    return _panel(desk, deck.LOGS)
+
+
+@command("memory", "[NAME [SUMMARY] | forget NAME]")
+async def memory(desk: Desk, text: str) -> str:
+    """List, open, save or forget the project's memories"""
+    world, (name, rest) = desk.session.world, _split(text)
+    if not name:
+        lines = [found.line() for found in memories.remembered(world)[0]]
+        return "\n".join(
+            [*(lines or ["There are no memories."]), f"They are Markdown files in {memories.folder(world)}"]
+        )
+    given: dict[str, Any] = {"name": rest, "forget": True} if name == "forget" else {"name": name, "summary": rest}
+    return await act(desk, partial(notes.memory, **given), show=True)
+
+
+@command("tree", "[open|close PATH | filter GLOB | describe PATH TEXT]")
+async def tree(desk: Desk, text: str) -> Shown:
+    """Show or change the tree"""
+    verb, rest = _split(text)
+    if verb not in ("", "open", "close", "filter", "describe"):
+        raise Problem("Choose open, close, filter or describe.")
+    if verb:
+        path, remark = _split(rest) if verb == "describe" else (rest, "")
+        await act(desk, lambda context: project.tree(context, verb, path, remark))  # type: ignore[arg-type]
+    return _panel(desk, deck.TREE)
+
+
+@command("skill", "[NAME]")
+async def skill(desk: Desk, text: str) -> str | Shown:
+    """Load a skill; alone, show the library"""
+    return await act(desk, partial(project.load_skill, name=text)) if text else _panel(desk, deck.LIBRARY)
+
+
+@command("callback", "[NAME [GLOB COMMAND]]")
+async def callback(desk: Desk, text: str) -> Shown:
+    """List callbacks, define one, or with only its name remove it"""
+    name, rest = _split(text)
+    glob, script = _split(rest)
+    if glob and not script:
+        raise Problem("Give the command after the glob.")
+    if name:
+        await act(desk, partial(callbacks.callback, name=name, glob=glob, command=script))
+    return _panel(desk, deck.CALLBACKS)
+
+
+@command("send", "ID TEXT")
+async def send(desk: Desk, text: str) -> str:
+    """Type a line into a background process; ^C and ^D are those keys"""
+    id, _, line = text.partition(" ")
+    return await act(desk, partial(shell.console, id=id, keys={"^C": "\x03", "^D": "\x04"}.get(line, line + "\n")))
+
+
+@command("watch", "ID [PATTERN]")
+async def watch(desk: Desk, text: str) -> str:
+    """Wake the agent when a background process prints a pattern or ends"""
+    id, _, pattern = text.partition(" ")
+    return await act(desk, partial(shell.console, id=id, until=pattern, watch=True))
+
+
+@command("timer", "SECONDS TEXT")
+async def timer(desk: Desk, text: str) -> str:
+    """Wake the agent with a message after a delay"""
+    seconds, _, message = text.partition(" ")
+    return await act(desk, partial(spine.set_timer, seconds=_numbers(seconds)[0], message=message or "time is up"))
+
+
+@command("spine", "[clear]")
+async def spine_(desk: Desk, text: str) -> Shown:
+    """Show watchers, timers and notifications, or cancel them"""
+
+    def clear(context: Context) -> None:
+        context.deck.change(deck.SPINE, Spine())
+
+    if text == "clear":
+        await act(desk, clear)
+    return _panel(desk, deck.SPINE)

@@ -1,0 +1,161 @@
+"""Opening, closing and looking at panels."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+from collections.abc import Callable
+from functools import partial
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import one_line
+from paneldeck.tools import deck, files, outside, project, shell
+from paneldeck.tools.context import Context
+from paneldeck.tools.tool import Outcome
+from paneldeck.workspace import closing, messages, reports
+from paneldeck.workspace.commands.registry import command, current, words_of
+from paneldeck.workspace.context import statistics
+from paneldeck.workspace.context.meter import rows_of
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.desk import Desk
+from paneldeck.workspace.events import Failed, Shown
+
+
+async def act(desk: Desk, work: Callable[[Context], Outcome], pin: bool = False, show: bool = False) -> str:
+    """Runs a tool as the person. A panel that it deals is named with its size, and with `show` is printed first."""
+    session, lines = desk.session, []
+    for said in await messages.act(session, work, pin):
+        card = session.state.cards.get(said.partition(" ")[0])
+        if card and said.startswith(f"{card.id} {card.panel.kind} "):
+            if show:
+                session.emit(reports.element(session, session.state, card.id))
+            said += f": {rows_of(session.state).get(card.id, 0):,} tokens{', pinned' * bool(card.standing.pin)}"
+        lines.append(said)
+    return "\n".join(lines)
+
+
+async def _each(desk: Desk, names: list[str], work: Callable[[Context, str], Outcome], pin: bool = False) -> None:
+    for name in names:
+        try:
+            desk.session.emit(Shown(await act(desk, lambda context, name=name: work(context, name), pin)))  # type: ignore[misc]
+        except Problem as problem:
+            desk.session.emit(Failed(str(problem)))
+
+
+@command("open", "PATH[:A-B]...")
+async def open_(desk: Desk, text: str) -> None:
+    """Open files or line ranges, pinned"""
+    names = [text]
+    if not any(desk.session.world.resolve(name).exists() for name in (text, text.rpartition(":")[0]) if name):
+        try:
+            names = shlex.split(text)
+        except ValueError:
+            names = text.split()
+    await _each(desk, [name.removeprefix("@") for name in names], messages.opening, pin=True)
+
+
+@command("close", "ID...")
+async def close(desk: Desk, text: str) -> str | None:
+    """Close panels, or turns such as T3"""
+    packed, faults = closing.close(desk.session, words_of(text))
+    for fault in faults:
+        desk.session.emit(Failed(fault))
+    return packed.report() if packed else None
+
+
+@command("preview", "ID...")
+async def preview(desk: Desk, text: str) -> str:
+    """Say what closing would free and re-bill"""
+    packed, faults = closing.close(desk.session, words_of(text), really=False)
+    return "\n".join([*faults, *([packed.forecast()] if packed else [])])
+
+
+@command("reopen", "[ID...]")
+async def reopen(desk: Desk, text: str) -> None:
+    """Bring back panels, steps (S12) or turns (T3); alone, the last one closed"""
+    if not (names := words_of(text) or [gone.id for gone in desk.session.state.closed[-1:]]):
+        raise Problem("Nothing has been closed.")
+    await _each(desk, names, lambda context, name: context.deck.reopen(name))
+
+
+@command("pin", "ID...")
+async def pin(desk: Desk, text: str) -> None:
+    """Keep panels open, whatever the policy or the model would do"""
+    await _each(desk, words_of(text), lambda context, name: context.deck.pin(name, True))
+
+
+@command("unpin", "ID...")
+async def unpin(desk: Desk, text: str) -> None:
+    """Let panels close again"""
+    await _each(desk, words_of(text), lambda context, name: context.deck.pin(name, False))
+
+
+@command("panels", waits=False)
+async def panels(desk: Desk, text: str) -> str:
+    """List every element with its tokens"""
+    state = current(desk)
+    return "\n".join([*statistics.table(state), *statistics.recently_closed(state)])
+
+
+@command("show", "ID", waits=False)
+async def show(desk: Desk, text: str) -> Shown:
+    """Print an element as the model gets it"""
+    return await asyncio.to_thread(reports.element, desk.session, current(desk), text)
+
+
+@command("page", "ID N|TEXT")
+async def page(desk: Desk, text: str) -> str:
+    """Open a page of a long panel, or its lines that hold a text"""
+    id, _, rest = text.partition(" ")
+    number = int(rest) if rest.isascii() and rest.isdigit() else None
+    return await act(desk, lambda context: deck.page_panel(context, id, number or 1, "" if number else rest), show=True)
+
+
+@command("recall", "WORDS", waits=False)
+async def recall(desk: Desk, text: str) -> str:
+    """Search everything that the session ever held"""
+    return await asyncio.to_thread(Dealer(desk.session, "person").recall, text)
+
+
+@command("run", "COMMAND")
+async def run(desk: Desk, text: str) -> str:
+    """Run a command into a panel, as !COMMAND does; end it with & for the background"""
+    background = text.endswith("&") and not text.endswith(("&&", "\\&"))
+    script = text[:-1].strip() if background else text
+    return await act(
+        desk, partial(shell.run_command, command=script, timeout=shell.MOST_SECONDS, background=background), show=True
+    )
+
+
+@command("search", "PATTERN")
+async def search(desk: Desk, text: str) -> str:
+    """Search the project's text"""
+    return await act(desk, partial(files.search, pattern=text), show=True)
+
+
+@command("find", "GLOB")
+async def find(desk: Desk, text: str) -> str:
+    """Search the project's file names"""
+    return await act(desk, partial(files.search, glob=text if "*" in text else f"*{text}*"), show=True)
+
+
+@command("git", "[status|diff|log|show|blame] [ARGS]")
+async def git(desk: Desk, text: str) -> str:
+    """Open a git panel that stays current"""
+    verb, _, rest = (text or "status").partition(" ")
+    return await act(desk, lambda context: project.git(context, verb, rest), show=True)  # type: ignore[arg-type]
+
+
+@command("github", "issue|pr|checks [N]")
+async def github(desk: Desk, text: str) -> str:
+    """Open an issue, a pull request or its checks"""
+    subject, _, number = text.partition(" ")
+    if subject not in ("issue", "pr", "checks"):
+        raise Problem(f"Choose issue, pr or checks, not {one_line(subject, 30)!r}.")
+    return await act(desk, lambda context: outside.github(context, subject, number), show=True)  # type: ignore[arg-type]
+
+
+@command("web", "URL")
+async def web(desk: Desk, text: str) -> str:
+    """Open a web page as text"""
+    return await act(desk, partial(outside.open_url, url=text))

@@ -1,0 +1,98 @@
+"""Finds and runs the command in a line."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import functools
+import importlib
+import pkgutil
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import paneldeck.workspace.commands
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.library import shelved
+from paneldeck.panels.text import valid
+from paneldeck.workspace import preparing
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.events import Shown
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.desk import Desk
+
+Action = Callable[["Desk", str], Awaitable[str | Shown | None]]
+_LINE = re.compile(r"/([\w:.-]*)(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    arguments: str  # as help spells them; one that is not in brackets is required
+    help: str
+    run: Action
+    waits: bool  # for the end of the step, since it changes the session
+    topic: str
+
+
+_COMMANDS: dict[str, Command] = {}
+
+
+def command(name: str, arguments: str = "", waits: bool = True) -> Callable[[Action], Action]:
+    def register(action: Action) -> Action:
+        topic = action.__module__.rpartition(".")[2]
+        _COMMANDS[name] = Command(name, arguments, " ".join((action.__doc__ or "").split()), action, waits, topic)
+        return action
+
+    return register
+
+
+@functools.cache
+def commands() -> dict[str, Command]:
+    for module in pkgutil.iter_modules(paneldeck.workspace.commands.__path__):
+        importlib.import_module(f"paneldeck.workspace.commands.{module.name}")
+    return _COMMANDS
+
+
+def understands(line: str) -> bool:
+    """A line that starts with a path, such as `/etc/hosts is wrong`, is a message."""
+    return line.startswith("!") or bool(_LINE.fullmatch(line.strip()))
+
+
+def current(desk: Desk) -> State:
+    """Up to date between steps, and as of the last change during one."""
+    return desk.session.shown if desk.session.lock.locked() else preparing.view(desk.session)
+
+
+def words_of(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+async def run_line(desk: Desk, line: str) -> None:
+    match = _LINE.fullmatch(valid(f"/run {line[1:]}" if line.startswith("!") else line).strip())
+    assert match
+    name, text = (
+        {"exit": "quit", "clear": "new", "": "help"}.get(match[1].lower(), match[1].lower()),
+        (match[2] or "").strip(),
+    )
+    if (found := commands().get(name)) is None:
+        books = {
+            key.lower(): book
+            for shelf in ("skills", "commands")
+            for key, book in shelved(desk.session.world, shelf)[0].items()
+        }
+        if name not in books:
+            like = difflib.get_close_matches(name, [*commands(), *books], 1)
+            raise Problem(
+                f"There is no command /{name}. {f'Did you mean /{like[0]}?' if like else '/help lists them.'}"
+            )
+        desk.say(books[name].filled(text))
+        return
+    if (not text and found.arguments[:1] not in ("", "[")) or (text and not found.arguments):
+        raise Problem(f"Usage: /{name} {found.arguments}".strip())
+    async with desk.session.lock if found.waits else contextlib.nullcontext():
+        answer = await found.run(desk, text)
+    if answer:
+        desk.session.emit(answer if isinstance(answer, Shown) else Shown(answer))

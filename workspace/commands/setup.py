@@ -1,0 +1,135 @@
+"""Choosing the model, agent, tools and limits. These are the person's alone."""
+
+from __future__ import annotations
+
+from paneldeck.panels.deck import SYSTEM
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.library import book_named, shelved
+from paneldeck.workspace import config, first_run, preparing, toolbox
+from paneldeck.workspace.commands.registry import command
+from paneldeck.workspace.context.changes import Configured
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.desk import Desk
+from paneldeck.workspace.settings import NO_MODEL
+
+SETTABLE = (
+    *("window", "budget", "threshold", "repack", "approve", "auto_continue", "theme", "mouse", "bell"),
+    *("max_steps", "max_cost", "max_minutes", "max_repeats"),
+)
+
+
+def _repacked(desk: Desk, text: str) -> str:
+    packed = preparing.prepare(desk.session, Dealer(desk.session, "person"))
+    return f"{text} {packed.report()}" if packed and packed.state.started else text
+
+
+@command("model", "[KIND:NAME [URL]]")
+async def model(desk: Desk, text: str) -> str:
+    """Switch the model, or choose from a list"""
+    session = desk.session
+    spec, _, url = text.partition(" ")
+    if not spec:
+        spec, url = await first_run.pick_model(session) or ("", "")
+    if spec:
+        await session.use_model(None if spec == NO_MODEL else spec, url.strip() or None)
+        await first_run.warm_up(session)
+        session.configure()
+    setup = session.state.setup
+    window = f"{setup.limits.window:,}" if setup.limits.window else "unknown"
+    return _repacked(desk, f"Model: {setup.model or 'none'}; window {window}.")
+
+
+@command("effort", "[LEVEL|default]")
+async def effort(desk: Desk, text: str) -> str:
+    """Set how hard the model reasons: none, minimal, low, medium, high, xhigh or max"""
+    if text:
+        level = None if text == "default" else config.changed(desk.session.settings, "effort", text).effort
+        desk.session.configure(effort=level)
+    return _repacked(desk, f"Effort: {desk.session.state.setup.effort or 'the model chooses'}.")
+
+
+@command("agent", "[NAME]")
+async def agent(desk: Desk, text: str) -> str:
+    """Switch the agent, or list them"""
+    session = desk.session
+    if text:
+        session.agent = book_named(session.world, "agents", text).name
+        return _repacked(desk, f"Agent: {session.agent}.")
+    active = session.agent or getattr(session.state.cards[SYSTEM].panel, "agent", "")
+    books = shelved(session.world, "agents")[0].values()
+    return "\n".join(f"{'*' if book.name == active else ' '} {book.name}: {book.description}" for book in books)
+
+
+@command("tools", "[on|off GROUP]")
+async def tools(desk: Desk, text: str) -> str:
+    """List the tools with their cost, or switch a group"""
+    session, words = desk.session, text.split()
+    if not words:
+        return toolbox.report(session, preparing.view(session))
+    verb, group = words[::-1] if words[-1] in ("on", "off") and len(words) == 2 else (words[0], words[-1])
+    if len(words) != 2 or verb not in ("on", "off"):
+        raise Problem("Usage: /tools [on|off GROUP]")
+    preparing.prepare(session)
+    session.apply(Configured(toolbox.switched(session, session.state, group, verb == "on", by_person=True)))
+    return _repacked(desk, f"The {group} tools are {verb}.")
+
+
+@command("set", "[NAME VALUE]")
+async def set_(desk: Desk, text: str) -> str:
+    """Change a setting or a limit until you quit; alone, list them"""
+    session = desk.session
+    name, _, value = text.replace("=", " ").partition(" ")
+    if not name:
+        return "\n".join(f"{key} = {getattr(session.settings, key)}" for key in SETTABLE)
+    if (name := name.replace("-", "_")) not in SETTABLE:
+        raise Problem(f"/set takes one of: {', '.join(SETTABLE)}.")
+    session.settings = config.changed(
+        session.settings, name, {"on": "true", "off": "false"}.get(value.strip(), value.strip())
+    )
+    desk.flags = {**desk.flags, name: getattr(session.settings, name)}
+    session.configure(**({"learnt": {}} if name == "window" else {}))
+    return _repacked(desk, f"{name} = {getattr(session.settings, name)}")
+
+
+@command("trust")
+async def trust(desk: Desk, text: str) -> str:
+    """Put this folder's own config and MCP servers in force"""
+    session = desk.session
+    latest = config.load(session.places, desk.flags)
+    session.gate.grants.add("trust", latest.fingerprint)
+    session.config = config.load(session.places, desk.flags)
+    old, session.settings = session.settings, session.config.settings
+    session.servers.start(session.places.root / config.MCP_FILE)
+    if (old.model, old.base_url) != (
+        session.settings.model,
+        session.settings.base_url,
+    ) and session.settings.model != NO_MODEL:
+        await session.use_model(session.settings.model or session.state.setup.model, session.settings.base_url)
+    session.configure()
+    return _repacked(
+        desk,
+        "\n  ".join(["Trusted, until these change:", *latest.withheld]) if latest.withheld else "Nothing was withheld.",
+    )
+
+
+@command("allow", "[FILE]")
+async def allow(desk: Desk, text: str) -> str:
+    """Let the model see a file's secrets; alone, list all that you have allowed"""
+    session = desk.session
+    if not text:
+        grants = [f"{kind}: {value}" for kind, values in session.gate.grants.all().items() for value in values]
+        grants += [f"this session: {kind} {value}" for kind, value in session.gate.for_session]
+        return "\n".join(grants) or "Nothing has been allowed."
+    if not (path := session.world.resolve(text)).is_file():
+        raise Problem(f"{text} is not a file.")
+    session.gate.grants.add("secrets", str(path))
+    session.world.secrets.allow(path)
+    return _repacked(desk, f"The secrets in {text} will reach the model unmasked.")
+
+
+@command("revoke")
+async def revoke(desk: Desk, text: str) -> str:
+    """Forget every "always", allowed file and trust in this project"""
+    desk.session.gate.grants.clear()
+    desk.session.gate.for_session.clear()
+    return "Forgotten. Approvals ask again now; trust and allowed files end with this session."

@@ -1,0 +1,210 @@
+"""Deals, refreshes, closes and reopens panels on a draft, for the model or for the person."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from paneldeck.panels.console import Console
+from paneldeck.panels.deck import CHAT, CORE, FRAMING, REASONING, SPINE, Actor, Card, normal_id
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.output import Output
+from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.spine import Alarm, Spine
+from paneldeck.panels.text import one_line, valid
+from paneldeck.panels.tokens import fits
+from paneldeck.workspace import reports
+from paneldeck.workspace.context import appending, frames
+from paneldeck.workspace.context.changes import Annexed, Dealt, Draft, Marked
+from paneldeck.workspace.context.wire import Part
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+P = TypeVar("P", bound=Panel)
+INLINE_TOKENS = 200
+_STRETCH = re.compile(r"[ST]\d+")
+
+
+class Dealer:
+    """`parts` gathers what the model must be sent, and `said` what the one who asked is told."""
+
+    def __init__(self, session: Session, actor: Actor = "model", draft: Draft | None = None) -> None:
+        self._session, self._world, self.actor = session, session.world, actor
+        self.draft = draft or session.draft()
+        self.parts: list[Part] = []
+        self.said: list[str] = []
+        self.announcements: list[str] = []
+        self.pinning = self.repack_wanted = False
+
+    def annex(self) -> None:
+        if self.parts:
+            self.draft.add(Annexed(tuple(self.parts)))
+            self.parts = []
+
+    def say(self, text: str) -> None:
+        if text := self._world.secrets.mask(valid(text)):
+            self.said.append(text)
+            self.parts += [frames.plain(text)] if self.actor == "model" else []
+
+    def _id_for(self, panel: Panel) -> str:
+        known = self.holding(panel.key) or (self._session.journal.card_for(panel.key) if panel.key else None)
+        return known.id if known else f"P{self.draft.state.next_id}"
+
+    def show(self, panel: Panel, id: str = "") -> str | None:
+        text = panel.inline() if self.actor == "model" and not id and not self.holding(panel.key) else None
+        if text is not None and fits(text, INLINE_TOKENS):
+            self.say(text)
+            return None
+        id = id or self._id_for(panel)
+        if id in self.draft.state.cards:
+            self.refresh(id)
+        part = appending.opened(self.draft, id, panel, self.pinning)
+        self.parts += [frames.note("The person has added this panel."), part] if self.actor == "person" else [part]
+        self.said.append(part.label)
+        return id
+
+    def put(self, panel: Panel) -> str:
+        id, state = self._id_for(panel), self.draft.state
+        card = replace(state.cards.get(id) or Card(id, panel), panel=panel)
+        self.draft.add(Dealt(card.marked(step=state.step, turn=state.turn, changed=True, closing=False, gone=False)))
+        return id
+
+    def change(self, id: str, panel: Panel, tell: bool = True) -> None:
+        card = self.draft.state.cards[id]
+        if panel == card.panel:
+            return
+        if not tell and self.actor == "model":
+            self.draft.add(Dealt(replace(card.marked(changed=True), panel=panel)))
+        elif part := appending.corrected(self.draft, card, panel):
+            self.parts.append(part)
+
+    def refresh(self, id: str) -> None:
+        card = self.draft.state.cards[id]
+        if card.standing.gone:
+            return
+        fresh = card.panel.refresh(self._world)
+        if isinstance(fresh, Gone):
+            self.retire(card, fresh.reason)
+        elif fresh is not card.panel:
+            self.change(id, fresh)
+
+    def refresh_all(self) -> None:
+        self._world.secrets.look_around()
+        for id in list(self.draft.state.cards):
+            self.refresh(id)
+
+    def retire(self, card: Card, reason: str) -> None:
+        """Auto-suicide. Until it is off the wire, the model is told not to rely on it."""
+        self._remove(replace(card, standing=replace(card.standing, pin=None, gone=True, outdated=True)), reason)
+        self.notify(f"{card.id} closed: {reason}")
+
+    def notify(self, text: str, over: Alarm | None = None) -> None:
+        card = self.draft.state.cards[SPINE]
+        self.draft.add(Dealt(replace(card, panel=self.core(SPINE, Spine).notified(text, over))))
+        self.parts.append(frames.note(text))
+        self.announcements.append(text)
+
+    def _remove(self, card: Card, reason: str) -> bool:
+        spine = self.core(SPINE, Spine)
+        for alarm in [alarm for alarm in spine.alarms if alarm.console == card.id]:
+            self.notify(f"Watcher on {card.id} closed: its console has gone", alarm)
+        self.draft.add(Marked(card.id, card.marked(closing=True, reason=reason).standing))
+        unsent = any(part.owner == card.id for part in self.parts)
+        cut = None if unsent or self.actor == "person" else appending.cut(self.draft.state, card, reason)
+        if cut:
+            self.draft.add(cut)
+        return cut is not None
+
+    def core(self, id: str, kind: type[P]) -> P:
+        panel = self.draft.state.cards[id].panel
+        assert isinstance(panel, kind)
+        return panel
+
+    def _open(self, id: str) -> Card:
+        id = normal_id(id)
+        if card := self.draft.state.cards.get(id):
+            return card
+        raise Problem(
+            f"{id} is closed." if self._session.journal.card(id) else f"There is no panel {one_line(id, 30)}."
+        )
+
+    def card(self, id: str) -> Card:
+        card, state = self._open(id), self.draft.state
+        if card.standing.step != state.step:
+            self.draft.add(Marked(card.id, card.marked(step=state.step, turn=state.turn).standing))
+        return self.draft.state.cards[card.id]
+
+    def panel(self, id: str) -> Panel:
+        id = normal_id(id)
+        if _STRETCH.fullmatch(id):
+            return reports.stretch(self._session, id)
+        known = None if id in self.draft.state.cards else self._session.journal.card(id)
+        return (known or self.card(id)).panel
+
+    def holding(self, key: str) -> Card | None:
+        return self.draft.state.holding(key)
+
+    def open_cards(self) -> list[Card]:
+        return list(self.draft.state.dynamic())
+
+    def last_known(self, key: str) -> Panel | None:
+        card = self.holding(key) or self._session.journal.card_for(key)
+        return card.panel if card else None
+
+    def _dynamic(self, id: str, verb: str) -> Card:
+        if normal_id(id) in (*CORE, CHAT, REASONING, FRAMING):
+            raise Problem(f"{normal_id(id)} is always present, and cannot be {verb}.")
+        card = self._open(id)
+        if card.standing.pin == "person" and self.actor == "model":
+            raise Problem(f"{card.id} is pinned by the person, and cannot be {verb} by you.")
+        return card
+
+    def close(self, id: str, note: str = "", release: bool = True) -> str:
+        card = self._dynamic(id, "closed").marked(note=one_line(note, 600), pin=None)
+        if card.panel.live and release:
+            card.panel.release(self._world)
+            if isinstance(last := card.panel.refresh(self._world), Console):
+                self.draft.add(Dealt(card := replace(card, panel=last)))
+        tokens = self.draft.state.estimate
+        if self._remove(card, f"closed by the {self.actor}"):
+            return f"{card.id} closed: {max(0, tokens - self.draft.state.estimate):,} tokens freed."
+        return f"{card.id} is closing: it leaves at the next repack."
+
+    def reopen(self, id: str) -> None:
+        id = normal_id(id)
+        if id in CORE:
+            raise Problem(f"{id} is always open.")
+        panel = self.panel(id).reopened(self._world)
+        if _STRETCH.fullmatch(id):
+            self.show(panel)
+            return
+        self.show(panel, (self.holding(panel.key) or Card(id, panel)).id)
+
+    def pin(self, id: str, on: bool) -> str:
+        card = self._dynamic(id, "pinned" if on else "unpinned")
+        if card.standing.gone:
+            raise Problem(f"{card.id} is closed.")
+        self.draft.add(Marked(card.id, card.marked(pin=self.actor if on else None, closing=False).standing))
+        return f"{card.id} {'pinned' if on else 'unpinned'}."
+
+    def recall(self, words: str) -> str:
+        state = self.draft.state
+        hits = self._session.recall.search(words, state.step if self.actor == "model" else None)
+        lines = [
+            f"{hit.reference}{' (open)' * (hit.reference in state.cards)} {hit.title}: {hit.snippet}" for hit in hits
+        ]
+        return (
+            "\n".join(["As they were at the time, newest first:", *lines])
+            if lines
+            else "Nothing has all of those words."
+        )
+
+    def statistics(self) -> str:
+        text = reports.statistics(self._session, self.draft.state, for_model=True)
+        self.show(Output(f"statistics at step {self.draft.state.step}", text, self._world.allowance.output_chars))
+        return ""
+
+    def ask_for_repack(self) -> None:
+        self.repack_wanted = True

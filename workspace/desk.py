@@ -1,0 +1,170 @@
+"""Drives a session for a person: takes their lines, runs turns, and keeps the deck live in between.
+
+Both the full screen and the plain REPL sit on this. Everything here runs on the session's event loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections import deque
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources.watching import Watch
+from paneldeck.workspace import agent, alarms, config, opening, preparing
+from paneldeck.workspace.commands.registry import run_line, understands
+from paneldeck.workspace.events import Event, Failed
+from paneldeck.workspace.guards import Guards
+from paneldeck.workspace.person import Person
+from paneldeck.workspace.session import Session
+
+_TICK_SECONDS, _REST_SECONDS = 2, 0.1
+
+
+class Desk:
+    def __init__(
+        self, session: Session, flags: Mapping[str, object], person: Person, subscriber: Callable[[Event], None]
+    ) -> None:
+        self.session, self.flags, self.person, self._subscriber = session, flags, person, subscriber
+        self.inbox: deque[str] = deque()
+        self.on_change: Callable[[], None] = lambda: None
+        self.give_back: Callable[[str], None] = lambda text: None  # a message that was not delivered
+        self.quitting = self.failed = False
+        self.last_answer = ""
+        self._turn: asyncio.Task[None] | None = None
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._guards: Guards | None = None
+        self._loop, self._stirred = asyncio.get_running_loop(), asyncio.Event()
+        self._watch = Watch(self._stir)
+        self._attach()
+        self._keeper = asyncio.create_task(self._keep_live())
+
+    @property
+    def working(self) -> bool:
+        return self._turn is not None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def _attach(self) -> None:
+        session = self.session
+        session.person, session.watched = self.person, True
+        session.on_change = lambda: self.on_change()
+        session.world.processes.on_change = self._stir
+        # What a session says once it has been replaced never lands.
+        opening.start(session, lambda event: self._subscriber(event) if self.session is session else None)
+        self._guards = None
+        self._stirred.set()
+
+    async def switch(self, resume: str | bool) -> None:
+        """To another session of this project, or a new one, with the settings read afresh."""
+        old = self.session
+        fresh = Session(old.places, config.load(old.places, self.flags), resume)
+        if not resume and old.model:
+            fresh.model, old.model = old.model, fresh.model
+            fresh.configure(
+                **{name: getattr(old.state.setup, name) for name in ("model", "base_url", "effort", "learnt")}
+            )
+        await old.close()
+        self.session = fresh
+        self._attach()
+
+    def _stir(self) -> None:
+        if not self._stirred.is_set():
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(self._stirred.set)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._jobs.discard(task)
+            if task is self._turn:
+                self._turn = None
+                while self.inbox:
+                    self.give_back(self.inbox.popleft())
+            if not task.cancelled() and (error := task.exception()):
+                self._report(error)
+            self._stirred.set()
+            self.on_change()
+
+        task = asyncio.create_task(work)
+        self._jobs.add(task)
+        task.add_done_callback(finished)
+        self.on_change()
+        return task
+
+    def _report(self, error: BaseException) -> None:
+        self.failed = True
+        if not isinstance(error, Problem | OSError):
+            logging.getLogger("paneldeck").debug("Unexpected failure", exc_info=error)
+            error = Problem(f"Unexpected {type(error).__name__}: {error}. The session is saved.")
+        self._subscriber(Failed(self.session.world.secrets.mask(str(error))))
+
+    def submit(self, line: str) -> None:
+        if understands(line):
+            self.spawn(run_line(self, line))
+        elif line.strip():
+            self.say(line)
+
+    def say(self, text: str) -> None:
+        """During a turn, the message waits for the next step."""
+        self.inbox.append(text)
+        self._guards = None if self._turn is None else self._guards
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._turn is None:
+            self._turn = self.spawn(self._work())
+        self.on_change()
+
+    async def _work(self) -> None:
+        self._guards = self._guards or Guards(self.session.state)  # being woken does not start a new allowance
+        done = await agent.run(self.session, self.inbox, guards=self._guards)
+        self.last_answer = done.answer or self.last_answer
+        self.failed |= done.status == "failed"
+
+    def interrupt(self) -> bool:
+        for job in self._jobs:
+            job.cancel()
+        return bool(self._jobs)
+
+    async def rest(self) -> None:
+        """Returns once nothing is running."""
+        while self._jobs:
+            await asyncio.wait(self._jobs)
+            await asyncio.sleep(0)
+
+    async def _keep_live(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.25 if alarms.pending(self.session) else _TICK_SECONDS):
+                    await self._stirred.wait()
+            self._stirred.clear()
+            session = self.session
+            try:
+                if not session.lock.locked() and not self.working:
+                    self._look(session)
+                self._watch.follow(
+                    filter(None, (card.panel.watched(session.world) for card in session.shown.dynamic()))
+                )
+            except (Problem, OSError) as problem:
+                session.notice(str(problem), once=True)
+            await asyncio.sleep(_REST_SECONDS)
+
+    def _look(self, session: Session) -> None:
+        if alarms.ring(session) and session.model:
+            if reason := self._guards and self._guards.breach(session.settings, session.state):
+                session.notice(f"The agent was not woken. {reason}")
+            else:
+                self._wake()
+        preparing.view(session)
+
+    async def close(self) -> None:
+        self._keeper.cancel()
+        self.interrupt()
+        await self.rest()
+        self._watch.close()
+        await self.session.close()

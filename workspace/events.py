@@ -1,0 +1,128 @@
+"""What a session tells its subscribers. The screen, the plain REPL, `--json` and the Python API all get the same."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Event:
+    type: str = field(init=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"type": self.type, **vars(self)}
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    type = "session"
+    id: str
+    model: str | None
+
+
+@dataclass(frozen=True)
+class Prompted(Event):
+    type = "prompt"
+    text: str
+    turn: int
+
+
+@dataclass(frozen=True)
+class Delta(Event):
+    """A piece of a reply. A `retry` voids the pieces before it."""
+
+    type = "delta"
+    channel: Literal["text", "reasoning"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    type = "reply"
+    text: str
+    reasoning: str
+
+
+@dataclass(frozen=True)
+class Called(Event):
+    type = "tool_call"
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Returned(Event):
+    type = "tool_result"
+    id: str
+    name: str
+    summary: str
+    text: str
+    failed: bool
+    diff: str = ""
+
+
+@dataclass(frozen=True)
+class Measured(Event):
+    type = "usage"
+    stage: str
+    estimated_tokens: int
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cached_tokens: int | None
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class Repacked(Event):
+    type = "repack"
+    cause: str
+    before: int
+    after: int
+    rebilled: int
+    closed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    type = "notice"
+    text: str
+
+
+@dataclass(frozen=True)
+class Retrying(Event):
+    type = "retry"
+    reason: str
+    seconds: float
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Progress(Event):
+    type = "progress"
+    text: str
+
+
+@dataclass(frozen=True)
+class Failed(Event):
+    type = "error"
+    message: str
+
+
+@dataclass(frozen=True)
+class Shown(Event):
+    """The answer to one of the person's commands."""
+
+    type = "output"
+    text: str
+    syntax: str = "text"
+    name: str = ""  # of the file, when the syntax is `source`
+
+
+@dataclass(frozen=True)
+class Done(Event):
+    type = "done"
+    status: Literal["done", "failed", "limit", "interrupted"]
+    answer: str = ""
+    reason: str = ""

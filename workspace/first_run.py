@@ -1,0 +1,70 @@
+"""Helps the person to a model. No server is contacted until they have chosen it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+
+from paneldeck.panels.errors import Problem
+from paneldeck.workspace import config
+from paneldeck.workspace.providers.choice import BY_KEY, offered_by
+from paneldeck.workspace.providers.embedded import DEFAULT, Unavailable
+from paneldeck.workspace.session import HOW_TO_GET_ONE
+from paneldeck.workspace.settings import NO_MODEL
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+OLLAMA, URL = "Ollama, on this machine", "A server at a URL (llama.cpp, vLLM, OpenRouter and others)"
+EMBEDDED, NONE = f"The embedded model: {DEFAULT}, about 2.5 GB, no key", "No model"
+
+
+async def pick_model(session: Session) -> tuple[str, str] | None:
+    """A model and its base URL, or None if the person does not choose."""
+    ask, settings = session.person.ask, session.settings
+    by_key = {spec: url or "" for variable, (spec, url) in BY_KEY.items() if os.environ.get(variable)}
+    known = [spec for spec in dict.fromkeys([settings.model, *settings.models, *by_key]) if spec and spec != NO_MODEL]
+    answer = await ask("Which model? Choose, or type KIND:NAME.", [*known, OLLAMA, URL, EMBEDDED, NONE])
+    if answer not in (OLLAMA, URL):
+        spec, _, url = {EMBEDDED: f"local:{DEFAULT}", NONE: NO_MODEL}.get(answer or "", answer or "").partition(" ")
+        return (spec, url or by_key.get(spec, "")) if spec else None
+    kind, url = (
+        ("ollama", "")
+        if answer == OLLAMA
+        else ("compat", await ask("Its base URL, as in http://localhost:8080/v1") or "")
+    )
+    if kind == "compat" and not url:
+        return None
+    name = await ask("Which of its models?", await offered_by(kind, url.strip() or None, settings))
+    return (f"{kind}:{name.strip()}", url.strip()) if name else None
+
+
+async def warm_up(session: Session) -> None:
+    """Loads the model and learns its window. One that cannot be had leaves a session without a model."""
+    try:
+        if session.model:
+            await session.ready()
+    except Unavailable:
+        await session.use_model(None)
+        raise
+
+
+async def welcome(session: Session) -> None:
+    """Offers a model if none was ever chosen, and remembers the choice once it has worked."""
+    choice = None
+    try:
+        if session.model is None and session.settings.model is None and (choice := await pick_model(session)):
+            async with session.lock:
+                await session.use_model(None if choice[0] == NO_MODEL else choice[0], choice[1] or None)
+        await warm_up(session)
+        if choice:
+            await asyncio.to_thread(config.remember_model, session.places, choice[0], choice[1] or None)
+    except Problem as problem:
+        session.notice(str(problem))
+    async with session.lock:
+        session.configure()
+    if session.model is None:
+        session.notice(
+            f"No model is set; panels, the meter and commands all work without one.\nUse /model. Or: {HOW_TO_GET_ONE}"
+        )

@@ -1,0 +1,64 @@
+"""The limits on one task: steps, cost, time and going round in circles. Only the person sets them."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.statistics import money
+from paneldeck.workspace.context.wire import Unit
+from paneldeck.workspace.settings import Settings
+
+_SHUFFLING = ("close_panel", "reopen_panel", "deck")  # their results hold figures that differ every time
+_REMEMBERED = 2_000
+
+
+def _marks(unit: Unit) -> Iterator[int]:
+    for call, result in zip(unit.reply.calls if unit.reply else (), unit.results, strict=False):
+        text = (
+            ""
+            if call.name.lower() in _SHUFFLING
+            else "\n".join(part.text for part in result.parts if part.owner != "P3")
+        )
+        yield hash((call.name.lower(), "".join(call.arguments.split()), re.sub(r"id=P\d+", "", text)))
+
+
+class Guards:
+    def __init__(self, state: State) -> None:
+        self._began, self._cost = time.monotonic(), state.ledger.cost or 0
+        self._seen: dict[int, None] = {}
+        self._shuffled = False
+        self.requests = self.repeats = 0
+
+    def observe(self, unit: Unit) -> None:
+        """A step repeats if every call in it was made before, with the same result."""
+        marks = list(_marks(unit))
+        self.requests += 1
+        self.repeats = self.repeats + 1 if marks and all(mark in self._seen for mark in marks) else 0
+        shuffling = unit.reply is not None and any(call.name.lower() in _SHUFFLING for call in unit.reply.calls)
+        self._shuffled = bool(self.repeats) and (self._shuffled or shuffling)
+        self._seen.update(dict.fromkeys(marks))
+        while len(self._seen) > _REMEMBERED:
+            del self._seen[next(iter(self._seen))]
+
+    def warning(self, settings: Settings) -> str | None:
+        if self.repeats != max(1, settings.max_repeats // 2):
+            return None
+        return "Your last steps repeated earlier calls with the same results. Take notes, read less at once, or stop."
+
+    def breach(self, settings: Settings, state: State) -> str | None:
+        spent = (state.ledger.cost or 0) - self._cost
+        if self.repeats >= settings.max_repeats:
+            what = (
+                "closing and reopening the same panels" if self._shuffled else "repeating calls with identical results"
+            )
+            return f"Stopped: the model kept {what}, for {self.repeats} steps (max_repeats)."
+        if self.requests >= settings.max_steps:
+            return f"Stopped at the limit of {settings.max_steps:,} steps (--max-steps)."
+        if spent >= settings.max_cost:
+            return f"Stopped at the cost limit: {money(spent)} of {money(settings.max_cost)} (--max-cost)."
+        if time.monotonic() - self._began >= settings.max_minutes * 60:
+            return f"Stopped at the limit of {settings.max_minutes:g} minutes (max_minutes)."
+        return None

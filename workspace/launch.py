@@ -1,0 +1,62 @@
+"""From the command line's options to a running session, in whichever front end they ask for."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from paneldeck.workspace.cli import WrongUsage
+from paneldeck.workspace.places import Places
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+    from paneldeck.workspace.settings import Settings
+
+
+def launch(options: argparse.Namespace, flags: Mapping[str, object]) -> int:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    if os.environ.get("PANELDECK_DEBUG"):
+        logging.basicConfig()
+        logging.getLogger("paneldeck").setLevel(logging.DEBUG)
+    else:
+        logging.getLogger().addHandler(logging.NullHandler())  # or a library's warning would land on the screen
+    from paneldeck.workspace import config
+    from paneldeck.workspace.grants import Grants
+
+    places = Places.of()
+    try:
+        loaded = config.load(places, flags)
+    except config.BadSetting as problem:
+        raise WrongUsage(str(problem)) from None
+    if options.trust and loaded.withheld:
+        places.create()
+        Grants(places.project).add("trust", loaded.fingerprint)
+        loaded = config.load(places, flags)
+
+    def open_session() -> Session:
+        from paneldeck.workspace.session import Session
+
+        return Session(places, loaded, options.resume or options.newest)
+
+    return _front_end(options, flags, loaded.settings, open_session)
+
+
+def _front_end(
+    options: argparse.Namespace, flags: Mapping[str, object], settings: Settings, open_session: Callable[[], Session]
+) -> int:
+    if options.prompt is not None:
+        from paneldeck.workspace import headless
+
+        return headless.main(open_session, options.prompt, options.json)
+    if options.plain or not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        from paneldeck.workspace.ui import plain
+
+        return plain.main(open_session, flags)
+    from paneldeck.workspace.ui import screen
+
+    return screen.main(open_session, flags, settings)

@@ -1,0 +1,90 @@
+"""What the person adds to the context: a message with its `@paths`, a file, or the result of any tool."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import valid
+from paneldeck.tools import files, project
+from paneldeck.tools.context import Context
+from paneldeck.tools.tool import Outcome
+from paneldeck.workspace import calls, preparing
+from paneldeck.workspace.context import frames
+from paneldeck.workspace.context.changes import Added
+from paneldeck.workspace.context.wire import Unit
+from paneldeck.workspace.events import Prompted
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+MAX_CHARS, _MAX_MENTIONS = 4_000_000, 20
+_MENTION = re.compile(r"""(?<!\S)@(?:"([^"\n]+)"|(\S+))""")
+_RANGE = re.compile(r"(.+):(\d{1,9})(?:-(\d{0,9}))?")
+
+
+def opening(context: Context, target: str) -> Outcome:
+    """`target` is a folder, or PATH, PATH:A, PATH:A- or PATH:A-B."""
+    real = context.world.resolve(target)
+    if os.path.isdir(real):
+        project.tree(context, "open", target)
+        return f"{target} is open in the tree (P5)."
+    if os.path.lexists(real) or not (match := _RANGE.fullmatch(target)):
+        return files.open_file(context, target)
+    end = match[2] if match[3] is None else match[3]
+    return files.open_file(context, match[1], int(match[2]), int(end) if end else None)
+
+
+async def act(session: Session, work: Callable[[Context], Outcome], pin: bool = False) -> list[str]:
+    """Runs a tool as the person, and gives what it said. The model is told of what it changed."""
+    errand = calls.Errand(session, "person")
+    errand.deck.pinning = pin
+    try:
+        await errand.run(lambda: work(errand))
+    finally:
+        preparing.prepare(session, errand.deck)
+    if errand.failed:
+        raise Problem(errand.deck.said[-1])
+    return errand.deck.said
+
+
+def _mentioned(session: Session, text: str) -> list[str]:
+    """Only what exists in the project: `@someone` and `@decorator` are ordinary words."""
+    found = []
+    for match in list(_MENTION.finditer(text))[:1_000]:
+        word = match[1] or match[2]
+        for target in (word, word.rstrip(".,;:!?)'\"")):
+            ranged = _RANGE.fullmatch(target)
+            names = [name for name in (target, ranged and ranged[1]) if name and "\0" not in name and name.strip()]
+            if any(
+                os.path.exists(real := session.world.resolve(name)) and real.is_relative_to(session.world.root)
+                for name in names
+            ):
+                found.append(target)
+                break
+    return list(dict.fromkeys(found))[:_MAX_MENTIONS]
+
+
+async def deliver(session: Session, text: str) -> None:
+    """Starts a turn. If the message cannot fit, nothing changes."""
+    if len(text) > MAX_CHARS:
+        raise Problem(f"The message has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
+    await session.ready()
+    session.configure()
+    errand = calls.Errand(session, "person")
+    preparing.refresh(session, errand.deck)
+    for target in _mentioned(session, text):
+        await errand.run(lambda target=target: opening(errand, target))  # type: ignore[misc]
+        if errand.failed:
+            session.notice(errand.deck.said[-1])
+            errand.failed = False
+    dealer, masked = errand.deck, session.world.secrets.mask(text := valid(text))
+    dealer.annex()
+    dealer.draft.add(Added(Unit("person", turn := session.state.turn + 1, parts=(frames.plain(masked),))))
+    preparing.prepare(session, dealer, sending=session.settings.repack == "auto")
+    session.emit(Prompted(masked, turn))
+    if masked != text:
+        session.notice("A secret in your message was masked.")

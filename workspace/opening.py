@@ -1,0 +1,22 @@
+"""Opens a session for work: mends what a crash left, and starts its MCP servers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from paneldeck.workspace import calls
+from paneldeck.workspace.config import MCP_FILE
+from paneldeck.workspace.events import Event, Started
+from paneldeck.workspace.session import Session
+
+
+def start(session: Session, subscriber: Callable[[Event], None] | None = None) -> None:
+    if subscriber:
+        session.subscribe(subscriber)
+    session.emit(Started(session.journal.id, session.state.setup.model))
+    crashed = "Outcome unknown: paneldeck stopped while this ran. It was not run again, so check its effects."
+    calls.abandon(session, crashed, "Not run: paneldeck stopped first.")
+    places, config = session.places, session.config
+    if config.withheld:
+        session.notice("This folder's own settings are not in force until you trust it, with /trust or --trust.")
+    session.servers.start(places.config / "mcp.json", *[places.root / MCP_FILE] * config.trusted)

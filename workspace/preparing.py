@@ -1,0 +1,157 @@
+"""Brings the wire up to date before a request, and decides whether to repack it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from paneldeck.panels.callbacks import Callback, Callbacks
+from paneldeck.panels.deck import CALLBACKS, STATISTICS, SYSTEM, Card
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.system import System
+from paneldeck.workspace import toolbox
+from paneldeck.workspace.context import economy, frames, statistics
+from paneldeck.workspace.context.changes import Annexed, Checkpoint, Compacted, Dealt, Noted
+from paneldeck.workspace.context.fitting import TooLarge, load
+from paneldeck.workspace.context.ledger import Record
+from paneldeck.workspace.context.repack import Repack, repack
+from paneldeck.workspace.context.state import Fixture, State
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.events import Repacked
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+THRESHOLD = "threshold"
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A repack that someone has asked for."""
+
+    cause: str
+    tidy: bool = True
+    state: State | None = None  # to be packed in place of the draft's
+    archive: tuple[Card, ...] = ()  # cards that were made and closed on the way to that state
+
+
+def refresh(session: Session, dealer: Dealer) -> None:
+    system = dealer.core(SYSTEM, System)
+    if session.agent and session.agent != system.agent:
+        dealer.change(SYSTEM, replace(system, agent=session.agent))
+    mask = session.world.secrets.mask
+    configured = tuple(Callback(c.name, c.glob, mask(c.command), c.blocking) for c in session.settings.callbacks)
+    dealer.change(CALLBACKS, replace(dealer.core(CALLBACKS, Callbacks), configured=configured))
+    dealer.refresh_all()
+    dealer.annex()
+
+
+def expired(session: Session) -> bool:
+    last = session.state.ledger.last_sent
+    return bool(session.model and last and time.time() - last > session.model.cache_seconds)
+
+
+def plan(session: Session, dealer: Dealer, demand: Demand | None = None, sending: bool = False) -> Repack | None:
+    """Refreshes the dealer's draft, and repacks it if there is cause. Nothing is committed."""
+    if not (demand and demand.state):  # whoever made that state has refreshed first
+        refresh(session, dealer)
+    draft, mode = dealer.draft, session.settings.repack
+    before = draft.state
+    state = demand.state if demand and demand.state else before
+    fixture = Fixture(
+        state.setup.model, state.setup.effort, dealer.core(SYSTEM, System).agent, toolbox.definitions(session, state)
+    )
+    limits, size = state.setup.limits, load(state)
+    if fixture != state.fixture or not state.started:
+        what = next((name for name in vars(fixture) if vars(fixture)[name] != vars(state.fixture)[name]), "")
+        state = replace(state, fixture=fixture)
+        demand = demand or Demand(f"change of {what}", mode != "threshold")
+    over = limits.ceiling is not None and size > limits.ceiling
+    packed = None
+    if demand:
+        packed = repack(state, before, demand.cause, demand.tidy or size >= limits.threshold)
+    elif size >= limits.threshold:
+        packed = repack(state, before, THRESHOLD, to_threshold=True)
+        if not over and packed.freed < size // 10:  # pins may hold it above the threshold for good
+            packed = None
+    elif sending and mode == "always":
+        packed = repack(state, before, "every request")
+    elif sending and mode == "auto" and session.model:
+        if economy.pays(state, economy.forecast(state), session.model.prices, expired(session)):
+            packed = repack(state, before, "cache expired" if expired(session) else "it pays")
+    if packed:
+        for card in (*(demand.archive if demand else ()), *packed.written):
+            draft.add(Dealt(card))
+        draft.add(Checkpoint(packed.state))
+    elif sending and not state.frozen and statistics.worth_noting(state):
+        _add_note(dealer, statistics.brief(state))
+    return packed
+
+
+def _add_note(dealer: Dealer, text: str) -> None:
+    note = Annexed((frames.note(text, STATISTICS),))
+    noted, ceiling = note.apply(dealer.draft.state), dealer.draft.state.setup.limits.ceiling
+    if ceiling is None or load(noted) <= ceiling:
+        dealer.draft.add(note)
+        dealer.draft.add(Noted(noted.estimate))
+
+
+def prepare(
+    session: Session, dealer: Dealer | None = None, demand: Demand | None = None, sending: bool = False
+) -> Repack | None:
+    """Commits the dealer's draft together with its plan. If the request cannot fit, nothing is committed."""
+    dealer = dealer or Dealer(session)
+    dealer.annex()
+    packed = plan(session, dealer, demand, sending)
+    if packed and demand and dealer.actor == "model" and dealer.repack_wanted:
+        _add_note(dealer, packed.report())
+    if packed and packed.cause == THRESHOLD:
+        spine = Dealer(session, draft=dealer.draft)
+        spine.notify(f"The context reached the threshold, and was repacked to {packed.state.estimate:,} tokens.")
+        ceiling = packed.state.setup.limits.ceiling
+        if ceiling is None or load(dealer.draft.state) + 60 <= ceiling:
+            spine.annex()
+    commit(session, dealer)
+    if packed:
+        _announce(session, packed, counts=packed.state.started or (demand is not None and bool(packed.before)))
+    return packed
+
+
+def commit(session: Session, dealer: Dealer) -> None:
+    session.commit(dealer.draft)
+    for text in dealer.announcements:
+        session.notice(text)
+    dealer.announcements.clear()
+    for fault in (fault for card in session.state.cards.values() for fault in card.panel.faults):
+        session.notice(fault, once=True)
+
+
+def _announce(session: Session, packed: Repack, counts: bool) -> None:
+    for text in packed.notices:
+        session.notice(text)
+    if counts:
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        try:
+            session.apply(Compacted(Record(now, packed.cause, packed.before, packed.state.estimate)))
+        except Problem as problem:
+            session.notice(f"The repack is done, but its record was not saved. {problem}")
+        session.emit(Repacked(packed.cause, packed.before, packed.state.estimate, packed.rebilled, packed.closed))
+
+
+def view(session: Session) -> State:
+    """The state that the next request would be made from. Between steps only.
+
+    A file saved ten times while nobody asks is still corrected once, so this commits only an auto-suicide.
+    """
+    dealer = Dealer(session)
+    try:
+        plan(session, dealer)
+        if dealer.announcements or not session.state.system.text:
+            prepare(session)
+            return session.state
+    except TooLarge as problem:
+        session.notice(str(problem), once=True)
+    session.shown = dealer.draft.state
+    session.on_change()
+    return session.shown

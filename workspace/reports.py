@@ -1,0 +1,88 @@
+"""An element in full, as text, for whoever asks to see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from paneldeck.panels import deck
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.output import MAX_CHARS, Output, excerpt
+from paneldeck.workspace import toolbox
+from paneldeck.workspace.context import statistics as words
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.wire import Part, Unit
+from paneldeck.workspace.events import Shown
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+_GIT_LINES = 20
+
+
+def git_changes(session: Session) -> list[str]:
+    try:
+        head, *changes = session.world.secrets.mask(session.world.git.read(["status"])).split("\n")
+    except Problem as problem:
+        return [f"Git: {problem}"]
+    more = [f"… and {len(changes) - _GIT_LINES:,} more"] if len(changes) > _GIT_LINES else []
+    return [
+        f"Git: {head.removeprefix('## ')}{', no changes' * (not changes)}",
+        *(f"  {c}" for c in changes[:_GIT_LINES] + more),
+    ]
+
+
+def statistics(session: Session, state: State, for_model: bool = False) -> str:
+    if for_model:
+        rows = [" ".join(line.split()) for line in words.table(state) if line.split()[2:3] != ["0"]]
+        return "\n".join([words.usage_line(state), *rows, *git_changes(session)[:6]])
+    blocks = [words.readings(state), words.table(state, costs=True), words.records(state, 5), git_changes(session)]
+    return "\n\n".join("\n".join(block) for block in blocks)
+
+
+def transcript(units: Iterable[Unit], panels: bool = True) -> str:
+    """Without `panels`, each is named and not shown, since its copy may be outdated by now."""
+
+    def written(parts: Iterable[Part]) -> list[str]:
+        if panels:
+            return [part.text for part in parts]
+        return [f"[{p.label}]" if p.panel else p.text for p in parts if p.panel or p.owner == deck.CHAT]
+
+    lines = []
+    for unit in units:
+        if unit.reply is None:
+            lines += [f"[T{unit.turn}] Person:"] * (unit.speaker == "person") + written(unit.parts)
+            continue
+        lines += [f"Model: {unit.reply.text}"] * bool(unit.reply.text)
+        for call, result in zip(unit.reply.calls, unit.results, strict=False):
+            lines += [f"[S{unit.step}] {call.name} {call.arguments}", *written(result.parts)]
+    return "\n".join(lines)
+
+
+def stretch(session: Session, reference: str) -> Output:
+    noun = "step" if reference[0] == "S" else "turn"
+    if not (text := transcript(session.journal.units(reference), panels=False)):
+        raise Problem(f"There is no {noun} {reference}.")
+    return Output(
+        f"{noun} {reference[1:]}, as it happened", excerpt(text, MAX_CHARS), session.world.allowance.output_chars
+    )
+
+
+def element(session: Session, state: State, id: str) -> Shown:
+    """What the model gets of it, or got before it closed."""
+    id = deck.normal_id(id)
+    special: dict[str, Callable[[], str]] = {
+        deck.STATISTICS: lambda: statistics(session, state),
+        deck.TOOLS: lambda: toolbox.report(session, state),
+        deck.CHAT: lambda: transcript(state.units, panels=False),
+        deck.REASONING: lambda: "\n\n".join(u.reply.reasoning for u in state.units if u.reply and u.reasoning_tokens),
+        deck.FRAMING: lambda: "The role and delimiters that go round each message and call.",
+    }
+    if id in special:
+        return Shown(special[id]() or "(empty)")
+    if id[:1] in "ST" and id[1:].isdigit():
+        return Shown(stretch(session, id).text)
+    if (card := state.cards.get(id) or session.journal.card(id)) is None:
+        raise Problem(f"There is no panel {id}.")
+    panel = card.panel
+    return Shown((panel.whole_text() if card.core else panel.content) or "(empty)", panel.syntax, panel.title)

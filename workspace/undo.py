@@ -1,0 +1,135 @@
+"""Takes back turns: the agent's own file edits, with the conversation and the deck. Nothing else is touched."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import disk
+from paneldeck.panels.sources.documents import digest_of
+from paneldeck.panels.sources.encodings import decode
+from paneldeck.panels.text import one_line, plural, split_lines, unified, valid
+from paneldeck.workspace import preparing
+from paneldeck.workspace.approvals.judge import judge
+from paneldeck.workspace.context.changes import Checkpoint, Dealt, Undone
+from paneldeck.workspace.context.request import arguments_of
+from paneldeck.workspace.dealing import Dealer
+from paneldeck.workspace.preparing import Demand
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+
+@dataclass
+class _Changed:
+    original: bytes | None
+    expected: set[str | None]  # what it holds if only the agent has touched it; the last write may have failed
+    mixed: bool = False  # someone else wrote between two of the agent's edits
+
+
+def _digest(data: bytes | None) -> str | None:
+    return None if data is None else digest_of(data)
+
+
+def _now(path: Path) -> bytes | None:
+    try:
+        return disk.read(path, str(path))
+    except disk.Missing:
+        return None
+
+
+def _changes(session: Session, after: int = 0) -> dict[Path, _Changed]:
+    standing, found = session.journal.turns(), dict[Path, _Changed]()
+    for saved in session.journal.originals(after):
+        if saved.turn in standing:
+            before = _digest(saved.before)
+            changed = found.setdefault(Path(saved.path), _Changed(saved.before, {before}))
+            changed.mixed |= before not in changed.expected
+            changed.expected = {saved.after, before}
+    return found
+
+
+def _in_conflict(session: Session, path: Path, changed: _Changed) -> bool:
+    try:
+        now = _now(path)
+    except Problem:
+        return True
+    moved = session.world.resolve(str(path)) != path
+    return moved or (now != changed.original and (changed.mixed or _digest(now) not in changed.expected))
+
+
+def rewind(session: Session, turn: int | None = None, skip: bool = False) -> str:
+    """Back to just before `turn`, or the last one. With `skip`, files in conflict are left as they are."""
+    turns, name = session.journal.turns(), session.world.name
+    if not turns:
+        raise Problem("There is no turn to take back.")
+    if (turn := turn or max(turns)) not in turns:
+        raise Problem(f"There is no turn {turn} to go back to. /rewind lists them.")
+    changes, earlier = _changes(session, turns[turn]), session.journal.state(before=turns[turn])
+    conflicts = [path for path, changed in changes.items() if _in_conflict(session, path, changed)]
+    if conflicts and not skip:
+        raise Problem(
+            f"Nothing was undone: {', '.join(map(name, conflicts))} changed after the agent's edit. "
+            "Add `skip` to undo the rest and leave that as it is."
+        )
+    restored = [path for path, changed in changes.items() if path not in conflicts and _now(path) != changed.original]
+    for path in restored:
+        if (original := changes[path].original) is None:
+            path.unlink()
+        else:
+            disk.write(path, original, name(path))
+    session.world.disturb()
+    undone, now, dealer = [number for number in turns if number >= turn], session.state, Dealer(session, "person")
+    kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration", "started")}
+    state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
+    running = [card for card in now.dynamic() if card.panel.live and card.id not in state.cards]
+    for change in (*map(Undone, undone), Checkpoint(state), *map(Dealt, running)):
+        dealer.draft.add(change)
+    preparing.prepare(session, dealer, Demand("undo", tidy=False) if running else None)
+    names = ", ".join(map(name, restored)) or "no files"
+    lines = [f"Took back {plural(len(undone), 'turn')}, from T{turn}. Restored: {names}."]
+    lines += [f"Left as they are: {', '.join(map(name, conflicts))}."] * bool(conflicts)
+    commands = _commands(session, turns[turn], undone)
+    return "\n".join(lines + ["The effects of these remain:"] * bool(commands) + commands)
+
+
+def _commands(session: Session, after: int, turns: list[int]) -> list[str]:
+    found = []
+    for unit in session.journal.units(after=after):
+        for call, result in zip(
+            unit.reply.calls if unit.reply and unit.turn in turns else (), unit.results, strict=False
+        ):
+            name, command = call.name.lower(), str((arguments_of(call.arguments) or {}).get("command", ""))
+            if result.failed and "Outcome unknown" not in result.line:
+                continue
+            if name == "run_command" and not judge(command, session.world.root).reads_only:
+                found.append(f"  {one_line(command)}")
+            elif name.startswith("mcp"):
+                found.append(f"  {result.line.partition(' → ')[0]}")
+    return list(dict.fromkeys(found))
+
+
+def session_diff(session: Session) -> str:
+    """Each file that the agent has edited, from before its first edit to now."""
+
+    def lines(data: bytes | None, path: Path) -> list[str]:
+        return split_lines(valid(session.world.secrets.mask(decode(data or b"", str(path)).text, path)))
+
+    blocks = []
+    for path, changed in _changes(session).items():
+        name = session.world.name(path)
+        try:
+            now = _now(path)
+            hunks = unified(lines(changed.original, path), lines(now, path))
+        except Problem as problem:
+            blocks.append(f"{name}: {problem}")
+            continue
+        if now != changed.original:
+            old, new = (
+                "/dev/null" if data is None else f"{side}/{name}"
+                for side, data in (("a", changed.original), ("b", now))
+            )
+            blocks.append(f"--- {old}\n+++ {new}\n{hunks}".rstrip())
+    return "\n".join(blocks)
