@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, field, replace
 
 from paneldeck.panels.errors import Problem
@@ -19,9 +20,10 @@ class Git(Output):
     syntax = "diff"
 
     @classmethod
-    def open(cls, world: World, arguments: tuple[str, ...]) -> Git:
-        text = excerpt(world.secrets.mask(world.git.read(arguments)), MAX_CHARS)
-        return cls(" ".join(("git", *arguments)), text, world.allowance.output_chars, arguments)
+    def open(cls, world: World, arguments: tuple[str, ...], max_age: float = 0) -> Git:
+        title = shlex.join(("git", *arguments))
+        text = world.recent(title, max_age, lambda: excerpt(world.secrets.mask(world.git.read(arguments)), MAX_CHARS))
+        return cls(title, text, world.allowance.output_chars, arguments)
 
     @property
     def key(self) -> str:
@@ -32,10 +34,8 @@ class Git(Output):
         return "kept current"
 
     def refresh(self, world: World) -> Panel | Gone:
-        if not world.due(self.key, REFRESH_SECONDS):
-            return self
         try:
-            return replace(self, text=Git.open(world, self.arguments).text)
+            return replace(self, text=Git.open(world, self.arguments, REFRESH_SECONDS).text)
         except Problem as problem:
             return Gone(str(problem).rstrip("."))
 

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import threading
+import time
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -14,7 +15,7 @@ from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.processes import Process
 from paneldeck.panels.text import one_line
-from paneldeck.panels.world import World
+from paneldeck.panels.world import Enquiry, World
 
 REFRESH_SECONDS, MAX_SECONDS = 60, 30
 Subject = Literal["issue", "pr", "checks"]
@@ -45,7 +46,7 @@ class GitHub(Output):
             raise Problem("gh did not answer.")
         if not _answered(process):
             raise Problem(f"gh failed: {one_line(process.output(), 300)}")
-        world.due(script, REFRESH_SECONDS, local=False)
+        world.enquiries[script] = Enquiry(process.output(), time.monotonic())
         return cls(f"{subject} {number or 'of this branch'}", process.output(), world.allowance.output_chars, script)
 
     @property
@@ -61,15 +62,15 @@ class GitHub(Output):
 
     def refresh(self, world: World) -> Panel:
         """Takes the answer to an earlier question, so that no step waits for the network."""
-        asked = world.enquiries.get(self.script)
-        if asked and asked.status:
-            del world.enquiries[self.script]
-            return replace(self, text=asked.output()) if _answered(asked) else self
-        if world.due(self.script, REFRESH_SECONDS, local=False):
-            if asked:
-                asked.end()
-            world.enquiries[self.script] = world.processes.start(self.script)
-        return self
+        enquiry = world.enquiries.setdefault(self.script, Enquiry(self.text, -REFRESH_SECONDS))
+        if enquiry.running and enquiry.running.status:
+            enquiry.answer = enquiry.running.output() if _answered(enquiry.running) else enquiry.answer
+            enquiry.running = None
+        if time.monotonic() - enquiry.asked >= REFRESH_SECONDS:
+            if enquiry.running:
+                enquiry.running.end()
+            enquiry.running, enquiry.asked = world.processes.start(self.script), time.monotonic()
+        return replace(self, text=enquiry.answer)
 
 
 def _answered(process: Process) -> bool:

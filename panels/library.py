@@ -125,8 +125,10 @@ class Library(Panel):
         return "\n".join(filter(None, [self.content, *self.others, *self.skipped]))
 
     def refresh(self, world: World) -> Panel:
-        if not world.due("library", 2) and self.others:
-            return self
+        return world.recent("library", 2, lambda: self._surveyed(world))
+
+    @staticmethod
+    def _surveyed(world: World) -> Library:
         (skills, bad_skills), (agents, bad_agents) = shelved(world, "skills"), shelved(world, "agents")
         commands, bad_commands = shelved(world, "commands")
         lines = [f"{book.name}: {book.description}" for book in skills.values()]
@@ -168,6 +170,6 @@ class Skill(Panel):
 
     def refresh(self, world: World) -> Panel | Gone:
         try:
-            return replace(self, text=book_named(world, "skills", self.title).body) if world.due(self.key, 2) else self
+            return replace(self, text=book_named(world, "skills", self.title).body)
         except Problem:
             return Gone("skill removed")

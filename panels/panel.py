@@ -59,6 +59,9 @@ class Panel:
     syntax: ClassVar[str] = "text"  # how a screen should colour the body: text, source, diff or markdown
     lasting: ClassVar[bool] = False  # fitting treats it as pinned
 
+    def __post_init__(self) -> None:
+        vars(self)["kind"] = self.kind  # the journal stores only what is on the instance
+
     def body(self) -> str:
         """What the model gets. An empty body costs nothing."""
         raise NotImplementedError

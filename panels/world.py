@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar, cast
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.documents import Document, Documents
@@ -13,6 +15,8 @@ from paneldeck.panels.sources.folders import Folders
 from paneldeck.panels.sources.git import Repository
 from paneldeck.panels.sources.processes import Process, Processes
 from paneldeck.panels.sources.secrets import Secrets
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,15 @@ class Allowance:
         )
 
 
+@dataclass
+class Enquiry:
+    """A slow command that is asked again from time to time, in the background."""
+
+    answer: str
+    asked: float
+    running: Process | None = None
+
+
 class World:
     def __init__(self, root: Path, project_state: Path, user_config: Path, secrets: Secrets) -> None:
         self.root = root
@@ -47,8 +60,8 @@ class World:
         self.folders = Folders(root)
         self.git = Repository(root)
         self.processes = Processes(root, secrets)
-        self.enquiries: dict[str, Process] = {}  # slow questions that a later refresh will collect
-        self._checked: dict[tuple[str, bool], float] = {}
+        self.enquiries: dict[str, Enquiry] = {}
+        self._recent: dict[str, tuple[float, object]] = {}
 
     def resolve(self, path: str) -> Path:
         """The real file behind any spelling of a path."""
@@ -63,14 +76,14 @@ class World:
     def read(self, path: str) -> Document:
         return self.documents.read(self.resolve(path), path)
 
-    def due(self, key: str, seconds: float, local: bool = True) -> bool:
-        """True at most once in `seconds`, and, for a local source, again after `disturb`."""
+    def recent(self, key: str, seconds: float, fetch: Callable[[], T]) -> T:
+        """What `fetch` gave, unless that was over `seconds` ago or before the last `disturb`."""
         now = time.monotonic()
-        if now < self._checked.get((key, local), 0):
-            return False
-        self._checked[key, local] = now + seconds
-        return True
+        known = self._recent.get(key)
+        if known is None or now - known[0] >= seconds:
+            known = self._recent[key] = now, fetch()
+        return cast(T, known[1])
 
     def disturb(self) -> None:
-        """Something may have written to the project: every local source is due."""
-        self._checked = {key: when for key, when in self._checked.items() if not key[1]}
+        """Something may have written to the project."""
+        self._recent = {}

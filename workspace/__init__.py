@@ -1,1 +1,23 @@
-"""The running application: the session, its agent loop, and everything that a person touches."""
+"""The running application. The names in `__all__` are the public Python API; everything else may change."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from paneldeck.panels.errors import Problem
+    from paneldeck.workspace.api import Workspace
+    from paneldeck.workspace.context.request import Request
+    from paneldeck.workspace.context.wire import Call, Reply
+    from paneldeck.workspace.providers.model import Provider
+
+__all__ = ["Call", "Problem", "Provider", "Reply", "Request", "Workspace"]
+
+
+def __getattr__(name: str) -> object:
+    """Late, since the command line lives in this package too and must start quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "context.wire" if name in ("Call", "Reply") else "api"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -166,7 +166,7 @@ async def run_calls(session: Session) -> bool:
 
 async def _run(session: Session, errand: Errand, waiting: Sequence[Call], edited: list[Path]) -> None:
     call, arguments = waiting[0], arguments_of(waiting[0].arguments) or {}
-    session.emit(Called(call.id, call.name, arguments))
+    session.emit(Called(call.id, call.name, arguments, described(call)))
 
     def work() -> Outcome:
         if call.fault:

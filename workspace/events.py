@@ -50,6 +50,7 @@ class Called(Event):
     id: str
     name: str
     arguments: dict[str, Any]
+    summary: str
 
 
 @dataclass(frozen=True)

@@ -59,4 +59,4 @@ def _front_end(
         return plain.main(open_session, flags)
     from paneldeck.workspace.ui import screen
 
-    return screen.main(open_session, flags, settings)
+    return screen.main(open_session, flags, settings, Places.of().project)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from paneldeck.workspace.approvals.gate import Question
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    detail: str
+    syntax: str  # diff, bash or text
+    always: str  # what that answer would allow; empty if it is not on offer
+    remember: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from paneldeck.panels import deck
@@ -11,7 +11,7 @@ from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.workspace import toolbox
 from paneldeck.workspace.context import statistics as words
 from paneldeck.workspace.context.state import State
-from paneldeck.workspace.context.wire import Part, Unit
+from paneldeck.workspace.context.transcript import transcript
 from paneldeck.workspace.events import Shown
 
 if TYPE_CHECKING:
@@ -38,25 +38,6 @@ def statistics(session: Session, state: State, for_model: bool = False) -> str:
         return "\n".join([words.usage_line(state), *rows, *git_changes(session)[:6]])
     blocks = [words.readings(state), words.table(state, costs=True), words.records(state, 5), git_changes(session)]
     return "\n\n".join("\n".join(block) for block in blocks)
-
-
-def transcript(units: Iterable[Unit], panels: bool = True) -> str:
-    """Without `panels`, each is named and not shown, since its copy may be outdated by now."""
-
-    def written(parts: Iterable[Part]) -> list[str]:
-        if panels:
-            return [part.text for part in parts]
-        return [f"[{p.label}]" if p.panel else p.text for p in parts if p.panel or p.owner == deck.CHAT]
-
-    lines = []
-    for unit in units:
-        if unit.reply is None:
-            lines += [f"[T{unit.turn}] Person:"] * (unit.speaker == "person") + written(unit.parts)
-            continue
-        lines += [f"Model: {unit.reply.text}"] * bool(unit.reply.text)
-        for call, result in zip(unit.reply.calls, unit.results, strict=False):
-            lines += [f"[S{unit.step}] {call.name} {call.arguments}", *written(result.parts)]
-    return "\n".join(lines)
 
 
 def stretch(session: Session, reference: str) -> Output:

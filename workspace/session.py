@@ -25,14 +25,14 @@ from paneldeck.panels.text import one_line
 from paneldeck.panels.todo import Todo
 from paneldeck.panels.tree import Tree
 from paneldeck.panels.world import Allowance, World
-from paneldeck.workspace.approvals.gate import Gate, Question
+from paneldeck.workspace.approvals.gate import Gate
 from paneldeck.workspace.config import Config
 from paneldeck.workspace.context.changes import Change, Checkpoint, Configured, Draft
 from paneldeck.workspace.context.limits import Limits
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.events import Event, Notice, Progress
 from paneldeck.workspace.mcp_servers import Servers
-from paneldeck.workspace.person import Nobody, Person
+from paneldeck.workspace.person import Nobody, Person, Question
 from paneldeck.workspace.places import Places
 from paneldeck.workspace.providers.catalogue import Listing, listing_of
 from paneldeck.workspace.providers.choice import keys_in, model_for, spec_from_keys
@@ -193,7 +193,6 @@ class Session:
 
     async def close(self) -> None:
         try:
-            self.world.enquiries.clear()
             for command in await asyncio.to_thread(self.world.processes.end_all):
                 self.notice(f"Ended with the session: {one_line(self.world.secrets.mask(command))}")
             await self.servers.close()

@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -15,6 +14,7 @@ from paneldeck.tools.context import Permission
 from paneldeck.workspace.approvals.judge import Words, judge
 from paneldeck.workspace.approvals.readers import is_reader
 from paneldeck.workspace.grants import Grants
+from paneldeck.workspace.person import Question
 from paneldeck.workspace.places import Places
 from paneldeck.workspace.settings import Settings
 
@@ -40,15 +40,6 @@ _WITH_SUBCOMMANDS = {
     "make",
     "kubectl",
 }
-
-
-@dataclass(frozen=True)
-class Question:
-    title: str
-    detail: str
-    syntax: str  # diff, bash or text
-    always: str  # what that answer would allow; empty if it is not on offer
-    remember: Callable[[], None] = lambda: None
 
 
 def _prefix(words: Words) -> Words | None:

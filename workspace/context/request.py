@@ -21,6 +21,17 @@ class Request:
     effort: str | None = None
     cache_key: str = ""
 
+    def as_chat(self) -> dict[str, Any]:
+        """`messages` and `tools`, as Chat Completions takes them. Images are left out."""
+        messages: list[dict[str, Any]] = [{"role": "system", "content": self.system}]
+        for message in self.messages:
+            messages.append({"role": message.role, "content": message.text})
+            if message.role == "tool":
+                messages[-1]["tool_call_id"] = message.call
+            elif message.reply and message.reply.calls:
+                messages[-1]["tool_calls"] = [call.as_chat() for call in message.reply.calls]
+        return {"messages": messages, "tools": [json.loads(tool.text) for tool in self.tools]}
+
     def as_text(self) -> str:
         blocks = [f"=== system\n{self.system}", "=== tools\n" + "\n".join(tool.text for tool in self.tools)]
         for message in self.messages:

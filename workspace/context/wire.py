@@ -38,6 +38,9 @@ class Call:
     arguments: str  # JSON, as the model wrote it
     fault: str = ""  # why it must not be run
 
+    def as_chat(self) -> dict[str, Any]:
+        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}}
+
 
 @dataclass(frozen=True)
 class Reply:

@@ -144,15 +144,7 @@ class Chat(Remote):
         message |= {"role": "assistant", "content": reply.text or (None if reply.calls else NO_ANSWER)}
         extras = native.get("calls") or [_UNSIGNED if name.startswith("gemini") else {}] * len(reply.calls)
         if reply.calls:
-            message["tool_calls"] = [
-                {
-                    **extra,
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments},
-                }
-                for call, extra in zip(reply.calls, extras, strict=True)
-            ]
+            message["tool_calls"] = [extra | call.as_chat() for call, extra in zip(reply.calls, extras, strict=True)]
         return cast("ChatCompletionMessageParam", message)
 
     async def read(self, events: AsyncIterator[Json], on_delta: OnDelta) -> Reply:

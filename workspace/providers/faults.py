@@ -20,7 +20,7 @@ _LIMIT = (
     r"'n_ctx': (\d+)",
     r"tokens > (\d+) max",
     r"\d+ \+ \d+ > (\d+)",
-    r"(?:maximum (?:context|prompt) length|context (?:size|window|length)|tokens allowed)(?: is| of| is only)? \(?(\d+)",
+    r"(?:maximum prompt length|context (?:size|window|length)|tokens allowed)(?: is| of| is only)? \(?(\d+)",
 )
 _USED = (
     r"'n_prompt_tokens': (\d+)",

@@ -14,7 +14,7 @@ from typing import Any
 
 from paneldeck.panels.deck import Card
 from paneldeck.panels.errors import Problem
-from paneldeck.workspace.context.changes import Added, Answered, Change, Dealt, Saved
+from paneldeck.workspace.context.changes import Added, Annexed, Answered, Change, Dealt, Saved
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Unit
 from paneldeck.workspace.store import codec, schema
@@ -100,15 +100,20 @@ class Journal:
     def card_for(self, key: str) -> Card | None:
         return self._last_card("key = ? AND key != ''", key)
 
-    def units(self, reference: str = "", after: int = 0) -> Iterator[Unit]:
+    def units(self, reference: str = "", after: int = 0, annexes: bool = False) -> Iterator[Unit]:
         """The conversation as it first happened: all of it, one step (`S12`) or one turn (`T3`)."""
         which = {"S": "subject = ?", "T": "key = ? AND key != ''", "": "'' = ?"}[reference[:1]]
         kinds = "+type" if reference[:1] != "S" else "type"  # the plus keeps SQLite off an index that would need a sort
         unit = None
-        for _, change in self.changes(f"{kinds} IN ('Added', 'Answered') AND {which}", reference, after=after):
+        for _, change in self.changes(
+            f"{kinds} IN ('Added', 'Answered', 'Annexed') AND {which}", reference, after=after
+        ):
             if isinstance(change, Added):
                 yield from [unit] if unit else []
                 unit = change.unit
+            elif isinstance(change, Annexed) and annexes:
+                yield from [unit] if unit else []
+                unit = Unit("note", unit.turn if unit else 0, parts=change.parts)
             elif isinstance(change, Answered) and unit:
                 unit = replace(unit, results=(*unit.results, change.result))
         yield from [unit] if unit else []

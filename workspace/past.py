@@ -1,0 +1,27 @@
+"""The latest stretch of a stored conversation, as the events that a screen would have drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from paneldeck.workspace.events import Event, Prompted, Replied, Returned, Shown
+from paneldeck.workspace.store.journal import Journal
+
+_CHANGES_READ = 2_000
+
+
+def past_events(journal: Journal) -> Iterator[Event]:
+    standing, start = journal.turns(), journal.query("SELECT max(seq) FROM events")[0][0] - _CHANGES_READ
+    if start > 0:
+        yield Shown("Earlier steps are not shown here; /recall searches them.")
+    for unit in journal.units(after=max(0, start)):
+        if unit.turn not in standing:
+            continue
+        if unit.speaker == "person":
+            yield Prompted(unit.parts[0].text, unit.turn)
+        elif unit.reply:
+            yield Replied(unit.reply.text, unit.reply.reasoning)
+            for call, result in zip(unit.reply.calls, unit.results, strict=False):
+                yield Returned(
+                    call.id, call.name, result.line, "\n".join(part.text for part in result.parts), result.failed
+                )

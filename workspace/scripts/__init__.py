@@ -1,0 +1,1 @@
+"""The subcommands for scripts. None of them loads an SDK or a screen."""

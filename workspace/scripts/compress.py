@@ -1,0 +1,37 @@
+"""`paneldeck compress`: keep a log's decisions, failures, lessons and open tasks. The input is never changed."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+from paneldeck.panels.text import split_lines, visible
+from paneldeck.panels.tokens import count
+from paneldeck.workspace.cli import DONE, Parser
+from paneldeck.workspace.scripts.inputs import text_and_size, tokens_argument
+from paneldeck.workspace.scripts.scoring import kept_lines
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = Parser(prog="paneldeck compress", description=__doc__)
+    parser.add_argument("file", metavar="FILE", help="- is stdin")
+    parser.add_argument("--invert", action="store_true", help="print what would be forgotten instead")
+    parser.add_argument("--max-tokens", type=tokens_argument, metavar="N", help="keep no more than this")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args(arguments)
+    lines = split_lines(text_and_size(options.file)[0])
+
+    def text_of(numbers: Iterable[int]) -> str:
+        return "".join(f"{lines[number]}\n" for number in sorted(numbers))
+
+    kept = kept_lines(lines, options.max_tokens, lambda numbers: count(text_of(numbers)))
+    dropped = set(range(len(lines))) - kept
+    text = text_of(dropped if options.invert else kept)
+    if options.json:
+        sizes = {"tokens_before": count(text_of(kept | dropped)), "tokens_after": count(text_of(kept))}
+        numbers = {"kept_lines": sorted(n + 1 for n in kept), "dropped_lines": sorted(n + 1 for n in dropped)}
+        print(json.dumps({"text": text, **sizes, **numbers}))
+    else:
+        print(visible(text) if sys.stdout.isatty() else text, end="")
+    return DONE

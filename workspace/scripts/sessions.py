@@ -1,0 +1,64 @@
+"""`paneldeck sessions`: list, export or delete this folder's sessions."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from paneldeck.panels.text import visible
+from paneldeck.workspace.cli import DONE, Parser
+from paneldeck.workspace.context.wire import Unit
+from paneldeck.workspace.places import Places
+from paneldeck.workspace.scripts.stored import reading
+from paneldeck.workspace.store.sessions import Sessions
+
+
+def _as_data(unit: Unit, undone: bool) -> dict[str, object]:
+    results = ["\n".join(part.text for part in result.parts) for result in unit.results]
+    calls = [
+        {"name": call.name, "arguments": json.loads(call.arguments), "result": results[n] if n < len(results) else None}
+        for n, call in enumerate(unit.reply.calls if unit.reply else ())
+    ]
+    text = unit.reply.text if unit.reply else "\n".join(part.text for part in unit.parts)
+    return {
+        "speaker": unit.speaker,
+        "turn": unit.turn,
+        "step": unit.step or None,
+        "undone": undone,
+        "text": text,
+        "calls": calls,
+    }
+
+
+def _export(id: str, as_json: bool) -> None:
+    from paneldeck.workspace.context.transcript import transcript
+
+    with reading(id) as journal:
+        standing = journal.turns()
+        for unit in journal.units(annexes=True):
+            undone = bool(unit.turn) and unit.turn not in standing
+            print(
+                json.dumps(_as_data(unit, undone))
+                if as_json
+                else "(undone) " * undone + visible(transcript([unit])) + "\n"
+            )
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = Parser(prog="paneldeck sessions", description=__doc__)
+    parser.add_argument("action", nargs="?", choices=("list", "export", "delete"), default="list")
+    parser.add_argument("id", nargs="?", help="the session to export or delete")
+    parser.add_argument("--json", action="store_true", help="a list as one array; an export as one message a line")
+    options = parser.parse_args(arguments)
+    if (options.action == "list") != (not options.id):
+        parser.error(f"{options.action} {'takes no id' if options.id else 'needs the id of a session'}")
+    sessions = Sessions(Places.of().project)
+    if options.action == "export":
+        _export(options.id, options.json)
+    elif options.action == "delete":
+        print(f"Deleted session {sessions.delete(options.id)}.")
+    elif options.json:
+        print(json.dumps([vars(listed) for listed in sessions.listing()]))
+    else:
+        print(visible("\n".join(listed.line() for listed in sessions.listing())) or "This folder has no session yet.")
+    return DONE

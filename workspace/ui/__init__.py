@@ -1,0 +1,1 @@
+"""The full screen and the plain REPL: the only users of prompt-toolkit and Pygments."""

@@ -1,0 +1,88 @@
+"""Completes `/commands`, `@paths` and panel ids, and keeps the history of what was typed."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import FileHistory
+
+from paneldeck.workspace.ui.cells import clipped
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.desk import Desk
+
+_FILES_SEARCHED, _MOST = 20_000, 60
+
+
+class Completing(Completer):
+    def __init__(self, desk: Callable[[], Desk | None]) -> None:
+        self._desk = desk
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        if desk := self._desk():
+            word = document.get_word_before_cursor(WORD=True)
+            for text, meaning in itertools.islice(_candidates(desk, document.text_before_cursor, word), _MOST):
+                if text != word:
+                    yield Completion(text, -len(word), clipped(text, 50, keep_end=True), clipped(meaning, 70))
+
+
+def _candidates(desk: Desk, typed: str, word: str) -> Iterator[tuple[str, str]]:
+    from paneldeck.panels.library import shelved
+    from paneldeck.workspace.commands.registry import commands
+
+    session, name = desk.session, typed.partition(" ")[0].removeprefix("/")
+    command = commands().get(name) if typed.startswith("/") and typed != word else None
+    choices: list[tuple[str, str]] = []
+    if word.startswith("@"):
+        yield from ((f'@"{path}"' if " " in path else f"@{path}", "") for path in _paths(session.world.root, word[1:]))
+    elif typed == word and word.startswith("/"):
+        choices = [(f"/{each.name}", each.help) for each in commands().values()]
+        choices += [(f"/{book.name}", book.description) for book in shelved(session.world, "commands")[0].values()]
+    elif command and ("PATH" in command.arguments or "FILE" in command.arguments):
+        yield from ((path, "") for path in _paths(session.world.root, word))
+    elif command and name == "reopen":
+        choices = [(gone.id, gone.title) for gone in reversed(session.shown.closed)]
+    elif command and command.arguments.startswith("ID"):
+        choices = [
+            (card.id, card.panel.title) for card in session.shown.cards.values() if name == "show" or not card.core
+        ]
+    elif command and name in ("agent", "skill"):
+        choices = [
+            (b.name, b.description)
+            for b in shelved(session.world, "agents" if name == "agent" else "skills")[0].values()
+        ]
+    yield from (choice for choice in choices if choice[0].lower().startswith(word.lower()))
+
+
+def _paths(root: Path, typed: str) -> Iterator[str]:
+    """What is in the folder that was typed; failing that, files anywhere whose path holds the text."""
+    from paneldeck.panels.sources.folders import Folders
+
+    folders, (folder, slash, start) = Folders(root), typed.rpartition("/")
+    names = folders.listing(root / os.path.expanduser(folder + slash))
+    if found := [folder + slash + name for name in names if name.lower().startswith(start.lower())]:
+        yield from found
+    elif len(typed) > 1:
+        paths = (str(path.relative_to(root)) for path in itertools.islice(folders.files(root), _FILES_SEARCHED))
+        yield from (path for path in paths if typed.lower() in path.lower())
+
+
+class History(FileHistory):
+    """Readable by its owner only, and with secrets masked."""
+
+    def __init__(self, project_state: Path, desk: Callable[[], Desk | None]) -> None:
+        super().__init__(project_state / "history")
+        self._desk = desk
+
+    def store_string(self, string: str) -> None:
+        if desk := self._desk():
+            with contextlib.suppress(OSError, UnicodeError):
+                os.close(os.open(self.filename, os.O_CREAT | os.O_WRONLY, 0o600))
+                super().store_string(desk.session.world.secrets.mask(string))

@@ -1,0 +1,168 @@
+"""Turns a session's events into the blocks of the conversation."""
+
+from __future__ import annotations
+
+from functools import singledispatchmethod
+
+from paneldeck.panels.output import excerpt
+from paneldeck.workspace import events
+from paneldeck.workspace.ui import highlight, markdown
+from paneldeck.workspace.ui.cells import Row, clipped, hanging, paragraphs, short, width_of
+from paneldeck.workspace.ui.pager import Block, Pager, blocks_of
+
+_SETTLE_CHARS, _PREVIEW_ROWS, _MAX_CHARS = 1_500, 12, 40_000
+_INDENT = ("class:faint", "  │ ")
+WELCOME = (
+    "Ask for a change, or open a file with /open. Everything that the model is sent is a panel, with its tokens: "
+    "Tab goes to the deck, F1 lists the keys, and /help the commands."
+)
+
+
+class Fold(Block):
+    """A one-line row that expands. A diff shows its start even when folded."""
+
+    def __init__(self, heading: str, expanded: bool, style: str = "") -> None:
+        super().__init__(self._rows)
+        self.heading, self.expanded, self.style = heading, expanded, style
+        self.mark, self.outcome, self.diff = ("class:dim", "▸ "), "", ""
+        self.on_click = lambda: self.expand(not self.expanded)
+
+    def expand(self, expanded: bool) -> None:
+        self.expanded = expanded
+        self.forget()
+
+    def _rows(self, width: int) -> list[Row]:
+        verb, _, subject = self.heading.partition(" ")
+        room = width - 4 - width_of(verb := clipped(verb, width - 3))
+        subject = clipped(subject, max(room * 2 // 3, room - width_of(self.outcome) - 2))
+        outcome = clipped(self.outcome, room - width_of(subject) - 1)
+        mark = (self.mark[0], "▾ ") if self.expanded and self.mark[1] == "▸ " else self.mark
+        head = [
+            mark,
+            (self.style or "class:strong", verb),
+            (self.style, f" {subject}".rstrip()),
+            ("class:dim", f"  {outcome}"),
+        ]
+        body = highlight.rows_of(excerpt(self.diff, _MAX_CHARS), "diff", "", width - 4) if self.diff else []
+        if self.expanded:
+            body += paragraphs(excerpt(self.text, _MAX_CHARS), self.style or "class:dim", width - 4)
+        elif len(body) > _PREVIEW_ROWS:
+            body[_PREVIEW_ROWS:] = [[("class:dim", f"… {len(body) - _PREVIEW_ROWS} more rows: Ctrl-O expands")]]
+        return [head, *hanging(body, _INDENT, _INDENT)]
+
+
+class Prose(Block):
+    def __init__(self, text: str = "") -> None:
+        super().__init__(lambda width: [[], *markdown.rows_of(self.text, width)], text)
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.pager = Pager(follow=True)
+        self.expanded = False
+        self._streaming: int | None = None  # where the reply in progress starts
+        self._call: Fold | None = None
+        self._after_prose = False
+        self._note(WELCOME, "class:dim", "")
+
+    def clear(self) -> None:
+        self.pager.blocks, self.pager.top, self._streaming, self._call = [], None, None, None
+
+    def toggle(self) -> None:
+        self.expanded = not self.expanded
+        for block in self.pager.blocks:
+            if isinstance(block, Fold):
+                block.expand(self.expanded)
+
+    def _add(self, *blocks: Block, gap: bool = False) -> None:
+        if (gap or self._after_prose) and self.pager.blocks and not isinstance(blocks[0], Prose):
+            self.pager.blocks.append(Block(lambda _: [[]]))
+        self.pager.blocks += blocks
+        self._after_prose = isinstance(blocks[-1], Prose)
+
+    def _note(self, text: str, style: str, mark: str, gap: bool = False, mark_style: str = "") -> None:
+        def draw(width: int) -> list[Row]:
+            return hanging(paragraphs(excerpt(text, _MAX_CHARS), style, width - len(mark)), (mark_style or style, mark))
+
+        self._add(Block(draw, text), gap=gap)
+
+    def echo(self, line: str) -> None:
+        self._note(line, "class:dim", "❯ ", gap=True)
+
+    @singledispatchmethod
+    def take(self, event: events.Event) -> None:
+        pass
+
+    @take.register
+    def _(self, event: events.Prompted) -> None:
+        self._note(event.text, "class:person", "❯ ", gap=True, mark_style="class:accent")
+        self._after_prose = True
+
+    @take.register
+    def _(self, event: events.Delta) -> None:
+        blocks, kind = self.pager.blocks, Prose if event.channel == "text" else Fold
+        if self._streaming is None or type(blocks[-1]) is not kind:
+            self._streaming = len(blocks) if self._streaming is None else self._streaming
+            self._add(Prose() if kind is Prose else Fold("Thinking", self.expanded, "class:reasoning"))
+        last = blocks[-1]
+        before, last.text = len(last.text), last.text + event.text
+        last.forget()
+        if isinstance(last, Fold):
+            last.outcome = " ".join(last.text[:300].split())
+        elif before // _SETTLE_CHARS != len(last.text) // _SETTLE_CHARS and (end := markdown.settled_end(last.text)):
+            last.text, rest = last.text[:end], last.text[end:]  # so that a long reply is not laid out again and again
+            self._add(Prose(rest))
+
+    @take.register
+    def _(self, event: events.Replied) -> None:
+        if self._streaming is None:
+            for delta in (events.Delta("reasoning", event.reasoning), events.Delta("text", event.text)):
+                if delta.text:
+                    self.take(delta)
+        self._streaming = None
+
+    @take.register
+    def _(self, event: events.Retrying) -> None:
+        if self._streaming is not None:
+            self.pager.blocks[self._streaming :] = [b for b in self.pager.blocks[self._streaming :] if type(b) is Block]
+        self._streaming = None
+        self._note(event.reason, "class:warning", "! ")
+
+    @take.register
+    def _(self, event: events.Called) -> None:
+        self._call = Fold(event.summary, self.expanded)
+        self._call.mark = ("class:warning", "◌ ")
+        self._add(self._call)
+
+    @take.register
+    def _(self, event: events.Returned) -> None:
+        heading, _, outcome = event.summary.rpartition(" → ")
+        if (fold := self._call) is None:
+            self._add(fold := Fold(heading, self.expanded))
+        fold.mark = ("class:bad", "✗ ") if event.failed else ("class:good", "▸ ")
+        fold.outcome, fold.text, fold.diff, self._call = outcome, event.text, event.diff, None
+        fold.forget()
+
+    @take.register
+    def _(self, event: events.Repacked) -> None:
+        self._note(
+            f"Repacked {short(event.before)} → {short(event.after)} ({event.cause})", "class:group.history", "↻ "
+        )
+
+    @take.register
+    def _(self, event: events.Notice) -> None:
+        self._note(event.text, "class:warning", "! ")
+
+    @take.register
+    def _(self, event: events.Failed) -> None:
+        self._note(event.message, "class:bad", "✗ ")
+
+    @take.register
+    def _(self, event: events.Shown) -> None:
+        self._add(*blocks_of(event.text, event.syntax, event.name))
+
+    @take.register
+    def _(self, event: events.Done) -> None:
+        self._streaming = None
+        if event.status in ("limit", "interrupted"):
+            self._note(event.reason or "Stopped.", "class:warning", "■ ")

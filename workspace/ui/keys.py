@@ -1,0 +1,101 @@
+"""Every key of the full screen, and the help that lists them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.filters import Condition, FilterOrBool, has_completions, has_focus, is_searching
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.ui.screen import Screen
+
+HELP = """\
+Enter          send; during a turn, queue for the next step
+Alt-Enter      a new line (Ctrl-J too)
+Esc            stop the turn (Ctrl-C too)
+Tab            complete; on an empty line, go to the deck
+Up, Ctrl-R     history, and its search
+Ctrl-G         edit the draft in $EDITOR
+PgUp, PgDn     scroll; Ctrl-F searches
+Ctrl-O         expand or fold calls and reasoning
+F2             the three readings and the compactions
+F3, F4         choose a model, or a session
+F5             copy the last answer
+F6, F7, F8     mouse, theme and sidebar, on or off
+Ctrl-D         leave
+
+In the deck    Up and Down choose, x closes, p pins, r reopens,
+               y copies, / searches (n, N), g and G go to the ends"""
+DECK_HINT = "↑↓ choose  x close  p pin  r reopen  y copy  / search  Esc back"
+
+
+def bindings(screen: Screen) -> KeyBindings:
+    keys, dialog, draft = KeyBindings(), screen.dialog, screen.draft
+    asking = Condition(lambda: dialog.open)
+    approving = asking & Condition(lambda: bool(dialog.shortcuts))
+    typing, in_deck, finding = has_focus(draft), has_focus(screen.deck_focus), has_focus(screen.sought)
+    empty = Condition(lambda: not draft.text)
+
+    def bind(names: str, action: Callable[[], object], when: FilterOrBool = True) -> None:
+        def handle(event: KeyPressEvent) -> None:
+            action()
+
+        for name in names.split():
+            keys.add(*name.split("+"), filter=when)(handle)
+
+    bind("escape", screen.back, ~is_searching)
+    bind("c-c", screen.cancel, ~is_searching)
+    bind("c-d", screen.leave, (typing & empty) | in_deck)
+    bind("c-z", lambda: screen.app.suspend_to_background())
+    bind("pageup", lambda: screen.pager.scroll(1 - max(2, screen.pager.height)))
+    bind("pagedown", lambda: screen.pager.scroll(max(2, screen.pager.height) - 1))
+    bind("c-o", lambda: screen.conversation.toggle())
+    bind("c-f", screen.start_search, typing | in_deck)
+    bind("f1", lambda: screen.toggle_sheet("keys"))
+    bind("f2", lambda: screen.toggle_sheet("meter"))
+    bind("f3", lambda: screen.run("/model"), ~asking)
+    bind("f4", lambda: screen.run("/resume"), ~asking)
+    bind("f5", lambda: screen.copy(screen.last_answer))
+    bind("f6", lambda: screen.run(f"/set mouse {'off' if screen.mouse else 'on'}"))
+    bind("f7", lambda: screen.run(f"/set theme {'light' if screen.theme == 'dark' else 'dark'}"))
+    bind("f8", screen.toggle_sidebar)
+
+    bind("enter", screen.send, typing)
+    bind("escape+enter c-j", lambda: draft.insert_text("\n"), typing)
+    bind("c-g", draft.open_in_editor, typing)
+    bind("tab", screen.enter_deck, typing & empty & ~has_completions)
+    bind("s-tab", screen.enter_deck, typing & ~has_completions)
+
+    @keys.add("<any>", filter=in_deck | approving)
+    def _(event: KeyPressEvent) -> None:
+        dialog.press(event.data) if dialog.open else None
+
+    bind("<bracketed-paste>", lambda: None, in_deck | approving)
+    bind("up k", lambda: screen.move(-1), in_deck)
+    bind("down j", lambda: screen.move(1), in_deck)
+    bind("tab s-tab q", screen.back, in_deck)
+    bind("enter", screen.read_on, in_deck)
+    bind("x delete", lambda: screen.on_chosen("close"), in_deck)
+    bind("p", screen.toggle_pin, in_deck)
+    bind("r", lambda: screen.on_chosen("reopen"), in_deck)
+    bind("y", lambda: screen.copy(screen.viewer.shown.text), in_deck)
+    bind("/", screen.start_search, in_deck)
+    bind("n", lambda: screen.search(1, again=True), in_deck)
+    bind("N", lambda: screen.search(-1, again=True), in_deck)
+    bind("space", lambda: screen.pager.scroll(screen.pager.height - 1), in_deck)
+    bind("g home", lambda: setattr(screen.pager, "top", (0, 0)), in_deck)
+    bind("G end", lambda: screen.pager.to_end(), in_deck)
+    bind("enter", screen.accept_search, finding)
+
+    bind("up s-tab", lambda: dialog.move(-1), asking)
+    bind("down tab", lambda: dialog.move(1), asking)
+    bind("enter", dialog.accept, asking)
+
+    def note_typing(_: object) -> None:
+        dialog.last_typing = time.monotonic() if draft.text else 0
+
+    draft.on_text_changed += note_typing
+    return keys

@@ -1,0 +1,162 @@
+"""Where each part of the full screen stands, and when it is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.layout import (
+    AnyContainer,
+    BufferControl,
+    CompletionsMenu,
+    ConditionalContainer,
+    Dimension,
+    Float,
+    FloatContainer,
+    HSplit,
+    Layout,
+    VSplit,
+    Window,
+)
+from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
+from prompt_toolkit.mouse_events import MouseEvent, MouseEventType
+from prompt_toolkit.widgets import SearchToolbar
+
+from paneldeck.workspace.ui import keys, sidebar
+from paneldeck.workspace.ui.cells import Row, clipped, hanging, paragraphs
+from paneldeck.workspace.ui.pager import Rows
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.ui.screen import Screen
+
+NARROW = 76
+_MARGIN = ("", " ")
+
+
+def _when(shown: Callable[[], object], *parts: AnyContainer) -> ConditionalContainer:
+    return ConditionalContainer(HSplit(parts), Condition(lambda: bool(shown())))
+
+
+def _fitted(rows: Callable[[int], list[Row]], width: Callable[[], int], style: str = "") -> Window:
+    """As tall as its rows, where there is room."""
+
+    def height() -> Dimension:
+        return Dimension(min=0, max=(count := len(rows(width()))), preferred=count)
+
+    return Window(Rows(lambda given, _: rows(given)), height=height, style=style)
+
+
+def _prompted(mark: str, control: BufferControl, most: int = 1) -> VSplit:
+    sign = Window(
+        Rows(lambda *_: [[("class:accent", f" {mark} ")]]),
+        width=3,
+        height=Dimension(min=1, preferred=1),
+        dont_extend_height=False,
+    )
+    return VSplit([sign, Window(control, height=Dimension(min=1, max=most), dont_extend_height=True, wrap_lines=True)])
+
+
+def _deck(screen: Screen) -> Window:
+    ids: list[str | None] = []
+
+    def draw(width: int, height: int) -> list[Row]:
+        lines = sidebar.draw(screen.snapshot, screen.viewer.id, width, height)
+        ids[:] = [id for id, _ in lines]
+        return [row for _, row in lines]
+
+    def on_mouse(event: MouseEvent) -> None:
+        if event.event_type == MouseEventType.MOUSE_UP and event.position.y < len(ids) and ids[event.position.y]:
+            screen.enter_deck(ids[event.position.y])
+
+    return Window(Rows(draw, on_mouse), width=lambda: Dimension.exact(screen.sidebar_width))
+
+
+def _main(screen: Screen) -> VSplit:
+    def width() -> int:
+        return screen.columns - screen.sidebar_width - 2 - bool(screen.sidebar_width)
+
+    viewer = screen.viewer
+    rest = Dimension(min=0, preferred=0)
+    viewing = _when(
+        lambda: viewer.id,
+        _fitted(lambda given: viewer.heading(screen.snapshot, given), width),
+        Window(viewer.pager.control, height=rest),
+    )
+    talking = _when(lambda: not viewer.id, Window(screen.conversation.pager.control, height=rest))
+    return VSplit([Window(width=1), HSplit([viewing, talking]), Window(width=1)])
+
+
+def _bottom(screen: Screen) -> list[AnyContainer]:
+    dialog, draft, history_search = screen.dialog, screen.draft, SearchToolbar(backward_search_prompt=" history: ")
+
+    def columns() -> int:
+        return screen.columns
+
+    def rule(width: int) -> list[Row]:
+        note = " scrolled up: PgDn " if screen.conversation.pager.top and not screen.viewer.id else ""
+        line = "─" * screen.sidebar_width + "┴" * (0 < screen.sidebar_width < width)
+        return [
+            [("class:faint", line.ljust(width - len(note) - 2, "─")), ("class:warning", note), ("class:faint", "──")]
+        ]
+
+    def sheet(width: int) -> list[Row]:
+        text = keys.HELP if screen.sheet == "keys" else "\n".join(screen.snapshot.readings)
+        return hanging(paragraphs(text, "", width - 2), _MARGIN)
+
+    def queued(width: int) -> list[Row]:
+        return [[("class:dim", clipped(f"   queued: {text}", width))] for text in screen.snapshot.queued[-3:]]
+
+    def detail_height() -> Dimension:
+        rows = dialog.detail_height(screen.columns - 4, max(1, screen.app.output.get_size().rows * 3 // 5 - 4))
+        return Dimension(min=0, max=rows, preferred=rows)
+
+    hint = AfterInput("Message, /command, !shell or @file  ·  Tab: deck  ·  F1: keys", "class:faint")
+    typed = BufferControl(
+        draft,
+        input_processors=[ConditionalProcessor(hint, Condition(lambda: not draft.text and screen.columns >= NARROW))],
+        search_buffer_control=history_search.control,
+        preview_search=True,
+    )
+    finding = has_focus(screen.sought)
+    return [
+        _fitted(rule, columns),
+        _when(lambda: screen.sheet, _fitted(sheet, columns, "class:bar")),
+        _fitted(queued, columns),
+        _when(
+            lambda: dialog.open,
+            _fitted(dialog.heading, columns),
+            VSplit([Window(width=3), Window(dialog.detail.control), Window(width=1)], height=detail_height),
+            _fitted(dialog.choices, columns),
+            _when(lambda: not dialog.shortcuts, _prompted("›", BufferControl(dialog.typed))),
+            Window(screen.dialog_focus, height=0),
+        ),
+        _when(finding, _prompted("/", BufferControl(screen.sought))),
+        _when(lambda: screen.viewer.id and not (dialog.open or finding()), Window(screen.deck_focus, height=1)),
+        _when(lambda: not (dialog.open or screen.viewer.id or finding()), _prompted("❯", typed, most=10)),
+        history_search,
+    ]
+
+
+def layout_of(screen: Screen) -> Layout:
+    def status(width: int, _: int) -> list[Row]:
+        return [screen.status.draw(screen.snapshot, screen.dialog.open, width)]
+
+    def on_status(event: MouseEvent) -> None:
+        if event.event_type == MouseEventType.MOUSE_UP:
+            screen.toggle_sheet("meter")
+
+    beside = Condition(lambda: screen.sidebar_width < screen.columns)
+    top = VSplit(
+        [
+            ConditionalContainer(_deck(screen), Condition(lambda: screen.sidebar_width > 0)),
+            ConditionalContainer(
+                Window(width=1, char="│", style="class:faint"), beside & Condition(lambda: screen.sidebar_width > 0)
+            ),
+            ConditionalContainer(_main(screen), beside),
+        ],
+        height=Dimension(min=0, preferred=0),
+    )
+    body = HSplit([top, *_bottom(screen), Window(Rows(status, on_status), height=1, style="class:bar")])
+    menu = Float(CompletionsMenu(max_height=10, scroll_offset=1), xcursor=True, ycursor=True)
+    return Layout(FloatContainer(body, [menu]), focused_element=screen.draft)

@@ -1,0 +1,148 @@
+"""Runs the session on a thread of its own, so that nothing it does can hold up the screen.
+
+Only frozen values cross: events, snapshots, questions and answers.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from paneldeck.panels.errors import Problem
+from paneldeck.workspace.events import Event, Notice, Shown, Started
+from paneldeck.workspace.person import Answer, Person, Question
+from paneldeck.workspace.ui.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.desk import Desk
+    from paneldeck.workspace.session import Session
+
+T = TypeVar("T")
+
+
+class Front(Protocol):
+    """The screen, as the link calls it: always on the screen's own loop."""
+
+    @property
+    def person(self) -> Person: ...
+
+    def take(self, event: Event) -> None: ...
+
+    def update(self, snapshot: Snapshot) -> None: ...
+
+    def give_back(self, text: str) -> None: ...
+
+    def leave(self, error: BaseException | None = None) -> None: ...
+
+
+class Link:
+    def __init__(self, open_session: Callable[[], Session], flags: Mapping[str, object]) -> None:
+        self._open_session, self._flags = open_session, flags
+        self.desk: Desk | None = None
+        self.farewell: list[str] = []  # what the session said as it closed
+        self._loop = asyncio.new_event_loop()
+        self._ready, self._over = asyncio.Event(), asyncio.Event()
+        self._last, self._due = Snapshot(), False
+        self._thread: threading.Thread | None = None
+
+    def start(self, front: Front) -> None:
+        self._front, self._front_loop = front, asyncio.get_running_loop()
+        self._thread = threading.Thread(target=self._loop.run_until_complete, args=(self._serve(),), daemon=True)
+        self._thread.start()
+
+    def _to_front(self, call: Callable[..., None], *arguments: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the screen has gone
+            self._front_loop.call_soon_threadsafe(call, *arguments)
+
+    async def _serve(self) -> None:
+        try:
+            from paneldeck.workspace import first_run
+            from paneldeck.workspace.desk import Desk
+            from paneldeck.workspace.ui import markdown
+
+            desk = Desk(self._open_session(), self._flags, self, self._on_event)
+            desk.on_change, desk.give_back = self._changed, lambda text: self._to_front(self._front.give_back, text)
+            self.desk = desk
+            self._replay()
+            desk.spawn(first_run.welcome(desk.session))
+            self._ready.set()
+            self._loop.run_in_executor(None, markdown.rows_of, "```python\nwarm\n```", 80)
+            await self._over.wait()
+            await desk.close()
+        except Exception as error:
+            self._to_front(self._front.leave, error)
+
+    def _on_event(self, event: Event) -> None:
+        if self._over.is_set() and isinstance(event, Notice):
+            self.farewell.append(event.text)
+        self._to_front(self._front.take, event)
+        if isinstance(event, Started) and self.desk:
+            self._replay()
+
+    def _replay(self) -> None:
+        from paneldeck.workspace.past import past_events
+
+        for event in past_events(self.desk.session.journal) if self.desk else ():
+            self._to_front(self._front.take, event)
+        self._changed()
+
+    def _changed(self) -> None:
+        if not self._due:
+            self._due = True
+            self._loop.call_soon_threadsafe(self._publish)
+
+    def _publish(self) -> None:
+        self._due = False
+        if self.desk and self.desk.quitting:
+            self._to_front(self._front.leave)
+        elif self.desk and (snapshot := Snapshot.of(self.desk)) != self._last:
+            self._last = snapshot
+            self._to_front(self._front.update, snapshot)
+
+    def call(self, action: Callable[[Desk], object]) -> None:
+        """Calls made before the session is open wait for it, in order."""
+
+        async def run() -> None:
+            await self._ready.wait()
+            assert self.desk
+            action(self.desk)
+
+        asyncio.run_coroutine_threadsafe(run(), self._loop)
+
+    async def element(self, id: str) -> tuple[Shown, str]:
+        """What the model gets of an element, and what closing it would free and re-bill."""
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._element(id), self._loop))
+
+    async def _element(self, id: str) -> tuple[Shown, str]:
+        from paneldeck.workspace import closing, reports
+
+        assert self.desk
+        session = self.desk.session
+        try:
+            shown = await asyncio.to_thread(reports.element, session, session.shown, id)
+            card = session.state.cards.get(id)
+            packed = (
+                closing.close(session, [id], really=False)[0]
+                if card and not card.core and not session.lock.locked()
+                else None
+            )
+        except Problem as problem:
+            return Shown(str(problem)), ""
+        return shown, packed.forecast() if packed else ""
+
+    async def _on_front(self, asking: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, self._front_loop))
+
+    async def approve(self, question: Question) -> Answer:
+        return await self._on_front(self._front.person.approve(question))
+
+    async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
+        return await self._on_front(self._front.person.ask(question, options))
+
+    def close(self) -> None:
+        if self._thread:
+            self._loop.call_soon_threadsafe(self._over.set)
+            self._thread.join(15)

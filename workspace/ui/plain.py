@@ -1,0 +1,215 @@
+"""The line-by-line REPL. In a terminal it has history, completion and a meter; from a pipe it reads commands."""
+
+from __future__ import annotations
+
+import asyncio
+import codecs
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+from prompt_toolkit import PromptSession, print_formatted_text
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.formatted_text import FormattedText
+from prompt_toolkit.patch_stdout import patch_stdout
+
+from paneldeck.panels.text import visible
+from paneldeck.workspace import cli, events, first_run
+from paneldeck.workspace.desk import Desk
+from paneldeck.workspace.person import Answer, Nobody, Question
+from paneldeck.workspace.session import Session
+from paneldeck.workspace.ui import highlight
+from paneldeck.workspace.ui.cells import Row
+from paneldeck.workspace.ui.completion import Completing, History
+from paneldeck.workspace.ui.snapshot import Snapshot
+from paneldeck.workspace.ui.styles import style_of
+
+
+class Printer:
+    def __init__(self, theme: str) -> None:
+        self._theme, self._coloured = theme, sys.stdout.isatty()
+        self._line = ""  # of the reply, so far
+        self._language: str | None = None  # inside a fenced block, whose lines wait to be coloured
+        self._streamed = False
+
+    def show(self, text: str, syntax: str = "text", name: str = "", style: str = "") -> None:
+        self._end_line()
+        if not self._coloured:
+            print(visible(text), flush=True)
+            return
+        rows: list[Row] = highlight.lines_of(text, syntax, name)
+        fragments = [(style or own, piece) for row in rows for own, piece in [*row, ("", "\n")]]
+        print_formatted_text(
+            FormattedText(fragments), style=style_of(self._theme), end="", include_default_pygments_style=False
+        )
+
+    def _end_line(self) -> None:
+        line, self._line = self._line, ""
+        if line:
+            print(visible(line) if self._language is not None else "", flush=True)
+
+    def _stream(self, text: str) -> None:
+        self._streamed = True
+        for number, piece in enumerate(text.split("\n")):
+            if number:
+                line, self._line = self._line, ""
+                fence = line.lstrip().startswith("```")
+                if self._language is None:
+                    print()
+                else:
+                    self.show(line, "text" if fence else self._language)
+                if fence:
+                    self._language = (line.strip("` ") or "text") if self._language is None else None
+            self._line += piece
+            if self._language is None:
+                print(visible(piece), end="", flush=True)
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Delta("text", text):
+                self._stream(text)
+            case events.Replied(text):
+                self._stream("" if self._streamed else text)
+                self._end_line()
+                self._streamed, self._language = False, None
+            case events.Returned():
+                self.show(
+                    f"{'✗' if event.failed else '•'} {event.summary}",
+                    style="class:bad" if event.failed else "class:dim",
+                )
+            case events.Shown(text, syntax, name):
+                self.show(text, syntax, name)
+            case events.Notice(text) | events.Progress(text):
+                self.show(text, style="class:warning")
+            case events.Retrying(reason, seconds):
+                self.show(f"{reason} Trying again in {seconds:.0f} s; Ctrl-C stops.", style="class:warning")
+            case events.Repacked(cause, before, after) if "person" not in cause:
+                self.show(f"Repacked: {before:,} → {after:,} tokens ({cause}).", style="class:dim")
+            case events.Failed(message):
+                self.show(message, style="class:bad")
+            case events.Done("limit" | "interrupted"):
+                self.show(event.reason or "Stopped.", style="class:warning")
+
+
+class Asker:
+    """The person at a terminal."""
+
+    def __init__(self, printer: Printer) -> None:
+        self._printer = printer
+        self.interrupt: Callable[[], object] = lambda: None
+        self.keyboard = asyncio.Lock()
+
+    async def _read(self, prompt: str) -> str | None:
+        async with self.keyboard:
+            try:
+                return (
+                    await PromptSession[str](interrupt_exception=EOFError).prompt_async(prompt, handle_sigint=False)
+                ).strip()
+            except EOFError:
+                self.interrupt()
+                return None
+
+    async def approve(self, question: Question) -> Answer:
+        self._printer.show(question.title, style="class:strong")
+        if question.detail:
+            self._printer.show(question.detail, question.syntax)
+        always = f"a: always {visible(question.always)}; " if question.always else ""
+        self._printer.show(f"y: yes; {always}n: no; or type why not", style="class:dim")
+        answer = await self._read("? ") or ""
+        if answer.lower() in ("y", "yes", "a", "always"):
+            return Answer("always" if answer[0] in "aA" and question.always else "once")
+        return Answer("no", "" if answer.lower() in ("n", "no") else answer)
+
+    async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
+        self._printer.show("\n".join([question, *(f"  {n}. {option}" for n, option in enumerate(options, 1))]))
+        answer = await self._read("? ")
+        return {str(number): option for number, option in enumerate(options, 1)}.get(answer or "", answer) or None
+
+
+async def _from_terminal(desk: Desk, asker: Asker) -> None:
+    def toolbar() -> FormattedText:
+        now = Snapshot.of(desk)
+        return FormattedText([("", f" {visible(now.model or 'no model')}  "), *now.gauge(), ("", f"  {now.cost}")])
+
+    prompts = PromptSession[str](
+        [("class:accent", "❯ ")],
+        history=History(desk.session.places.project, lambda: desk),
+        completer=ThreadedCompleter(Completing(lambda: desk)),
+        bottom_toolbar=toolbar,
+        style=style_of(desk.session.settings.theme),
+        enable_open_in_editor=True,
+        reserve_space_for_menu=5,
+    )
+    drafts: list[str] = []
+    desk.give_back = drafts.append
+
+    def changed() -> None:
+        prompts.app.invalidate()
+        if desk.busy and prompts.app.is_running and not prompts.app.is_done:  # the agent was woken
+            drafts.append(prompts.default_buffer.text)
+            prompts.app.exit(result="")
+
+    desk.on_change = changed
+    while True:
+        await desk.rest()
+        if desk.quitting:
+            return
+        draft, drafts[:] = "\n".join(filter(None, drafts)), []
+        try:
+            async with asker.keyboard:
+                with patch_stdout(raw=True):
+                    line = await prompts.prompt_async(default=draft, handle_sigint=False, set_exception_handler=False)
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        desk.submit(line)
+
+
+async def _from_pipe(desk: Desk) -> None:
+    loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+
+    def read() -> None:
+        loop.call_soon_threadsafe(chunks.put_nowait, os.read(sys.stdin.fileno(), 1 << 16))
+
+    decoder, rest, chunk = codecs.getincrementaldecoder("utf-8-sig")("replace"), "", b"\n"
+    await desk.rest()
+    while chunk:
+        threading.Thread(target=read, daemon=True).start()  # a daemon, so that a silent pipe cannot hold up the exit
+        chunk = await chunks.get()
+        *lines, rest = (rest + decoder.decode(chunk) + ("" if chunk else "\n")).split("\n")
+        for line in lines:
+            desk.submit(line.rstrip("\r"))
+            await desk.rest()
+            if desk.quitting:
+                return
+
+
+async def _run(open_session: Callable[[], Session], flags: Mapping[str, object]) -> int:
+    session, loop, main_task = open_session(), asyncio.get_running_loop(), asyncio.current_task()
+    assert main_task
+    printer = Printer(session.settings.theme)
+    asker = Asker(printer) if sys.stdin.isatty() else None
+    desk = Desk(session, flags, asker or Nobody(), printer)
+    loop.add_signal_handler(signal.SIGINT, lambda: desk.interrupt() or asker or main_task.cancel())
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, main_task.cancel)
+    try:
+        desk.spawn(first_run.welcome(session))
+        if asker:
+            asker.interrupt = desk.interrupt
+            printer.show(
+                f"paneldeck, session {session.journal.id}. /help lists the commands; Ctrl-D leaves.", style="class:dim"
+            )
+        await (_from_terminal(desk, asker) if asker else _from_pipe(desk))
+    except asyncio.CancelledError:
+        return cli.INTERRUPTED
+    finally:
+        await desk.close()
+    return cli.DONE
+
+
+def main(open_session: Callable[[], Session], flags: Mapping[str, object]) -> int:
+    return asyncio.run(_run(open_session, flags))

@@ -1,0 +1,272 @@
+"""The full-screen application: what is in focus, and what each action does. It never waits for the session."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prompt_toolkit import Application
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.history import ThreadedHistory
+from prompt_toolkit.input import Input
+from prompt_toolkit.layout import FormattedTextControl
+from prompt_toolkit.output import Output
+from prompt_toolkit.styles import DynamicStyle
+
+from paneldeck.panels.text import visible
+from paneldeck.workspace import events
+from paneldeck.workspace.settings import Settings
+from paneldeck.workspace.ui import clipboard, keys, sidebar
+from paneldeck.workspace.ui.completion import Completing, History
+from paneldeck.workspace.ui.conversation import Conversation
+from paneldeck.workspace.ui.dialog import Dialog
+from paneldeck.workspace.ui.layout import NARROW, layout_of
+from paneldeck.workspace.ui.link import Link
+from paneldeck.workspace.ui.pager import Pager
+from paneldeck.workspace.ui.snapshot import Snapshot
+from paneldeck.workspace.ui.status import Status
+from paneldeck.workspace.ui.styles import style_of
+from paneldeck.workspace.ui.viewer import Viewer
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
+
+
+class Screen:
+    def __init__(
+        self,
+        link: Link,
+        settings: Settings,
+        project_state: Path,
+        input: Input | None = None,
+        output: Output | None = None,
+    ) -> None:
+        self.link, self.snapshot, self.status, self.conversation = link, Snapshot(), Status(), Conversation()
+        self.theme, self.mouse, self.bell = str(settings.theme), settings.mouse, settings.bell
+        self.person = self.dialog = Dialog(self._dialog_changed)
+        self.viewer = Viewer(link, lambda: self.app.invalidate())
+        self.sheet = self.last_answer = self._session = ""
+        self._sidebar_wanted, self._reading = True, False
+        self._ticking: asyncio.TimerHandle | None = None
+        self.sought = Buffer(multiline=False)
+        self.draft = Buffer(
+            history=ThreadedHistory(History(project_state, lambda: link.desk)),
+            completer=ThreadedCompleter(Completing(lambda: link.desk)),
+            complete_while_typing=True,
+            tempfile_suffix=".md",
+        )
+        self.deck_focus = FormattedTextControl([("class:dim", f" {keys.DECK_HINT}")], focusable=True, show_cursor=False)
+        self.dialog_focus = FormattedTextControl("", focusable=True, show_cursor=False)
+        self.app: Application[None] = Application(
+            layout_of(self),
+            DynamicStyle(lambda: style_of(self.theme)),
+            include_default_pygments_style=False,
+            key_bindings=keys.bindings(self),
+            full_screen=True,
+            mouse_support=Condition(lambda: self.mouse),
+            enable_page_navigation_bindings=False,
+            min_redraw_interval=1 / 30,
+            input=input,
+            output=output,
+        )
+        self.app.ttimeoutlen, self.app.timeoutlen = 0.03, 0.05  # or Escape waits for what might follow it
+        self.app.key_processor.before_key_press += lambda _: setattr(self.status, "flash", "")
+
+    async def run_async(self) -> None:
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: self.leave(context.get("exception")))
+        await self.app.run_async(pre_run=lambda: self.link.start(self), set_exception_handler=False)
+
+    @property
+    def columns(self) -> int:
+        return self.app.output.get_size().columns
+
+    @property
+    def sidebar_width(self) -> int:
+        """In a narrow terminal the deck takes the main area's place, and only while it is in use."""
+        if self.columns < NARROW:
+            return self.columns if self.viewer.id and not self._reading else 0
+        return (
+            min(50, max(31, self.columns * 3 // 10 + 6 * (self.columns >= 110)))
+            if self._sidebar_wanted or self.viewer.id
+            else 0
+        )
+
+    @property
+    def pager(self) -> Pager:
+        if self.dialog.open and self.dialog.detail.blocks:
+            return self.dialog.detail
+        return self.viewer.pager if self.viewer.id else self.conversation.pager
+
+    def take(self, event: events.Event) -> None:
+        if isinstance(event, events.Started):
+            if self._session:
+                self.conversation.clear()
+            self._session, self.snapshot, self.last_answer = event.id, Snapshot(event.id, event.model), ""
+            self.viewer.choose(None, self.snapshot)
+            self._refocus()
+        elif isinstance(event, events.Replied):
+            self.last_answer = event.text or self.last_answer
+        elif isinstance(event, events.Done) and event.status != "interrupted":
+            self._ring()
+        self.conversation.take(event)
+        self.status.take(event)
+        self.app.invalidate()
+
+    def update(self, snapshot: Snapshot) -> None:
+        if snapshot.session == self._session:
+            self.snapshot = snapshot
+            self.theme, self.mouse, self.bell = snapshot.looks or (self.theme, self.mouse, self.bell)
+            self.status.activity *= snapshot.busy
+            self.viewer.choose(self.viewer.id, snapshot)
+            self._tick()
+
+    def _tick(self) -> None:
+        """The spinner and the countdown are all that redraws by itself."""
+        self.app.invalidate()
+        if self._ticking:
+            self._ticking.cancel()
+        moving = self.snapshot.busy and not self.dialog.open
+        self._ticking = asyncio.get_running_loop().call_later(0.125, self._tick) if moving else None
+
+    def give_back(self, text: str) -> None:
+        self.draft.text = "\n".join(filter(None, [self.draft.text, text]))
+        self.draft.cursor_position = len(self.draft.text)
+        self.app.invalidate()
+
+    def leave(self, error: BaseException | None = None) -> None:
+        if self.app.is_running and not self.app.is_done:
+            self.app.exit(exception=error) if error else self.app.exit()
+
+    def _ring(self) -> None:
+        if self.bell:
+            self.app.output.bell()
+
+    def _dialog_changed(self) -> None:
+        if self.dialog.open:
+            self._ring()
+        self._refocus()
+        self._tick()
+
+    def _refocus(self) -> None:
+        if self.dialog.open:
+            self.app.layout.focus(self.dialog_focus if self.dialog.shortcuts else self.dialog.typed)
+        else:
+            self.app.layout.focus(self.deck_focus if self.viewer.id else self.draft)
+
+    def run(self, line: str) -> None:
+        self.link.call(lambda desk: desk.submit(line))
+
+    def send(self) -> None:
+        if line := self.draft.text.strip("\n").rstrip():
+            self.draft.reset(append_to_history=True)
+            self.dialog.last_typing, self.conversation.pager.wanted = 0, ""
+            if line.startswith(("/", "!")):
+                self.conversation.echo(line)
+            self.conversation.pager.to_end()
+            self.run(line)
+
+    def back(self) -> None:
+        """Escape: out of whatever is innermost, and at the outermost, stop the turn."""
+        if self.sheet:
+            self.sheet = ""
+        elif self.dialog.open and not self.dialog.shortcuts:
+            self.dialog.finish(None)
+        elif self.app.layout.has_focus(self.sought):
+            self.pager.wanted = ""
+            self._refocus()
+        elif self.viewer.id and not self.dialog.open:
+            self.viewer.choose(self.viewer.id if self._reading else None, self.snapshot)
+            self._reading = False
+            self._refocus()
+        elif self.draft.complete_state:
+            self.draft.cancel_completion()
+        else:
+            self.link.call(lambda desk: desk.interrupt())
+
+    def cancel(self) -> None:
+        if self.snapshot.busy:
+            self.link.call(lambda desk: desk.interrupt())
+        elif self.viewer.id or self.sheet or self.app.layout.has_focus(self.sought):
+            self.back()
+        else:
+            self.status.flash = "" if self.draft.text else "Ctrl-D leaves"
+            self.draft.reset(append_to_history=True)
+
+    def toggle_sheet(self, name: str) -> None:
+        self.sheet = "" if self.sheet == name else name
+
+    def toggle_sidebar(self) -> None:
+        self._sidebar_wanted = not self._sidebar_wanted
+
+    def enter_deck(self, id: str | None = None) -> None:
+        rows = self.snapshot.elements
+        dynamic = (row.id for row in rows if row.id[1:].isdigit() and int(row.id[1:]) > 7)
+        if rows and not self.dialog.open:
+            self.viewer.choose(id or next(dynamic, "P3"), self.snapshot)
+            self._refocus()
+
+    def read_on(self) -> None:
+        self._reading = self.columns < NARROW
+
+    def move(self, by: int) -> None:
+        if self._reading:
+            self.pager.scroll(by)
+        elif ids := sidebar.ids_in(self.snapshot):
+            at = ids.index(self.viewer.id) + by if self.viewer.id in ids else 0
+            self.viewer.choose(ids[at % len(ids)], self.snapshot)
+
+    def on_chosen(self, verb: str) -> None:
+        self.status.flash = f"/{verb} {self.viewer.id} waits for the end of this step" if self.snapshot.busy else ""
+        self.run(f"/{verb} {self.viewer.id}")
+
+    def toggle_pin(self) -> None:
+        pinned = any(row.id == self.viewer.id and "pinned" in row.state for row in self.snapshot.elements)
+        self.on_chosen("unpin" if pinned else "pin")
+
+    def copy(self, text: str) -> None:
+        if text:
+            clipboard.copy(text, self.app.output)
+        self.status.flash = f"copied {len(text):,} characters" if text else "nothing to copy"
+
+    def start_search(self) -> None:
+        self.sought.reset()
+        self.app.layout.focus(self.sought)
+
+    def search(self, step: int, again: bool = False) -> None:
+        if not self.pager.find(self.sought.text, step, again):
+            self.status.flash = "not found"
+
+    def accept_search(self) -> None:
+        """In the conversation it goes backwards, and stays open for the next Enter."""
+        self.search(1 if self.viewer.id else -1, again=self.pager.wanted == self.sought.text.lower())
+        if self.viewer.id:
+            self._refocus()
+
+
+def main(
+    open_session: Callable[[], Session], flags: Mapping[str, object], settings: Settings, project_state: Path
+) -> int:
+    link = Link(open_session, flags)
+
+    async def run() -> None:
+        screen = Screen(link, settings, project_state)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, screen.leave)
+        try:
+            await screen.run_async()
+        except EOFError:
+            pass  # the terminal has gone
+        finally:
+            await asyncio.to_thread(link.close)
+
+    asyncio.run(run())
+    if link.desk and link.desk.session.state.turn:
+        link.farewell.append(f"Resume with: paneldeck --resume {link.desk.session.journal.id}")
+    for line in link.farewell:
+        print(visible(line))
+    return 0

@@ -1,0 +1,127 @@
+"""The deck at a glance: usage by kind, every element in priority order, and what has just closed."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from paneldeck.workspace.ui.cells import Row, bar, clipped, padded, row_width, short, width_of
+from paneldeck.workspace.ui.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.context.meter import Element
+
+_ORDER = ("fixed", "notes", "files", "results", "history", "chat")
+_STATES = {
+    "closing": ("class:bad", "×"),
+    "pinned": ("class:accent", "◆"),
+    "running": ("class:good", "▶"),
+    "outdated": ("class:warning", "!"),
+    "changed": ("class:warning", "Δ"),
+}
+_CLOSED_SHOWN = 6
+
+
+def ids_in(snapshot: Snapshot) -> list[str]:
+    return [row.id for row in snapshot.elements] + [gone.id for gone in snapshot.closed[:_CLOSED_SHOWN]]
+
+
+def _usage(snapshot: Snapshot, width: int) -> list[Row]:
+    used = Counter[str]()
+    for row, group in zip(snapshot.elements, snapshot.groups, strict=True):
+        used[group] += row.tokens
+    whole = f" of {short(snapshot.budget)}" if snapshot.budget else ", window unknown"
+    figures: Row = [("", f"{snapshot.estimate:,}"), ("class:dim", whole)]
+    rows = [[*padded([("class:strong", "Context")], width - row_width(figures)), *figures]]
+    if snapshot.budget:
+        cells: Row = []
+        for group, total in zip(_ORDER, itertools.accumulate(used[name] for name in _ORDER), strict=True):
+            cells += [(f"class:group.{group}", "█")] * (max(1, round(total * width / snapshot.budget)) - len(cells))
+        cells = (cells + [("class:faint", "░")] * width)[:width]
+        cells[min(width - 1, snapshot.threshold * width // snapshot.budget)] = ("class:warning", "┃")
+        rows.append(cells)
+    legend: list[Row] = [[]]
+    for group in filter(used.__getitem__, _ORDER):
+        item = [(f"class:group.{group}", "■ "), ("class:dim", f"{group} {short(used[group])} ")]
+        legend += [[]] if row_width(legend[-1] + item) > width + 1 else []
+        legend[-1] += item
+    return rows + legend
+
+
+def _named(id: str, kind: str, title: str, style: str, width: int) -> Row:
+    """A core panel's title says its kind already."""
+    dynamic = id[1:].isdigit() and (id[0] == "T" or int(id[1:]) > 7)
+    label = f"{id:<3} " if id[1:].isdigit() else f"{id} "
+    if not id[1:].isdigit():
+        return [(style, clipped(id, width))]
+    kind = f"{kind} " if dynamic and width - len(label) - len(kind) > 6 else ""
+    title = clipped(
+        title, width - len(label) - len(kind), keep_end=kind in ("file ", "image ") or "/" in title.split(" ")[0]
+    )
+    return [(style, label), ("class:dim", kind), ("", title)]
+
+
+def _element(row: Element, group: str, total: int, width: int) -> Row:
+    cells, colour = (6 if width >= 40 else 3), f"class:group.{group}"
+    figures: Row = [("", f" {short(row.tokens):>5} "), (colour, bar(row.tokens / (total or 1), cells))]
+    room = width - row_width(figures)
+    states = [name for name in _STATES if name in row.state.split()]
+    flags: Row = [(_STATES[name][0], _STATES[name][1]) for name in states]
+    if len(states) == 1 and room - len(states[0]) > min(16, width_of(row.title) + 4):
+        flags = [(_STATES[states[0]][0], states[0])]
+    name = _named(row.id, row.kind, row.title, colour, room - row_width(flags) - bool(flags))
+    line = [*padded(name, room - row_width(flags)), *flags, *figures]
+    return line if row.tokens or states else [("class:dim", text) for _, text in line]
+
+
+def draw(snapshot: Snapshot, chosen: str | None, width: int, height: int) -> list[tuple[str | None, Row]]:
+    """Each row, with the id that a click on it chooses."""
+    if not snapshot.elements or not snapshot.estimate:
+        return [(None, [("class:dim", " Measuring…")])]
+    inner = width - 2
+    head: list[tuple[str | None, Row]] = [(None, row) for row in [*_usage(snapshot, inner), []][: max(1, height // 3)]]
+    body: list[tuple[str | None, Row]] = [
+        (row.id, _element(row, group, snapshot.estimate, inner))
+        for row, group in zip(snapshot.elements, snapshot.groups, strict=True)
+    ]
+    if snapshot.closed:
+        body += [(None, []), (None, [("class:dim class:strong", "Recently closed")])]
+    for gone in snapshot.closed[:_CLOSED_SHOWN]:
+        name = padded(_named(gone.id, gone.kind, gone.title, "", inner - 6), inner - 6)
+        body.append((gone.id, [("class:dim", text) for _, text in [*name, ("", f"{short(gone.tokens):>6}")]]))
+    room = max(1, height - len(head))
+    if len(body) > room and chosen is None:  # what costs nothing gives way first
+        free = {row.id for row in snapshot.elements if not row.tokens and not row.state}
+        body = [line for line in body if line[0] not in free]
+    at = next((number for number, (id, _) in enumerate(body) if id and id == chosen), 0)
+    start = max(0, min(at - room // 2, len(body) - room))
+    shown = body[start : start + room]
+    if (below := len(body) - start - room) > 0 and room > 2:
+        shown[-1] = (None, [("class:dim", f"… {below + 1} more")])
+
+    def framed(id: str | None, row: Row) -> Row:
+        if id is None or id != chosen:
+            return [("", " "), *row]
+        return [(f"{style} class:chosen", text) for style, text in padded([("class:accent", "▌"), *row], width)]
+
+    return [(id, framed(id, row)) for id, row in head + shown]
+
+
+def chart(snapshot: Snapshot, width: int, height: int = 7) -> list[Row]:
+    """The size of each request, with a mark under the first after each repack."""
+    if not (sizes := snapshot.sizes):
+        return []
+    each = -(-len(sizes) // max(1, width - 8))
+    columns = [sizes[start : start + each] for start in range(0, len(sizes), each)]
+    wide, top = max(1, min(3, (width - 8) // len(columns))), max(map(abs, sizes)) or 1
+    rows: list[Row] = [
+        [("class:strong", f"Context size over the last {len(sizes)} requests"), ("class:dim", "  ▲ repack")]
+    ]
+    for level in reversed(range(height)):
+        eighths = (round(max(map(abs, column)) * height * 8 / top) - level * 8 for column in columns)
+        cells = "".join(" ▁▂▃▄▅▆▇█"[max(0, min(8, filled))] * wide for filled in eighths)
+        label = short(top) if level == height - 1 else "" if level else "0"
+        rows.append([("class:dim", f"{label:>5} │"), ("class:group.files", cells)])
+    marks = "".join(("▲" if min(column) < 0 else " ").ljust(wide) for column in columns)
+    return [*rows, [("class:warning", " " * 7 + marks)], []]

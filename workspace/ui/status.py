@@ -1,0 +1,58 @@
+"""The status line: the model with its gauge, what is going on, the branch and the cost."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from paneldeck.workspace import events
+from paneldeck.workspace.ui.cells import Row, clipped, padded, row_width
+from paneldeck.workspace.ui.snapshot import Snapshot
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+class Status:
+    def __init__(self) -> None:
+        self.activity = ""
+        self.flash = ""  # a remark that lasts until the next key
+        self._retry_at = 0.0
+
+    def take(self, event: events.Event) -> None:
+        match event:
+            case events.Retrying(_, seconds):
+                self._retry_at = time.monotonic() + seconds
+            case events.Progress(text):
+                self.activity = text
+            case events.Delta(channel):
+                self.activity = "writing" if channel == "text" else "thinking"
+            case events.Called(_, name):
+                self.activity = name
+            case events.Prompted() | events.Returned():
+                self.activity = "waiting for the model"
+            case events.Done():
+                self.activity, self._retry_at = "", 0
+
+    def _state(self, snapshot: Snapshot, asking: bool) -> tuple[str, str]:
+        now = time.monotonic()
+        if self.flash or asking:
+            return "class:warning", self.flash or "needs you"
+        if not snapshot.busy:
+            return "class:dim", "ready" if snapshot.session else "starting"
+        activity = (
+            f"retrying in {math.ceil(self._retry_at - now)} s" if self._retry_at > now else self.activity or "working"
+        )
+        return "class:warning", f"{_SPINNER[int(now * 8) % len(_SPINNER)]} {activity} · Esc stops"
+
+    def draw(self, snapshot: Snapshot, asking: bool, width: int) -> Row:
+        model = snapshot.model or ("no model" if snapshot.session else "")
+        model = model.partition(":")[2] or model if width < 110 else model
+        left: Row = [("class:strong", f" {clipped(model, max(6, width // 4), keep_end=True)} ")]
+        left += snapshot.gauge() if snapshot.estimate else []
+        style, state = self._state(snapshot, asking)
+        facts = [snapshot.agent * (snapshot.agent != "default"), clipped(snapshot.branch, 24), snapshot.cost]
+        while facts and row_width(left) + min(len(state), 24) + len("  ".join(facts)) + 5 > width:
+            facts.pop(0)
+        right: Row = [("class:dim", "  ".join(filter(None, facts)) + " ")]
+        left.append((style, "  " + clipped(state, width - row_width(left) - row_width(right) - 3)))
+        return [*padded(left, width - row_width(right)), *right]
