@@ -83,8 +83,9 @@ def edit_file(context: Context, path: str, old_text: str, new_text: str, replace
         known = isinstance(last, File) and last.known and last.digest == document.digest
         panel = replace(File.of(name, after, changed), known=known)
     id = context.deck.put(replace(panel, edited=True))
-    where = f"now lines {ranges.spelt(changed)[:200]}" if ranges.merged(changed) else "lines removed"
-    return f"Edited {name} ({id}){f' in {len(spans)} places' * (len(spans) > 1)}: {where} of {len(after.lines)}."
+    where = f"new text at {ranges.spelt(changed)[:200]}" if ranges.merged(changed) else "lines removed"
+    places = f" in {len(spans)} places" if len(spans) > 1 else ""
+    return f"Edited {id}{places}: {where}; {plural(len(after.lines), 'line')} in all."
 
 
 @tool("core", writes=True)
@@ -109,7 +110,7 @@ def write_file(context: Context, path: str, content: str) -> str:
         )
     after = _save(context, real, document, data)
     panel = File.of(name, after, [(1, len(after.lines))]).shrunk(world.allowance.page_tokens)
-    return f"Wrote {name} ({context.deck.put(replace(panel, edited=True))}): {plural(len(after.lines), 'line')}."
+    return f"Wrote {context.deck.put(replace(panel, edited=True))}: {plural(len(after.lines), 'line')}."
 
 
 def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Document:

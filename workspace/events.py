@@ -83,6 +83,7 @@ class Repacked(Event):
     after: int
     rebilled: int
     closed: tuple[str, ...]
+    asked: bool  # by the person, whose command reports it
 
 
 @dataclass(frozen=True)

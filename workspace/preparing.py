@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.callbacks import Callback, Callbacks
-from paneldeck.panels.deck import CALLBACKS, STATISTICS, SYSTEM, Card
+from paneldeck.panels.deck import CALLBACKS, STATISTICS, SYSTEM, Actor, Card
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.system import System
 from paneldeck.workspace import toolbox
@@ -23,7 +23,7 @@ from paneldeck.workspace.events import Repacked
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
 
-THRESHOLD = "threshold"
+THRESHOLD, PAYS, EXPIRED = "threshold", "it pays", "cache expired"
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def plan(session: Session, dealer: Dealer, demand: Demand | None = None, sending
         packed = repack(state, before, "every request")
     elif sending and mode == "auto" and session.model:
         if economy.pays(state, economy.forecast(state), session.model.prices, expired(session)):
-            packed = repack(state, before, "cache expired" if expired(session) else "it pays")
+            packed = repack(state, before, EXPIRED if expired(session) else PAYS)
     if packed:
         for card in (*(demand.archive if demand else ()), *packed.written):
             draft.add(Dealt(card))
@@ -114,7 +114,9 @@ def prepare(
             spine.annex()
     commit(session, dealer)
     if packed:
-        _announce(session, packed, counts=packed.state.started or (demand is not None and bool(packed.before)))
+        _announce(
+            session, packed, dealer.actor, counts=packed.state.started or (demand is not None and bool(packed.before))
+        )
     return packed
 
 
@@ -127,7 +129,7 @@ def commit(session: Session, dealer: Dealer) -> None:
         session.notice(fault, once=True)
 
 
-def _announce(session: Session, packed: Repack, counts: bool) -> None:
+def _announce(session: Session, packed: Repack, actor: Actor, counts: bool) -> None:
     for text in packed.notices:
         session.notice(text)
     if counts:
@@ -136,7 +138,10 @@ def _announce(session: Session, packed: Repack, counts: bool) -> None:
             session.apply(Compacted(Record(now, packed.cause, packed.before, packed.state.estimate)))
         except Problem as problem:
             session.notice(f"The repack is done, but its record was not saved. {problem}")
-        session.emit(Repacked(packed.cause, packed.before, packed.state.estimate, packed.rebilled, packed.closed))
+        asked = actor == "person" and packed.cause not in (THRESHOLD, PAYS, EXPIRED)
+        session.emit(
+            Repacked(packed.cause, packed.before, packed.state.estimate, packed.rebilled, packed.closed, asked)
+        )
 
 
 def view(session: Session) -> State:

@@ -59,11 +59,8 @@ class Annexed(Change):
 
     def apply(self, state: State) -> State:
         last = state.units[-1] if state.units and not state.frozen else None
-        if last and last.results:
-            result = replace(last.results[-1], parts=(*last.results[-1].parts, *self.parts))
-            return replace(state, units=(*state.units[:-1], replace(last, results=(*last.results[:-1], result))))
-        if last and last.speaker == "note":
-            return replace(state, units=(*state.units[:-1], replace(last, parts=(*last.parts, *self.parts))))
+        if last and (last.results or last.speaker == "note"):
+            return replace(state, units=(*state.units[:-1], last.annexed(self.parts)))
         return Added(Unit("note", state.turn, parts=self.parts)).apply(state)
 
 

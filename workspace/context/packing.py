@@ -13,7 +13,7 @@ from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Part, Unit
 
-_SEAM = "The panels above are current: they already include the effects of every step below."
+_SEAM = "Repacked here: the file panels at the top already include every edit up to this point."
 
 
 def noted(label: str, card: Card) -> str:
@@ -84,8 +84,9 @@ def laid_out(state: State, before: State) -> State:
     order = [cards[card.id] for card in _in_order(replace(state, head=before.head))]
     shown = [card for card in order if card.panel.content and card.id not in (SYSTEM, *in_place)]
     head = [frames.shown(card) for card in shown]
-    if any(unit.step for unit in units) and any(Rank.FILE <= card.panel.rank <= Rank.RESULT for card in shown):
-        head.append(frames.note(_SEAM, STATISTICS))
+    steps = [number for number, unit in enumerate(units) if unit.results]
+    if steps and any(card.panel.rank == Rank.FILE for card in shown):
+        units[steps[-1]] = units[steps[-1]].annexed((frames.note(_SEAM, STATISTICS),))
     prompt = cards[SYSTEM].panel
     return replace(
         state,

@@ -32,7 +32,7 @@ class Repack:
         return self.before - self.state.estimate
 
     def forecast(self) -> str:
-        closed = f" It would close {', '.join(self.closed)}." if self.closed else ""
+        closed = f" {', '.join(self.closed)} would go." if len(self.closed) > 1 else ""
         return f"Closing frees {max(0, self.freed):,} tokens and re-bills {self.rebilled:,}.{closed}"
 
     def report(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -100,6 +100,12 @@ class Unit:
     def replying(cls, reply: Reply, turn: int, step: int, reasoning_tokens: int) -> Unit:
         tokens = count(reply.text) + sum(count(f"{call.name} {call.arguments}") for call in reply.calls)
         return cls("model", turn, step, reply=reply, reply_tokens=tokens, reasoning_tokens=reasoning_tokens)
+
+    def annexed(self, parts: tuple[Part, ...]) -> Unit:
+        if not self.results:
+            return replace(self, parts=(*self.parts, *parts))
+        last = self.results[-1]
+        return replace(self, results=(*self.results[:-1], replace(last, parts=(*last.parts, *parts))))
 
     def all_parts(self) -> Iterator[Part]:
         yield from self.parts

@@ -7,24 +7,25 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-_KINDS = {  # with the score of each
-    5: r"\[ \]|\b(todo|to-do|fixme|tbd|next steps?|follow[- ]up|open (task|question|item|issue)s?|action items?|pending"
-    r"|blocked|blocker|unresolved|(still )?needs? to|still (need|open)|must|deadline|remember to|don.t forget|waiting (on|for))\b"
-    r"|待办|未完成|下一步|需要|未完了|次は|要対応|할 일",
-    4: r"\b(decid\w+|decisions?|chose|chosen|opted|agreed|settled on|go(ing)? with|went with|switch(ed|ing) (to|from)|instead"
-    r"|will use|rejected|ruled out|from now on|lessons?|learn(ed|t|ings?)|reali[sz]ed|insights?|takeaways?|turn(s|ed) out"
-    r"|root cause|discovered|note to self|next time|never|always|gotcha|important)\b|\bTIL\b"
+_OPEN, _SETTLED, _FAILED, _NOTABLE = 5, 4, 3, 2
+_KINDS = {
+    _OPEN: r"\[ \]|\b(todo|to-do|fixme|tbd|next steps?|follow[- ]up|open (task|question|item|issue)s?|action items?"
+    r"|pending|blocked|blocker|unresolved|needs? to|still (need|open)|must|deadline|remember to|don.t forget"
+    r"|waiting (on|for))\b|待办|未完成|下一步|需要|未完了|次は|要対応|할 일",
+    _SETTLED: r"\b(decid\w+|decisions?|chose|chosen|opted|agreed|settled on|go(ing)? with|went with|instead|will use"
+    r"|switch(ed|ing) (to|from)|rejected|ruled out|from now on|lessons?|learn(ed|t|ings?)|reali[sz]ed|insights?"
+    r"|takeaways?|turn(s|ed) out|root cause|discovered|note to self|next time|never|always|gotcha|important|til)\b"
     r"|决定|決定|決め|教训|教訓|学到|学び|学んだ|重要|결정|교훈",
-    3: r"\b(fail\w*|\w*errors?|\w*exception|traceback|fatal|critical|panic|crash\w*|broke\w*|bugs?|mistakes?|wrong|outage"
-    r"|incident|regress\w+|timed out|denied|refused|revert\w*|roll(ed)? ?back|lost|corrupt\w*|killed"
+    _FAILED: r"\b(fail\w*|\w*errors?|\w*exception|traceback|fatal|critical|panic|crash\w*|broke\w*|bugs?|mistakes?"
+    r"|wrong|outage|incident|regress\w+|timed out|denied|refused|revert\w*|roll(ed)? ?back|lost|corrupt\w*|killed"
     r"|(did|does|could|would) ?n.?t work|could ?n.?t|cannot|unable)\b|失败|失敗|错误|錯誤|エラー|障害|실패|오류",
-    2: r"\b(warn(ing)?|fixed|workaround|because|caused by)\b",
+    _NOTABLE: r"\b(warn(ing)?|fixed|workaround|because|caused by)\b",
 }
 _PATTERNS = [(score, re.compile(pattern, re.IGNORECASE)) for score, pattern in _KINDS.items()]
 _ALL_CLEAR = re.compile(
-    r"\b(no|0|zero|without|nothing)( new| known| open| further)? (errors?|fail\w+|warnings?|bugs?|incidents?|pending|important"
-    r"|blockers?|regressions?|exceptions?|decisions?|crash\w*)( (or|and) \w+)?|\b(errors?|fail\w+|warnings?|pending)\s*[:=]\s*(0|none)\b"
-    r"|\bas always\b",
+    r"\b(no|0|zero|without|nothing)( new| known| open| further)? (errors?|fail\w+|warnings?|bugs?|incidents?|pending"
+    r"|important|blockers?|regressions?|exceptions?|decisions?|crash\w*)( (or|and) \w+)?"
+    r"|\b(errors?|fail\w+|warnings?|pending)\s*[:=]\s*(0|none)\b|\bas always\b",
     re.IGNORECASE,
 )
 _HEADING = re.compile(r"(#{1,6})\s")
@@ -48,7 +49,7 @@ class Entry:
 def _score(text: str) -> int:
     text = _ALL_CLEAR.sub("", text[:_READ_CHARS])
     done = re.match(r"\s*[-*+] \[[xX]\]", text)
-    return next((score for score, pattern in _PATTERNS if not (done and score == 5) and pattern.search(text)), 0)
+    return next((score for score, pattern in _PATTERNS if not (done and score == _OPEN) and pattern.search(text)), 0)
 
 
 def _indent(line: str) -> int:
@@ -111,12 +112,12 @@ def _scored(lines: Sequence[str]) -> list[Entry]:
             continue
         finished = re.match(r"\s*[-*+] \[[xX]\]", text)
         inherited = [
-            above[line] for line in (*entry.headings[-1:], *entry.parents) if not (finished and above[line] == 5)
+            above[line] for line in (*entry.headings[-1:], *entry.parents) if not (finished and above[line] == _OPEN)
         ]
         entry.score = max([_score(text), *inherited]) if re.search(r"\w", text) else 0
         gist = " ".join(_VARYING.sub("", text[:_READ_CHARS]).lower().split())
         shapes[shape := re.sub(r"\d+", "0", gist)] += 1
-        if gist in seen or (entry.score < 4 and shapes[shape] > 3):
+        if gist in seen or (entry.score < _SETTLED and shapes[shape] > 3):
             entry.score = 0
         seen.add(gist)
     return [entry for entry in entries if entry.score]

@@ -145,9 +145,9 @@ class Conversation:
 
     @take.register
     def _(self, event: events.Repacked) -> None:
-        self._note(
-            f"Repacked {short(event.before)} → {short(event.after)} ({event.cause})", "class:group.history", "↻ "
-        )
+        if not event.asked:
+            sizes = f"{short(event.before)} → {short(event.after)}"
+            self._note(f"Repacked {sizes} ({event.cause})", "class:group.history", "↻ ")
 
     @take.register
     def _(self, event: events.Notice) -> None:

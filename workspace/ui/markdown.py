@@ -89,7 +89,11 @@ def _block(node: Node, width: int) -> list[Row]:
 
 
 def _table(node: Node, width: int) -> list[Row]:
-    lines = [[list(_inline(cell, "class:strong" * (cell.type == "th"))) for cell in tr] for part in node for tr in part]
+    lines = [
+        [list(_inline(cell, "class:strong" * (cell.type == "th"))) for cell in tr.children]
+        for part in node.children
+        for tr in part.children
+    ]
     widths = [max(2, *map(row_width, column)) for column in zip(*lines, strict=False)]
     while sum(widths) + 2 * len(widths) > width and max(widths) > 4:
         widths[widths.index(max(widths))] = max(4, max(widths) * 9 // 10)

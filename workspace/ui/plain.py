@@ -85,7 +85,7 @@ class Printer:
                 self.show(text, style="class:warning")
             case events.Retrying(reason, seconds):
                 self.show(f"{reason} Trying again in {seconds:.0f} s; Ctrl-C stops.", style="class:warning")
-            case events.Repacked(cause, before, after) if "person" not in cause:
+            case events.Repacked(cause, before, after) if not event.asked:
                 self.show(f"Repacked: {before:,} → {after:,} tokens ({cause}).", style="class:dim")
             case events.Failed(message):
                 self.show(message, style="class:bad")

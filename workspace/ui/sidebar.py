@@ -12,7 +12,7 @@ from paneldeck.workspace.ui.snapshot import Snapshot
 if TYPE_CHECKING:
     from paneldeck.workspace.context.meter import Element
 
-_ORDER = ("fixed", "notes", "files", "results", "history", "chat")
+_ORDER = ("prompt", "core", "files", "results", "history", "chat")
 _STATES = {
     "closing": ("class:bad", "×"),
     "pinned": ("class:accent", "◆"),
@@ -52,9 +52,9 @@ def _usage(snapshot: Snapshot, width: int) -> list[Row]:
 def _named(id: str, kind: str, title: str, style: str, width: int) -> Row:
     """A core panel's title says its kind already."""
     dynamic = id[1:].isdigit() and (id[0] == "T" or int(id[1:]) > 7)
-    label = f"{id:<3} " if id[1:].isdigit() else f"{id} "
+    label = f"{id:<3} "
     if not id[1:].isdigit():
-        return [(style, clipped(id, width))]
+        return [(style, clipped(f"    {id}", width))]
     kind = f"{kind} " if dynamic and width - len(label) - len(kind) > 6 else ""
     title = clipped(
         title, width - len(label) - len(kind), keep_end=kind in ("file ", "image ") or "/" in title.split(" ")[0]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from paneldeck.workspace.context.state import Departed
     from paneldeck.workspace.desk import Desk
 
-_GROUPS = {"SYSTEM": "fixed", "TOOLS": "fixed", "FILE": "files", "RESULT": "results", "HISTORY": "history"}
+_GROUPS = {"SYSTEM": "prompt", "TOOLS": "prompt", "FILE": "files", "RESULT": "results", "HISTORY": "history"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Snapshot:
             state.setup.model,
             elements,
             tuple(
-                _GROUPS.get(state.cards[row.id].panel.rank.name, "notes") if row.id in state.cards else "chat"
+                _GROUPS.get(state.cards[row.id].panel.rank.name, "core") if row.id in state.cards else "chat"
                 for row in elements
             ),
             state.closed[::-1],

@@ -1,0 +1,89 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.loopback import Server
+from tests.rig import PANELDECK, Rig, git, model_flags
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+_REAL_CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+
+
+@pytest.fixture(scope="session")
+def user_cache():
+    return _REAL_CACHE
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the real user's keys, config or state."""
+    for name in list(os.environ):
+        if name.startswith(("PANELDECK_", "ANTHROPIC_", "OPENAI_", "AZURE_", "OLLAMA_", "XDG_")) or name.endswith(
+            "_API_KEY"
+        ):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("PANELDECK_HOME", str(folder))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A folder that is no git repository."""
+    folder = (tmp_path / "project").resolve()
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def repository(project):
+    (project / "calc.py").write_text("def add(a, b):\n    return a - b\n")
+    for arguments in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "Start"]):
+        git(project, *arguments)
+    return project
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def start(project, server):
+    """Opens a session with the given settings."""
+    opened = []
+
+    def open_rig(**options):
+        opened.append(Rig(project, server, **options))
+        return opened[-1]
+
+    yield open_rig
+    for rig in opened:
+        rig.close()
+
+
+@pytest.fixture
+def rig(start):
+    return start()
+
+
+@pytest.fixture
+def cli(project, server):
+    """Runs the installed command, by default against the scripted model."""
+
+    def run(*arguments, stdin="", model=True):
+        command = [PANELDECK, *arguments, *(model_flags(server) if model else ())]
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120, check=False)
+
+    return run
