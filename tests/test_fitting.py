@@ -104,16 +104,19 @@ class Walk:
             "format": ["chat", "messages", "responses"][seed % 3],
         }
         self.rig, self.serial, self.faults, self.previous = Rig(project, server, **self.options), 0, [], None
-        self.rig.session.subscribe(self.watch)
         for name in "abcde":
             write(project / name, numbered(name, self.random.randrange(5, 200)))
 
-    def watch(self, event):
-        if isinstance(event, events.Repacked) or "closed" in getattr(event, "text", ""):
-            self.previous = None
+    def catch_up(self):
+        for event in self.rig.events:
+            if isinstance(event, events.Repacked) or "closed" in getattr(event, "text", ""):
+                self.previous = None
+            self.faults += [event] if "nexpected" in repr(event) else []
+        self.rig.events.clear()
 
     def checked(self, reply):
         def check(seen):
+            self.catch_up()
             state = self.rig.state
             facts = {
                 "fits": state.estimate <= state.setup.limits.ceiling and seen.tokens <= self.options["window"],
@@ -179,17 +182,16 @@ class Walk:
 
     def interrupt(self):
         self.server.will(self.checked(Say(calls=[("run_command", {"command": "sleep 60"}), self.a_call()])))
-        called = len(self.rig.of(events.Called))
+        self.catch_up()
         self.rig.submit("Wait.")
-        self.rig.until(lambda: len(self.rig.of(events.Called)) > called)
+        self.rig.until(lambda: self.rig.of(events.Called))
         self.rig.interrupt()
 
     def resume(self):
         if self.rig.state.turn:
-            self.faults += [event.message for event in self.rig.of(events.Failed) if "nexpected" in event.message]
+            self.catch_up()
             self.rig.close()
             self.rig = Rig(self.project, self.server, resume=True, **self.options)
-            self.rig.session.subscribe(self.watch)
 
 
 @pytest.mark.parametrize("seed", range(9))

@@ -30,6 +30,7 @@ def kind_of(spec: str) -> str:
 @dataclass(frozen=True)
 class ModelSettings:
     window: Count | None = None
+    max_output: Count | None = None
     base_url: Text | None = None
     api_key_env: Text | None = None
     input_price: Price | None = None  # US dollars per million tokens

@@ -98,7 +98,7 @@ def _endpoint(spec: str, base_url: str | None, settings: Settings) -> Endpoint:
         raise Problem(f"{spec} needs a key: set {variable}.")
     if not (key.isascii() and key.isprintable()):
         raise Problem(f"{variable} holds characters that no key has.")
-    return Endpoint(spec.partition(":")[2], url, key, variable, settings.timeout, own.images)
+    return Endpoint(spec.partition(":")[2], url, key, variable, settings.timeout, own.images, own.max_output)
 
 
 def model_for(spec: str, base_url: str | None, settings: Settings, confirm: Confirm, progress: Progress) -> Remote:

@@ -33,6 +33,7 @@ class Endpoint:
     key_name: str = "PANELDECK_API_KEY"
     timeout: float = 300  # the longest silence in a reply
     images: bool = True
+    max_output: int | None = None
 
     @property
     def server(self) -> str:
@@ -104,6 +105,9 @@ class Remote(Model):
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
         await self.prepare()
+        request = replace(
+            request, max_output=min(filter(None, (request.max_output, self.endpoint.max_output)), default=None)
+        )
         while True:
             self.usage = None
             try:

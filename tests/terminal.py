@@ -1,0 +1,145 @@
+"""A terminal emulator in front of a real process on a real PTY, or of the screen running in this process."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import struct
+import subprocess
+import termios
+import threading
+
+import pyte
+from prompt_toolkit.data_structures import Size
+from prompt_toolkit.input import create_pipe_input
+from prompt_toolkit.output.vt100 import Vt100_Output
+
+from paneldeck.workspace import config
+from paneldeck.workspace.places import Places
+from paneldeck.workspace.session import Session
+from paneldeck.workspace.ui.link import Link
+from paneldeck.workspace.ui.screen import Screen
+from tests.rig import eventually
+
+ESCAPE, UP, DOWN, PAGE_UP, PAGE_DOWN = "\x1b", "\x1b[A", "\x1b[B", "\x1b[5~", "\x1b[6~"
+F1, F2, F3, F4, F5, F6, F7 = "\x1bOP", "\x1bOQ", "\x1bOR", "\x1bOS", "\x1b[15~", "\x1b[17~", "\x1b[18~"
+
+
+class Emulator:
+    def __init__(self, columns, rows):
+        self.cells = pyte.Screen(columns, rows)
+        self.raw = b""
+        self._stream, self._lock = pyte.ByteStream(self.cells), threading.Lock()
+
+    def feed(self, data):
+        with self._lock:
+            self.raw += data
+            self._stream.feed(data)
+
+    @property
+    def lines(self):
+        with self._lock:
+            return [
+                "".join(self.cells.buffer[y][x].data for x in range(self.cells.columns))
+                for y in range(self.cells.lines)
+            ]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    def wait(self, words, gone=False):
+        try:
+            eventually(lambda: (words in self.text) != gone)
+        except AssertionError:
+            raise AssertionError(f"{words!r} never {'left' if gone else 'came'}:\n{self.text}") from None
+
+    def line_with(self, words):
+        self.wait(words)
+        return next(line for line in self.lines if words in line)
+
+    def __enter__(self):
+        return self
+
+
+class Terminal(Emulator):
+    def __init__(self, command, columns=100, rows=30, **env):
+        super().__init__(columns, rows)
+        self.master, self.slave = os.openpty()
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+        self.modes = termios.tcgetattr(self.slave)
+        self.cells.write_process_input = self.type
+        self.child = subprocess.Popen(
+            command,
+            stdin=self.slave,
+            stdout=self.slave,
+            stderr=self.slave,
+            env={**os.environ, "TERM": "xterm-256color", **env},
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self):
+        with contextlib.suppress(OSError):
+            while data := os.read(self.master, 1 << 16):
+                self.feed(data)
+
+    def type(self, keys):
+        os.write(self.master, keys.encode())
+
+    def __exit__(self, *_):
+        self.child.send_signal(signal.SIGTERM)
+        self.child.wait(30)
+        os.close(self.slave)
+        self._reader.join(5)
+        os.close(self.master)
+
+
+class InProcess(Emulator):
+    encoding = "utf-8"
+
+    def __init__(self, flags, columns=120, rows=36, resume=False):
+        super().__init__(columns, rows)
+        self._stack = contextlib.ExitStack()
+        self._input = self._stack.enter_context(create_pipe_input())
+        places = Places.of()
+        loaded = config.load(places, flags)
+        self.link = Link(lambda: Session(places, loaded, resume), flags)
+        output = Vt100_Output(
+            self, lambda: Size(self.cells.lines, self.cells.columns), "xterm-256color", enable_cpr=False
+        )
+        self.screen, self.error = Screen(self.link, loaded.settings, places.project, self._input, output), None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def _run(self):
+        try:
+            asyncio.run(self.screen.run_async())
+        except Exception as error:
+            self.error = error
+
+    def write(self, text):
+        self.feed(text.encode())
+
+    def flush(self):
+        pass
+
+    def type(self, keys):
+        self._input.send_text(keys)
+
+    def resize(self, columns, rows):
+        with self._lock:
+            self.cells.resize(rows, columns)
+        self.screen.app.loop.call_soon_threadsafe(self.screen.app._on_resize)
+
+    def __exit__(self, *_):
+        if loop := self.screen.app.loop:
+            loop.call_soon_threadsafe(self.screen.leave)
+        self._thread.join(30)
+        self.link.close()
+        self._stack.close()
+        if self.error:
+            raise self.error

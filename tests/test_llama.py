@@ -1,0 +1,139 @@
+"""Against llama.cpp's real server. The model is too small to code, so these assert on protocol, usage and cache."""
+
+import asyncio
+import hashlib
+import json
+import os
+import statistics
+import subprocess
+import urllib.error
+import urllib.request
+from dataclasses import replace
+
+import pytest
+
+from paneldeck.workspace import events
+from paneldeck.workspace.context.request import Request
+from paneldeck.workspace.context.wire import Call, Definition, Message, Reply
+from paneldeck.workspace.providers.chat import Chat
+from paneldeck.workspace.providers.embedded import Embedded
+from paneldeck.workspace.providers.faults import Overflow
+from paneldeck.workspace.providers.messages import Messages
+from paneldeck.workspace.providers.remote import Endpoint
+from paneldeck.workspace.providers.responses import Responses
+from tests import smol
+from tests.loopback import Say
+from tests.rig import PANELDECK, eventually, write
+from tests.terminal import Terminal
+from tests.test_providers import chunk, read_mixed_source
+
+pytestmark = pytest.mark.xdist_group("llama")
+
+
+@pytest.fixture(scope="session")
+def gguf(user_cache):
+    try:
+        return smol.ensure(f"{user_cache}/paneldeck-tests")
+    except subprocess.SubprocessError as error:
+        reason = f"{smol.REPOSITORY} could not be downloaded: {str(error.stderr or error)[-300:]}"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="module")
+def engine(gguf):
+    model = Embedded("local:smol", Endpoint(str(gguf), ""), 8_192, None, None, lambda text: None)
+    with asyncio.Runner() as runner:
+        runner.run(model.prepare())
+        yield model.endpoint
+        runner.run(model.close())
+
+
+def test_a_conversation_with_the_embedded_model(start, home, gguf):
+    write(home / "config.toml", f'[models."local:{gguf}"]\nmax_output = 16\n')
+    rig = start(model=f"local:{gguf}", base_url=None, window=4_096, approve="ask", max_steps=2)
+    rig.do("Say hello.")
+    rig.do("And again.")
+    first, *_, last = rig.of(events.Measured)
+    assert not rig.of(events.Failed) and rig.of(events.Delta)
+    assert all(event.estimated_tokens == event.prompt_tokens for event in (first, last))
+    assert last.cached_tokens >= first.prompt_tokens * 0.9 and "own tokenizer" in rig.do("/stats")
+
+
+def test_the_engine_wants_its_key(engine):
+    assert engine.url.startswith("http://127.0.0.1:")
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"{engine.url}/chat/completions", b"{}")
+
+
+@pytest.mark.parametrize("format", [Chat, Messages, Responses])
+def test_every_format_with_tools_in_its_history(engine, format):
+    schema = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+    past = Message("assistant", "", reply=Reply(calls=(Call("c1", "run", '{"command": "ls"}'),)))
+    messages = (
+        Message("user", "List the files."),
+        past,
+        Message("tool", "a.py", call="c1"),
+        Message("user", "Run git status"),
+    )
+    request = Request("Be brief.", messages, (Definition("run", "Run a shell command", schema),), 24, cache_key="key")
+
+    async def converse():
+        model = format(
+            "test:smol", replace(engine, url=engine.url.removesuffix("/v1") if format is Messages else engine.url)
+        )
+        model.headers["Connection"] = "close"
+        reply = await model.complete(request, lambda *_: None)
+        first = model.usage
+        results = tuple(Message("tool", "clean", call=call.id) for call in reply.calls)
+        more = (Message("assistant", reply.text, reply=reply), *results, Message("user", "Thanks."))
+        await model.complete(replace(request, messages=messages + more), lambda *_: None)
+        assert (reply.text or reply.calls) and 100 < first.input < model.usage.input
+        assert model.usage.cached >= first.input * 0.9
+        with pytest.raises(Overflow) as refused:
+            await model.complete(replace(request, messages=(Message("user", "word " * 9_000),)), lambda *_: None)
+        assert refused.value.limit == 8_192
+        await model.close()
+
+    asyncio.run(converse())
+
+
+def test_without_the_tokenizer_the_calibrated_estimate_is_close_to_llamas_count(rig, project, engine):
+    """The replies are scripted, and the usage in them is what llama.cpp counts for each request."""
+
+    def counted(seen):
+        headers = {"Authorization": f"Bearer {engine.key}", "Content-Type": "application/json"}
+        asked = urllib.request.Request(
+            f"{engine.url}/chat/completions/input_tokens", json.dumps(seen.body).encode(), headers
+        )
+        with urllib.request.urlopen(asked) as answer:
+            return json.load(answer)["input_tokens"]
+
+    scripted = rig.server.reply_to
+
+    def with_real_usage(seen):
+        say: Say = scripted(seen)
+        calls = [{"id": f"c{len(seen.blocks)}", "function": {"name": n, "arguments": a}} for n, a in say.calls]
+        return [chunk("stop", content=say.text, tool_calls=calls), {"usage": {"prompt_tokens": counted(seen)}}]
+
+    rig.server.reply_to = with_real_usage
+    errors = read_mixed_source(rig, project)
+    print("errors", statistics.median(errors), max(errors))
+    assert statistics.median(errors) <= 0.02 and max(errors) <= 0.08
+
+
+def test_a_download_asks_first_shows_progress_and_is_kept(project, server, gguf, monkeypatch):
+    data = gguf.read_bytes()
+    server.pages["/api/models/owner/tiny/tree/main"] = [
+        {"type": "file", "path": "tiny-Q8_0.gguf", "size": len(data), "oid": "0"}
+    ]
+    headers = {"X-Repo-Commit": "0" * 40, "ETag": hashlib.sha1(data).hexdigest()}
+    server.pages["/owner/tiny/resolve/main/tiny-Q8_0.gguf"] = (200, headers, data)
+    monkeypatch.setenv("HF_ENDPOINT", server.root)
+    monkeypatch.setenv("HF_HUB_CACHE", str(project.parent / "hub"))
+    with Terminal([PANELDECK, "--plain", "--model", "local:owner/tiny", "--window", "2048"]) as terminal:
+        terminal.wait("Download owner/tiny")
+        assert not server.asked
+        terminal.type("y\r")
+        terminal.wait("100% of 145 MB")
+        terminal.wait("Loading owner/tiny")
+    assert eventually(lambda: list((project.parent / "hub").rglob("tiny-Q8_0.gguf")))

@@ -1,0 +1,73 @@
+"""The MCP client, against a real server built on the SDK."""
+
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.rig import eventually, write
+
+SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
+
+
+def configured(start, project, servers, **flags):
+    write(project / ".mcp.json", json.dumps({"mcpServers": servers}))
+    rig = start(**flags)
+    assert not rig.session.servers.statuses()
+    rig.do("/trust")
+    return rig
+
+
+def connected(rig, name):
+    rig.until(lambda: f"MCP server {name}: connecting" not in rig.session.servers.statuses())
+
+
+def test_a_stdio_server_gives_tools_with_a_cost_approvals_and_panels(start, project, monkeypatch):
+    monkeypatch.setenv("SCRIPT", SCRIPT)
+    rig = configured(
+        start, project, {"words": {"command": sys.executable, "args": ["${SCRIPT}", "${EXTRA:-0}"]}}, approve="ask"
+    )
+    connected(rig, "words")
+    assert "mcp:words: on" in rig.do("/tools")
+    assert "Refused" in rig.tool("mcp__words__repeat", word="hi", times=1)
+    rig.answers.extend(["always", "once"])
+    assert "id=P8 mcp=" in rig.tool("mcp__words__repeat", word="otter", times=400)
+    assert "failed" in rig.tool("mcp__words__repeat", word="otter", times="many")
+    assert "failed" in rig.tool("mcp__words__crash") and rig.do("Still here?") == "Done."
+
+
+def test_slow_dead_and_huge_servers_neither_block_nor_flood(start, project):
+    servers = {
+        "slow": {"command": "sleep", "args": ["600"]},
+        "dead": {"command": "false"},
+        "missing": {"command": "no-such-program"},
+        "huge": {"command": sys.executable, "args": [SCRIPT, "200"]},
+    }
+    rig = configured(start, project, servers)
+    for name in ("huge", "dead", "missing"):
+        connected(rig, name)
+    assert "extra_17:" in rig.tool("mcp", server="huge", tool="chore 17,")
+    assert rig.tool("mcp", server="huge", tool="extra_17", arguments={"word": "a", "times": 2}).strip() == "a a"
+    assert rig.rows()["P4"].tokens < 2_600 and "too large" in rig.tool("enable_tools", group="mcp:huge")
+    assert "dead failed" in rig.notices and "missing failed" in rig.notices and "slow: connecting" in rig.do("/tools")
+
+
+def test_an_http_server(start, project):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([sys.executable, SCRIPT, "0", str(port)], stderr=subprocess.DEVNULL) as child:
+        try:
+            eventually(listening)
+            rig = configured(start, project, {"far": {"type": "http", "url": f"http://127.0.0.1:{port}/mcp"}})
+            connected(rig, "far")
+            assert rig.tool("mcp__far__repeat", word="far", times=1).strip() == "far"
+            rig.close()
+        finally:
+            child.kill()

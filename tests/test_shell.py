@@ -1,0 +1,121 @@
+"""Commands always return, and background processes are consoles."""
+
+import sys
+
+import pytest
+
+from paneldeck.workspace import events
+from tests.loopback import Say, call
+from tests.rig import alive, eventually
+
+SERVER = "echo $$ > pid; while read line; do echo got $line; done"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sleep 600 & echo started",
+        "cat",
+        "read secret < /dev/tty",
+        "git log",
+        "git -c user.name=a -c user.email=a@example.org commit --allow-empty",
+        f"{sys.executable} -c 'import getpass; getpass.getpass()'",
+    ],
+)
+def test_nothing_waits_for_the_keyboard_or_a_held_pipe(rig, repository, command):
+    result = rig.tool("run_command", command=command, timeout=60)
+    assert "exit " in result and "timed out" not in result
+
+
+def test_a_time_out_ends_the_whole_group_and_keeps_the_output(rig, project):
+    result = rig.tool("run_command", command="echo early; (trap '' TERM; sleep 600) & echo $! > pid; wait", timeout=0.5)
+    assert "early" in result and "timed out" in result
+    eventually(lambda: not alive((project / "pid").read_text()))
+
+
+def test_an_interrupt_stops_the_turn_and_not_the_session(rig, project):
+    calls = [
+        ("run_command", {"command": "echo early; echo $$ > pid; sleep 600"}),
+        ("write_file", {"path": "b", "content": ""}),
+    ]
+    rig.server.will(Say(calls=calls))
+    rig.submit("Go.")
+    rig.until(lambda: (project / "pid").exists() and (project / "pid").read_text())
+    rig.interrupt()
+    assert not alive((project / "pid").read_text()) and not (project / "b").exists()
+    assert rig.do("Again.") == "Done." and "early\n[interrupted]" in rig.sent.text and "Not run" in rig.sent.text
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("head -c 24000000 /dev/zero | tr '\\0' x", "left out"),
+        ("yes", "timed out"),
+        ("head -c 3000000 /dev/zero", "binary output"),
+        ("head -c 300000 /dev/urandom", "binary output"),
+        ("for n in $(seq 3000); do printf '\\r\\033[32m%s%%' $n; done", "3000%\n[exit 0]"),
+    ],
+)
+def test_any_output_stays_bounded(rig, command, words):
+    result = rig.tool("run_command", command=command, timeout=1 if command == "yes" else 60)
+    assert words in result and len(result) < 12_300 and "\x1b" not in result
+    assert sum(path.stat().st_size for path in rig.session.journal.path.parent.iterdir()) < 2_000_000
+
+
+def test_a_background_process_takes_keys_and_ends_when_its_panel_is_closed(rig, project):
+    assert "running" in rig.tool("run_command", command=SERVER, background=True)
+    assert "Matched: got hello" in rig.tool("console", id="P8", keys="hello\n", until="got h.*")
+    rig.do("/send P8 again")
+    rig.until(lambda: "got again" in rig.session.shown.cards["P8"].panel.content)
+    rig.tool("close_panel", ids=["P8"])
+    assert not alive((project / "pid").read_text())
+
+
+def test_waiting_for_an_exit(rig):
+    rig.tool("run_command", command="read line; exit 4", background=True)
+    assert "ended: exit 4" in rig.tool("console", id="P8", keys="\n", until="")
+
+
+def test_policy_collapses_a_running_console_and_never_ends_it(rig, project):
+    rig.tool("run_command", command=f"seq 900; {SERVER}", background=True)
+    rig.turn(*(call("run_command", command=f"echo {n}") for n in range(11)))
+    rig.do("/clean")
+    assert rig.rows()["P8"].tokens < 250 and alive((project / "pid").read_text())
+
+
+def test_no_process_outlives_the_session_and_a_lost_one_takes_its_watcher(start, project):
+    rig = start()
+    rig.turn(call("run_command", command=SERVER, background=True), call("console", id="P8", until="never", watch=True))
+    rig.close()
+    assert "Ended with the session" in rig.notices and not alive((project / "pid").read_text())
+    rig = start(resume=True)
+    rig.do("Hello.")
+    assert "P8 closed: process lost" in rig.notices and "Watcher on P8 closed" in rig.notices
+    assert not rig.state.cards["P7"].panel.alarms
+
+
+def test_a_watcher_wakes_an_idle_agent(rig, project):
+    rig.do("!until [ -e go ]; do sleep 0.05; done; printf 'listen%s\\n' ing; sleep 600 &")
+    rig.turn(call("console", id="P8", until="listening", watch=True))
+    (project / "go").touch()
+    rig.until(lambda: len(rig.of(events.Done)) == 2)
+    assert "Watcher on P8 matched: listening" in rig.sent.last
+
+
+def test_a_timer_survives_a_resume_and_wakes_the_agent(start):
+    rig = start()
+    rig.tool("set_timer", seconds=1.5, message="check the build")
+    rig.close()
+    rig = start(resume=True)
+    rig.until(lambda: rig.of(events.Done))
+    assert "Timer: check the build" in rig.sent.last
+
+
+def test_a_message_typed_during_a_turn_arrives_at_the_next_step(rig, project):
+    rig.server.will(call("run_command", command="until [ -e go ]; do sleep 0.02; done"))
+    rig.submit("First.")
+    rig.until(lambda: rig.of(events.Called))
+    rig.submit("Also this.")
+    (project / "go").touch()
+    rig.until(lambda: rig.of(events.Done))
+    assert len(rig.server.requests) == 2 and rig.sent.last == "Also this."

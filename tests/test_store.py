@@ -1,0 +1,100 @@
+"""The journal loses nothing, and is never overwritten when it cannot be read."""
+
+import json
+import sqlite3
+import subprocess
+
+import pytest
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import watching
+from tests.loopback import Say, call
+from tests.rig import PANELDECK, eventually, model_flags, write
+
+
+def test_after_a_kill_finished_steps_remain_and_the_cut_call_is_never_rerun(start, server, project):
+    calls = [("run_command", {"command": "echo ran >> log; sleep 5"}), ("run_command", {"command": "touch second"})]
+    server.will(call("run_command", command="echo finished"), Say(calls=calls))
+    with subprocess.Popen([PANELDECK, "-p", "Task.", "--approve", "all", *model_flags(server)]) as child:
+        eventually((project / "log").exists)
+        child.kill()
+    rig = start(resume=True)
+    rig.do("Where were we?")
+    assert rig.sent.extends(server.requests[-2]) and "Outcome unknown" in rig.sent.text
+    assert (project / "log").read_text() == "ran\n" and not (project / "second").exists()
+
+
+def test_two_sessions_share_a_folder_but_one_cannot_be_opened_twice(start):
+    first, second = start(), start()
+    first.do("Otters.")
+    second.do("Kites.")
+    assert "Otters" not in second.sent.text
+    with pytest.raises(Problem, match="open in another paneldeck"):
+        start(resume=first.session.journal.id)
+
+
+def newer(path):
+    with sqlite3.connect(path) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    connection.close()
+
+
+def garbled(path):
+    with sqlite3.connect(path) as connection:
+        connection.execute("UPDATE events SET data = x'00'")
+    connection.close()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [(newer, "newer paneldeck"), (garbled, "damaged"), (lambda path: path.write_bytes(b"junk" * 2_000), "damaged")],
+)
+def test_a_damaged_or_newer_store_is_reported_and_left_alone(start, spoil, words):
+    rig = start()
+    rig.do("Hello.")
+    rig.close()
+    spoil(path := rig.session.journal.path)
+    before = path.read_bytes()
+    with pytest.raises(Problem, match=words):
+        start(resume=True)
+    assert path.read_bytes() == before and start().do("Afresh.") == "Done."
+
+
+def test_state_is_private_and_nothing_is_written_into_the_project(rig, home, project):
+    rig.tool("memory", name="fact", summary="A fact")
+    assert [path for path in (home / "state", *(home / "state").rglob("*")) if path.stat().st_mode & 0o077] == []
+    assert not list(project.iterdir())
+
+
+def test_sessions_can_be_listed_exported_and_deleted(start, cli):
+    start().close()
+    rig = start()
+    rig.turn(call("run_command", command="echo otter"), text="Find the otter.")
+    id = rig.session.journal.id
+    assert "open in another" in cli("sessions", "delete", id, model=False).stderr
+    rig.close()
+    (listed,) = json.loads(cli("sessions", "--json", model=False).stdout)
+    assert (listed["id"], listed["title"], listed["turns"]) == (id, "Find the otter.", 1)
+    exported = [
+        json.loads(line) for line in cli("sessions", "export", id[:4], "--json", model=False).stdout.splitlines()
+    ]
+    assert exported[1]["calls"][0]["result"] == "otter\n[exit 0]"
+    assert cli("sessions", "delete", id, model=False).returncode == 0
+    assert "no session" in cli("sessions", model=False).stdout
+
+
+def test_watching_falls_back_to_polling_at_the_systems_limit(project, monkeypatch):
+    class Exhausted(watching.Observer):
+        def schedule(self, *_, **__):
+            raise OSError(28, "inotify watch limit reached")
+
+    monkeypatch.setattr(watching, "Observer", Exhausted)
+    write(project / "a", "old")
+    changes = []
+    watch = watching.Watch(lambda: changes.append(1))
+    watch.follow([project / "a"])
+    write(project / "a", "newer")
+    assert eventually(lambda: changes)
+    watch.follow([])
+    assert not watch.folders
+    watch.close()

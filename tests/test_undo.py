@@ -1,0 +1,63 @@
+"""Undo takes back the agent's edits and the conversation together, and nothing else."""
+
+from tests.loopback import call
+from tests.rig import git, write
+
+
+def edit(old, new, path="calc.py"):
+    return call("edit_file", path=path, old_text=old, new_text=new)
+
+
+def test_undo_restores_files_conversation_deck_and_todos_across_a_repack(rig, repository):
+    write(repository / "staged", "mine\n")
+    git(repository, "add", "staged")
+    rig.turn(call("open_file", path="calc.py"), text="First.")
+    before = rig.do("/prompt")
+    steps = [edit("a - b", "a + b"), call("write_file", path="new.py", content="x"), call("todo", add=["Later"])]
+    rig.turn(*steps, call("close_panel", ids=["P8"]), call("run_command", command="ls"), text="Second.")
+    rig.do("/clean")
+    assert "+    return a + b" in rig.do("/diff") and "+++ b/new.py" in rig.do("/diff")
+    assert "calc.py, new.py" in rig.do("/undo")
+    assert git(repository, "status", "--short") == "A  staged\n"
+    assert rig.do("/prompt") == before and "no file" in rig.do("/diff")
+    assert rig.do("Third.") == "Done." and "id=P10" in rig.tool("open_file", path="staged")
+
+
+def test_rewind_goes_back_several_turns_without_git_and_after_a_resume(start, project):
+    (project / "a").write_bytes(b"0\r\n")
+    rig = start()
+    for n in range(3):
+        rig.turn(edit(str(n), str(n + 1), "a"), call("run_command", command=f"touch made{n}"), text=f"Turn {n + 1}.")
+    rig.close()
+    rig = start(resume=True)
+    assert "T2  Turn 2." in rig.do("/rewind")
+    told = rig.do("/rewind T2")
+    assert (project / "a").read_bytes() == b"1\r\n" and "touch made1" in told and "made0" not in told
+    rig.do("/undo")
+    assert (project / "a").read_bytes() == b"0\r\n" and "no turn" in rig.do("/undo")
+
+
+def test_undo_stops_at_the_persons_later_edit(rig, repository):
+    rig.turn(call("write_file", path="new.py", content="x"), edit("a - b", "a + b"), text="The turn.")
+    write(repository / "calc.py", "mine\n")
+    assert "Nothing was undone: calc.py" in rig.do("/undo")
+    assert (repository / "new.py").exists() and "The turn." in rig.do("/prompt")
+    rig.do("/undo skip")
+    assert not (repository / "new.py").exists() and (repository / "calc.py").read_text() == "mine\n"
+
+
+def test_the_persons_edit_between_two_of_the_agents_is_a_conflict_too(rig, repository):
+    def meanwhile(seen):
+        write(repository / "calc.py", (repository / "calc.py").read_text() + "# mine\n")
+        return edit("add", "plus")
+
+    rig.turn(edit("a - b", "a + b"), meanwhile)
+    assert "Nothing was undone" in rig.do("/undo")
+
+
+def test_saved_originals_stay_out_of_search_and_export(rig, project, cli):
+    write(project / "a", "unseen_original\n\n\n\n\n\nold\n")
+    rig.turn(edit("old", "new", "a"))
+    exported = cli("sessions", "export", rig.session.journal.id, model=False).stdout
+    assert "edit_file" in exported and "unseen_original" not in exported
+    assert "Nothing has" in rig.do("/recall unseen_original")
