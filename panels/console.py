@@ -52,7 +52,7 @@ class Console(Output):
         process = world.processes.find(self.process)
         if process is None:
             return Gone("process lost")
-        return replace(Console.of(process, world), chars=self.chars, process=self.process)
+        return replace(Console.of(process, world), chars=self.chars, process=self.process, callback=self.callback)
 
     def reopened(self, world: World) -> Panel:
         return replace(self, chars=world.allowance.output_chars, status="ended" if self.live else self.status)

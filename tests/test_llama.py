@@ -117,7 +117,6 @@ def test_without_the_tokenizer_the_calibrated_estimate_is_close_to_llamas_count(
 
     rig.server.reply_to = with_real_usage
     errors = read_mixed_source(rig, project)
-    print("errors", statistics.median(errors), max(errors))
     assert statistics.median(errors) <= 0.02 and max(errors) <= 0.08
 
 

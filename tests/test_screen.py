@@ -36,7 +36,7 @@ def test_the_sidebar_lists_the_deck_and_one_key_pins_closes_and_reopens(show, pr
     write(project / "a.py", numbered("a", 200))
     screen = show()
     screen.type("/open a.py\r")
-    eventually(lambda: re.search(r"P8 +file a.py +pinned +\d\.\dk █", screen.text))
+    eventually(lambda: re.search(r"P8 +file a.py +pinned +[\d.]+k █", screen.text))
     order = [screen.text.index(name) for name in ("system", "P4 ", "P6 ", "P8  file", "P5 ", "P1 ", "P3 ")]
     assert order == sorted(order) and "┃" in screen.text
     screen.type("\t")

@@ -42,7 +42,7 @@ def close(session: Session, ids: Sequence[str], really: bool = True) -> tuple[Re
     dealer, faults = Dealer(session, "person"), []
     preparing.refresh(session, dealer)
     names = list(dict.fromkeys(map(normal_id, ids)))
-    turns = [name for name in names if re.fullmatch(r"T\d+", name)]
+    turns = [name for name in names if re.fullmatch(r"T[0-9]{1,9}", name)]
     for name in names:
         try:
             if name not in turns:

@@ -75,7 +75,7 @@ class Dealer:
         card = self.draft.state.cards[id]
         if panel == card.panel:
             return
-        if not tell and self.actor == "model":
+        if (not tell and self.actor == "model") or not self.draft.state.started:  # the first request shows it whole
             self.draft.add(Dealt(replace(card.marked(changed=True), panel=panel)))
         elif part := appending.corrected(self.draft, card, panel):
             self.parts.append(part)

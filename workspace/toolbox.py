@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import shutil
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -12,7 +13,6 @@ from paneldeck.panels.errors import Problem
 from paneldeck.tools.tool import Tool, built_in
 from paneldeck.workspace.context.state import Setup, State
 from paneldeck.workspace.context.wire import Definition
-from paneldeck.workspace.person import Nobody
 
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
@@ -22,7 +22,7 @@ SERVER_TOKENS, MOST_SERVER_TOKENS = 2_000, 12_000  # an MCP server's tools are o
 _USUAL = ("git", "notes", "tree", "consoles", "questions")
 _PURPOSES = {"notes": "todos, memories", "consoles": "background processes", "questions": "ask the person"}
 _built_in = functools.cache(built_in)
-_has_gh = functools.cache(lambda: shutil.which("gh") is not None)
+_has_gh = functools.cache(lambda path: shutil.which("gh", path=path) is not None)
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,7 @@ def groups(session: Session, state: State) -> list[Group]:
             members[tool.group] = (*members.get(tool.group, ()), tool)
     absent = {
         "skills": not state.cards[LIBRARY].panel.content,
-        "github": not _has_gh(),
-        "questions": isinstance(session.person, Nobody),
+        "github": not _has_gh(os.environ.get("PATH")),
     }
     found = []
     for name, tools in members.items():

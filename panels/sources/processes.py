@@ -97,10 +97,8 @@ class Process:
         return self._text[1]
 
     def _readable(self, head: bytes, tail: bytes, size: int) -> str:
-        if (
-            head[:4096].count(0) > 64
-            and head[:4096].decode(errors="replace").count("\ufffd") + head[:4096].count(b"\0\0") > 16
-        ):
+        sample = head[:4096]
+        if b"\0" in sample and sample.decode(errors="replace").count("\ufffd") + sample.count(b"\0\0") > 200:
             return f"[{size:,} bytes of binary output]"
 
         def masked(data: bytes) -> str:

@@ -8,7 +8,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.text import one_line
 from paneldeck.workspace import preparing, reports, summaries, undo
-from paneldeck.workspace.commands.registry import command, current
+from paneldeck.workspace.commands.registry import command, current, number_in
 from paneldeck.workspace.context.request import request_of
 from paneldeck.workspace.dealing import Dealer
 from paneldeck.workspace.desk import Desk
@@ -82,7 +82,7 @@ async def rewind(desk: Desk, text: str) -> str:
     """Go back to just before a turn; alone, list the turns"""
     between_turns(desk)
     journal, (turn, _, flag) = desk.session.journal, text.upper().removeprefix("T").partition(" ")
-    if turn.isascii() and turn.isdigit() and int(turn) and flag in ("", "SKIP"):
+    if number_in(turn) and flag in ("", "SKIP"):
         return undo.rewind(desk.session, int(turn), skip=bool(flag))
     if text:
         raise Problem("Usage: /rewind [TURN [skip]], as in /rewind T3.")

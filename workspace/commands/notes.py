@@ -14,7 +14,7 @@ from paneldeck.tools import callbacks, notes, project, shell, spine
 from paneldeck.tools.context import Context
 from paneldeck.workspace import reports
 from paneldeck.workspace.commands.panels import act
-from paneldeck.workspace.commands.registry import command, current, words_of
+from paneldeck.workspace.commands.registry import command, current, number_in, words_of
 from paneldeck.workspace.desk import Desk
 from paneldeck.workspace.events import Shown
 
@@ -24,7 +24,7 @@ def _panel(desk: Desk, id: str) -> Shown:
 
 
 def _numbers(text: str) -> list[int]:
-    if not (words := words_of(text)) or not all(word.isascii() and word.isdigit() for word in words):
+    if not (words := words_of(text)) or None in map(number_in, words):
         raise Problem(f"Expected a number, not {text!r}.")
     return [int(word) for word in words]
 

@@ -13,7 +13,7 @@ from paneldeck.tools import deck, files, outside, project, shell
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace import closing, messages, reports
-from paneldeck.workspace.commands.registry import command, current, words_of
+from paneldeck.workspace.commands.registry import command, current, number_in, words_of
 from paneldeck.workspace.context import statistics
 from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.dealing import Dealer
@@ -107,7 +107,7 @@ async def show(desk: Desk, text: str) -> Shown:
 async def page(desk: Desk, text: str) -> str:
     """Open a page of a long panel, or its lines that hold a text"""
     id, _, rest = text.partition(" ")
-    number = int(rest) if rest.isascii() and rest.isdigit() else None
+    number = number_in(rest)
     return await act(desk, lambda context: deck.page_panel(context, id, number or 1, "" if number else rest), show=True)
 
 

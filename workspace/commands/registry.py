@@ -66,6 +66,10 @@ def current(desk: Desk) -> State:
     return desk.session.shown if desk.session.lock.locked() else preparing.view(desk.session)
 
 
+def number_in(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
 def words_of(text: str) -> list[str]:
     return text.replace(",", " ").split()
 

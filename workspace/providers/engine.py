@@ -16,7 +16,7 @@ def main() -> None:
     settings = json.loads(sys.stdin.readline())
     parameters = xllamacpp.CommonParams()
     parameters.model.path = settings["path"]
-    parameters.hostname = "127.0.0.1"
+    parameters.hostnames = ["127.0.0.1"]
     parameters.api_keys = [settings["key"]]
     parameters.n_ctx, parameters.n_parallel = settings["window"], 1
     parameters.ui, parameters.verbosity, parameters.cache_ram_mib = False, 1, 256

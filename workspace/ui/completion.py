@@ -18,7 +18,7 @@ from paneldeck.workspace.ui.cells import clipped
 if TYPE_CHECKING:
     from paneldeck.workspace.desk import Desk
 
-_FILES_SEARCHED, _MOST = 20_000, 60
+_FILES_SEARCHED, _MOST, _HISTORY = 20_000, 60, 1_000
 
 
 class Completing(Completer):
@@ -80,6 +80,9 @@ class History(FileHistory):
     def __init__(self, project_state: Path, desk: Callable[[], Desk | None]) -> None:
         super().__init__(project_state / "history")
         self._desk = desk
+
+    def load_history_strings(self) -> Iterable[str]:
+        return itertools.islice(super().load_history_strings(), _HISTORY)
 
     def store_string(self, string: str) -> None:
         if desk := self._desk():

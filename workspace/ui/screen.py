@@ -12,7 +12,6 @@ from prompt_toolkit import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.history import ThreadedHistory
 from prompt_toolkit.input import Input
 from prompt_toolkit.layout import FormattedTextControl
 from prompt_toolkit.output import Output
@@ -55,7 +54,7 @@ class Screen:
         self._ticking: asyncio.TimerHandle | None = None
         self.sought = Buffer(multiline=False)
         self.draft = Buffer(
-            history=ThreadedHistory(History(project_state, lambda: link.desk)),
+            history=History(project_state, lambda: link.desk),
             completer=ThreadedCompleter(Completing(lambda: link.desk)),
             complete_while_typing=True,
             tempfile_suffix=".md",
