@@ -16,7 +16,8 @@ TEMPLATE = """\
 {{- '\\n</tools>\\nTo call one, reply with:\\n<tool_call>\\n{"name": NAME, "arguments": ARGS}\\n</tool_call>' }}
 {%- endif %}{{- '<|im_end|>\\n' }}{%- endif %}
 {%- for m in messages %}
-{%- if m.role == 'tool' %}{{- '<|im_start|>user\\n<tool_response>\\n' + m.content + '\\n</tool_response><|im_end|>\\n' }}
+{%- if m.role == 'tool' %}{{- '<|im_start|>user\\n<tool_response>\\n' }}
+{{- m.content + '\\n</tool_response><|im_end|>\\n' }}
 {%- elif not (loop.first and m.role == 'system') %}{{- '<|im_start|>' + m.role + '\\n' + (m.content or '') }}
 {%- for c in m.tool_calls or [] %}{%- if m.content or not loop.first %}{{- '\\n' }}{%- endif %}
 {{- '<tool_call>\\n{"name": "' + c.function.name + '", "arguments": ' }}

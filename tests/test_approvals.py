@@ -216,7 +216,8 @@ def test_a_projects_config_is_withheld_until_it_is_trusted_and_again_once_it_cha
     path = project / ".paneldeck/config.toml"
     write(
         path,
-        'threshold = 9000\nmax_steps = 999\nallow_commands = ["touch"]\n[[callbacks]]\nname = "c"\nglob = "*"\ncommand = "touch ran"\n',
+        'threshold = 9000\nmax_steps = 999\nallow_commands = ["touch"]\n'
+        '[[callbacks]]\nname = "c"\nglob = "*"\ncommand = "touch ran"\n',
     )
     rig = start(approve="edits")
     rig.tool("write_file", path="a", content="x")

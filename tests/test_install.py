@@ -24,7 +24,7 @@ def test_it_fixes_a_bug_in_a_project_with_its_own_tools_package(tmp_path, reposi
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, checkout)
     venv.create(environment, symlinks=True)
-    # The dependencies are borrowed, so that nothing is downloaded. A path file does not bring the editable install along.
+    # The dependencies are borrowed, so nothing is downloaded. The editable install does not come with them.
     write(next(environment.glob("lib/*/site-packages")) / "borrowed.pth", sysconfig.get_path("purelib"))
     pip, offline = [environment / "bin/python", "-m", "pip", "-q"], ["--no-deps", "--no-index", "--no-build-isolation"]
     if source == "wheel":

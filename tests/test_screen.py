@@ -132,8 +132,9 @@ def test_a_paste_is_one_draft_and_history_completion_and_the_editor_work(show, s
     screen.type("\x1b[200~" + "\r".join(f"line {n}" for n in range(200)) + "\x1b[201~\x1b\rlast\r")
     screen.wait("Done.")
     assert len(server.requests) == 1 and server.requests[0].last.count("\n") == 200
-    for typed, offered in (("/han", "/handoff"), ("see @kit", "@src/deep/kite.py"), ("/show P", "Statistics  ")):
+    for typed, offered in (("/han", "/handoff"), ("see @kit", "@src/deep/kite.py"), ("/show s", "System prompt")):
         screen.type(typed)
+        screen.wait(f"❯ {typed}")
         screen.wait(offered)
         screen.type("\x03")
         screen.wait(f"❯ {typed}", gone=True)

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
 
 T = TypeVar("T")
-_BULKY = ("old_text", "new_text", "content", "body")  # a history must not keep a copy that can go stale
+# A history must not keep a copy of text that can go stale, and the outcome already gives the lines.
+_UNSHOWN = ("old_text", "new_text", "content", "body", "start_line", "end_line", "timeout")
 
 
 class Errand:
@@ -115,15 +116,18 @@ class Errand:
         return self._wait(self._session.person.ask(question, options)) or "No answer. Decide for yourself, and say so."
 
 
+def _worded(name: str, value: object) -> str:
+    if isinstance(value, str) or value is True:
+        return name if value is True else value
+    return f"{name} ".removeprefix("ids ") + (", ".join(map(str, value)) if isinstance(value, list) else str(value))
+
+
 def described(call: Call) -> str:
     """The call in a few words."""
     arguments = {name: value for name, value in (arguments_of(call.arguments) or {}).items() if value not in (None, "")}
     note = arguments.pop("note", "")
-    words = [
-        " ".join(map(str, value)) if isinstance(value, list) else name if value is True else str(value)
-        for name, value in arguments.items()
-        if name not in (*_BULKY, "start_line", "end_line", "timeout") and value is not False
-    ]
+    shown = {name: value for name, value in arguments.items() if name not in _UNSHOWN and value is not False}
+    words = [_worded(name, value) for name, value in shown.items()]
     return one_line(" ".join([call.name, *words]), 110) + (f" (note: {one_line(str(note), 600)})" if note else "")
 
 

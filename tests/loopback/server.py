@@ -59,10 +59,20 @@ class Server:
         reply = reply(seen) if callable(reply) else reply
         return Say(reply) if isinstance(reply, str) else reply
 
-    def events(self, format, say, seen, written):
+    def _spelt(self, say):
         calls = [(f"call_{next(self._ids)}", name, a if isinstance(a, str) else json.dumps(a)) for name, a in say.calls]
-        output = count(say.text) + count(say.thinking) + sum(count(arguments) for _, _, arguments in calls)
+        return calls, count(say.text) + count(say.thinking) + sum(count(arguments) for _, _, arguments in calls)
+
+    def events(self, format, say, seen, written):
+        calls, output = self._spelt(say)
         return list(format.events(say, calls, seen, written, output))
+
+    def whole(self, say, seen):
+        """A chat completion that is not streamed."""
+        calls, output = self._spelt(say)
+        made = [{"id": id, "function": {"name": name, "arguments": arguments}} for id, name, arguments in calls]
+        message = {"role": "assistant", "content": say.text, "tool_calls": made}
+        return {"choices": [{"message": message}], "usage": {"prompt_tokens": seen.tokens, "completion_tokens": output}}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -92,6 +102,8 @@ class Handler(BaseHTTPRequestHandler):
             return self._send(reply.status, reply.headers, json.dumps(format.error(reply.kind, reply.message)).encode())
         if isinstance(reply, list):
             return self._send(200, {"Content-Type": "text/event-stream"}, self._encoded(reply))
+        if not body.get("stream"):
+            return self._send(200, {}, json.dumps(model.whole(reply, seen)).encode())
         events = model.events(format, reply.say if isinstance(reply, Break) else reply, seen, written)
         if isinstance(reply, Break):
             events = events[: -2 if len(events) > 2 else -1]

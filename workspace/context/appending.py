@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 from paneldeck.panels.deck import Card
@@ -57,6 +58,10 @@ def cut(state: State, card: Card, reason: str) -> Cut | None:
     start = 0 if in_head is not None else first
     later = state.units[start:] if in_head is not None else state.units[start + 1 :]
     after = sum(unit.size.tokens.total() - unit.size.tokens[card.id] for unit in state.units[start:])
+    if in_head is None and start < len(state.units):
+        unit = state.units[start]
+        ahead = itertools.takewhile(lambda part: part.owner != card.id, unit.all_parts())
+        after -= unit.reply_tokens + unit.reasoning_tokens + sum(part.tokens for part in ahead)
     after += sum(part.tokens for part in state.head[in_head + 1 :]) if in_head is not None else 0
     if any(unit.signed for unit in later) or after >= max(state.size.tokens[card.id], CHEAP_TOKENS):
         return None

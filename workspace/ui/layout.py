@@ -114,7 +114,11 @@ def _bottom(screen: Screen) -> list[AnyContainer]:
     hint = AfterInput("Message, /command, !shell or @file  ·  Tab: deck  ·  F1: keys", "class:faint")
     typed = BufferControl(
         draft,
-        input_processors=[ConditionalProcessor(hint, Condition(lambda: not draft.text and screen.columns >= NARROW))],
+        input_processors=[
+            ConditionalProcessor(
+                hint, has_focus(draft) & Condition(lambda: not draft.text and screen.columns >= NARROW)
+            )
+        ],
         search_buffer_control=history_search.control,
         preview_search=True,
     )

@@ -68,7 +68,7 @@ def _element(row: Element, group: str, total: int, width: int) -> Row:
     room = width - row_width(figures)
     states = [name for name in _STATES if name in row.state.split()]
     flags: Row = [(_STATES[name][0], _STATES[name][1]) for name in states]
-    if len(states) == 1 and room - len(states[0]) > min(16, width_of(row.title) + 4):
+    if len(states) == 1 and room - len(states[0]) > min(22, width_of(f"{row.id:<3} {row.kind} {row.title}")):
         flags = [(_STATES[states[0]][0], states[0])]
     name = _named(row.id, row.kind, row.title, colour, room - row_width(flags) - bool(flags))
     line = [*padded(name, room - row_width(flags)), *flags, *figures]

@@ -1,0 +1,35 @@
+"""Prints each figure beside its target. With no name, all of them."""
+
+import argparse
+import os
+import sys
+
+from benchmarks import kills, replay, screen, speed
+
+PARTS = {
+    "replay": replay.main,
+    "launch": speed.launch,
+    "steps": speed.steps,
+    "resume": speed.resume,
+    "large": speed.large,
+    "screen": screen.main,
+    "kills": kills.main,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(PARTS))
+    parser.add_argument(
+        "--sessions", nargs="+", metavar="FILE", help="replay these Claude Code or pi transcripts, and no more"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.names) - PARTS.keys():
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    if options.sessions:
+        try:
+            replay.main([os.path.abspath(path) for path in options.sessions])
+        except (OSError, ValueError) as error:
+            sys.exit(str(error))
+    else:
+        for name in options.names or PARTS:
+            PARTS[name]()

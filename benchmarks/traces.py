@@ -1,0 +1,150 @@
+"""A session as sizes only: seeded and synthetic, or read from a Claude Code or pi transcript.
+
+A trace is a list of events. `user` has `chars`. `step` has `say_chars` and `calls`, each a read, write, edit or shell.
+"""
+
+import json
+import random
+from pathlib import Path
+
+
+def turns_of(trace):
+    """As (the size of the person's message, the model's steps)."""
+    turns = []
+    for event in trace:
+        if event["op"] == "user":
+            unanswered = turns.pop()[0] if turns and not turns[-1][1] else 0
+            turns.append((unanswered + event["chars"], []))
+        elif event["op"] == "step" and turns:
+            turns[-1][1].append(event)
+    return [turn for turn in turns if turn[1]]
+
+
+def synthetic(seed, steps=220, steps_a_turn=14):
+    """Work that drifts through a project: it reads a few files, edits among them, and runs commands."""
+    chance, trace, lengths, in_hand = random.Random(seed), [], {}, []
+
+    def size(median, spread, most):
+        return max(1, min(most, int(median * chance.lognormvariate(0, spread))))
+
+    def read():
+        name = (
+            chance.choice(in_hand) if in_hand and chance.random() < 0.45 else f"f{chance.randrange(len(lengths) + 8)}"
+        )
+        length = lengths.setdefault(name, size(140, 1, 1_500))
+        in_hand[:] = [*in_hand[-4:], name]
+        lines = length if chance.random() < 0.5 else min(length, size(40, 0.7, 300))
+        return {
+            "op": "read",
+            "file": name,
+            "start": chance.randint(1, length - lines + 1),
+            "out_lines": lines,
+            "out_chars": lines * 44,
+        }
+
+    def a_call(number):
+        kind = chance.choices(["read", "shell", "edit", "write"], [28, 46, 22, 4])[0]
+        if kind == "edit" and in_hand:
+            return {
+                "op": "edit",
+                "file": chance.choice(in_hand),
+                "old_chars": size(250, 1, 4_000),
+                "new_chars": size(450, 1, 6_000),
+            }
+        if kind == "write":
+            return {"op": "write", "file": f"new{number}", "lines": (lines := size(80, 0.8, 600)), "chars": lines * 38}
+        if kind == "shell":
+            chars = size(400, 1.6, 30_000)
+            return {
+                "op": "shell",
+                "cmd": f"c{number}",
+                "cmd_chars": size(90, 0.7, 900),
+                "out_chars": chars,
+                "out_lines": chars // 60 + 1,
+            }
+        return read()
+
+    for step in range(steps):
+        if step == 0 or (steps_a_turn and chance.random() < 1 / steps_a_turn):
+            trace += [{"op": "step", "say_chars": size(600, 0.8, 5_000), "calls": []}] if step else []
+            trace.append({"op": "user", "chars": size(150, 1.2, 6_000) + 10})
+        calls = [a_call(f"{step}_{n}") for n in range(chance.choices([1, 2, 3], [85, 10, 5])[0])]
+        trace.append({"op": "step", "say_chars": size(90, 0.8, 1_500) * (chance.random() < 0.5), "calls": calls})
+    return trace
+
+
+def load(path):
+    """A trace as it is, or a transcript with all its text and names left behind."""
+    records = []
+    for line in Path(path).read_text("utf-8-sig", "replace").split("\n"):
+        try:
+            records += [record] if isinstance(record := json.loads(line), dict) else []
+        except ValueError:
+            continue  # a transcript that is still being written ends in half a line
+    trace = records if any(record.get("op") == "step" for record in records) else _from_transcript(records)
+    if not turns_of(trace):
+        raise ValueError(f"{path} holds no Claude Code or pi conversation.")
+    return trace
+
+
+def _text(content):
+    return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content or [])
+
+
+def _from_transcript(records):
+    trace, waiting, names, last_id = [], {}, {}, None
+
+    def answered(id, content):
+        if call := waiting.pop(id, None):
+            call |= {"out_chars": len(text := _text(content)), "out_lines": text.count("\n") + 1}
+
+    for record in records:
+        message = record.get("message")
+        if (
+            not isinstance(message, dict)
+            or record.get("isSidechain")
+            or record.get("isMeta")
+            or record.get("isCompactSummary")
+        ):
+            continue
+        content = message.get("content") or []
+        blocks = [] if isinstance(content, str) else content
+        if message.get("role") == "assistant":
+            if not message.get("id") or message["id"] != last_id:  # Claude Code writes a line for each block
+                trace.append(step := {"op": "step", "say_chars": 0, "calls": []})
+            last_id = message.get("id")
+            step["say_chars"] += len(_text(content))
+            for block in (block for block in blocks if block.get("type") in ("tool_use", "toolCall")):
+                waiting[block.get("id")] = call = _call(
+                    block["name"].lower(), block.get("input") or block.get("arguments") or {}, names
+                )
+                step["calls"].append(call)
+        elif message.get("role") == "toolResult":
+            answered(message.get("toolCallId"), content)
+        elif results := [block for block in blocks if block.get("type") == "tool_result"]:
+            for result in results:
+                answered(result.get("tool_use_id"), result.get("content"))
+        elif message.get("role") == "user" and _text(content):
+            trace.append({"op": "user", "chars": len(_text(content))})
+    return trace
+
+
+def _call(tool, arguments, names):
+    def alias(letter, name):
+        return names.setdefault((letter, name), f"{letter}{len(names)}")
+
+    path, empty = arguments.get("file_path") or arguments.get("path"), {"out_chars": 0, "out_lines": 0}
+    if path and tool == "read":
+        start = arguments.get("offset")
+        return {"op": "read", "file": alias("f", path), "start": start if isinstance(start, int) else None, **empty}
+    if path and tool == "write":
+        content = str(arguments.get("content", ""))
+        return {"op": "write", "file": alias("f", path), "lines": content.count("\n") + 1, "chars": len(content)}
+    if path and tool in ("edit", "multiedit"):
+        edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
+        old, new = (
+            sum(len(e.get(f"{side}_string") or e.get(f"{side}Text") or "") for e in edits) for side in ("old", "new")
+        )
+        return {"op": "edit", "file": alias("f", path), "old_chars": old, "new_chars": new}
+    command = str(arguments.get("command") or json.dumps(arguments))  # any other tool counts as a command
+    return {"op": "shell", "cmd": alias("c", command), "cmd_chars": len(command), **empty}
