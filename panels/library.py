@@ -105,7 +105,7 @@ def book_named(world: World, shelf: Shelf, name: str) -> Book:
 
 def agent_named(world: World, name: str) -> Book:
     """An agent whose file has gone may have been one that cannot write, so the planner stands in for it."""
-    books = shelved(world, "agents")[0]
+    books = world.recent("library of agents", 2, lambda: shelved(world, "agents")[0])
     return books.get(name) or books["planner"]
 
 

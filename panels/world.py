@@ -84,6 +84,8 @@ class World:
             known = self._recent[key] = now, fetch()
         return cast(T, known[1])
 
-    def disturb(self) -> None:
-        """Something may have written to the project."""
-        self._recent = {}
+    def disturb(self, by_person: bool = False) -> None:
+        """Something may have written to the project. The agent's work seldom touches the library, so that can wait."""
+        self._recent = {
+            key: known for key, known in self._recent.copy().items() if key.startswith("library") and not by_person
+        }

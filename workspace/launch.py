@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def launch(options: argparse.Namespace, flags: Mapping[str, object]) -> int:
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    gc.set_threshold(300_000)  # imports make many objects and no garbage
     if os.environ.get("PANELDECK_DEBUG"):
         logging.basicConfig()
         logging.getLogger("paneldeck").setLevel(logging.DEBUG)

@@ -73,6 +73,7 @@ async def deliver(session: Session, text: str) -> None:
     if len(text) > MAX_CHARS:
         raise Problem(f"The message has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
     await session.ready()
+    session.world.disturb(by_person=True)
     session.configure()
     errand = calls.Errand(session, "person")
     preparing.refresh(session, errand.deck)

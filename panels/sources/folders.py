@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
@@ -50,12 +51,40 @@ def glob_matcher(glob: str) -> Callable[[str], bool]:
     return _spec(tuple(_expanded(glob.strip().removeprefix("./")))).match_file if glob.strip() else lambda _: True
 
 
+@dataclass
+class _Sighting:
+    path: str
+    stamp: disk.Stamp | None
+    names: set[str] | None = None  # in a folder
+
+
+def _trusted(stamp: disk.Stamp | None) -> disk.Stamp | None:
+    """One that may hide a later write is made to match nothing."""
+    return stamp._replace(inode=-1) if stamp and not stamp.settled else stamp
+
+
+def _names_in(folder: str) -> set[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return {e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries if e.name not in NEVER_LISTED}
+    except OSError:
+        return set()
+
+
+def _still_holds(sighting: _Sighting) -> bool:
+    """Saving a file by rename touches its folder, and leaves the same names in it."""
+    if (stamp := disk.stamp(sighting.path)) == sighting.stamp:
+        return True
+    sighting.stamp = _trusted(stamp)
+    return sighting.names is not None and sighting.names == _names_in(sighting.path)
+
+
 class Folders:
     def __init__(self, root: Path) -> None:
         self._root = root
         self.top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
-        self._consulted: dict[Path, disk.Stamp | None] | None = None
-        self._memo: tuple[object, dict[Path, disk.Stamp | None], Any] | None = None
+        self._consulted: dict[Path, _Sighting] | None = None
+        self._memo: tuple[object, dict[Path, _Sighting], object] | None = None
 
     def listing(self, folder: Path) -> list[str]:
         """The names in a folder, sorted, with a slash after each folder."""
@@ -75,10 +104,8 @@ class Folders:
 
     def remembered(self, question: object, survey: Callable[[], T]) -> T:
         """The survey's answer, worked out again only when a folder or rule that it consulted has changed."""
-        if self._memo and self._memo[0] == question:
-            _, consulted, known = self._memo
-            if all(disk.stamp(path) == stamp for path, stamp in consulted.items()):
-                return known  # type: ignore[no-any-return]
+        if self._memo and self._memo[0] == question and all(map(_still_holds, self._memo[1].values())):
+            return cast(T, self._memo[2])
         self._consulted = consulted = {}
         try:
             answer = survey()
@@ -87,14 +114,14 @@ class Folders:
         self._memo = question, consulted, answer
         return answer
 
-    def _consult(self, path: Path) -> disk.Stamp | None:
-        stamp = disk.stamp(path)
+    def _consult(self, path: Path) -> _Sighting:
+        sighting = _Sighting(str(path), _trusted(disk.stamp(path)))
         if self._consulted is not None:
-            self._consulted[path] = stamp._replace(inode=-1) if stamp and not stamp.settled else stamp
-        return stamp
+            self._consulted[path] = sighting
+        return sighting
 
     def _rule(self, folder: Path, name: str) -> _Rules:
-        if not self._consult(folder / name):
+        if not self._consult(folder / name).stamp:
             return ()
         try:
             lines = split_lines(decode(disk.read(folder / name, name), name).text)
@@ -111,12 +138,8 @@ class Folders:
         return self._rule(folder, ".gitignore") if _ignored(os.path.join(folder, ""), rules) else rules
 
     def _listing(self, folder: Path, rules: _Rules) -> list[str]:
-        self._consult(folder)
-        try:
-            with os.scandir(folder) as entries:
-                names = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries if e.name not in NEVER_LISTED]
-        except OSError:
-            return []
+        sighting = self._consult(folder)
+        names = sighting.names = _names_in(str(folder))
         prefix = os.path.join(folder, "")
         return sorted(name for name in names if not _ignored(prefix + name, rules))
 

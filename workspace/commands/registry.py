@@ -96,6 +96,7 @@ async def run_line(desk: Desk, line: str) -> None:
         return
     if (not text and found.arguments[:1] not in ("", "[")) or (text and not found.arguments):
         raise Problem(f"Usage: /{name} {found.arguments}".strip())
+    desk.session.world.disturb(by_person=True)
     async with desk.session.lock if found.waits else contextlib.nullcontext():
         answer = await found.run(desk, text)
     if answer:
