@@ -202,3 +202,11 @@ def test_lines_that_survive_a_change_stay_in_their_range(data):
     end = data.draw(st.integers(start, len(old)))
     low, high = ranges.follow((start, end), ranges.hunks(old, new))
     assert set(old[start - 1 : end]) & set(new) == set(new[low - 1 : high]) & set(old)
+
+
+def test_a_file_that_went_and_came_back_reopens_as_it_is_now(rig, project):
+    write(project / "a", "first\n")
+    rig.turn(call("open_file", path="a"), call("run_command", command="rm a"))
+    assert "as last seen" in rig.tool("reopen_panel", ids=["P8"])
+    write(project / "a", "second\n")
+    assert "1\tsecond" in rig.tool("reopen_panel", ids=["P8"])

@@ -156,7 +156,7 @@ def test_asked_to_clean_up_the_model_has_the_figures_and_the_meter_drops(start, 
     rig.turn(
         call("deck", action="stats"), Say(calls=[("close_panel", {"ids": ["P8"]}), ("deck", {"action": "repack"})])
     )
-    assert "P8 file" in rig.server.requests[-2].last and "freed" in rig.sent.last
+    assert "file a.py" in rig.server.requests[-2].last and "freed" in rig.sent.last
     assert rig.state.estimate < before - 4_000
 
 

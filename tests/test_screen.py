@@ -94,10 +94,8 @@ def test_approvals_show_the_diff_and_take_once_always_or_a_reason(show, server, 
     screen.type("Go.\r")
     screen.wait("+bad")
     assert b"\x07" in screen.raw and "needs you" in screen.text
-    screen.type("r")
-    screen.wait("Why not")
-    screen.type("too bad\r")
-    for words, answer in (("+one", "y"), ("+two", "a")):
+    screen.type("also too bad\r")
+    for words, answer in (("+one", "y\r"), ("+two", "a\r")):
         screen.wait(words)
         screen.type(answer)
     screen.wait("Finished.")

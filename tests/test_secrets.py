@@ -69,3 +69,16 @@ def test_the_person_can_allow_a_file(rig, project):
     write(project / ".env", ENV)
     rig.do("/allow .env")
     assert SECRET in rig.tool("open_file", path=".env")
+
+
+def test_awkward_spellings_are_masked_and_identifiers_are_not(rig, project):
+    write(
+        project / ".env", 'A=mysql://u:pa@ss99word@db/x\nB=redis://u:Tr0ub%263@db\nC={"client_secret":"zzTopSecret"}\n'
+    )
+    write(
+        project / "app.py",
+        "a = 'Tr0ub&3', 'zzTopSecret'\nOLD_API_KEY=9f8e7d6c5b4a3zz\nAPI_KEY = getApiKeyFromEnvV2()\n",
+    )
+    result = rig.tool("run_command", command="cat .env app.py")
+    assert not any(secret in result for secret in ("ss99word", "Tr0ub", "zzTop", "9f8e7d"))
+    assert "getApiKeyFromEnvV2" in result

@@ -103,7 +103,7 @@ def write_file(context: Context, path: str, content: str) -> str:
         if text and not isinstance(last, File):
             raise Problem(f"{name} exists, and you have not opened it. Open it first.")
         if text and isinstance(last, File) and (last.digest != document.digest or not last.known):
-            raise Problem(f"{name} has changed since you saw it, or you saw too little. Open it again first.")
+            raise Problem(f"{name} has changed since you last opened it. Open it again first.")
         content = restore_tags(content) if defuse(text) != text else content
         data = splice.spliced(
             document.data, document.decoded, [(0, len(text))], world.secrets.unmask(content, text), path

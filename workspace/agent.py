@@ -21,10 +21,6 @@ from paneldeck.workspace.providers.embedded import Unavailable
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
 
-_STOPS = {
-    "length": "The reply was cut off at the length limit.",
-    "refusal": "The provider stopped the reply as a refusal.",
-}
 _MAX_NUDGES = 3
 
 
@@ -43,10 +39,8 @@ async def _loop(session: Session, inbox: deque[str], guards: Guards, patient: bo
             note = guards.warning(session.settings) if reply.calls else _reason_to_go_on(session, reply, nudges)
             if note:
                 session.apply(Annexed((frames.note(note),)))
-        if reply.stop in _STOPS:
-            session.notice(_STOPS[reply.stop])
         if not (reply.calls or note or inbox or (patient and await _woken(session, guards))):
-            return Done("failed" if reply.stop == "refusal" else "done", reply.text, _STOPS.get(reply.stop, ""))
+            return _ending(session, reply)
         if reason := guards.breach(session.settings, session.state):
             return Done("limit", reply.text, reason)
 
@@ -68,6 +62,16 @@ async def run(session: Session, inbox: deque[str], patient: bool = False, guards
         session.emit(Failed(done.reason))
     session.emit(done)
     return done
+
+
+def _ending(session: Session, reply: Reply) -> Done:
+    if reply.stop == "refusal":
+        raise Problem("The provider stopped the reply as a refusal.")
+    if reply.stop == "length":
+        return Done("limit", reply.text, "The reply was cut off at the length limit.")
+    if not reply.text.strip():
+        session.notice("The model ended its turn without an answer.")
+    return Done("done", reply.text)
 
 
 def _unfinished(session: Session) -> Sequence[object]:

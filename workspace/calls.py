@@ -26,6 +26,7 @@ from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.wire import Call, Result
 from paneldeck.workspace.dealing import Dealer
 from paneldeck.workspace.events import Called, Returned
+from paneldeck.workspace.person import Nobody
 
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
@@ -95,9 +96,13 @@ class Errand:
         if question:
             answer = self._wait(self._session.person.approve(question))
             if answer.verdict == "no":
+                if isinstance(self._session.person, Nobody):
+                    hint = "A call needed approval, and was refused. --approve edits or --approve all allows more."
+                    self._loop.call_soon_threadsafe(self._session.notice, hint, True)
                 raise Problem(f"Refused: {answer.reason or 'the person said no'}. Nothing was done.")
             if answer.verdict == "always":
                 question.remember()
+                self._loop.call_soon_threadsafe(self._session.notice, f"Allowed: {question.always}. /revoke ends that.")
 
     def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         self._session.journal.append([Saved(self.deck.draft.state.turn, str(path), before, digest_of(after))])

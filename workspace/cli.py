@@ -84,7 +84,9 @@ def _run(arguments: Sequence[str]) -> int:
         code: int = importlib.import_module(f"paneldeck.workspace.scripts.{arguments[0]}").main(arguments[1:])
         return code
     parser = _parser()
-    options = parser.parse_args(arguments)
+    options, extra = parser.parse_known_args(arguments)
+    if extra:
+        parser.error(f"cannot use {extra[0]!r}" + ("" if extra[0].startswith("-") else "; a task goes after -p"))
     if options.version:
         print("paneldeck", importlib.import_module("importlib.metadata").version("paneldeck"))
         return DONE

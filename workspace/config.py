@@ -69,7 +69,8 @@ def text_of(path: Path) -> str:
         return ""
 
 
-def load(places: Places, flags: Mapping[str, object]) -> Config:
+def load(places: Places, flags: Mapping[str, object], prefix: str = "") -> Config:
+    """`prefix` goes before a flag's name in a complaint."""
     project_path = places.root / PROJECT_FILE
     project_text, servers = text_of(project_path), text_of(places.root / MCP_FILE)
     user = _file(places.config / "config.toml", text_of(places.config / "config.toml"))
@@ -82,10 +83,10 @@ def load(places: Places, flags: Mapping[str, object]) -> Config:
     project = {name: value for name, value in project.items() if trusted or name in HARMLESS}
     variables = {name: value for name in FROM_ENVIRONMENT if (value := os.environ.get(f"PANELDECK_{name.upper()}"))}
     given = _aliased({name: value for name, value in flags.items() if value is not None})
-    for layer, spelling in ((variables, "PANELDECK_{}"), (given, "--{}")):
-        if fault := _fault(layer, strict=False):
-            name = spelling.format(fault[0].upper() if layer is variables else fault[0].replace("_", "-"))
-            raise BadSetting(f"{name}: {fault[1]}.")
+    if fault := _fault(variables, strict=False):
+        raise BadSetting(f"PANELDECK_{fault[0].upper()}: {fault[1]}.")
+    if fault := _fault(given, strict=False):
+        raise BadSetting(f"{prefix}{fault[0].replace('_', '-') if prefix else fault[0]}: {fault[1]}.")
     merged: Layer = {}
     for layer in (user, project, variables, given):
         merged = _over(merged, layer)
@@ -94,6 +95,7 @@ def load(places: Places, flags: Mapping[str, object]) -> Config:
 
 
 def changed(settings: Settings, name: str, value: object) -> Settings:
+    value = _aliased({name: value})[name]
     if fault := _fault({name: value}, strict=False):
         raise BadSetting(f"{name}: {fault[1]}.")
     return dataclasses.replace(
@@ -115,6 +117,9 @@ def _over(lower: Layer, upper: Layer) -> Layer:
 def _aliased(layer: Layer) -> Layer:
     layer = {name.replace("-", "_"): value for name, value in layer.items()}
     windows = [layer.pop(name) for name in _WINDOW_NAMES if name in layer]
+    for name in ("window", "budget", "threshold"):
+        if match := re.fullmatch(r"([0-9]{1,7})([kKM])", str(layer.get(name))):
+            layer[name] = int(match[1]) * (10**6 if match[2] == "M" else 1_000)
     if isinstance(models := layer.get("models"), dict):
         layer["models"] = {spec: _aliased(own) if isinstance(own, dict) else own for spec, own in models.items()}
     return {"window": windows[-1]} | layer if windows else layer

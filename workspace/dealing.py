@@ -61,7 +61,7 @@ class Dealer:
         if id in self.draft.state.cards:
             self.refresh(id)
         part = appending.opened(self.draft, id, panel, self.pinning)
-        self.parts += [frames.note("The person has added this panel."), part] if self.actor == "person" else [part]
+        self.parts += [frames.added(id), part] if self.actor == "person" else [part]
         self.said.append(part.label)
         return id
 
@@ -176,11 +176,14 @@ class Dealer:
         id = normal_id(id)
         if id in CORE:
             raise Problem(f"{id} is always open.")
-        panel = self.panel(id).reopened(self._world)
+        old = self.panel(id)
+        panel = old.reopened(self._world)
         if _STRETCH.fullmatch(id):
             self.show(panel)
-            return
-        self.show(panel, (self.holding(panel.key) or Card(id, panel)).id)
+        elif type(panel) is not type(old):  # a copy of what has gone; the id stays with the thing itself
+            self.show(panel, f"P{self.draft.state.next_id}")
+        else:
+            self.show(panel, (self.holding(panel.key) or Card(id, panel)).id)
 
     def pin(self, id: str, on: bool) -> str:
         card = self._dynamic(id, "pinned" if on else "unpinned")

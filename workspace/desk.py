@@ -32,10 +32,10 @@ class Desk:
         self.inbox: deque[str] = deque()
         self.on_change: Callable[[], None] = lambda: None
         self.give_back: Callable[[str], None] = lambda text: None  # a message that was not delivered
-        self.quitting = self.failed = False
-        self.last_answer = ""
+        self.quitting = False
         self._turn: asyncio.Task[None] | None = None
         self._jobs: set[asyncio.Task[None]] = set()
+        self._stopping: set[asyncio.Task[None]] = set()
         self._guards: Guards | None = None
         self._loop, self._stirred = asyncio.get_running_loop(), asyncio.Event()
         self._watch = Watch(self._stir)
@@ -81,6 +81,7 @@ class Desk:
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._jobs.discard(task)
+            self._stopping.discard(task)
             if task is self._turn:
                 self._turn = None
                 while self.inbox:
@@ -97,7 +98,6 @@ class Desk:
         return task
 
     def _report(self, error: BaseException) -> None:
-        self.failed = True
         if not isinstance(error, Problem | OSError):
             logging.getLogger("paneldeck").debug("Unexpected failure", exc_info=error)
             error = Problem(f"Unexpected {type(error).__name__}: {error}. The session is saved.")
@@ -122,12 +122,12 @@ class Desk:
 
     async def _work(self) -> None:
         self._guards = self._guards or Guards(self.session.state)  # being woken does not start a new allowance
-        done = await agent.run(self.session, self.inbox, guards=self._guards)
-        self.last_answer = done.answer or self.last_answer
-        self.failed |= done.status == "failed"
+        await agent.run(self.session, self.inbox, guards=self._guards)
 
     def interrupt(self) -> bool:
-        for job in self._jobs:
+        """Stops the turn, or with none the running commands. A command that waits for the turn then goes ahead."""
+        for job in [self._turn] if self._turn and self._turn not in self._stopping else self._jobs:
+            self._stopping.add(job)
             job.cancel()
         return bool(self._jobs)
 
@@ -164,7 +164,8 @@ class Desk:
 
     async def close(self) -> None:
         self._keeper.cancel()
-        self.interrupt()
+        for job in self._jobs:
+            job.cancel()
         await self.rest()
         self._watch.close()
         await self.session.close()

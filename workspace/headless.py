@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import select
 import signal
 import sys
 from collections import deque
@@ -56,9 +57,15 @@ async def _run(open_session: Callable[[], Session], text: str, subscriber: Calla
         await session.close()
 
 
+def _piped() -> str:
+    return decode(sys.stdin.buffer.read(messages.MAX_CHARS * 4 + 4), "The text on stdin").text
+
+
 def main(open_session: Callable[[], Session], prompt: str, as_json: bool) -> int:
     if prompt == "-":
-        prompt = decode(sys.stdin.buffer.read(messages.MAX_CHARS * 4 + 4), "The task on stdin").text
+        prompt = _piped()
+    elif sys.stdin and not sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0] and (more := _piped()):
+        prompt = f"{prompt}\n\n{more}"  # only if it is there already: a caller may hold stdin open and send nothing
     if not prompt.strip():
         raise cli.WrongUsage("The task is empty.")
     return asyncio.run(_run(open_session, prompt.rstrip("\r\n"), _as_json if as_json else _as_text))

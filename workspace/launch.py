@@ -30,7 +30,7 @@ def launch(options: argparse.Namespace, flags: Mapping[str, object]) -> int:
 
     places = Places.of()
     try:
-        loaded = config.load(places, flags)
+        loaded = config.load(places, flags, "--")
     except config.BadSetting as problem:
         raise WrongUsage(str(problem)) from None
     if options.trust and loaded.withheld:

@@ -65,6 +65,9 @@ def _mentioned(session: Session, text: str) -> list[str]:
             ):
                 found.append(target)
                 break
+        else:
+            if re.fullmatch(r"[\w./-]+\.[a-z]{1,4}(:[\d-]+)?", target):
+                session.notice(f"@{target} is no file in this project, so nothing was opened for it.")
     return list(dict.fromkeys(found))[:_MAX_MENTIONS]
 
 

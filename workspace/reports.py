@@ -34,7 +34,7 @@ def git_changes(session: Session) -> list[str]:
 
 def statistics(session: Session, state: State, for_model: bool = False) -> str:
     if for_model:
-        rows = [" ".join(line.split()) for line in words.table(state) if line.split()[2:3] != ["0"]]
+        rows = [" ".join(line.split()) for line in words.table(state) if line.split()[1:2] != ["0"]]
         return "\n".join([words.usage_line(state), *rows, *git_changes(session)[:6]])
     blocks = [words.readings(state), words.table(state, costs=True), words.records(state, 5), git_changes(session)]
     return "\n\n".join("\n".join(block) for block in blocks)

@@ -13,7 +13,7 @@ from paneldeck.panels.text import defuse
 from paneldeck.panels.tokens import count
 from paneldeck.workspace import asking, preparing
 from paneldeck.workspace.context import folding
-from paneldeck.workspace.context.changes import Billed, Dealt
+from paneldeck.workspace.context.changes import Billed, Dealt, Draft
 from paneldeck.workspace.context.prices import rates_for
 from paneldeck.workspace.context.repack import Repack
 from paneldeck.workspace.context.request import Request
@@ -72,11 +72,12 @@ async def compact(session: Session, focus: str) -> Repack:
     state = _all_folded(dealer.draft.state)
     replaced = folding.histories(state)
     panel = _as_panel(summary, "summary of the conversation", tuple(card.id for card, _ in replaced))
-    if panel.tokens >= sum(old.tokens for _, old in replaced):
-        raise Problem("The summary was larger than what it would replace, so nothing has changed.")
     for card, old in replaced:
         state = state.without(card.id, "summarised", old.tokens)
     demand = Demand("summary", state=folding.with_history(state, panel), archive=tuple(card for card, _ in replaced))
+    trial = preparing.plan(session, Dealer(session, "person", Draft(dealer.draft.state)), demand)
+    if panel.tokens >= sum(old.tokens for _, old in replaced) or not trial or trial.freed <= 0:
+        raise Problem("The summary was larger than what it would replace, so nothing has changed.")
     packed = preparing.prepare(session, dealer, demand)
     assert packed
     return packed

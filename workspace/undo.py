@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from paneldeck.panels.deck import LOGS, SCRATCHPAD, TODO
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.documents import digest_of
@@ -15,6 +16,7 @@ from paneldeck.workspace import preparing
 from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.context.changes import Checkpoint, Dealt, Undone
 from paneldeck.workspace.context.request import arguments_of
+from paneldeck.workspace.context.state import State
 from paneldeck.workspace.dealing import Dealer
 from paneldeck.workspace.preparing import Demand
 
@@ -81,18 +83,30 @@ def rewind(session: Session, turn: int | None = None, skip: bool = False) -> str
         else:
             disk.write(path, original, name(path))
     session.world.disturb()
-    undone, now, dealer = [number for number in turns if number >= turn], session.state, Dealer(session, "person")
-    kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration", "started")}
-    state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
-    running = [card for card in now.dynamic() if card.panel.live and card.id not in state.cards]
-    for change in (*map(Undone, undone), Checkpoint(state), *map(Dealt, running)):
-        dealer.draft.add(change)
-    preparing.prepare(session, dealer, Demand("undo", tidy=False) if running else None)
-    names = ", ".join(map(name, restored)) or "no files"
-    lines = [f"Took back {plural(len(undone), 'turn')}, from T{turn}. Restored: {names}."]
+    undone = [number for number in turns if number >= turn]
+    dropped = _go_back(session, earlier, undone)
+    made = [path for path in restored if changes[path].original is None]
+    lines = [f"Took back {plural(len(undone), 'turn')}, from T{turn}."]
+    for verb, paths in (("Restored", [path for path in restored if path not in made]), ("Removed", made)):
+        lines += [f"{verb}: {', '.join(map(name, paths))}."] * bool(paths)
+    lines += ["Todos and notes that went with it:", *dropped] * bool(dropped)
     lines += [f"Left as they are: {', '.join(map(name, conflicts))}."] * bool(conflicts)
     commands = _commands(session, turns[turn], undone)
     return "\n".join(lines + ["The effects of these remain:"] * bool(commands) + commands)
+
+
+def _go_back(session: Session, earlier: State, turns: list[int]) -> list[str]:
+    """The bill stays, and so do running processes and the person's pins. Gives the lines that the notes lose."""
+    now, dealer = session.state, Dealer(session, "person")
+    kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration", "started")}
+    state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
+    staying = [card for card in now.dynamic() if card.panel.live or card.standing.pin == "person"]
+    staying = [card for card in staying if card.id not in state.cards]
+    for change in (*map(Undone, turns), Checkpoint(state), *map(Dealt, staying)):
+        dealer.draft.add(change)
+    preparing.prepare(session, dealer, Demand("undo", tidy=False) if staying else None)
+    notes = [(now.cards[id].panel.content, state.cards[id].panel.content) for id in (TODO, SCRATCHPAD, LOGS)]
+    return [f"  {line}" for new, old in notes for line in split_lines(new) if line not in split_lines(old)]
 
 
 def _commands(session: Session, after: int, turns: list[int]) -> list[str]:
@@ -131,5 +145,6 @@ def session_diff(session: Session) -> str:
                 "/dev/null" if data is None else f"{side}/{name}"
                 for side, data in (("a", changed.original), ("b", now))
             )
+            blocks += [f"# {name} has also been changed by a command, or by you"] * _in_conflict(session, path, changed)
             blocks.append(f"--- {old}\n+++ {new}\n{hunks}".rstrip())
     return "\n".join(blocks)

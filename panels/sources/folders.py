@@ -106,7 +106,7 @@ class Folders:
         """The survey's answer, worked out again only when a folder or rule that it consulted has changed."""
         if self._memo and self._memo[0] == question and all(map(_still_holds, self._memo[1].values())):
             return cast(T, self._memo[2])
-        self._consulted = consulted = {}
+        self._consulted = consulted = dict[Path, _Sighting]()
         try:
             answer = survey()
         finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from urllib.parse import unquote
 
 _FILE = re.compile(
     r"\.env(rc|[._-].*)?|.*\.(env|pem|key|p8|tfvars)|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass)"
@@ -20,11 +21,15 @@ _ORDINARY = re.compile(
     r"|password|secret|changeme|postgres|admin|root|\d{1,5}|\d+[smhd]|\d+(\.\d+)+|\$\{?\w+\}?|(\.{0,2}|~)/[\w./-]{0,80}\.\w+",
     re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s@/]{4,200})@")
+_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/\"']{4,200})@")
 _PRIVATE_KEY = re.compile(
     r"(PRIVATE KEY(?: BLOCK)?-----)((?:\\[rn]|[\w+/=\s:,>+-])*?)(?=-----END|\Z|[^\w+/=\s:,>+\\-])"
 )
 _KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-z0-9+/=]{16,}")
+_ASSIGNED = re.compile(
+    r"""((?:SECRET|TOKEN|PASSWORD|PASSWD|API_?KEY|_KEY)[A-Z_]{0,20}["']? ?[=:] ?["']?)([\w+/=-]{12,200})"""
+)
+_INNER = re.compile(r'"(\w+)" ?: ?"([^"\\]+)"')
 # Each with a fixed stretch of text to look for first, which is far quicker than the pattern.
 _TOKENS = [
     (clue, re.compile(rf"(?<![A-Za-z0-9]){pattern}"))
@@ -59,7 +64,8 @@ def _looks_random(value: str) -> bool:
 
 def values_in(name: str, text: str) -> set[str]:
     """The secrets in a file that `holds_secrets`."""
-    found = set(_URL_PASSWORD.findall(text))
+    found = {spelling for value in _URL_PASSWORD.findall(text) for spelling in (value, unquote(value))}
+    found.update(value for key, value in _INNER.findall(text) if _TELLING_NAME.search(key) and "://" not in value)
     if "-----BEGIN" in text:
         found.update(line for _, block in _PRIVATE_KEY.findall(text) for line in _KEY_LINE.findall(block))
     elif name.endswith(".key") and len(text.split()) == 1:
@@ -89,6 +95,13 @@ def replace_shapes(text: str, placeholder: Callable[[str], str]) -> str:
     def whole(match: re.Match[str]) -> str:
         return placeholder(match[0])
 
+    def assigned(match: re.Match[str]) -> str:
+        """As in `API_TOKEN=9f8e7d6c5b4a` anywhere. An identifier has too few digits to count."""
+        random = _looks_random(match[2]) and len(re.findall(r"\d+", match[2])) >= 3
+        return match[1] + placeholder(match[2]) if random else match[0]
+
+    if any(clue in text for clue in ("SECRET", "TOKEN", "PASSW", "KEY")):
+        text = _ASSIGNED.sub(assigned, text)
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub(lambda match: match[1] + _KEY_LINE.sub(whole, match[2]), text)
     for clue, pattern in _TOKENS:

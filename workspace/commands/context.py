@@ -94,6 +94,6 @@ async def rewind(desk: Desk, text: str) -> str:
 
 @command("diff", waits=False)
 async def diff(desk: Desk, text: str) -> Shown:
-    """Show all that the agent's edits have changed"""
+    """Show each file that the agent has edited, from before its first edit to now"""
     changes = await asyncio.to_thread(undo.session_diff, desk.session)
     return Shown(changes, "diff") if changes else Shown("The agent's edits have changed no file.")

@@ -73,7 +73,9 @@ async def preview(desk: Desk, text: str) -> str:
 @command("reopen", "[ID...]")
 async def reopen(desk: Desk, text: str) -> None:
     """Bring back panels, steps (S12) or turns (T3); alone, the last one closed"""
-    if not (names := words_of(text) or [gone.id for gone in desk.session.state.closed[-1:]]):
+    state = desk.session.state
+    latest = [*(gone.id for gone in state.closed), *(card.id for card in state.dynamic() if card.standing.closing)]
+    if not (names := words_of(text) or latest[-1:]):
         raise Problem("Nothing has been closed.")
     await _each(desk, names, lambda context, name: context.deck.reopen(name))
 

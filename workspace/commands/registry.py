@@ -97,6 +97,8 @@ async def run_line(desk: Desk, line: str) -> None:
     if (not text and found.arguments[:1] not in ("", "[")) or (text and not found.arguments):
         raise Problem(f"Usage: /{name} {found.arguments}".strip())
     desk.session.world.disturb(by_person=True)
+    if found.waits and desk.working and desk.session.lock.locked():
+        desk.session.notice(f"/{name} waits for the end of this step.")
     async with desk.session.lock if found.waits else contextlib.nullcontext():
         answer = await found.run(desk, text)
     if answer:

@@ -21,10 +21,11 @@ _TOPICS = {
 
 
 @command("new")
-async def new(desk: Desk, text: str) -> None:
+async def new(desk: Desk, text: str) -> str:
     """Start an empty session"""
     between_turns(desk)
     await desk.switch(False)
+    return f"New session {desk.session.journal.id}. /resume goes back."
 
 
 @command("resume", "[ID]")
@@ -41,7 +42,7 @@ async def resume(desk: Desk, text: str) -> str | None:
     if session.sessions.path_of(text.split()[0]) == session.journal.path:
         return "That is this session."
     await desk.switch(text.split()[0])
-    return None
+    return f"Resumed session {desk.session.journal.id}."
 
 
 @command("help", waits=False)

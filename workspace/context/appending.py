@@ -69,8 +69,8 @@ def cut(state: State, card: Card, reason: str) -> Cut | None:
     def remove(part: Part) -> Part | None:
         if part.panel == card.id:
             return frames.pointer(card.id, noted(part.label, card), "closed")
-        return None if part.owner == card.id else part
+        return None if card.id in (part.owner, part.label) else part
 
     head = None if in_head is None else tuple(part for part in state.head if part.owner != card.id)
-    units = tuple(unit for old in state.units[start:] if (unit := rewritten(old, remove)))
+    units = tuple(filter(None, (rewritten(old, remove) for old in state.units[start:])))
     return Cut(card.id, reason, rows_of(state).get(card.id, 0), head, start, units)

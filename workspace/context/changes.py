@@ -181,7 +181,7 @@ class Billed(Change):
         ledger = replace(
             ledger.attributed(rows_of(state), usage, self.rates), last_input=usage.input if usage else None
         )
-        state = replace(state, ledger=ledger)
+        state = replace(state, ledger=ledger).remembering(state)
         return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
 
 
@@ -227,5 +227,5 @@ class Draft:
         self.changes: list[Change] = []
 
     def add(self, change: Change) -> None:
-        self.state = change.apply(self.state)
+        self.state = change.apply(self.state).remembering(self.state)
         self.changes.append(change)

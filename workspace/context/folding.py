@@ -76,7 +76,7 @@ def folded(state: State, point: int, keep_latest: bool = True) -> State:
     elif entries:
         state = with_history(state, History.of(tuple(entries)))
     if staying:
-        gap = frames.note("Your first steps on this message have moved to the history panels above.", SPINE)
+        gap = frames.note("Your first steps on this message were folded into a history; recall finds them.", SPINE)
         staying = [replace(staying[0], parts=(staying[0].parts[0], replace(gap, owner=CHAT)))]
     return replace(state, units=(*staying, *kept))
 

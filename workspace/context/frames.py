@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 from paneldeck.panels.deck import SPINE, Card
 from paneldeck.panels.text import defuse, one_line
 from paneldeck.panels.tokens import count
@@ -9,7 +11,7 @@ from paneldeck.workspace.context.wire import Part
 
 
 def _quoted(text: str) -> str:
-    return '"' + one_line(text, 200).replace('"', "'").replace("<", "‹").replace(">", "›") + '"'
+    return json.dumps(defuse(one_line(text, 200)), ensure_ascii=False)
 
 
 def label_of(card: Card) -> str:
@@ -35,6 +37,11 @@ def update(card: Card, text: str) -> Part:
 
 def note(text: str, owner: str = SPINE) -> Part:
     return Part.of(f"<deck-note>{defuse(text)}</deck-note>", owner)
+
+
+def added(id: str) -> Part:
+    """Goes before a panel that the person has opened. A repack keeps it only while that panel is open."""
+    return Part.of("<deck-note>The person has added this panel.</deck-note>", label=id)
 
 
 def pointer(panel: str, label: str, where: str) -> Part:

@@ -70,6 +70,8 @@ def laid_out(state: State, before: State) -> State:
     in_place = {part.panel: part for unit in waiting for r in unit.results for part in r.parts if part.panel in cards}
 
     def rewrite(part: Part, seen: bool) -> Part | None:
+        if not part.panel and part.label:
+            return part if part.label in cards else None
         if not part.panel:
             return part if part.owner == CHAT or (part.owner == SPINE and not seen) else None
         if in_place.get(part.panel) is part and not seen:

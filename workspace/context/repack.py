@@ -74,7 +74,13 @@ def repack(state: State, before: State, cause: str, tidy: bool = True, to_thresh
     if any(unit.step for unit in state.units) or folding.histories(state):
         state = laid_out(fitting.state.dealt(Card(STATISTICS, Statistics((statistics.brief(state),)))), before)
     if fitting.notices and not (state.units and state.units[-1].unanswered):
-        state = Annexed((frames.note(" ".join(fitting.notices)[:200]),)).apply(state)
+        state = Annexed(
+            (
+                frames.note(
+                    " ".join([*fitting.notices[:2], *["The same goes for others."] * (len(fitting.notices) > 2)])
+                ),
+            )
+        ).apply(state)
     kept = _common_tokens(state, before)
     state = replace(state, rewritten=f"repack ({cause})", waste=0, noted=state.estimate)
     state = replace(state, ledger=replace(state.ledger, last_input=None))

@@ -80,6 +80,13 @@ class State:
             size.include(unit.size)
         return size
 
+    def remembering(self, earlier: State) -> State:
+        """Takes over the earlier state's totals if the wire is the same, so that settled messages are summed once."""
+        wire = ("units", "head", "system", "fixture", "tool_tokens")
+        if "size" in vars(earlier) and all(getattr(self, name) is getattr(earlier, name) for name in wire):
+            vars(self)["size"] = earlier.size
+        return self
+
     @cached_property
     def estimate(self) -> int:
         """The tokens of the request that stands on the wire, as the model would count them."""

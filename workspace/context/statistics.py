@@ -67,13 +67,14 @@ def records(state: State, most: int) -> list[str]:
 
 
 def table(state: State, costs: bool = False) -> list[str]:
-    lines = [f"{'id':<11}{'kind':<11}{'tokens':>8}{'share':>7}{'cost so far' if costs else '':>{13 * costs}}  title"]
+    lines = [f"{'id':<10}{'tokens':>8}{'share':>7}{'so far' if costs else '':>{9 * costs}}  element"]
     for row in elements(state):
-        spent = f"{row.sent:,} tok" if row.cost is None else money(row.cost)
-        share, flags = row.tokens / (state.estimate or 1), f"  [{row.state}]" if row.state else ""
-        cells = f"{row.id:<11}{row.kind:<11}{row.tokens:>8,}{share:>7.1%}{spent if costs else '':>{13 * costs}}"
-        lines.append(f"{cells}  {one_line(row.title, 70)}{flags}")
-    return [*lines, f"{'total':<22}{state.estimate:>8,}"]
+        spent = "" if not costs else f"{row.sent:,}" if row.cost is None else money(row.cost)
+        dynamic = row.id in state.cards and not state.cards[row.id].core
+        name = f"{row.kind} {row.title}" if dynamic else row.title
+        cells = f"{row.id:<10}{row.tokens:>8,}{row.tokens / (state.estimate or 1):>7.1%}{spent:>{9 * costs}}"
+        lines.append(f"{cells}  {f'[{row.state}] ' * bool(row.state)}{one_line(name, 70)}")
+    return [*lines, f"{'total':<10}{state.estimate:>8,}"]
 
 
 def recently_closed(state: State, most: int = 8) -> list[str]:

@@ -23,7 +23,7 @@ class Part:
     tokens: int
     owner: str = CHAT  # the element that it counts towards
     panel: str = ""  # the panel that it shows or points to; a repack then rewrites it from `label`
-    label: str = ""
+    label: str = ""  # without `panel`, the id of the panel that it introduces
     picture: Picture | None = None
 
     @classmethod
@@ -155,9 +155,9 @@ class Size:
         self.pictures += pictures
 
     def include(self, other: Size) -> None:
-        for owner, tokens in other.tokens.items():
-            self.tokens[owner] += tokens
-            self.chars[owner] += other.chars[owner]
+        tokens, chars = self.tokens, self.chars
+        for (owner, more), longer in zip(other.tokens.items(), other.chars.values(), strict=True):
+            tokens[owner], chars[owner] = tokens.get(owner, 0) + more, chars.get(owner, 0) + longer
         self.pictures += other.pictures
 
 

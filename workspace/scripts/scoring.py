@@ -18,14 +18,15 @@ _KINDS = {
     r"|决定|決定|決め|教训|教訓|学到|学び|学んだ|重要|결정|교훈",
     _FAILED: r"\b(fail\w*|\w*errors?|\w*exception|traceback|fatal|critical|panic|crash\w*|broke\w*|bugs?|mistakes?"
     r"|wrong|outage|incident|regress\w+|timed out|denied|refused|revert\w*|roll(ed)? ?back|lost|corrupt\w*|killed"
-    r"|(did|does|could|would) ?n.?t work|could ?n.?t|cannot|unable)\b|失败|失敗|错误|錯誤|エラー|障害|실패|오류",
-    _NOTABLE: r"\b(warn(ing)?|fixed|workaround|because|caused by)\b",
+    r"|(did|does|could|would) ?n.?t work|could ?n.?t|cannot|unable|segfault|assert\w*)\b|\bERR!"
+    r"|(?-i:\b(GET|POST|PUT|PATCH|DELETE) \S+( HTTP/\S+)? 5\d\d\b)|失败|失敗|错误|錯誤|エラー|障害|실패|오류",
+    _NOTABLE: r"\b(warn(ing)?|fix(ed)?|workaround|because|reason|caused by|expires?)\b",
 }
 _PATTERNS = [(score, re.compile(pattern, re.IGNORECASE)) for score, pattern in _KINDS.items()]
 _ALL_CLEAR = re.compile(
     r"\b(no|0|zero|without|nothing)( new| known| open| further)? (errors?|fail\w+|warnings?|bugs?|incidents?|pending"
     r"|important|blockers?|regressions?|exceptions?|decisions?|crash\w*)( (or|and) \w+)?"
-    r"|\b(errors?|fail\w+|warnings?|pending)\s*[:=]\s*(0|none)\b|\bas always\b",
+    r"|\b(errors?|fail\w+|warnings?|pending)\W?\s*[:=]\s*(0|none|null|false)\b|\bas always\b",
     re.IGNORECASE,
 )
 _HEADING = re.compile(r"(#{1,6})\s")
@@ -105,11 +106,14 @@ def _scored(lines: Sequence[str]) -> list[Entry]:
     """An entry also takes the score of a heading or a list item that it stands under. A repeat scores nothing."""
     entries, seen, shapes = entries_of(lines), set[str](), Counter[str]()
     above = {entry.lines[0]: _score(entry.text[0]) for entry in entries}
+    parents = {line for entry in entries for line in entry.parents}
     for entry in entries:
         text = "\n".join(entry.text)
         if entry.lines[0] in entry.headings:
             entry.score = above[entry.lines[0]] if len(text.split()) > 4 else 0
             continue
+        if len(entry.text) == 1 and entry.lines[0] in parents and entry.text[0].rstrip("*_ ").endswith(":"):
+            continue  # it only introduces, so it stays or goes with what it introduces
         finished = re.match(r"\s*[-*+] \[[xX]\]", text)
         inherited = [
             above[line] for line in (*entry.headings[-1:], *entry.parents) if not (finished and above[line] == _OPEN)

@@ -1,4 +1,7 @@
-"""Approvals, questions and pickers: one box that takes the input's place until it is answered."""
+"""Approvals, questions and pickers: one box that takes the input's place until it is answered.
+
+Nothing is approved without Enter, and other words refuse, so text meant for the draft cannot approve anything.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from paneldeck.workspace.person import Answer, Question
 from paneldeck.workspace.ui.cells import Row, clipped, hanging, padded, paragraphs
 from paneldeck.workspace.ui.pager import Pager, blocks_of
 
-_PAUSE_SECONDS, _OPTIONS_SHOWN = 0.6, 8
+_PAUSE_SECONDS, _OPTIONS_SHOWN = 1, 8
 
 
 class Dialog:
@@ -20,10 +23,10 @@ class Dialog:
         self._on_change = on_change
         self._turn = asyncio.Lock()
         self._answer: asyncio.Future[str | None] | None = None
-        self.title, self.options, self.at = "", list[str](), 0
-        self.shortcuts = ""  # a key for each option of an approval; without them, the person can type
+        self._title, self._options, self._at = "", list[str](), 0
+        self.approving = False
         self.detail = Pager()
-        self.typed = Buffer(multiline=False, on_text_changed=lambda _: setattr(self, "at", 0))
+        self.typed = Buffer(multiline=False, on_text_changed=lambda _: setattr(self, "_at", 0))
         self.last_typing = 0.0
 
     @property
@@ -31,18 +34,24 @@ class Dialog:
         return self._answer is not None
 
     @property
-    def matching(self) -> list[str]:
-        return [option for option in self.options if self.typed.text.lower() in option.lower()]
+    def hint(self) -> str:
+        return "y, a or n and Enter; or type why not" if self.approving else "type to filter or to answer; Esc skips"
 
-    async def _pose(
-        self, title: str, options: Sequence[str], shortcuts: str = "", detail: str = "", syntax: str = "text"
-    ) -> str | None:
+    @property
+    def _matching(self) -> list[str]:
+        typed = self.typed.text.strip().lower()
+        if not (self.approving and typed):
+            return [option for option in self._options if typed in option.lower()]
+        return [option for option in self._options if typed in option.lower().replace(",", "").split()[:2]]
+
+    async def _pose(self, title: str, options: Sequence[str], question: Question | None = None) -> str | None:
         async with self._turn:
             while (rest := self.last_typing + _PAUSE_SECONDS - time.monotonic()) > 0:
-                await asyncio.sleep(rest)  # or a letter meant for the draft could approve something
+                await asyncio.sleep(rest)  # they are in the middle of a message
             self.typed.reset()
-            self.title, self.options, self.shortcuts, self.at = title, list(options), shortcuts, 0
-            self.detail.blocks, self.detail.top = blocks_of(detail, syntax) if detail else [], (0, 0)
+            self._title, self._options, self._at, self.approving = title, list(options), 0, question is not None
+            self.detail.blocks = blocks_of(question.detail, question.syntax) if question and question.detail else []
+            self.detail.top = 0, 0
             self._answer = asyncio.get_running_loop().create_future()
             self._on_change()
             try:
@@ -52,17 +61,10 @@ class Dialog:
                 self._on_change()
 
     async def approve(self, question: Question) -> Answer:
-        choices = {"y": "Yes, once", "a": f"Always {question.always}", "n": "No", "r": "No, and say why"}
-        if not question.always:
-            del choices["a"]
-        answer = await self._pose(
-            question.title, list(choices.values()), "".join(choices), question.detail, question.syntax
-        )
-        if answer == choices["r"]:
-            return Answer(
-                "no", await self._pose("Why not, or what instead?", (), "", question.detail, question.syntax) or ""
-            )
-        return Answer("once" if answer == choices["y"] else "always" if answer and answer == choices.get("a") else "no")
+        always = {f"a  Always {question.always}": Answer("always")} if question.always else {}
+        choices = {"y  Yes, once": Answer("once"), **always, "n  No": Answer("no")}
+        answer = await self._pose(question.title, list(choices), question) or ""
+        return choices.get(answer, Answer("no", answer))
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         return await self._pose(question, options)
@@ -72,36 +74,28 @@ class Dialog:
             self._answer.set_result(answer)
 
     def accept(self) -> None:
-        self.finish(self.matching[self.at] if self.matching else self.typed.text.strip() or None)
-
-    def press(self, key: str) -> None:
-        if len(key) == 1 and key.lower() in self.shortcuts:
-            self.finish(self.options[self.shortcuts.index(key.lower())])
+        self.finish(self._matching[self._at] if self._matching else self.typed.text.strip() or None)
 
     def move(self, by: int) -> None:
-        self.at = (self.at + by) % (len(self.matching) or 1)
+        self._at = (self._at + by) % (len(self._matching) or 1)
 
     def heading(self, width: int) -> list[Row]:
-        return hanging(paragraphs(self.title, "class:strong class:warning", width - 3), ("class:warning", " ? "))[:10]
+        return hanging(paragraphs(self._title, "class:strong class:warning", width - 3), ("class:warning", " ? "))[:10]
 
     def detail_height(self, width: int, most: int) -> int:
         blocks = self.detail.blocks
         return min(most, len(blocks[0].rows(width)) if len(blocks) == 1 else most * bool(blocks))
 
     def choices(self, width: int) -> list[Row]:
-        start = max(0, self.at - _OPTIONS_SHOWN + 1)
-        rows: list[Row] = (
-            [[("class:warning", "   … more below: PgDn scrolls")]]
-            if self.detail.blocks and not self.detail.at_end
-            else []
-        )
-        for number, option in list(enumerate(self.matching))[start : start + _OPTIONS_SHOWN]:
-            key = f"{self.shortcuts[number]}  " if self.shortcuts else ""
-            row = [
-                ("class:accent", f" {'❯' if number == self.at else ' '} {key}"),
-                ("", clipped(option, width - 3 - len(key))),
-            ]
-            rows.append(
-                [(f"{style} class:chosen", text) for style, text in padded(row, width)] if number == self.at else row
-            )
+        rows: list[Row] = []
+        if self.detail.blocks and not self.detail.at_end:
+            rows.append([("class:warning", "   … more below: PgDn scrolls")])
+        start = max(0, self._at - _OPTIONS_SHOWN + 1)
+        for number, option in list(enumerate(self._matching))[start : start + _OPTIONS_SHOWN]:
+            if number == self._at:
+                rows.append(padded([("class:chosen", f" ❯ {clipped(option, width - 3)}")], width, "class:chosen"))
+            else:
+                rows.append([("", f"   {clipped(option, width - 3)}")])
+        if self.approving and not self._matching:
+            rows.append([("class:dim", "   Enter refuses, with this as the reason")])
         return rows

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from prompt_toolkit.styles.pygments import pygments_token_to_classname
 
-from paneldeck.workspace.ui.cells import Row, drawable, hanging, padded, wrapped
+from paneldeck.workspace.ui.cells import Row, clipped, drawable, hanging, padded, wrapped
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -23,6 +23,7 @@ _DIFF_STYLES = {
     "+": "class:added",
     "-": "class:removed",
 }
+_TABLE_ROW = re.compile(r"\w+ +([\d,]+ +[\d.]+%|tokens +share)  ")  # of the meter, which wrapping would scramble
 _NUMBERED = re.compile(r"(\d+)\t(.*)")
 
 
@@ -71,6 +72,8 @@ def rows_of(text: str, syntax: str, name: str, width: int) -> list[Row]:
             rows += hanging(wrapped(line[1:], width - len(line[0][1]), words=False), line[0])
         elif syntax == "diff" and line[0][0] in ("class:added", "class:removed"):
             rows += [padded(row, width, line[0][0]) for row in wrapped(line, width, words=False)]
+        elif syntax == "text" and _TABLE_ROW.match(line[0][1]):
+            rows.append([("", clipped(line[0][1], width))])
         else:
             rows += wrapped(line, width, words=syntax in ("text", "markdown"))
     return rows

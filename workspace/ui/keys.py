@@ -35,7 +35,6 @@ DECK_HINT = "↑↓ choose  x close  p pin  r reopen  y copy  / search  Esc back
 def bindings(screen: Screen) -> KeyBindings:
     keys, dialog, draft = KeyBindings(), screen.dialog, screen.draft
     asking = Condition(lambda: dialog.open)
-    approving = asking & Condition(lambda: bool(dialog.shortcuts))
     typing, in_deck, finding = has_focus(draft), has_focus(screen.deck_focus), has_focus(screen.sought)
     empty = Condition(lambda: not draft.text)
 
@@ -69,11 +68,7 @@ def bindings(screen: Screen) -> KeyBindings:
     bind("tab", screen.enter_deck, typing & empty & ~has_completions)
     bind("s-tab", screen.enter_deck, typing & ~has_completions)
 
-    @keys.add("<any>", filter=in_deck | approving)
-    def _(event: KeyPressEvent) -> None:
-        dialog.press(event.data) if dialog.open else None
-
-    bind("<bracketed-paste>", lambda: None, in_deck | approving)
+    bind("<any> <bracketed-paste>", lambda: None, in_deck)
     bind("up k", lambda: screen.move(-1), in_deck)
     bind("down j", lambda: screen.move(1), in_deck)
     bind("tab s-tab q", screen.back, in_deck)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.layout import (
     AnyContainer,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from paneldeck.workspace.ui.screen import Screen
 
 NARROW = 76
+_HINT = "Message, /command, !shell or @file  ·  Tab: deck  ·  F1: keys"
 _MARGIN = ("", " ")
 
 
@@ -55,6 +57,10 @@ def _prompted(mark: str, control: BufferControl, most: int = 1) -> VSplit:
         dont_extend_height=False,
     )
     return VSplit([sign, Window(control, height=Dimension(min=1, max=most), dont_extend_height=True, wrap_lines=True)])
+
+
+def _hint(buffer: Buffer, text: Callable[[], str]) -> ConditionalProcessor:
+    return ConditionalProcessor(AfterInput(text, "class:dim"), has_focus(buffer) & Condition(lambda: not buffer.text))
 
 
 def _deck(screen: Screen) -> Window:
@@ -111,14 +117,9 @@ def _bottom(screen: Screen) -> list[AnyContainer]:
         rows = dialog.detail_height(screen.columns - 4, max(1, screen.app.output.get_size().rows * 3 // 5 - 4))
         return Dimension(min=0, max=rows, preferred=rows)
 
-    hint = AfterInput("Message, /command, !shell or @file  ·  Tab: deck  ·  F1: keys", "class:faint")
     typed = BufferControl(
         draft,
-        input_processors=[
-            ConditionalProcessor(
-                hint, has_focus(draft) & Condition(lambda: not draft.text and screen.columns >= NARROW)
-            )
-        ],
+        input_processors=[_hint(draft, lambda: _HINT if screen.columns >= NARROW else "")],
         search_buffer_control=history_search.control,
         preview_search=True,
     )
@@ -132,8 +133,7 @@ def _bottom(screen: Screen) -> list[AnyContainer]:
             _fitted(dialog.heading, columns),
             VSplit([Window(width=3), Window(dialog.detail.control), Window(width=1)], height=detail_height),
             _fitted(dialog.choices, columns),
-            _when(lambda: not dialog.shortcuts, _prompted("›", BufferControl(dialog.typed))),
-            Window(screen.dialog_focus, height=0),
+            _prompted("›", BufferControl(dialog.typed, input_processors=[_hint(dialog.typed, lambda: dialog.hint)])),
         ),
         _when(finding, _prompted("/", BufferControl(screen.sought))),
         _when(lambda: screen.viewer.id and not (dialog.open or finding()), Window(screen.deck_focus, height=1)),

@@ -35,10 +35,18 @@ def settled_end(text: str) -> int:
     return sum(len(line) + 1 for line in text.split("\n")[: starts[-1]]) if len(starts) > 1 else 0
 
 
+def _is_code(emphasis: Node) -> bool:
+    """`__init__` and `a*b*c` are emphasis by the standard, and never by intent."""
+    before = emphasis.previous_sibling
+    return emphasis.markup == "__" or (emphasis.markup == "*" and bool(before and before.content[-1:].isalnum()))
+
+
 def _inline(node: Node, style: str = "") -> Iterator[tuple[str, str]]:
     for child in node.children:
         if child.type in ("softbreak", "hardbreak"):
             yield "", "\n"
+        elif child.type in ("strong", "em") and _is_code(child):
+            yield from ((style, child.markup), *_inline(child, style), (style, child.markup))
         elif child.children:
             yield from _inline(child, f"{style} class:{child.type}")
             address = str(child.attrs.get("href") or child.attrs.get("src") or "")

@@ -60,7 +60,6 @@ class Screen:
             tempfile_suffix=".md",
         )
         self.deck_focus = FormattedTextControl([("class:dim", f" {keys.DECK_HINT}")], focusable=True, show_cursor=False)
-        self.dialog_focus = FormattedTextControl("", focusable=True, show_cursor=False)
         self.app: Application[None] = Application(
             layout_of(self),
             DynamicStyle(lambda: style_of(self.theme)),
@@ -153,7 +152,7 @@ class Screen:
 
     def _refocus(self) -> None:
         if self.dialog.open:
-            self.app.layout.focus(self.dialog_focus if self.dialog.shortcuts else self.dialog.typed)
+            self.app.layout.focus(self.dialog.typed)
         else:
             self.app.layout.focus(self.deck_focus if self.viewer.id else self.draft)
 
@@ -173,7 +172,7 @@ class Screen:
         """Escape: out of whatever is innermost, and at the outermost, stop the turn."""
         if self.sheet:
             self.sheet = ""
-        elif self.dialog.open and not self.dialog.shortcuts:
+        elif self.dialog.open and not self.dialog.approving:
             self.dialog.finish(None)
         elif self.app.layout.has_focus(self.sought):
             self.pager.wanted = ""
@@ -220,7 +219,6 @@ class Screen:
             self.viewer.choose(ids[at % len(ids)], self.snapshot)
 
     def on_chosen(self, verb: str) -> None:
-        self.status.flash = f"/{verb} {self.viewer.id} waits for the end of this step" if self.snapshot.busy else ""
         self.run(f"/{verb} {self.viewer.id}")
 
     def toggle_pin(self) -> None:
