@@ -88,7 +88,9 @@ def load(path):
 
 
 def _text(content):
-    return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content or [])
+    return (
+        content if isinstance(content, str) else "\n".join(block["text"] for block in content or [] if "text" in block)
+    )
 
 
 def _from_transcript(records):

@@ -1,0 +1,37 @@
+"""The replay and its transcript reader. Nothing here is timed."""
+
+import json
+
+from benchmarks import replay, traces
+from tests.rig import write
+
+
+def test_a_replay_keeps_all_that_it_owes_and_shows_nothing_stale():
+    counts = replay.replay(replay.in_process, traces.synthetic(1, steps=70)).counts
+    assert counts["changes"] and counts["edits"] and counts["user_shown"] == counts["user_owed"]
+    assert counts["recent_shown"] >= counts["recent_owed"] * 0.99 and counts["turn_shown"] >= counts["turn_owed"] * 0.99
+    assert counts["stale"] == counts["failed_edits"] == counts["refused"] == counts["unfinished"] == 0
+
+
+def test_transcripts_of_either_agent_give_the_same_sizes_and_no_text(project):
+    claude = [
+        {"role": "user", "content": "private"},
+        {"role": "assistant", "id": "m", "content": [{"type": "text", "text": "Look"}]},
+        {
+            "role": "assistant",
+            "id": "m",
+            "content": [{"type": "tool_use", "id": "1", "name": "Read", "input": {"file_path": "private"}}],
+        },
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "private\ntext"}]},
+    ]
+    call = {"type": "toolCall", "id": "1", "name": "read", "arguments": {"path": "private"}}
+    pi = [
+        {"role": "user", "content": [{"type": "text", "text": "private"}]},
+        {"role": "assistant", "content": [{"type": "text", "text": "Look"}, call]},
+        {"role": "toolResult", "toolCallId": "1", "content": [{"type": "text", "text": "private\ntext"}]},
+    ]
+    for name, messages in (("claude", claude), ("pi", pi)):
+        write(project / name, "".join(json.dumps({"message": message}) + "\n" for message in messages) + '{"half')
+    read = {"op": "read", "file": "f0", "start": None, "out_chars": 12, "out_lines": 2}
+    expected = [{"op": "user", "chars": 7}, {"op": "step", "say_chars": 4, "calls": [read]}]
+    assert traces.load(project / "claude") == traces.load(project / "pi") == expected
