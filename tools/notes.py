@@ -53,7 +53,7 @@ def note(context: Context, where: Literal["scratchpad", "log"], text: str, repla
     return "Noted."
 
 
-@tool("notes", writes=True)
+@tool("notes")
 def memory(
     context: Context,
     name: str = "",

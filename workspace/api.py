@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import threading
 from collections import deque
@@ -50,7 +51,10 @@ class Workspace:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self._locked(lambda: opening.start(self._session))
+        self._wait(self._start())
+
+    async def _start(self) -> None:
+        opening.start(self._session)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         if threading.current_thread() is self._thread or self._loop.is_closed():
@@ -65,9 +69,18 @@ class Workspace:
     def _locked(self, work: Callable[[], T]) -> T:
         async def run() -> T:
             async with self._session.lock:
+                await self._learn_window()
                 return work()
 
         return self._wait(run())
+
+    async def _learn_window(self) -> None:
+        """Asks the provider, unless the window is set. If it cannot say, the window stays unknown."""
+        session = self._session
+        if session.model and not session.settings.window_for(session.model.spec):
+            with contextlib.suppress(Problem):
+                await session.ready()
+            session.configure()
 
     def _act(self, work: Callable[[Context], Outcome], pin: bool = False) -> str:
         async def run() -> str:
@@ -82,7 +95,7 @@ class Workspace:
 
     @property
     def context_window_tokens(self) -> int | None:
-        return self._session.state.setup.limits.window
+        return self._locked(lambda: self._session.state.setup.limits.window)
 
     @context_window_tokens.setter
     def context_window_tokens(self, tokens: int | None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from paneldeck.panels.text import one_line
 from paneldeck.workspace import calls
 from paneldeck.workspace.config import MCP_FILE
 from paneldeck.workspace.events import Event, Started
@@ -18,5 +19,6 @@ def start(session: Session, subscriber: Callable[[Event], None] | None = None) -
     calls.abandon(session, crashed, "Not run: paneldeck stopped first.")
     places, config = session.places, session.config
     if config.withheld:
-        session.notice("This folder's own settings are not in force until you trust it, with /trust or --trust.")
+        wanted = "".join(f"\n  {one_line(session.world.secrets.mask(line), 400)}" for line in config.withheld)
+        session.notice(f"This folder's own settings wait until you trust it, with /trust or --trust:{wanted}")
     session.servers.start(places.config / "mcp.json", *[places.root / MCP_FILE] * config.trusted)

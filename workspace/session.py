@@ -165,7 +165,7 @@ class Session:
         if draft.changes:
             self.journal.append(draft.changes)
         self.state = self.shown = draft.state
-        if not self._titled and (self.state.turn or self.state.next_id > deck.FIRST_DYNAMIC or self.state.units):
+        if not self._titled and _worth_keeping(self.state):
             said = next((unit.parts[0].text for unit in self.state.units if unit.speaker == "person"), "")
             self.journal.label(title=one_line(said or "(no message yet)", 80))
             self._titled = bool(said)
@@ -207,3 +207,8 @@ class Session:
         if unused:
             with contextlib.suppress(Problem):
                 self.sessions.delete(self.journal.id)
+
+
+def _worth_keeping(state: State) -> bool:
+    notes = (state.cards[id].panel.content for id in (deck.TODO, deck.SCRATCHPAD, deck.LOGS, deck.SPINE))
+    return bool(state.units) or state.next_id > deck.FIRST_DYNAMIC or any(notes)

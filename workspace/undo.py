@@ -98,7 +98,7 @@ def rewind(session: Session, turn: int | None = None, skip: bool = False) -> str
 def _go_back(session: Session, earlier: State, turns: list[int]) -> list[str]:
     """The bill stays, and so do running processes and the person's pins. Gives the lines that the notes lose."""
     now, dealer = session.state, Dealer(session, "person")
-    kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration", "started")}
+    kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration")}
     state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
     staying = [card for card in now.dynamic() if card.panel.live or card.standing.pin == "person"]
     staying = [card for card in staying if card.id not in state.cards]
