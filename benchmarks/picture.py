@@ -38,10 +38,10 @@ SCRIPT = [
         "A tilde is expanded by the shell, so quote() must not treat it as safe.",
     ),
     Say(calls=[("open_file", {"path": "shellwords.py"}), ("open_file", {"path": "textwrap.py", "end_line": 150})]),
-    call("todo", add=["Fix the pattern", "Run the tests"], done=[1]),
+    call("todo", add=["Fix the pattern", "Run the tests"]),
     call("edit_file", path="shellwords.py", old_text="./~-]", new_text="./-]"),
     call("run_command", command="python -m unittest 2>&1 | tail -1"),
-    Say(calls=[("close_panel", {"ids": ["P12"], "note": "not involved"}), ("deck", {"action": "repack"})]),
+    Say(calls=[("todo", {"done": [1, 2]}), ("close_panel", {"ids": ["P12"], "note": "not involved"})]),
     "Fixed. `quote()` counted `~` as **safe**, so the shell expanded it. Now:\n\n"
     '```python\nassert quote("~root") == "\'~root\'"\n```\n\nBoth tests pass.',
 ]
@@ -69,7 +69,7 @@ def drawn(cells, fonts):
     return image
 
 
-def main(fonts, target, columns=132, rows=36, keys=""):
+def main(fonts, target, columns=140, rows=37, keys=""):
     library = Path(sysconfig.get_path("stdlib"))
     with stage() as scene:
         write(scene.root / "shellwords.py", (library / "shlex.py").read_text().replace("./-]", "./~-]"))
@@ -84,7 +84,7 @@ def main(fonts, target, columns=132, rows=36, keys=""):
         ) as terminal:
             terminal.wait("ready")
             terminal.type("/open test_quoting.py\r")
-            terminal.wait("pinned")
+            terminal.wait("P8 file")
             terminal.type("quote() lets ~root through unquoted. Find out why, and fix it.\r")
             terminal.wait("tests pass")
             terminal.wait("ready")

@@ -30,6 +30,8 @@ class Memory:
         importance = page.text("importance", "normal").lower().replace("medium", "normal")
         if importance not in IMPORTANCE:
             raise Problem(f"{page.where('importance')}: importance must be one of {', '.join(IMPORTANCE)}.")
+        if not (page.body or page.text("summary")):
+            raise Problem(f"{page.path} is empty.")
         first, _, rest = page.body.partition("\n")
         summary, body = (page.text("summary"), page.body) if page.text("summary") else (first.lstrip("# "), rest)
         return cls(page.path.stem, summary, importance, page.words("labels"), body.strip())

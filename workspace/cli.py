@@ -107,7 +107,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="replace")
+            reconfigure(encoding="utf-8" if "ascii" in stream.encoding.lower() else None, errors="replace")
     failed = 70 if list(arguments[:1]) == ["budget"] else FAILED  # there, 1 is a verdict
     try:
         code = _run(arguments)

@@ -83,9 +83,9 @@ def load(places: Places, flags: Mapping[str, object], prefix: str = "") -> Confi
     project = {name: value for name, value in project.items() if trusted or name in HARMLESS}
     variables = {name: value for name in FROM_ENVIRONMENT if (value := os.environ.get(f"PANELDECK_{name.upper()}"))}
     given = _aliased({name: value for name, value in flags.items() if value is not None})
-    if fault := _fault(variables, strict=False):
+    if fault := _fault(variables):
         raise BadSetting(f"PANELDECK_{fault[0].upper()}: {fault[1]}.")
-    if fault := _fault(given, strict=False):
+    if fault := _fault(given):
         raise BadSetting(f"{prefix}{fault[0].replace('_', '-') if prefix else fault[0]}: {fault[1]}.")
     merged: Layer = {}
     for layer in (user, project, variables, given):
@@ -96,7 +96,7 @@ def load(places: Places, flags: Mapping[str, object], prefix: str = "") -> Confi
 
 def changed(settings: Settings, name: str, value: object) -> Settings:
     value = _aliased({name: value})[name]
-    if fault := _fault({name: value}, strict=False):
+    if fault := _fault({name: value}):
         raise BadSetting(f"{name}: {fault[1]}.")
     return dataclasses.replace(
         settings, **{name: getattr(msgspec.convert({name: value}, Settings, strict=False), name)}
@@ -132,7 +132,7 @@ def _file(path: Path, text: str) -> Layer:
         place = re.search(r" \(at line (\d+).*", str(error))
         reason = re.sub(r" \(at .*", "", str(error))
         raise Problem(f"{path}, line {place[1] if place else text.count(chr(10)) + 1}: {reason}.") from None
-    if fault := _fault(layer, strict=True):
+    if fault := _fault(layer):
         name, reason, nth = fault
         raise Problem(f"{path}, line {_line_of(name, text, nth)}: {name}: {reason}.")
     return layer
@@ -147,7 +147,7 @@ def _line_of(name: str, text: str, within: str) -> int:
     return text.count("\n", 0, match.start() if match else start) + 1
 
 
-def _fault(layer: Layer, strict: bool) -> tuple[str, str, str] | None:
+def _fault(layer: Layer) -> tuple[str, str, str] | None:
     """The first setting that is wrong, what is wrong with it, and the table that it is in."""
     models, callbacks = layer.get("models"), layer.get("callbacks")
     tables: list[tuple[str, Any, type]] = (
@@ -160,7 +160,7 @@ def _fault(layer: Layer, strict: bool) -> tuple[str, str, str] | None:
             like = difflib.get_close_matches(name, known, 1)
             return name, "there is no such setting" + (f" (did you mean {like[0]}?)" if like else ""), within
         try:
-            msgspec.convert(table, kind, strict=strict)
+            msgspec.convert(table, kind, strict=False)
         except msgspec.ValidationError as error:
             reason, _, place = str(error).partition(" - at `$.")
             name = re.split(r"\W", place)[0] or ("callbacks" if kind is Callback else "models")

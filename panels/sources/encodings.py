@@ -64,7 +64,8 @@ def _unmarked(data: bytes, name: str) -> str:
                 and text[:2000].translate({9: 32, 10: 32, 13: 32}).isprintable()
             ):
                 return encoding
-        raise Problem(f"{name} is a binary file.")
+        if len(_BINARY.findall(sample)) > len(sample) // 50 or _reads_as(data, "utf-8") is None:  # not one stray NUL
+            raise Problem(f"{name} is a binary file.")
     if _reads_as(data, "utf-8") is not None:
         return "utf-8"
     if len(_BINARY.findall(sample)) > len(sample) // 30:

@@ -16,7 +16,7 @@ def _quoted(text: str) -> str:
 
 def label_of(card: Card) -> str:
     panel = card.panel
-    return one_line(f"{card.id} {panel.kind} {one_line(panel.title, 80)}{', ' * bool(panel.detail)}{panel.detail}", 200)
+    return one_line(f"{card.id} {panel.kind} {one_line(panel.title, 60)}{', ' * bool(panel.detail)}{panel.detail}", 200)
 
 
 def shown(card: Card, text: str | None = None) -> Part:

@@ -46,7 +46,7 @@ class Fold(Block):
         body = highlight.rows_of(excerpt(self.diff, _MAX_CHARS), "diff", "", width - 4) if self.diff else []
         if self.expanded:
             body += paragraphs(excerpt(self.text, _MAX_CHARS), self.style or "class:dim", width - 4)
-        elif len(body) > _PREVIEW_ROWS:
+        elif len(body) > _PREVIEW_ROWS + 1:
             body[_PREVIEW_ROWS:] = [[("class:dim", f"… {len(body) - _PREVIEW_ROWS} more rows: Ctrl-O expands")]]
         return [head, *hanging(body, _INDENT, _INDENT)]
 

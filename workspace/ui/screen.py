@@ -89,7 +89,7 @@ class Screen:
         if self.columns < NARROW:
             return self.columns if self.viewer.id and not self._reading else 0
         return (
-            min(50, max(31, self.columns * 3 // 10 + 6 * (self.columns >= 110)))
+            min(50, max(33, self.columns * 3 // 10 + 6 * (self.columns >= 110)))
             if self._sidebar_wanted or self.viewer.id
             else 0
         )

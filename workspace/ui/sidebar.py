@@ -55,7 +55,7 @@ def _named(id: str, kind: str, title: str, style: str, width: int) -> Row:
     label = f"{id:<3} "
     if not id[1:].isdigit():
         return [(style, clipped(f"    {id}", width))]
-    kind = f"{kind} " if dynamic and width - len(label) - len(kind) >= min(11, len(title)) else ""
+    kind = f"{kind} " if dynamic and width - len(label) - len(kind) >= min(6, len(title)) else ""
     title = clipped(title, width - len(label) - len(kind), keep_end="/" in title.split(" ")[0])
     return [(style, label), ("class:dim", kind), ("", title)]
 

@@ -41,7 +41,7 @@ class Viewer:
         gone = next((gone for gone in snapshot.closed if gone.id == self.id), None)
         title, facts = "", []
         if row:
-            title = f"{row.kind}  {row.title}"
+            title = row.title if row.kind in row.title.lower() else f"{row.kind}  {row.title}"
             facts = [
                 f"{row.tokens:,} tokens",
                 f"{row.tokens / (snapshot.estimate or 1):.0%} of the request",
