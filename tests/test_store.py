@@ -124,3 +124,11 @@ def test_a_journal_of_each_format_version_opens_whole(start, project, stored):
     rig.do("Go on.")
     assert all(words in rig.sent.text for words in ("The first message.", "otter = 2", "A todo"))
     assert "console" in rig.do("/recall 777") and rig.state.ledger.compactions
+
+
+def test_a_result_that_cannot_be_saved_leaves_a_valid_history(rig, server):
+    refuse = "BEFORE INSERT ON events WHEN new.type = 'Answered' BEGIN SELECT raise(ABORT, 'disk full'); END"
+    rig.session.journal.query(f"CREATE TRIGGER full {refuse}")
+    assert "disk full" in rig.turn(call("run_command", command="true"))
+    rig.session.journal.query("DROP TRIGGER full")
+    assert rig.do("Again.").endswith("Done.") and "Outcome unknown" in rig.sent.text and not server.refusals

@@ -28,6 +28,7 @@ async def _loop(session: Session, inbox: deque[str], guards: Guards, patient: bo
     repack_wanted, nudges = False, 0
     while True:
         async with session.lock:
+            calls.mend(session)
             while inbox:
                 await messages.deliver(session, inbox[0])
                 inbox.popleft()

@@ -151,12 +151,18 @@ def _answer(session: Session, dealer: Dealer, call: Call, failed: bool, diff: st
     session.emit(Returned(call.id, call.name, result.line, "\n".join(part.text for part in parts), failed, diff))
 
 
-def abandon(session: Session, first: str, others: str) -> None:
+def _abandon(session: Session, first: str, others: str) -> None:
     """Answers the calls that are still waiting, without running them."""
     for number, call in enumerate(session.state.units[-1].unanswered if session.state.units else ()):
         dealer = Dealer(session)
         dealer.say(others if number else first)
         _answer(session, dealer, call, failed=True)
+
+
+def mend(session: Session) -> None:
+    """Answers the calls whose results were never saved, because of a crash or a full disk."""
+    unknown = "Outcome unknown: paneldeck stopped while this ran. It was not run again, so check its effects."
+    _abandon(session, unknown, "Not run: paneldeck stopped first.")
 
 
 async def run_calls(session: Session) -> bool:
@@ -168,7 +174,7 @@ async def run_calls(session: Session) -> bool:
             await _run(session, errand, waiting, edited)
             wanted |= errand.deck.repack_wanted
     except asyncio.CancelledError:
-        abandon(session, *["Not run: the person interrupted."] * 2)
+        _abandon(session, *["Not run: the person interrupted."] * 2)
         raise
     return wanted
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.watching import Watch
-from paneldeck.workspace import agent, alarms, config, opening, preparing
+from paneldeck.workspace import agent, alarms, calls, config, opening, preparing
 from paneldeck.workspace.commands.registry import run_line, understands
 from paneldeck.workspace.events import Event, Failed
 from paneldeck.workspace.guards import Guards
@@ -155,6 +155,7 @@ class Desk:
             await asyncio.sleep(_REST_SECONDS)
 
     def _look(self, session: Session) -> None:
+        calls.mend(session)
         if alarms.ring(session) and session.model:
             if reason := self._guards and self._guards.breach(session.settings, session.state):
                 session.notice(f"The agent was not woken. {reason}")

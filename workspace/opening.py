@@ -15,8 +15,7 @@ def start(session: Session, subscriber: Callable[[Event], None] | None = None) -
     if subscriber:
         session.subscribe(subscriber)
     session.emit(Started(session.journal.id, session.state.setup.model))
-    crashed = "Outcome unknown: paneldeck stopped while this ran. It was not run again, so check its effects."
-    calls.abandon(session, crashed, "Not run: paneldeck stopped first.")
+    calls.mend(session)
     places, config = session.places, session.config
     if config.withheld:
         wanted = "".join(f"\n  {one_line(session.world.secrets.mask(line), 400)}" for line in config.withheld)

@@ -85,6 +85,7 @@ class Session:
         self._titled = bool(path)
         try:
             self.state = self.journal.state()
+            self._titled &= self.state.turn > 0
             self._begin()
         except Problem:
             self._close_journal()
