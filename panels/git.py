@@ -21,13 +21,15 @@ class Git(Output):
 
     @classmethod
     def open(cls, world: World, arguments: tuple[str, ...], max_age: float = 0) -> Git:
-        title = shlex.join(("git", *arguments))
-        text = world.recent(title, max_age, lambda: excerpt(world.secrets.mask(world.git.read(arguments)), MAX_CHARS))
+        title = shlex.join(arguments)
+        text = world.recent(
+            f"git {title}", max_age, lambda: excerpt(world.secrets.mask(world.git.read(arguments)), MAX_CHARS)
+        )
         return cls(title, text, world.allowance.output_chars, arguments)
 
     @property
     def key(self) -> str:
-        return self.title
+        return f"git:{self.title}"
 
     @property
     def detail(self) -> str:
@@ -43,4 +45,4 @@ class Git(Output):
         try:
             return Git.open(world, self.arguments)
         except Problem:
-            return Output(self.title, self.text, self.chars)
+            return Output(f"git {self.title}", self.text, self.chars)
