@@ -10,14 +10,15 @@ from pathlib import Path
 
 from paneldeck.panels.callbacks import Callback, Callbacks
 from paneldeck.panels.console import Console
-from paneldeck.panels.deck import CALLBACKS, SPINE
+from paneldeck.panels.deck import CALLBACKS
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.folders import glob_matcher
-from paneldeck.panels.spine import Alarm, Spine
+from paneldeck.panels.spine import Alarm
 from paneldeck.panels.text import one_line
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.shell import finished
+from paneldeck.tools.spine import set_alarm
 from paneldeck.tools.tool import tool
 
 EDITING_TOOLS = ("edit_file", "write_file")
@@ -73,4 +74,4 @@ def _leave_running(context: Context, each: Callback, env: dict[str, str]) -> Non
     process = context.world.processes.start(each.command, background=True, env=env)
     console = Console(one_line(context.world.secrets.mask(each.command)), "", 0, "running", process.handle, each.name)
     alarm = Alarm(time.time() + each.timeout, "", context.deck.put(console))
-    context.deck.change(SPINE, context.deck.core(SPINE, Spine).setting(alarm), tell=False)
+    set_alarm(context, alarm)

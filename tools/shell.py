@@ -6,10 +6,10 @@ import time
 from dataclasses import replace
 
 from paneldeck.panels.console import Console
-from paneldeck.panels.deck import SPINE
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.spine import MAX_SECONDS, Alarm, Spine
+from paneldeck.panels.spine import MAX_SECONDS, Alarm
 from paneldeck.tools.context import Context, Permission
+from paneldeck.tools.spine import set_alarm
 from paneldeck.tools.tool import tool
 
 DEFAULT_SECONDS, MOST_SECONDS, WATCH_SECONDS = 120, 3_600, 600
@@ -77,7 +77,7 @@ def console(
         seen = 0  # it was printed while the process started, before anyone could ask
     if watch:
         alarm = Alarm(time.time() + _within(timeout or WATCH_SECONDS, MAX_SECONDS), until or "", card.id, seen)
-        context.deck.change(SPINE, context.deck.core(SPINE, Spine).setting(alarm), tell=False)
+        set_alarm(context, alarm)
         return f"Set: {alarm.written()}. You will be woken if you end your turn."
     outcome = "Sent." if keys and until is None else _waited(context, id, until or "", seen, timeout or 30)
     context.deck.refresh(card.id)

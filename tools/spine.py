@@ -12,6 +12,10 @@ from paneldeck.tools.context import Context
 from paneldeck.tools.tool import tool
 
 
+def set_alarm(context: Context, alarm: Alarm) -> None:
+    context.deck.change(SPINE, context.deck.core(SPINE, Spine).setting(alarm), tell=False)
+
+
 @tool("questions")
 def ask_person(context: Context, question: str, options: list[str] | None = None) -> str:
     """Ask the person something that only they can decide, and wait for the answer."""
@@ -24,5 +28,5 @@ def set_timer(context: Context, seconds: float, message: str) -> str:
     if not 0 < seconds <= MAX_SECONDS:
         raise Problem(f"A timer runs for over 0 and at most {MAX_SECONDS:,} seconds.")
     alarm = Alarm(time.time() + seconds, one_line(message, 300))
-    context.deck.change(SPINE, context.deck.core(SPINE, Spine).setting(alarm), tell=False)
+    set_alarm(context, alarm)
     return f"Timer set for {seconds:g} s."

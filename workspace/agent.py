@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.deck import TODO
@@ -16,7 +15,7 @@ from paneldeck.workspace.context.changes import Annexed
 from paneldeck.workspace.context.wire import Reply
 from paneldeck.workspace.events import Done, Failed
 from paneldeck.workspace.guards import Guards
-from paneldeck.workspace.providers.embedded import Unavailable
+from paneldeck.workspace.providers.faults import Unavailable
 
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
@@ -75,15 +74,10 @@ def _ending(session: Session, reply: Reply) -> Done:
     return Done("done", reply.text)
 
 
-def _unfinished(session: Session) -> Sequence[object]:
-    todos = session.state.cards[TODO].panel
-    return todos.unfinished if isinstance(todos, Todo) else ()
-
-
 def _reason_to_go_on(session: Session, reply: Reply, nudges: int) -> str | None:
     if reply.stop == "paused":
         return "Go on."
-    if not session.settings.auto_continue or not _unfinished(session) or alarms.pending(session):
+    if not session.settings.auto_continue or not session.state.core(TODO, Todo).unfinished or alarms.pending(session):
         return None
     if nudges > _MAX_NUDGES:
         session.notice("Auto-continuation has stopped: the model leaves the todos alone.")

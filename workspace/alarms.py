@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 
 
 def pending(session: Session) -> tuple[Alarm, ...]:
-    spine = session.state.cards[SPINE].panel
-    return spine.alarms if isinstance(spine, Spine) else ()
+    return session.state.core(SPINE, Spine).alarms
 
 
 def ring(session: Session) -> bool:
@@ -48,13 +47,8 @@ def _check(session: Session, dealer: Dealer, alarm: Alarm) -> bool:
     if line is None and console.live and not late:
         return False
     if not console.callback:
-        outcome = (
-            f"matched: {line}"
-            if line is not None
-            else "gave up waiting"
-            if console.live
-            else f"saw it end: {console.status}"
-        )
+        outcome = "gave up waiting" if console.live else f"saw it end: {console.status}"
+        outcome = outcome if line is None else f"matched: {line}"
         dealer.notify(f"Watcher on {card.id} {outcome}", alarm)
         return True
     console.release(session.world)

@@ -17,7 +17,7 @@ from paneldeck.workspace.context import economy
 from paneldeck.workspace.context.changes import Added, Billed, Counted, Sent
 from paneldeck.workspace.context.fitting import load
 from paneldeck.workspace.context.meter import percentage
-from paneldeck.workspace.context.prices import Usage, rates_for
+from paneldeck.workspace.context.prices import Usage, cost_of, rates_for
 from paneldeck.workspace.context.request import Request, request_of
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Reply, Unit
@@ -102,11 +102,11 @@ async def _send(session: Session, model: Model, stage: str) -> Reply:
     except asyncio.CancelledError:
         if text := valid("".join(streamed)).strip():
             cut = Reply(f"{text}\n[interrupted by the person]", stop="interrupted")
-            session.apply(Billed(None, None), Added(Unit.replying(cut, state.turn, 0, 0)))
+            session.apply(Billed(None, None), Added(Unit.replying(cut, state.turn)))
         raise
     usage = model.usage
-    unit = Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0, 0)
-    billed = Billed(usage, rates_for(model.prices, usage.input) if usage else None)
+    unit = Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0)
+    billed = last_bill(model)
     session.apply(billed, Added(replace(unit, reasoning_tokens=_reasoning_tokens(unit, reply, usage, state))))
     if usage and state.estimate > 2_000 and usage.input < state.estimate * 0.65:
         warning = "it may have cut the prompt or dropped the tools. Give its real window with --window"
@@ -114,6 +114,10 @@ async def _send(session: Session, model: Model, stage: str) -> Reply:
     session.emit(Replied(reply.text, reply.reasoning))
     report(session, billed, stage, state.estimate)
     return reply
+
+
+def last_bill(model: Model, aside: bool = False) -> Billed:
+    return Billed(model.usage, rates_for(model.prices, model.usage.input) if model.usage else None, aside)
 
 
 def _reasoning_tokens(unit: Unit, reply: Reply, usage: Usage | None, state: State) -> int:
@@ -148,8 +152,7 @@ async def with_retries(
             session.emit(Retrying(session.world.secrets.mask(str(fault)), round(wait, 2), attempt))
             await asyncio.sleep(wait)
         finally:
-            while model.notices:
-                session.notice(model.notices.pop(0), once=True)
+            session.pass_on_notices(model)
 
 
 def report(session: Session, billed: Billed, stage: str, estimate: int) -> None:
@@ -175,5 +178,5 @@ def report(session: Session, billed: Billed, stage: str, estimate: int) -> None:
     log.info(
         "Context window usage (%s): %s | prompt=%s completion=%s", stage, used, f"{usage.input:,}", f"{usage.output:,}"
     )
-    cost = usage.cost if usage.cost is not None else billed.rates.of(usage) if billed.rates else None
+    cost = cost_of(usage, billed.rates)
     session.emit(Measured(stage, estimate, usage.input, usage.output, usage.cached, cost))

@@ -118,9 +118,7 @@ class Dealer:
         return cut is not None
 
     def core(self, id: str, kind: type[P]) -> P:
-        panel = self.draft.state.cards[id].panel
-        assert isinstance(panel, kind)
-        return panel
+        return self.draft.state.core(id, kind)
 
     def _open(self, id: str) -> Card:
         id = normal_id(id)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from paneldeck.panels.errors import Problem
 from paneldeck.workspace import config
 from paneldeck.workspace.providers.choice import BY_KEY, offered_by
-from paneldeck.workspace.providers.embedded import DEFAULT, Unavailable
+from paneldeck.workspace.providers.embedded import DEFAULT
+from paneldeck.workspace.providers.faults import Unavailable
 from paneldeck.workspace.session import HOW_TO_GET_ONE
 from paneldeck.workspace.settings import NO_MODEL
 

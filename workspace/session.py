@@ -141,9 +141,12 @@ class Session:
         if self._listing is None and not model.spec.startswith(("local:", "ollama:", "custom:")):
             self._listing = await asyncio.to_thread(listing_of, model.spec.partition(":")[2], self.places.cache)
             model.prices = model.prices or (() if model.self_hosted else self._listing.prices)
+        self.pass_on_notices(model)
+        return model
+
+    def pass_on_notices(self, model: Model) -> None:
         while model.notices:
             self.notice(model.notices.pop(0), once=True)
-        return model
 
     def configure(self, **changes: Any) -> None:
         """Changes the setup, and works out the limits again."""

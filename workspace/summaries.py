@@ -13,8 +13,7 @@ from paneldeck.panels.text import defuse
 from paneldeck.panels.tokens import count
 from paneldeck.workspace import asking, preparing
 from paneldeck.workspace.context import folding
-from paneldeck.workspace.context.changes import Billed, Dealt, Draft
-from paneldeck.workspace.context.prices import rates_for
+from paneldeck.workspace.context.changes import Dealt, Draft
 from paneldeck.workspace.context.repack import Repack
 from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.state import State
@@ -46,7 +45,7 @@ async def _summary(session: Session, state: State, focus: str, stage: str) -> st
         reply = await asking.with_retries(session, model, request, lambda *_: None, [])
     except Problem as problem:
         raise Problem(f"The summary failed, so nothing has changed. {problem}") from None
-    billed = Billed(model.usage, rates_for(model.prices, model.usage.input) if model.usage else None, aside=True)
+    billed = asking.last_bill(model, aside=True)
     session.apply(billed)
     asking.report(session, billed, stage, round(count(_PROMPT + text) * state.scale))
     summary = session.world.secrets.mask(reply.text.strip())

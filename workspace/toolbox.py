@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from paneldeck.panels.deck import LIBRARY, SYSTEM
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.system import System
 from paneldeck.tools.tool import Tool, built_in
 from paneldeck.workspace.context.state import Setup, State
 from paneldeck.workspace.context.wire import Definition
@@ -49,7 +50,7 @@ def _tokens(tools: tuple[Tool, ...]) -> int:
 
 
 def groups(session: Session, state: State) -> list[Group]:
-    read_only, setup = getattr(state.cards[SYSTEM].panel, "read_only", False), state.setup
+    read_only, setup = state.core(SYSTEM, System).read_only, state.setup
     budget = setup.limits.budget or 10**6
     members: dict[str, tuple[Tool, ...]] = {}
     for tool in (*_built_in(), *session.servers.tools()):

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -88,7 +89,7 @@ class Gate:
     def _granted(self, kind: str, value: str, asked: Question) -> Question | None:
         if self.grants.has(kind, value):
             return None
-        return Question(asked.title, asked.detail, asked.syntax, asked.always, lambda: self.grants.add(kind, value))
+        return replace(asked, remember=lambda: self.grants.add(kind, value))
 
     def _read(self, path: Path, readable: Callable[[], list[Path]]) -> Question | None:
         folder = path if path.is_dir() else path.parent

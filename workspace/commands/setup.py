@@ -5,6 +5,7 @@ from __future__ import annotations
 from paneldeck.panels.deck import SYSTEM
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import book_named, shelved
+from paneldeck.panels.system import System
 from paneldeck.workspace import config, first_run, preparing, toolbox
 from paneldeck.workspace.commands.registry import command
 from paneldeck.workspace.context.changes import Configured
@@ -55,7 +56,7 @@ async def agent(desk: Desk, text: str) -> str:
     if text:
         session.agent = book_named(session.world, "agents", text).name
         return _repacked(desk, f"Agent: {session.agent}.")
-    active = session.agent or getattr(session.state.cards[SYSTEM].panel, "agent", "")
+    active = session.agent or session.state.core(SYSTEM, System).agent
     books = shelved(session.world, "agents")[0].values()
     return "\n".join(f"{'*' if book.name == active else ' '} {book.name}: {book.description}" for book in books)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paneldeck.panels.deck import CHAT, SPINE, Card, Standing
+from paneldeck.panels.deck import CHAT, Card, Standing
 from paneldeck.panels.history import Entry, History
 from paneldeck.panels.text import one_line
 from paneldeck.panels.tokens import lines_within
@@ -49,8 +49,8 @@ def fold_point(state: State, keep: int) -> int:
     return point
 
 
-def with_history(state: State, panel: History, id: str = "") -> State:
-    return state.dealt(Card(id or f"P{state.next_id}", panel, Standing(state.step, state.turn)))
+def with_history(state: State, panel: History) -> State:
+    return state.dealt(Card(f"P{state.next_id}", panel, Standing(state.step, state.turn)))
 
 
 def folded(state: State, point: int, keep_latest: bool = True) -> State:
@@ -76,8 +76,8 @@ def folded(state: State, point: int, keep_latest: bool = True) -> State:
     elif entries:
         state = with_history(state, History.of(tuple(entries)))
     if staying:
-        gap = frames.note("Your first steps on this message were folded into a history; recall finds them.", SPINE)
-        staying = [replace(staying[0], parts=(staying[0].parts[0], replace(gap, owner=CHAT)))]
+        gap = frames.note("Your first steps on this message were folded into a history; recall finds them.", CHAT)
+        staying = [replace(staying[0], parts=(staying[0].parts[0], gap))]
     return replace(state, units=(*staying, *kept))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage
+from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage, cost_of
 
 KEPT_RECORDS, KEPT_SIZES = 50, 400
 
@@ -48,7 +48,7 @@ class Ledger:
         """With one more model call on the bill."""
         if usage is None:
             return replace(self, requests=self.requests + 1)
-        cost = usage.cost if usage.cost is not None else rates.of(usage) if rates else None
+        cost = cost_of(usage, rates)
         return replace(
             self,
             requests=self.requests + 1,

@@ -42,3 +42,8 @@ TYPICAL = Rates(1, 5, 0.05, 1.25)  # the proportions that policy assumes for a m
 
 def rates_for(prices: Prices, tokens: int) -> Rates | None:
     return next((rates for rates in reversed(prices) if tokens > rates.above), prices[0] if prices else None)
+
+
+def cost_of(usage: Usage, rates: Rates | None) -> float | None:
+    """What the provider states, or else what the rates give."""
+    return usage.cost if usage.cost is not None else rates.of(usage) if rates else None

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from paneldeck.panels.deck import FIRST_DYNAMIC, FRAMING, SYSTEM, TOOLS, Card
+from paneldeck.panels.panel import Panel
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import Ledger
 from paneldeck.workspace.context.limits import Limits
 from paneldeck.workspace.context.wire import MESSAGE_TOKENS, Definition, Part, Size, Unit
 
+P = TypeVar("P", bound=Panel)
 KEPT_CLOSED = 20
 
 
@@ -101,6 +104,11 @@ class State:
         """Where the units start whose results or words the model has not yet replied to."""
         last = next((n for n in reversed(range(len(self.units))) if self.units[n].reply), None)
         return 0 if last is None else last if self.units[last].step else last + 1
+
+    def core(self, id: str, kind: type[P]) -> P:
+        panel = self.cards[id].panel
+        assert isinstance(panel, kind)
+        return panel
 
     def dynamic(self) -> Iterator[Card]:
         return (card for card in self.cards.values() if not card.core)

@@ -97,9 +97,9 @@ class Unit:
     reasoning_tokens: int = 0
 
     @classmethod
-    def replying(cls, reply: Reply, turn: int, step: int, reasoning_tokens: int) -> Unit:
+    def replying(cls, reply: Reply, turn: int, step: int = 0) -> Unit:
         tokens = count(reply.text) + sum(count(f"{call.name} {call.arguments}") for call in reply.calls)
-        return cls("model", turn, step, reply=reply, reply_tokens=tokens, reasoning_tokens=reasoning_tokens)
+        return cls("model", turn, step, reply=reply, reply_tokens=tokens)
 
     def annexed(self, parts: tuple[Part, ...]) -> Unit:
         if not self.results:

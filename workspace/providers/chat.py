@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from paneldeck.workspace.context.prices import Rates, Usage
-from paneldeck.workspace.context.request import Request
+from paneldeck.workspace.context.request import Request, arguments_of
 from paneldeck.workspace.context.wire import Call, Message, Reply
 from paneldeck.workspace.providers.model import OnDelta, whole
 from paneldeck.workspace.providers.remote import NO_ANSWER, Json, Remote, data_url
@@ -189,7 +189,9 @@ class _Gathered:
         call = next((call for call in reversed(self._calls) if index in (None, call["index"])), None)
         arguments = function.get("arguments") or ""
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        again = call and function.get("name") and arguments.startswith("{") and _complete(call["arguments"])
+        again = (
+            call and function.get("name") and arguments.startswith("{") and arguments_of(call["arguments"]) is not None
+        )
         if call is None or (id and call["id"] and id != call["id"]) or again:
             self._calls.append(call := {"index": index, "id": "", "name": "", "arguments": "", "extras": {}})
         call["id"], call["name"] = call["id"] or id or "", call["name"] or function.get("name") or ""
@@ -209,13 +211,6 @@ class _Gathered:
             {"message": extras, "calls": call_extras} if extras or any(call_extras) else None,
             signed=any(detail.get("signature") for detail in extras.get("reasoning_details", ())),
         )
-
-
-def _complete(arguments: str) -> bool:
-    try:
-        return isinstance(json.loads(arguments), dict)
-    except ValueError:
-        return False
 
 
 def _joined(details: list[Json]) -> list[Json]:

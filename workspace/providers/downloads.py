@@ -13,6 +13,7 @@ from typing import Any
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import one_line
+from paneldeck.workspace.providers.faults import Unavailable
 
 Confirm = Callable[[str], Awaitable[bool]]
 Progress = Callable[[str], None]
@@ -59,19 +60,19 @@ def _download(repository: str, wanted: str, progress: Progress, stop: threading.
     return Path(hf_hub_download(repository, name, tqdm_class=Bar))
 
 
-async def fetched(name: str, confirm: Confirm, progress: Progress, failure: type[Problem]) -> Path:
+async def fetched(name: str, confirm: Confirm, progress: Progress) -> Path:
     """`name` is OWNER/REPOSITORY, and may add a colon and part of a file's name."""
     repository, _, wanted = name.partition(":")
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
-        raise failure(f"{name} is neither a GGUF file nor a Hugging Face repository (OWNER/NAME).")
+        raise Unavailable(f"{name} is neither a GGUF file nor a Hugging Face repository (OWNER/NAME).")
     if path := await asyncio.to_thread(_on_disk, repository, wanted):
         return path
     if not await confirm(f"Download {repository} from Hugging Face? A model takes up to several gigabytes."):
-        raise failure(f"{repository} was not downloaded. Choose it in an interactive session to agree to that.")
+        raise Unavailable(f"{repository} was not downloaded. Choose it in an interactive session to agree to that.")
     stop = threading.Event()
     try:
         return await asyncio.to_thread(_download, repository, wanted, progress, stop)
     except Exception as error:  # the hub's library raises its own errors, its HTTP client's and the disk's
-        raise failure(f"Cannot download {repository}: {one_line(str(error), 200)}") from None
+        raise Unavailable(f"Cannot download {repository}: {one_line(str(error), 200)}") from None
     finally:
         stop.set()

@@ -17,15 +17,11 @@ from paneldeck.panels.text import one_line
 from paneldeck.workspace.context.prices import Rates
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.downloads import Confirm, Progress, fetched
-from paneldeck.workspace.providers.faults import Fault
+from paneldeck.workspace.providers.faults import Unavailable
 from paneldeck.workspace.providers.remote import Endpoint
 
 DEFAULT = "Qwen/Qwen3-4B-GGUF"
 DEFAULT_WINDOW = 16_384
-
-
-class Unavailable(Fault):
-    """The model could not be had, so the session goes on without one."""
 
 
 class Embedded(Chat):
@@ -60,7 +56,7 @@ class Embedded(Chat):
         name = self.endpoint.name
         path = Path(name).expanduser()
         if not (path.is_file() or (name.endswith(".gguf") and ":" not in name)):
-            return await fetched(name, self._confirm, self._progress, Unavailable)
+            return await fetched(name, self._confirm, self._progress)
         try:
             with open(path, "rb") as file:
                 if file.read(4) == b"GGUF":

@@ -53,6 +53,10 @@ class Overflow(Fault):
         self.limit, self.used = limit, used
 
 
+class Unavailable(Fault):
+    """The model could not be had, so the session goes on without one."""
+
+
 class StaleReasoning(Fault):
     pass
 
