@@ -41,7 +41,7 @@ def _escape(scene):
             terminal.wait(f"sleep 60{number}")
             began = time.monotonic()
             terminal.type(ESCAPE)
-            eventually(lambda number=number: terminal.text.count("Stopped.") == number)
+            terminal.until(lambda frame, number=number: frame.text.count("Stopped.") == number)
             waits.append(time.monotonic() - began)
     return max(waits)
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import fcntl
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -26,6 +27,18 @@ ESCAPE, UP, DOWN, PAGE_UP, PAGE_DOWN = "\x1b", "\x1b[A", "\x1b[B", "\x1b[5~", "\
 F1, F2, F3, F4, F5, F6, F7 = "\x1bOP", "\x1bOQ", "\x1bOR", "\x1bOS", "\x1b[15~", "\x1b[17~", "\x1b[18~"
 
 
+class Frame:
+    """The screen at one moment. The screen itself may be redrawn between any two looks, so tests read only frames."""
+
+    def __init__(self, cells):
+        self.cells = cells
+        self.lines = ["".join(cell.data for cell in row) for row in cells]
+        self.text, self.status = "\n".join(self.lines), self.lines[-1]
+
+    def row_with(self, words):
+        return next(row for row, line in enumerate(self.lines) if words in line)
+
+
 class Emulator:
     def __init__(self, columns, rows):
         self.cells = pyte.Screen(columns, rows)
@@ -37,27 +50,24 @@ class Emulator:
             self.raw += data
             self._stream.feed(data)
 
-    @property
-    def lines(self):
+    def frame(self):
         with self._lock:
-            return [
-                "".join(self.cells.buffer[y][x].data for x in range(self.cells.columns))
-                for y in range(self.cells.lines)
-            ]
+            rows, columns = range(self.cells.lines), range(self.cells.columns)
+            return Frame([[self.cells.buffer[y][x] for x in columns] for y in rows])
 
-    @property
-    def text(self):
-        return "\n".join(self.lines)
+    def until(self, condition, complaint="it never happened"):
+        """The first frame of which the condition holds."""
+        try:
+            return eventually(lambda: condition(frame := self.frame()) and frame)
+        except AssertionError:
+            raise AssertionError(f"{complaint}:\n{self.frame().text}") from None
 
     def wait(self, words, gone=False):
-        try:
-            eventually(lambda: (words in self.text) != gone)
-        except AssertionError:
-            raise AssertionError(f"{words!r} never {'left' if gone else 'came'}:\n{self.text}") from None
+        return self.until(lambda frame: (words in frame.text) != gone, f"{words!r} never {'left' if gone else 'came'}")
 
-    def line_with(self, words):
-        self.wait(words)
-        return next(line for line in self.lines if words in line)
+    def ready(self, words=""):
+        """The frame in which the words are shown and the turn is over."""
+        return self.until(lambda frame: words in frame.text and "ready" in frame.status, f"never ready with {words!r}")
 
     def __enter__(self):
         return self
@@ -89,6 +99,11 @@ class Terminal(Emulator):
 
     def type(self, keys):
         os.write(self.master, keys.encode())
+
+    def prompted(self, words, prompt="❯"):
+        """Waits for the plain REPL's prompt below the words. Before it, the terminal would cook what is typed."""
+        pattern = re.compile(rf"{re.escape(words)}.*^{re.escape(prompt)} +$", re.DOTALL | re.MULTILINE)
+        self.until(lambda frame: pattern.search(frame.text), f"no prompt came after {words!r}")
 
     def __exit__(self, *_):
         self.child.send_signal(signal.SIGTERM)

@@ -130,7 +130,7 @@ def test_a_download_asks_first_shows_progress_and_is_kept(project, server, gguf,
     monkeypatch.setenv("HF_ENDPOINT", server.root)
     monkeypatch.setenv("HF_HUB_CACHE", str(project.parent / "hub"))
     with Terminal([PANELDECK, "--plain", "--model", "local:owner/tiny", "--window", "2048"]) as terminal:
-        terminal.wait("Download owner/tiny")
+        terminal.prompted("Download owner/tiny", "?")
         assert not server.asked
         terminal.type("y\r")
         terminal.wait("100% of 145 MB")

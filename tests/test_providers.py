@@ -59,7 +59,7 @@ def test_rate_limits_and_overload_are_retried(start, format):
 @every_format
 @pytest.mark.parametrize("how", ["cut", "stall", "error"])
 def test_a_broken_stream_is_retried_without_running_a_call_twice(start, project, format, how):
-    rig = start(format=format, timeout=1)
+    rig = start(format=format, timeout=3 if how == "stall" else 60)
     rig.turn(Break(counting(), how), counting())
     assert (project / "log").read_text() == "ran\n" and rig.of(events.Retrying)
 

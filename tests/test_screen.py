@@ -36,9 +36,9 @@ def test_the_sidebar_lists_the_deck_and_one_key_pins_closes_and_reopens(show, pr
     write(project / "a.py", numbered("a", 200))
     screen = show()
     screen.type("/open a.py\r")
-    eventually(lambda: re.search(r"P8 +file a.py +pinned +[\d.]+k █", screen.text))
-    order = [screen.text.index(name) for name in ("system", "P4 ", "P6 ", "P8  file", "P5 ", "P1 ", "P3 ")]
-    assert order == sorted(order) and "┃" in screen.text
+    frame = screen.until(lambda frame: re.search(r"P8 +file a.py +pinned +[\d.]+k █", frame.text))
+    order = [frame.text.index(name) for name in ("system", "P4 ", "P6 ", "P8  file", "P5 ", "P1 ", "P3 ")]
+    assert order == sorted(order) and "┃" in frame.text
     screen.type("\t")
     screen.wait("Closing frees")
     screen.type("/a:150.\r")
@@ -73,11 +73,12 @@ def test_markdown_streams_and_calls_and_reasoning_expand(show, server):
     )
     screen = show(rows=70)
     screen.type("Go.\r")
-    screen.wait("Some bold text.")
-    assert "The end." not in screen.text and "6789" not in screen.text and "Deep thought" not in screen.text
+    frame = screen.wait("Some bold text.")
+    assert not any(words in frame.text for words in ("The end.", "6789", "Deep thought"))
     hold.set()
-    row = screen.lines.index(line := screen.line_with("def f()"))
-    assert screen.cells.buffer[row][line.index("def")].fg != "default"
+    frame = screen.ready("The end.")
+    row = frame.row_with("def f()")
+    assert frame.cells[row][frame.lines[row].index("def")].fg != "default"
     screen.type("\x0f")
     screen.wait("6789")
     screen.wait("Deep thought.")
@@ -92,8 +93,7 @@ def test_approvals_show_the_diff_and_take_once_always_or_a_reason(show, server, 
     server.will(*edits, "Finished.")
     screen = show(approve="ask")
     screen.type("Go.\r")
-    screen.wait("+bad")
-    assert b"\x07" in screen.raw and "needs you" in screen.text
+    assert "needs you" in screen.wait("+bad").status and b"\x07" in screen.raw
     screen.type("also too bad\r")
     for words, answer in (("+one", "y\r"), ("+two", "a\r")):
         screen.wait(words)
@@ -118,7 +118,7 @@ def test_a_retry_counts_down(show, server):
     server.will(Fail(429, headers={"retry-after": "100"}))
     screen = show()
     screen.type("Go.\r")
-    screen.wait("retrying in 99 s")
+    screen.until(lambda frame: re.search(r"retrying in \d\d s", frame.status))
 
 
 def test_a_paste_is_one_draft_and_history_completion_and_the_editor_work(show, server, project, monkeypatch):
@@ -128,7 +128,7 @@ def test_a_paste_is_one_draft_and_history_completion_and_the_editor_work(show, s
     monkeypatch.setenv("VISUAL", str(editor))
     screen = show()
     screen.type("\x1b[200~" + "\r".join(f"line {n}" for n in range(200)) + "\x1b[201~\x1b\rlast\r")
-    screen.wait("Done.")
+    screen.ready("Done.")
     assert len(server.requests) == 1 and server.requests[0].last.count("\n") == 200
     for typed, offered in (("/han", "/handoff"), ("see @kit", "@src/deep/kite.py"), ("/show s", "System prompt")):
         screen.type(typed)
@@ -145,18 +145,18 @@ def test_a_paste_is_one_draft_and_history_completion_and_the_editor_work(show, s
 def test_the_gauge_expands_and_follows_a_switch_of_model_or_session(show, server):
     screen = show(window=None)
     screen.type("Otters.\r")
-    screen.wait("Done.")
-    assert "window unknown" in screen.lines[-1] and "░" not in screen.text
+    frame = screen.ready("Done.")
+    assert "window unknown" in frame.status and "░" not in frame.text
     screen.type("/clean\r" + key.F2)
-    screen.wait("Compactions: 1")
-    assert "Last reported input: unknown" in screen.text and "Bill: 1 request" in screen.text
+    frame = screen.ready("Compactions: 1")
+    assert "Last reported input: unknown" in frame.text and "Bill: 1 request" in frame.text
     screen.type(key.F2 + key.F3)
     screen.wait("Which model?")
     screen.type("compat:claude-haiku-4-5\r")
-    eventually(lambda: "claude-haiku-4-5" in screen.lines[-1] and "/200k" in screen.lines[-1])
+    screen.until(lambda frame: all(words in frame.status for words in ("claude-haiku-4-5", "/200k", "ready")))
     old = screen.screen.snapshot
     screen.type("/new\r")
-    screen.wait("Otters.", gone=True)
+    screen.until(lambda frame: "Otters." not in frame.text and "ready" in frame.status)
     screen.screen.update(Snapshot(old.session, "late:model"))
     assert screen.screen.snapshot.model != "late:model"
     screen.type(key.F4)
@@ -165,17 +165,14 @@ def test_the_gauge_expands_and_follows_a_switch_of_model_or_session(show, server
     screen.wait("❯ Otters.")
 
 
-def test_statistics_have_a_chart_with_repacks_marked(show):
+def test_statistics_have_a_chart_with_repacks_marked(show, server):
     screen = show(repack="always")
-    for _ in range(2):
+    for answer in ("First.", "Second."):
+        server.will(answer)
         screen.type("Hi.\r")
-        eventually(
-            lambda: not screen.screen.snapshot.busy and not screen.screen.snapshot.queued and "Done." in screen.text
-        )
-    eventually(lambda: len(screen.screen.snapshot.sizes) == 2)
+        screen.ready(answer)
     screen.type("\t")
-    screen.wait("Context size over the last 2 requests")
-    assert screen.text.count("▲") == 2
+    assert screen.wait("Context size over the last 2 requests").text.count("▲") == 2
 
 
 def test_hostile_text_is_drawn_as_text(show, server, project):
@@ -184,9 +181,9 @@ def test_hostile_text_is_drawn_as_text(show, server, project):
     server.will(call("open_file", path=name), "<b>tag</b>\ttab \x1b]0;title\x07 \x01raw\x02 👩‍👩‍👧 end")
     screen = show()
     screen.type("Go.\r")
-    assert "<b>tag</b>" in screen.line_with("\\x01raw\\x02") and screen.cells.title == ""
-    row = screen.lines.index(screen.line_with("P8  file"))
-    assert screen.cells.buffer[row][screen.screen.sidebar_width].data == "│"
+    frame = screen.ready("\\x01raw\\x02")
+    assert frame.row_with("<b>tag</b>") == frame.row_with("\\x01raw") and screen.cells.title == ""
+    assert frame.cells[frame.row_with("P8  file")][screen.screen.sidebar_width].data == "│"
 
 
 def test_a_scrolled_view_stays_put_and_a_tiny_terminal_is_survived(show, server):
@@ -196,14 +193,12 @@ def test_a_scrolled_view_stays_put_and_a_tiny_terminal_is_survived(show, server)
     screen.type("Go.\r")
     screen.wait("Paragraph 49.")
     screen.type(key.PAGE_UP)
-    screen.wait("scrolled up")
-    top = screen.lines[0][50:] + screen.lines[1][50:]
+    top = [line[50:] for line in screen.wait("scrolled up").lines[:2]]
     for size in ((20, 5), (60, 12), (120, 36)):
         screen.resize(*size)
-        eventually(lambda size=size: ("Context" in screen.text) == (size[0] > 100) and "%" in screen.lines[-1])
+        screen.until(lambda frame, wide=size[0] > 100: ("Context" in frame.text) == wide and "%" in frame.status)
     hold.set()
-    screen.wait("ready")
-    assert screen.lines[0][50:] + screen.lines[1][50:] == top
+    assert [line[50:] for line in screen.ready().lines[:2]] == top
     screen.type(key.PAGE_DOWN * 9)
     screen.wait("Paragraph 99.")
 
@@ -211,18 +206,16 @@ def test_a_scrolled_view_stays_put_and_a_tiny_terminal_is_survived(show, server)
 def test_copying_help_the_mouse_and_the_theme(show):
     screen = show()
     screen.type("Hi.\r")
-    screen.wait("Done.")
+    screen.ready("Done.")
     screen.type(key.F5 + key.F1)
     screen.wait("edit the draft")
     assert b"\x1b]52;c;" + base64.b64encode(b"Done.") in screen.raw
     screen.type(key.F1)
-    screen.wait("edit the draft", gone=True)
-    row = screen.lines.index(screen.line_with("P4  Tools")) + 1
+    row = screen.wait("edit the draft", gone=True).row_with("P4  Tools") + 1
     screen.type(f"\x1b[<0;5;{row}M\x1b[<0;5;{row}m")
-    screen.wait("core: on")
-    dark = screen.cells.buffer[35][0].bg
+    dark = screen.wait("core: on").cells[-1][0].bg
     screen.type(key.F6 + key.F7)
-    eventually(lambda: b"\x1b[?1000l" in screen.raw and screen.cells.buffer[35][0].bg != dark)
+    screen.until(lambda frame: b"\x1b[?1000l" in screen.raw and frame.cells[-1][0].bg != dark)
 
 
 def test_a_thousand_deltas_over_a_long_transcript_recount_nothing_settled(show, server, monkeypatch):
@@ -236,8 +229,7 @@ def test_a_thousand_deltas_over_a_long_transcript_recount_nothing_settled(show, 
     monkeypatch.setattr(encoding, "encode_ordinary", lambda text: counted.append(text) or encode(text))
     server.will(Say("word " * 999 + "FINIS", pieces=1_000))
     screen.type("More.\r")
-    screen.wait("FINIS")
-    screen.wait("ready")
+    screen.ready("FINIS")
     assert 0 < len(counted) < 20 and not any("settled" in text for text in counted)
 
 
@@ -254,7 +246,7 @@ def test_on_a_real_terminal_it_works_without_colour_and_restores_the_terminal(pr
     with Terminal([PANELDECK, "--approve", "all", *model_flags(server)], NO_COLOR="1") as terminal:
         terminal.wait("F1")
         terminal.type("Go.\r")
-        terminal.wait("All fine.")
+        terminal.ready("All fine.")
         terminal.type("\x04")
         assert terminal.child.wait(30) == 0
         terminal.wait("--resume")
@@ -274,13 +266,12 @@ def test_the_plain_repl_has_a_meter_asks_for_approval_and_survives_ctrl_c(projec
     with Terminal([PANELDECK, "--plain", "--window", "32000", *model_flags(server)]) as terminal:
         terminal.wait("/32k")
         terminal.type("Go.\r")
-        terminal.wait("Run this command?")
+        terminal.prompted("Run this command?", "?")
         terminal.type("y\r")
         eventually((project / "began").exists)
         terminal.type("\x03")
-        terminal.wait("Stopped.")
+        terminal.prompted("Stopped.")
         terminal.type("Again.\r")
-        terminal.wait("Back again.")
-        eventually(lambda: "/32k" in terminal.text)
+        terminal.prompted("Back again.")
         terminal.type("\x04")
         assert terminal.child.wait(30) == 0

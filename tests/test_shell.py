@@ -1,6 +1,7 @@
 """Commands always return, and background processes are consoles."""
 
 import sys
+import time
 
 import pytest
 
@@ -9,6 +10,10 @@ from tests.loopback import Say, call
 from tests.rig import alive, eventually
 
 SERVER = "echo $$ > pid; while read line; do echo got $line; done"
+
+
+def pid_in(project):
+    return eventually(lambda: (project / "pid").exists() and (project / "pid").read_text())
 
 
 @pytest.mark.parametrize(
@@ -28,7 +33,7 @@ def test_nothing_waits_for_the_keyboard_or_a_held_pipe(rig, repository, command)
 
 
 def test_a_time_out_ends_the_whole_group_and_keeps_the_output(rig, project):
-    result = rig.tool("run_command", command="echo early; (trap '' TERM; sleep 600) & echo $! > pid; wait", timeout=0.5)
+    result = rig.tool("run_command", command="echo early; (trap '' TERM; sleep 600) & echo $! > pid; wait", timeout=3)
     assert "early" in result and "timed out" in result
     eventually(lambda: not alive((project / "pid").read_text()))
 
@@ -78,16 +83,18 @@ def test_waiting_for_an_exit(rig):
 
 def test_policy_collapses_a_running_console_and_never_ends_it(rig, project):
     rig.tool("run_command", command=f"seq 900; {SERVER}", background=True)
+    pid = pid_in(project)
     rig.turn(*(call("run_command", command=f"echo {n}") for n in range(11)))
     rig.do("/clean")
-    assert rig.rows()["P8"].tokens < 250 and alive((project / "pid").read_text())
+    assert rig.rows()["P8"].tokens < 250 and alive(pid)
 
 
 def test_no_process_outlives_the_session_and_a_lost_one_takes_its_watcher(start, project):
     rig = start()
     rig.turn(call("run_command", command=SERVER, background=True), call("console", id="P8", until="never", watch=True))
+    pid = pid_in(project)
     rig.close()
-    assert "Ended with the session" in rig.notices and not alive((project / "pid").read_text())
+    assert "Ended with the session" in rig.notices and not alive(pid)
     rig = start(resume=True)
     rig.do("Hello.")
     assert "P8 closed: process lost" in rig.notices and "Watcher on P8 closed" in rig.notices
@@ -102,10 +109,11 @@ def test_a_watcher_wakes_an_idle_agent(rig, project):
     assert "Watcher on P8 matched: listening" in rig.sent.last
 
 
-def test_a_timer_survives_a_resume_and_wakes_the_agent(start):
+def test_a_timer_survives_a_resume_and_wakes_the_agent(start, monkeypatch):
     rig = start()
-    rig.tool("set_timer", seconds=1.5, message="check the build")
+    rig.tool("set_timer", seconds=600, message="check the build")
     rig.close()
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 600)
     rig = start(resume=True)
     rig.until(lambda: rig.of(events.Done))
     assert "Timer: check the build" in rig.sent.last

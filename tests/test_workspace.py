@@ -13,6 +13,7 @@ from tests.rig import write
 
 SKILL = "---\nname: deploy\ndescription: Ship it: use when releasing\n---\nRun the secret handshake.\n"
 CALLBACK = '[[callbacks]]\nname = "lint"\nglob = "*.py"\ncommand = "! grep -n BAD $PANELDECK_FILES"\n'
+SLOW_SERVER = "until [ -e go ]; do sleep 0.05; done; printf 'listen%s\\n' ing; sleep 600"
 
 
 def test_rules_are_read_nested_ones_when_touched_and_all_survive_a_repack(rig, project):
@@ -176,9 +177,9 @@ def test_a_whole_unattended_session(cli, server, home, project):
         call("todo", add=["Write it", "Serve it"]),
         call("write_file", path="app.py", content="BAD\n"),
         call("edit_file", path="app.py", old_text="BAD", new_text="good"),
-        call("run_command", command="sleep 1.5; printf 'listen%s\\n' ing; sleep 600", background=True),
+        call("run_command", command=SLOW_SERVER, background=True),
         call("console", id="P10", until="listening", watch=True),
-        "I will wait.",
+        lambda seen: (project / "go").touch() or "I will wait.",
         lambda seen: call("todo", done=[1]) if "matched: listening" in seen.last else "Not woken.",
         "Half done.",
         lambda seen: call("todo", done=[2]) if "not done" in seen.last else "Not nudged.",
