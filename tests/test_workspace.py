@@ -2,12 +2,14 @@
 
 import json
 import os
+import time
 
 import pytest
 
 from paneldeck.panels import github
 from paneldeck.panels.tokens import count
 from paneldeck.workspace import events
+from paneldeck.workspace.person import Answer
 from tests.loopback import Say, call
 from tests.rig import write
 
@@ -204,6 +206,17 @@ def test_guard_rails(start, server, limit, words, most):
     rig = start(format="messages", **limit)
     assert words in rig.do("Go.") and len(server.requests) == most
     assert rig.of(events.Done)[-1].status == "limit"
+
+
+def test_time_spent_waiting_for_the_person_is_not_the_tasks(start, monkeypatch):
+    rig = start(approve="ask", max_minutes=10)
+
+    async def after_an_hour(question):
+        monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 3_600)
+        return Answer("once")
+
+    rig.approve = after_an_hour
+    assert rig.turn(call("write_file", path="a", content=""), "Written.") == "Written."
 
 
 def test_polling_that_sees_progress_is_no_repeat(rig):

@@ -36,12 +36,12 @@ async def _loop(session: Session, inbox: deque[str], guards: Guards, patient: bo
             repack_wanted = await calls.run_calls(session)
             guards.observe(session.state.units[-1])
             nudges = 0 if reply.calls else nudges + 1
-            note = guards.warning(session.settings) if reply.calls else _reason_to_go_on(session, reply, nudges)
+            note = guards.warning() if reply.calls else _reason_to_go_on(session, reply, nudges)
             if note:
                 session.apply(Annexed((frames.note(note),)))
         if not (reply.calls or note or inbox or (patient and await _woken(session, guards))):
             return _ending(session, reply)
-        if reason := guards.breach(session.settings, session.state):
+        if reason := guards.breach():
             return Done("limit", reply.text, reason)
 
 
@@ -51,7 +51,7 @@ async def run(session: Session, inbox: deque[str], patient: bool = False, guards
     A `patient` run also waits for the watchers and timers that are set, since nothing else would wake it.
     """
     try:
-        done = await _loop(session, inbox, guards or Guards(session.state), patient)
+        done = await _loop(session, inbox, guards or Guards(session), patient)
     except asyncio.CancelledError:
         session.emit(Done("interrupted"))
         raise
@@ -88,7 +88,7 @@ def _reason_to_go_on(session: Session, reply: Reply, nudges: int) -> str | None:
 async def _woken(session: Session, guards: Guards) -> bool:
     while alarms.pending(session):
         async with session.lock:
-            if alarms.ring(session) or guards.breach(session.settings, session.state):
+            if alarms.ring(session) or guards.breach():
                 return True
         await asyncio.sleep(0.05)
     return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -73,10 +74,12 @@ class Errand:
             self.deck.say(f"The tool failed unexpectedly: {type(error).__name__}: {error}")
 
     def _wait(self, asking: Coroutine[Any, Any, T]) -> T:
+        asked = time.monotonic()
         future, answered = asyncio.run_coroutine_threadsafe(asking, self._loop), threading.Event()
         future.add_done_callback(lambda _: answered.set())
         while not answered.wait(0.02) and not self.stop.is_set():
             pass
+        self._session.seconds_waited += time.monotonic() - asked
         if self.stop.is_set() or future.cancelled():
             future.cancel()
             raise Problem("Not run: the person interrupted.")

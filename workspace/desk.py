@@ -121,7 +121,7 @@ class Desk:
         self.on_change()
 
     async def _work(self) -> None:
-        self._guards = self._guards or Guards(self.session.state)  # being woken does not start a new allowance
+        self._guards = self._guards or Guards(self.session)  # being woken does not start a new allowance
         await agent.run(self.session, self.inbox, guards=self._guards)
 
     def interrupt(self) -> bool:
@@ -157,7 +157,7 @@ class Desk:
     def _look(self, session: Session) -> None:
         calls.mend(session)
         if alarms.ring(session) and session.model:
-            if reason := self._guards and self._guards.breach(session.settings, session.state):
+            if reason := self._guards and self._guards.breach():
                 session.notice(f"The agent was not woken. {reason}")
             else:
                 self._wake()

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.statistics import money
 from paneldeck.workspace.context.wire import Unit
-from paneldeck.workspace.settings import Settings
+
+if TYPE_CHECKING:
+    from paneldeck.workspace.session import Session
 
 _SHUFFLING = ("close_panel", "reopen_panel", "deck")  # their results hold figures that differ every time
 _REMEMBERED = 2_000
@@ -26,11 +28,16 @@ def _marks(unit: Unit) -> Iterator[int]:
 
 
 class Guards:
-    def __init__(self, state: State) -> None:
-        self._began, self._cost = time.monotonic(), state.ledger.cost or 0
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._began, self._cost = self._clock(), session.state.ledger.cost or 0
         self._seen: dict[int, None] = {}
         self._shuffled = False
         self.requests = self.repeats = 0
+
+    def _clock(self) -> float:
+        """It stands still while a question waits, so an approval given after lunch does not end the task."""
+        return time.monotonic() - self._session.seconds_waited
 
     def observe(self, unit: Unit) -> None:
         """A step repeats if every call in it was made before, with the same result."""
@@ -43,13 +50,13 @@ class Guards:
         while len(self._seen) > _REMEMBERED:
             del self._seen[next(iter(self._seen))]
 
-    def warning(self, settings: Settings) -> str | None:
-        if self.repeats != max(1, settings.max_repeats // 2):
+    def warning(self) -> str | None:
+        if self.repeats != max(1, self._session.settings.max_repeats // 2):
             return None
         return "Your last steps repeated earlier calls with the same results. Take notes, read less at once, or stop."
 
-    def breach(self, settings: Settings, state: State) -> str | None:
-        spent = (state.ledger.cost or 0) - self._cost
+    def breach(self) -> str | None:
+        settings, spent = self._session.settings, (self._session.state.ledger.cost or 0) - self._cost
         if self.repeats >= settings.max_repeats:
             what = (
                 "closing and reopening the same panels" if self._shuffled else "repeating calls with identical results"
@@ -59,6 +66,6 @@ class Guards:
             return f"Stopped at the limit of {settings.max_steps:,} steps (--max-steps)."
         if spent >= settings.max_cost:
             return f"Stopped at the cost limit: {money(spent)} of {money(settings.max_cost)} (--max-cost)."
-        if time.monotonic() - self._began >= settings.max_minutes * 60:
+        if self._clock() - self._began >= settings.max_minutes * 60:
             return f"Stopped at the limit of {settings.max_minutes:g} minutes (max_minutes)."
         return None

@@ -70,6 +70,7 @@ class Session:
             secrets.allow(self.world.resolve(name))
         self.agent = book_named(self.world, "agents", self.settings.agent).name if self.settings.agent else None
         self.person: Person = Nobody()
+        self.seconds_waited = 0.0  # for the person's answers
         self.lock = asyncio.Lock()
         self.on_change: Callable[[], None] = lambda: None
         self.servers = Servers(self.world, self.notice, lambda: self.on_change())
