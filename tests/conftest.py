@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import smol
 from tests.loopback import Server
 from tests.rig import PANELDECK, Rig, git, model_flags
 
@@ -15,8 +16,12 @@ _REAL_CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 
 @pytest.fixture(scope="session")
-def user_cache():
-    return _REAL_CACHE
+def gguf():
+    try:
+        return smol.ensure(f"{_REAL_CACHE}/paneldeck-tests")
+    except subprocess.SubprocessError as error:
+        reason = f"{smol.REPOSITORY} could not be downloaded: {str(error.stderr or error)[-300:]}"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(autouse=True)

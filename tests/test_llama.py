@@ -3,9 +3,7 @@
 import asyncio
 import hashlib
 import json
-import os
 import statistics
-import subprocess
 import urllib.error
 import urllib.request
 from dataclasses import replace
@@ -21,22 +19,12 @@ from paneldeck.workspace.providers.faults import Overflow
 from paneldeck.workspace.providers.messages import Messages
 from paneldeck.workspace.providers.remote import Endpoint
 from paneldeck.workspace.providers.responses import Responses
-from tests import smol
 from tests.loopback import Say
 from tests.rig import PANELDECK, eventually, write
 from tests.terminal import Terminal
 from tests.test_providers import chunk, read_mixed_source
 
 pytestmark = pytest.mark.xdist_group("llama")
-
-
-@pytest.fixture(scope="session")
-def gguf(user_cache):
-    try:
-        return smol.ensure(f"{user_cache}/paneldeck-tests")
-    except subprocess.SubprocessError as error:
-        reason = f"{smol.REPOSITORY} could not be downloaded: {str(error.stderr or error)[-300:]}"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="module")

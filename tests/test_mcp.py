@@ -1,12 +1,11 @@
 """The MCP client, against a real server built on the SDK."""
 
 import json
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.rig import eventually, write
+from tests.rig import free_port, listening, write
 
 SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
 
@@ -54,17 +53,10 @@ def test_slow_dead_and_huge_servers_neither_block_nor_flood(start, project):
 
 
 def test_an_http_server(start, project):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-
-    def listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
+    port = free_port()
     with subprocess.Popen([sys.executable, SCRIPT, "0", str(port)], stderr=subprocess.DEVNULL) as child:
         try:
-            eventually(listening)
+            listening(port)
             rig = configured(start, project, {"far": {"type": "http", "url": f"http://127.0.0.1:{port}/mcp"}})
             connected(rig, "far")
             assert rig.tool("mcp__far__repeat", word="far", times=1).strip() == "far"

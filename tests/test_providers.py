@@ -271,6 +271,12 @@ def test_the_window_comes_from_the_setting_the_config_the_server_then_the_catalo
     assert window(model="compat:claude-haiku-4-5", window=30_000) == 30_000
 
 
+@pytest.mark.parametrize(("window", "warned"), [(128_000, True), (32_000, False)])
+def test_a_window_set_above_the_servers_own_is_pointed_out(start, server, window, warned):
+    server.pages["/v1/models"] = {"data": [{"id": "scripted", "max_model_len": 32_000}]}
+    assert ("server has only 32,000" in start(window=window).do("Hello.")) == warned
+
+
 def test_cost_uses_cache_prices_and_tiers(start, server):
     rig = start(model="anthropic:claude-haiku-5-5", threshold=900_000)
     rig.do("Hello.")
@@ -282,10 +288,14 @@ def test_cost_uses_cache_prices_and_tiers(start, server):
 
 
 def test_ollama_is_asked_what_it_really_loaded(start, server):
-    loaded = []
-    server.pages["/api/generate"] = lambda body: loaded.append({"name": "tiny:latest", "context_length": 4_096}) or {}
-    server.pages["/api/ps"] = lambda _: {"models": loaded}
-    server.pages["/api/show"] = {"capabilities": ["completion"]}
+    """Another client has left the same weights loaded, under another name and with a larger window."""
+    loaded = {"name": "other:latest", "context_length": 32_768}
+    server.pages["/api/generate"] = lambda body: loaded.update(context_length=4_096) or {}
+    server.pages["/api/ps"] = lambda _: {"models": [{"name": "big:latest", "context_length": 99_000}, loaded]}
+    server.pages["/api/show"] = lambda body: {
+        "capabilities": ["completion"],
+        "modelfile": f"# FROM {body['model']}\nFROM /blobs/{body['model'] == 'big:latest'}",
+    }
     rig = start(model="ollama:tiny", base_url=server.root)
     rig.do("Hello.")
     assert rig.state.setup.limits.window == 4_096 and "takes no tools" in rig.notices

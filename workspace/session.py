@@ -142,6 +142,9 @@ class Session:
         if self._listing is None and not model.spec.startswith(("local:", "ollama:", "custom:")):
             self._listing = await asyncio.to_thread(listing_of, model.spec.partition(":")[2], self.places.cache)
             model.prices = model.prices or (() if model.self_hosted else self._listing.prices)
+        if model.window and (told := self.settings.window_for(model.spec) or 0) > model.window:
+            mismatch = f"The window is set to {told:,} tokens, but the server has only {model.window:,}"
+            model.notices.append(f"{mismatch}. Past that it will refuse a request, or silently cut it.")
         self.pass_on_notices(model)
         return model
 

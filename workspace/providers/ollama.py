@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+
 from paneldeck.workspace.providers.chat import Chat
+from paneldeck.workspace.providers.faults import Fault
 from paneldeck.workspace.providers.model import whole
+from paneldeck.workspace.providers.remote import Json
 
 _SMALL_WINDOW = 8_192
 
 
 class Ollama(Chat):
-    async def _loaded_window(self) -> int | None:
-        names = (self.endpoint.name, f"{self.endpoint.name}:latest")
-        loaded = (await self.enquire(f"{self._root}/api/ps")).get("models") or []
-        return next((whole(model.get("context_length")) for model in loaded if model.get("name") in names), None)
+    async def _about(self, name: object) -> Json:
+        return await self.enquire(f"{self._root}/api/show", {"model": name})
+
+    async def _loaded_window(self, about: Json) -> int | None:
+        # With no prompt this only loads. It also undoes another client's window, as our first request would.
+        await self.enquire(f"{self._root}/api/generate", {"model": self.endpoint.name}, self.endpoint.timeout)
+        names, weights = (self.endpoint.name, f"{self.endpoint.name}:latest"), _weights(about)
+        for model in (await self.enquire(f"{self._root}/api/ps")).get("models") or []:
+            # Models that share their weights are loaded once, and listed under whichever name came first.
+            if model.get("name") in names or (weights and weights == _weights(await self._about(model.get("name")))):
+                return whole(model.get("context_length"))
+        return None
 
     async def learn(self) -> None:
-        model = {"model": self.endpoint.name}
-        abilities = (await self.enquire(f"{self._root}/api/show", model)).get("capabilities")
+        if not (about := await self._about(self.endpoint.name)):
+            self._learnt = False  # it may be pulled later
+            return
+        abilities = about.get("capabilities")
         if abilities and "tools" not in abilities:
             self.notices.append("Ollama says that this model takes no tools. Choose one that does.")
         if abilities and "vision" not in abilities:
             self.declined.add("images")
-        if (window := await self._loaded_window()) is None:
-            await self.enquire(
-                f"{self._root}/api/generate", model, self.endpoint.timeout
-            )  # with no prompt, it only loads
-            window = await self._loaded_window()
-        self.window = window
+        self.window = window = await self._loaded_window(about)
         if window and window < _SMALL_WINDOW:
             self.notices.append(f"Ollama loaded a window of only {window:,} tokens. OLLAMA_CONTEXT_LENGTH raises it.")
+
+    def fault(self, body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Fault:
+        if status == 404 and re.search(r"model .* not found", str(body)):
+            return Fault(f"Ollama has no model {self.endpoint.name}. Get it with `ollama pull {self.endpoint.name}`.")
+        return super().fault(body, status, headers)
+
+
+def _weights(about: Json) -> list[str]:
+    return re.findall(r"^FROM (.+)", str(about.get("modelfile")), re.MULTILINE)
