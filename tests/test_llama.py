@@ -25,6 +25,8 @@ from tests.terminal import Terminal
 from tests.test_providers import chunk, read_mixed_source
 
 pytestmark = pytest.mark.xdist_group("llama")
+ONLY_LS = {"type": "object", "properties": {"command": {"type": "string", "enum": ["ls"]}}, "required": ["command"]}
+LISTING = Definition("run_command", "Run a shell command", ONLY_LS)
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +85,32 @@ def test_every_format_with_tools_in_its_history(engine, format):
         await model.close()
 
     asyncio.run(converse())
+
+
+@pytest.mark.parametrize(
+    ("kind", "format", "choice"),
+    [("compat", Chat, "required"), ("anthropic", Messages, {"type": "any"}), ("openai", Responses, "required")],
+    ids=["chat", "messages", "responses"],
+)
+def test_a_session_runs_a_call_that_the_real_server_streams(start, engine, monkeypatch, kind, format, choice):
+    """So small a model can only copy, so the first request is swapped for examples of the one call it may make."""
+    whole_body, examples = format.body, []
+    for id in "abcd":
+        reply = Reply(calls=(Call(id, "run_command", '{"command": "ls"}'),))
+        examples += [Message("user", "Run ls."), Message("assistant", "", reply=reply), Message("tool", "a", call=id)]
+
+    def body(model, request):
+        if any(message.reply for message in request.messages):
+            return whole_body(model, replace(request, tools=(LISTING,), max_output=8))
+        forced = Request("Call the tool.", (*examples, Message("user", "Run ls.")), (LISTING,), 120)
+        return {**whole_body(model, forced), "tool_choice": choice, "temperature": 0}
+
+    monkeypatch.setattr(format, "body", body)
+    monkeypatch.setenv("PANELDECK_API_KEY", engine.key)
+    rig = start(model=f"{kind}:smol", base_url=engine.url, window=8_192, max_steps=2)
+    rig.do("Run ls.")
+    assert rig.of(events.Called)[0].arguments == {"command": "ls"} and "[exit 0]" in rig.of(events.Returned)[0].text
+    assert not rig.of(events.Failed) and len(rig.of(events.Measured)) == 2
 
 
 def test_without_the_tokenizer_the_calibrated_estimate_is_close_to_llamas_count(rig, project, engine):
