@@ -82,3 +82,10 @@ def test_awkward_spellings_are_masked_and_identifiers_are_not(rig, project):
     result = rig.tool("run_command", command="cat .env app.py")
     assert not any(secret in result for secret in ("ss99word", "Tr0ub", "zzTop", "9f8e7d"))
     assert "getApiKeyFromEnvV2" in result
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_secret_is_learnt_whatever_ends_the_files_lines(rig, project, ending):
+    (project / ".env").write_bytes(ENV.replace("\n", ending).encode())
+    write(project / "log", f"connecting with {SECRET}")
+    assert "connecting with [secret:" in rig.tool("run_command", command="cat log")

@@ -64,6 +64,7 @@ def _looks_random(value: str) -> bool:
 
 def values_in(name: str, text: str) -> set[str]:
     """The secrets in a file that `holds_secrets`."""
+    text = re.sub(r"\r\n?", "\n", text)
     found = {spelling for value in _URL_PASSWORD.findall(text) for spelling in (value, unquote(value))}
     found.update(value for key, value in _INNER.findall(text) if _TELLING_NAME.search(key) and "://" not in value)
     if "-----BEGIN" in text:
