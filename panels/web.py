@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import urljoin, urlsplit
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.sources.encodings import decode
+from paneldeck.panels.sources.waiting import unless_stopped
 from paneldeck.panels.text import as_printed, one_line, valid
 from paneldeck.panels.world import World
 
@@ -39,8 +41,10 @@ class Web(Output):
         for _ in range(MAX_REDIRECTS + 1):
             if site != (site := site_of(address)):
                 permit(address)
-            text, elsewhere = _fetch(address, stop)
+            text, elsewhere = unless_stopped(partial(_fetch, address, stop), stop)
             if not elsewhere:
+                if not text.strip():
+                    raise Problem(f"{url} has no text. It may need JavaScript, which is not run.")
                 text = excerpt(world.secrets.mask(as_printed(valid(text))).strip(), MAX_CHARS)
                 return cls(world.secrets.mask(url), text, world.allowance.output_chars)
             address = urljoin(address, elsewhere)

@@ -1,6 +1,7 @@
 """When a repack happens, what it keeps, and how anything comes back."""
 
 import sqlite3
+import threading
 
 import pytest
 
@@ -236,3 +237,35 @@ def test_statistics_show_what_each_element_has_cost(start, project):
         rig.state.ledger.cost - rig.state.ledger.output * 1e-5
     )
     assert "of input read from it; last miss: first request" in rig.do("/stats")
+
+
+def test_handoff_keeps_the_persons_choices_names_what_ends_and_takes_a_message_typed_meanwhile(rig, project):
+    write(project / ".agents/skills/deploy/SKILL.md", "Ship it.\nRun the handshake.")
+    for line in ("Hello.", "/skill deploy", "/tools off git", "/timer 600 stretch", "/log shipped", "!sleep 600 &"):
+        rig.do(line)
+    rig.server.will(Say("Kite built.", hold=(hold := threading.Event())))
+    rig.submit("/handoff")
+    rig.until(lambda: len(rig.server.requests) == 2)
+    rig.submit("And next?")
+    hold.set()
+    rig.run(rig.desk.rest())
+    since = rig.events[rig.events.index(rig.of(events.Started)[-1]) :]
+    assert events.Notice("Ended with the session: sleep 600") in since
+    assert rig.sent.last == "And next?" and "git" not in rig.sent.tools
+    assert all(text in rig.sent.text for text in ("Kite built.", "handshake", "timer: stretch", "shipped"))
+
+
+def test_an_interrupt_stops_a_summary_although_a_message_waits_behind_it(rig):
+    talk(rig)
+    rig.server.will(Say("Kite built.", hold=rig.server.closing))
+    rig.submit("/compact")
+    rig.until(lambda: not rig.server.script)
+    rig.submit("And next?")
+    rig.interrupt()
+    assert "/compact was stopped" in rig.notices and rig.returned == ["And next?"]
+    assert rig.state.ledger.compactions == 0
+
+
+def test_a_summary_that_frees_nothing_is_not_called_too_large(rig):
+    rig.turn(call("write_file", path="a", content="x\n" * 300))
+    assert "would free nothing" in rig.turn("S.", text="/compact")

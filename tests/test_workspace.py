@@ -264,3 +264,23 @@ def test_parallel_edits_run_their_callback_once(start, home, project):
     write(home / "config.toml", '[[callbacks]]\nname = "c"\nglob = "*.py"\ncommand = "echo $PANELDECK_FILES >> log"\n')
     start().turn(Say(calls=[("write_file", {"path": name, "content": ""}) for name in ("a.py", "b.py")]))
     assert (project / "log").read_text() == "a.py b.py\n"
+
+
+def test_an_interrupt_does_not_wait_for_a_silent_site(rig, server):
+    server.pages["/silent"] = lambda _: server.closing.wait(60)
+    server.will(call("open_url", url=f"{server.root}/silent"))
+    rig.submit("Go.")
+    rig.until(lambda: "/silent" in server.asked)
+    rig.interrupt()
+    assert "Interrupted before the answer came" in rig.of(events.Returned)[0].text
+
+
+def test_a_page_without_text_says_so(rig, server):
+    server.pages["/app"] = (200, {"Content-Type": "text/html"}, b"<div id=root></div><script>draw()</script>")
+    assert "may need JavaScript" in rig.do(f"/web {server.root}/app") and "P8" not in rig.rows()
+
+
+def test_a_skill_run_as_a_command_says_where_its_files_are(rig, project):
+    write(project / ".claude/skills/deploy/SKILL.md", SKILL)
+    rig.do("/deploy")
+    assert "handshake" in rig.sent.last and ".claude/skills/deploy" in rig.sent.last

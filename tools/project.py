@@ -11,6 +11,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.git import Git
 from paneldeck.panels.library import Skill
 from paneldeck.panels.sources.descriptions import describe
+from paneldeck.panels.sources.waiting import unless_stopped
 from paneldeck.panels.system import System
 from paneldeck.panels.tree import Tree
 from paneldeck.tools.context import Context, Permission
@@ -28,7 +29,7 @@ def git(context: Context, command: Literal["status", "diff", "log", "show", "bla
         if word.strip() and not word.startswith("-") and (path := context.world.resolve(word)).exists():
             context.permit(Permission("read", str(path)))
     context.world.secrets.look_around(args)
-    return Git.open(context.world, (command, *words))
+    return unless_stopped(lambda: Git.open(context.world, (command, *words)), context.stop)
 
 
 @tool("tree")

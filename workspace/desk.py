@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import logging
 from collections import deque
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from typing import Any
 
 from paneldeck.panels.errors import Problem
@@ -34,6 +34,7 @@ class Desk:
         self.give_back: Callable[[str], None] = lambda text: None  # a message that was not delivered
         self.quitting = False
         self._turn: asyncio.Task[None] | None = None
+        self._in_hand: asyncio.Task[None] | None = None
         self._jobs: set[asyncio.Task[None]] = set()
         self._stopping: set[asyncio.Task[None]] = set()
         self._guards: Guards | None = None
@@ -69,9 +70,13 @@ class Desk:
             fresh.configure(
                 **{name: getattr(old.state.setup, name) for name in ("model", "base_url", "effort", "learnt")}
             )
+        fresh.lock = old.lock  # what waits for the old session goes on, in order, with this one
+        ended = await old.end_processes()
         await old.close()
         self.session = fresh
         self._attach()
+        for text in ended:  # only now, since a screen starts afresh with each session
+            fresh.notice(text)
 
     def _stir(self) -> None:
         if not self._stirred.is_set():
@@ -121,15 +126,31 @@ class Desk:
         self.on_change()
 
     async def _work(self) -> None:
+        async with self.session.lock:
+            pass  # the command in hand may replace the session
         self._guards = self._guards or Guards(self.session)  # being woken does not start a new allowance
         await agent.run(self.session, self.inbox, guards=self._guards)
 
     def interrupt(self) -> bool:
-        """Stops the turn, or with none the running commands. A command that waits for the turn then goes ahead."""
-        for job in [self._turn] if self._turn and self._turn not in self._stopping else self._jobs:
+        """Stops the turn and the command in hand, or with no turn every command. One that was waiting goes ahead."""
+        first = self._turn and self._turn not in self._stopping
+        for job in filter(None, [self._in_hand, self._turn]) if first else self._jobs:
             self._stopping.add(job)
             job.cancel()
         return bool(self._jobs)
+
+    @contextlib.asynccontextmanager
+    async def in_hand(self, name: str) -> AsyncIterator[None]:
+        """Holds the session for a command, once the step under way has ended."""
+        async with self.session.lock:
+            self._in_hand = asyncio.current_task()
+            try:
+                yield
+            except asyncio.CancelledError:
+                self.session.notice(f"/{name} was stopped.")
+                raise
+            finally:
+                self._in_hand = None
 
     async def rest(self) -> None:
         """Returns once nothing is running."""

@@ -199,10 +199,15 @@ class Session:
             self._said.update([text] if once else ())
             self.emit(Notice(text))
 
+    async def end_processes(self) -> list[str]:
+        """Gives what the person must be told."""
+        ended = await asyncio.to_thread(self.world.processes.end_all)
+        return [f"Ended with the session: {one_line(self.world.secrets.mask(command))}" for command in ended]
+
     async def close(self) -> None:
         try:
-            for command in await asyncio.to_thread(self.world.processes.end_all):
-                self.notice(f"Ended with the session: {one_line(self.world.secrets.mask(command))}")
+            for text in await self.end_processes():
+                self.notice(text)
             await self.servers.close()
             if self.model:
                 await self.model.close()

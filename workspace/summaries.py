@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from paneldeck.panels.deck import CALLBACKS, SCRATCHPAD, SYSTEM, TODO
+from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, SYSTEM, TODO, Card
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.history import Entry, History
 from paneldeck.panels.output import excerpt
+from paneldeck.panels.spine import Spine
 from paneldeck.panels.text import defuse
 from paneldeck.panels.tokens import count
 from paneldeck.workspace import asking, preparing
@@ -75,8 +76,10 @@ async def compact(session: Session, focus: str) -> Repack:
         state = state.without(card.id, "summarised", old.tokens)
     demand = Demand("summary", state=folding.with_history(state, panel), archive=tuple(card for card, _ in replaced))
     trial = preparing.plan(session, Dealer(session, "person", Draft(dealer.draft.state)), demand)
-    if panel.tokens >= sum(old.tokens for _, old in replaced) or not trial or trial.freed <= 0:
+    if count(summary) >= sum(old.tokens for _, old in replaced):
         raise Problem("The summary was larger than what it would replace, so nothing has changed.")
+    if not trial or trial.freed <= 0:
+        raise Problem("The summary would free nothing, so nothing has changed. /panels shows what takes the room.")
     packed = preparing.prepare(session, dealer, demand)
     assert packed
     return packed
@@ -104,15 +107,18 @@ async def handoff_summary(session: Session, focus: str) -> str:
 
 
 def inherit(session: Session, old: State, summary: str, source: str) -> None:
-    """Gives a fresh session the summary, and the old one's todos, scratchpad, callbacks and pins."""
+    """Gives a fresh session the summary, and the old one's todos, notes, callbacks, timers, tools, skills and pins."""
+    session.configure(groups=old.setup.groups, forbidden=old.setup.forbidden)
     preparing.prepare(session)
     dealer = Dealer(session, "person")
-    for id in (SYSTEM, TODO, SCRATCHPAD, CALLBACKS):
+    for id in (SYSTEM, TODO, SCRATCHPAD, LOGS, CALLBACKS):
         dealer.draft.add(Dealt(old.cards[id]))
+    timers = tuple(alarm for alarm in old.core(SPINE, Spine).alarms if not alarm.console)
+    dealer.draft.add(Dealt(Card(SPINE, Spine(timers))))
     preface = f"Handed off from session {source}, whose ids mean nothing here.\n"
     dealer.put(_as_panel(preface + summary, "summary of the session before"))
     for card in old.dynamic():
-        if card.standing.pin and not card.panel.live:
+        if (card.standing.pin or (card.panel.lasting and not card.standing.closing)) and not card.panel.live:
             standing = replace(card.standing, step=0, turn=0)
             dealer.draft.add(Dealt(replace(card, id=f"P{dealer.draft.state.next_id}", standing=standing)))
     preparing.prepare(session, dealer)

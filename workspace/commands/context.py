@@ -39,7 +39,7 @@ async def clean(desk: Desk, text: str) -> str | None:
 @command("compact", "[FOCUS|undo]")
 async def compact(desk: Desk, text: str) -> str:
     """Replace the conversation so far by a model's summary, or put it back"""
-    if text == "undo":
+    if text.lower() == "undo":
         return summaries.uncompact(desk.session).report()
     return f"{(await summaries.compact(desk.session, text)).report()} /compact undo puts the histories back."
 
@@ -52,7 +52,8 @@ async def handoff(desk: Desk, text: str) -> str:
     summary = await summaries.handoff_summary(old, text)
     await desk.switch(False)
     summaries.inherit(desk.session, old.state, summary, old.journal.id)
-    return f"Handed off from {old.journal.id}: {old.state.estimate:,} → {desk.session.state.estimate:,} tokens."
+    sizes = f"{old.state.estimate:,} → {desk.session.state.estimate:,} tokens"
+    return f"{summary}\n\nHanded off from {old.journal.id} with that summary: {sizes}. /resume goes back."
 
 
 @command("prompt", "[FILE]", waits=False)

@@ -92,14 +92,16 @@ async def run_line(desk: Desk, line: str) -> None:
             raise Problem(
                 f"There is no command /{name}. {f'Did you mean /{like[0]}?' if like else '/help lists them.'}"
             )
-        desk.say(books[name].filled(text))
+        book = books[name]
+        folder = f"\n\n(This skill's files are in {desk.session.world.name(book.path.parent)}.)"
+        desk.say(book.filled(text) + folder * (book.path.stem.upper() == "SKILL"))
         return
     if (not text and found.arguments[:1] not in ("", "[")) or (text and not found.arguments):
         raise Problem(f"Usage: /{name} {found.arguments}".strip())
     desk.session.world.disturb(by_person=True)
     if found.waits and desk.working and desk.session.lock.locked():
         desk.session.notice(f"/{name} waits for the end of this step.")
-    async with desk.session.lock if found.waits else contextlib.nullcontext():
+    async with desk.in_hand(name) if found.waits else contextlib.nullcontext():
         answer = await found.run(desk, text)
     if answer:
         desk.session.emit(answer if isinstance(answer, Shown) else Shown(answer))
