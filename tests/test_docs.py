@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from paneldeck.workspace import config, events, mcp_servers
+from paneldeck.workspace import config, events, mcp_entries
 from paneldeck.workspace.commands.registry import commands
 from paneldeck.workspace.places import Places
 from paneldeck.workspace.settings import ModelSettings, Settings
@@ -51,7 +51,7 @@ def test_config(project, home, code):
 @examples("json")
 def test_servers(project, code):
     write(project / ".mcp.json", code)
-    assert all(mcp_servers.Entry(**entry) for entry in mcp_servers.entries_in(project / ".mcp.json").values())
+    assert all(mcp_entries.Entry(**entry) for entry in mcp_entries.entries_in(project / ".mcp.json").values())
 
 
 @examples("markdown")

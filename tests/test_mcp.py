@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from paneldeck.workspace import events, mcp_servers
 from tests.rig import free_port, listening, write
 
 SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
@@ -33,7 +34,42 @@ def test_a_stdio_server_gives_tools_with_a_cost_approvals_and_panels(start, proj
     rig.answers.extend(["always", "once"])
     assert "id=P8 mcp=" in rig.tool("mcp__words__repeat", word="otter", times=400)
     assert "failed" in rig.tool("mcp__words__repeat", word="otter", times="many")
-    assert "failed" in rig.tool("mcp__words__crash") and rig.do("Still here?") == "Done."
+    assert "outcome is unknown" in rig.tool("mcp__words__crash") and "words was lost" in rig.notices
+    connected(rig, "words")
+    assert rig.tool("mcp__words__repeat", word="back", times=1).strip() == "back"
+
+
+def test_a_server_that_cannot_start_says_why_and_connects_once_it_is_mended(start, project):
+    servers = {
+        "long": {"command": "false", "args": ["x" * 900]},
+        "words": {"command": sys.executable, "args": ["typo"]},
+    }
+    rig = configured(start, project, servers)
+    assert ".mcp.json: words = " in rig.notices
+    connected(rig, "words")
+    assert "can't open file" in rig.notices
+    write(project / "typo", Path(SCRIPT).read_text().replace("int(sys.argv[1])", "0"))
+    rig.do("/mcp")
+    connected(rig, "words")
+    assert "words: connected, 2 tools" in rig.do("/tools")
+    servers["words"]["args"] = [SCRIPT, "1"]
+    write(project / ".mcp.json", json.dumps({"mcpServers": servers}))
+    told = rig.do("/mcp")
+    assert "until you trust it" in told and "words: connected, 2 tools" in told
+    rig.do("/trust")
+    connected(rig, "words")
+    assert "words: connected, 3 tools" in rig.do("/tools")
+
+
+def test_a_resume_keeps_the_prefix_while_its_servers_connect(start, project, server, monkeypatch):
+    monkeypatch.setattr(mcp_servers, "_GRACE_SECONDS", 60)
+    rig = configured(start, project, {"words": {"command": sys.executable, "args": [SCRIPT, "0"]}})
+    rig.do("Hello.")
+    rig.close()
+    rig = start(resume=True)
+    rig.do("/todo Changes the deck at once")
+    rig.do("Again.")
+    assert "mcp__words__repeat" in rig.sent.tools and not rig.of(events.Repacked)
 
 
 def test_slow_dead_and_huge_servers_neither_block_nor_flood(start, project):

@@ -79,7 +79,7 @@ def load(places: Places, flags: Mapping[str, object], prefix: str = "") -> Confi
     fingerprint = Grants.fingerprint(json.dumps([risky, servers], sort_keys=True))
     trusted = Grants(places.project).has("trust", fingerprint)
     withheld = [] if trusted else [f"{name} = {json.dumps(value)}" for name, value in risky.items()]
-    withheld += [f"{MCP_FILE}: {' '.join(servers.split())}"] if servers.strip() and not trusted else []
+    withheld += [] if trusted else [f"{MCP_FILE}: {line}" for line in _servers_in(servers)]
     project = {name: value for name, value in project.items() if trusted or name in HARMLESS}
     variables = {name: value for name in FROM_ENVIRONMENT if (value := os.environ.get(f"PANELDECK_{name.upper()}"))}
     given = _aliased({name: value for name, value in flags.items() if value is not None})
@@ -92,6 +92,14 @@ def load(places: Places, flags: Mapping[str, object], prefix: str = "") -> Confi
         merged = _over(merged, layer)
     settings = msgspec.convert(merged, Settings, strict=False)
     return Config(settings, frozenset({*variables, *given}), tuple(withheld), trusted, fingerprint)
+
+
+def _servers_in(text: str) -> list[str]:
+    """A line for each server, so that a long one cannot push the next out of sight."""
+    try:
+        return [f"{name} = {json.dumps(entry)}" for name, entry in json.loads(text)["mcpServers"].items()]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return [" ".join(text.split())] if text.strip() else []
 
 
 def changed(settings: Settings, name: str, value: object) -> Settings:

@@ -6,10 +6,10 @@ import asyncio
 import contextlib
 import importlib
 import json
-import os
 import re
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,33 +23,18 @@ from paneldeck.panels.text import all_valid, one_line, plural
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import Outcome, Tool, tool_of
-from paneldeck.workspace.config import text_of
+from paneldeck.workspace.mcp_entries import CALL_SECONDS, Complaints, Entry, entries_in, transport_for
 
-CONNECT_SECONDS, CALL_SECONDS, MAX_TOOLS = 60, 300, 2_000
+CONNECT_SECONDS, MAX_TOOLS = 60, 2_000
 _GRACE_SECONDS = 4
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 @dataclass(frozen=True)
-class Entry:
-    command: str = ""
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
-    type: str = ""
-    url: str = ""
-    headers: dict[str, str] = field(default_factory=dict)
-
-
-def entries_in(path: Path) -> dict[str, object]:
-    try:
-        servers = json.loads(text_of(path).strip() or "{}").get("mcpServers", {})
-    except json.JSONDecodeError as error:
-        raise Problem(f"{path}, line {error.lineno}: {error.msg}.") from None
-    except (AttributeError, RecursionError):
-        servers = None
-    if not isinstance(servers, dict):
-        raise Problem(f'{path}: expected {{"mcpServers": {{NAME: SERVER}}}}.')
-    return servers
+class _Connection:
+    server: str
+    client: Any
+    loop: asyncio.AbstractEventLoop
+    on_loss: Callable[[], None]
 
 
 def _reason(error: BaseException) -> str:
@@ -65,27 +50,36 @@ class Servers:
         self._world, self._notice, self._on_change = world, notice, on_change
         self._status: dict[str, str] = {}
         self._tools: dict[str, dict[str, Tool]] = {}  # by server, then by the server's own name for it
+        self._entries: dict[str, object] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._awaited_until = 0.0
         self._lookup = tool_of(_lookup_in(self), "mcp", writes=True)
 
     def start(self, *paths: Path) -> None:
+        """Connects to each server that is new, has changed or has failed. The first entry of a name wins."""
+        entries: dict[str, object] = {}
         for path in paths:
             try:
-                for name, entry in entries_in(path).items():
-                    if name not in self._tasks:
-                        self._status[name] = "connecting"
-                        self._awaited_until = asyncio.get_running_loop().time() + _GRACE_SECONDS
-                        self._tasks[name] = asyncio.create_task(self._serve(name, entry))
+                entries |= {name: entry for name, entry in entries_in(path).items() if name not in entries}
             except Problem as problem:
                 self._notice(f"Skipped: {problem}")
+        for name, entry in entries.items():
+            if name not in self._tasks or self._tasks[name].done() or entry != self._entries[name]:
+                self._connect(name, entry)
+
+    def _connect(self, name: str, entry: object) -> None:
+        self._entries[name], self._status[name] = entry, "connecting"
+        self._awaited_until = time.monotonic() + _GRACE_SECONDS
+        self._tasks[name] = asyncio.create_task(self._serve(name, entry, self._tasks.get(name)))
+
+    @property
+    def awaited(self) -> bool:
+        """Whether the next request would wait for some server's tools."""
+        return time.monotonic() < self._awaited_until and "connecting" in self._status.values()
 
     async def settle(self) -> None:
-        """Gives those that are still connecting a moment, so that the first request can have their tools."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(self._awaited_until):
-                while "connecting" in self._status.values():
-                    await asyncio.sleep(0.02)
+        while self.awaited:
+            await asyncio.sleep(0.02)
 
     def statuses(self) -> list[str]:
         return [f"MCP server {name}: {status}" for name, status in self._status.items()]
@@ -94,58 +88,49 @@ class Servers:
         own = [tool for name in sorted(self._tools.copy()) for tool in self._tools.get(name, {}).values()]
         return [self._lookup, *own] if self._status else []
 
-    def _expanded(self, text: str) -> str:
-        def value(match: re.Match[str]) -> str:
-            if (found := os.environ.get(match[1]) or match[2]) is None:
-                raise Problem(f"the variable {match[1]} is not set")
-            return found
+    async def _serve(self, name: str, entry: object, earlier: asyncio.Task[None] | None) -> None:
+        complaints, task = Complaints(), asyncio.current_task()
 
-        return _VARIABLE.sub(value, text)
+        def on_loss() -> None:
+            """Only a call finds a connection lost, so a server that keeps dying is not restarted for ever."""
+            if self._tasks[name] is task:
+                self._notice(f"MCP server {name} was lost, and is connecting again.")
+                self._connect(name, entry)
 
-    async def _transport(self, entry: Entry, stack: contextlib.AsyncExitStack) -> Any:
-        import httpx2
-        from mcp.client import sse, stdio, streamable_http
-
-        expand = self._expanded
-        if entry.command:
-            env = {name: expand(value) for name, value in entry.env.items()}
-            arguments = [expand(argument) for argument in entry.args]
-            server = stdio.StdioServerParameters(
-                command=expand(entry.command), args=arguments, env=env, cwd=self._world.root
-            )
-            return stdio.stdio_client(server, stack.enter_context(open(os.devnull, "w")))
-        if not entry.url:
-            raise Problem("it has neither a command nor a url")
-        headers = {name: expand(value) for name, value in entry.headers.items()}
-        if entry.type == "sse":
-            return sse.sse_client(expand(entry.url), headers)
-        http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=CALL_SECONDS))
-        return streamable_http.streamable_http_client(expand(entry.url), http_client=http)
-
-    async def _serve(self, name: str, entry: object) -> None:
+        if earlier:
+            earlier.cancel()
+            await asyncio.gather(earlier, return_exceptions=True)
         try:
             mcp = await asyncio.to_thread(importlib.import_module, "mcp")
             async with asyncio.timeout(CONNECT_SECONDS) as limit, contextlib.AsyncExitStack() as stack:
-                transport = await self._transport(msgspec.convert(entry, Entry), stack)
+                transport = await transport_for(msgspec.convert(entry, Entry), self._world.root, complaints, stack)
                 client = await stack.enter_async_context(mcp.Client(transport))
                 listed = (page := await client.list_tools()).tools
                 while page.next_cursor and len(listed) < MAX_TOOLS:
                     listed += (page := await client.list_tools(cursor=page.next_cursor)).tools
                 limit.reschedule(None)
-                self._tools[name] = {tool.name: self._tool(name, client, tool) for tool in listed}
+                connection = _Connection(name, client, asyncio.get_running_loop(), on_loss)
+                self._tools[name] = {tool.name: self._tool(connection, tool) for tool in listed}
                 self._status[name] = f"connected, {plural(len(listed), 'tool')}"
                 self._on_change()
                 await asyncio.Event().wait()
         except Exception as error:  # the SDK passes on whatever a server or its transport raises
-            missing = isinstance(error, ModuleNotFoundError)
-            reason = "install paneldeck with its `mcp` extra" if missing else self._world.secrets.mask(_reason(error))
-            self._tools.pop(name, None)
-            self._status[name] = f"failed: {reason}"
-            self._notice(f"MCP server {name} failed: {reason}")
+            if self._tasks[name] is task:
+                self._failed(name, error, await asyncio.to_thread(complaints.text))
 
-    def _tool(self, server: str, client: Any, listed: Any) -> Tool:
+    def _failed(self, name: str, error: Exception, stderr: str) -> None:
+        mask, missing = self._world.secrets.mask, isinstance(error, ModuleNotFoundError)
+        reason = "install paneldeck with its `mcp` extra" if missing else mask(_reason(error)).rstrip(".")
+        if last_words := one_line(" ".join(mask(stderr).split("\n")[-3:]), 10_000)[-300:]:
+            reason += f"; it printed: {last_words}"
+        self._tools.pop(name, None)
+        self._status[name] = f"failed: {reason}"
+        self._notice(f"MCP server {name} failed (/mcp tries again): {reason}")
+
+    def _tool(self, connection: _Connection, listed: Any) -> Tool:
+        server = connection.server
         name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{listed.name}")[:64]
-        run = partial(_call, asyncio.get_running_loop(), client, server, listed.name)
+        run = partial(_call, connection, listed.name)
         schema = all_valid({"properties": {}, **listed.input_schema, "type": "object"})
         return Tool(
             name, one_line(all_valid(listed.description or ""), 1_000), schema, f"mcp:{server}", run, writes=True
@@ -180,9 +165,10 @@ def _lookup_in(servers: Servers) -> Callable[..., Outcome]:
     return mcp
 
 
-def _call(
-    loop: asyncio.AbstractEventLoop, client: Any, server: str, tool: str, context: Context, arguments: Mapping[str, Any]
-) -> Outcome:
+def _call(connection: _Connection, tool: str, context: Context, arguments: Mapping[str, Any]) -> Outcome:
+    from mcp.shared.exceptions import ConnectionClosedError
+
+    server, client, loop = connection.server, connection.client, connection.loop
     context.permit(Permission("mcp", f"{server} {tool}", lambda: json.dumps(arguments, indent=1, ensure_ascii=False)))
     running = asyncio.run_coroutine_threadsafe(client.call_tool(tool, dict(arguments), CALL_SECONDS), loop)
     while not running.done():
@@ -190,6 +176,9 @@ def _call(
             running.cancel()
             raise Problem("Interrupted; the outcome is unknown.")
     if error := running.exception():
+        if isinstance(error, ConnectionClosedError):
+            loop.call_soon_threadsafe(connection.on_loss)
+            raise Problem(f"MCP server {server} went away during the call, so its outcome is unknown.")
         raise Problem(f"MCP server {server} failed: {_reason(error)}")
     result = running.result()
     blocks = [getattr(getattr(block, "resource", block), "text", None) or f"[{block.type}]" for block in result.content]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from paneldeck.panels.text import one_line
 from paneldeck.workspace import calls
-from paneldeck.workspace.config import MCP_FILE
+from paneldeck.workspace.config import MCP_FILE, Config
 from paneldeck.workspace.events import Event, Started
 from paneldeck.workspace.session import Session
 
@@ -16,7 +16,12 @@ def start(session: Session, subscriber: Callable[[Event], None] | None = None) -
         session.subscribe(subscriber)
     session.emit(Started(session.journal.id, session.state.setup.model))
     calls.mend(session)
-    places, config = session.places, session.config
+    connect(session, session.config)
+
+
+def connect(session: Session, config: Config) -> None:
+    """Starts the servers that the config allows, and says what it withholds."""
+    places = session.places
     if config.withheld:
         wanted = "".join(f"\n  {one_line(session.world.secrets.mask(line), 400)}" for line in config.withheld)
         session.notice(f"This folder's own settings wait until you trust it, with /trust or --trust:{wanted}")

@@ -59,9 +59,10 @@ def plan(session: Session, dealer: Dealer, demand: Demand | None = None, sending
     draft, mode = dealer.draft, session.settings.repack
     before = draft.state
     state = demand.state if demand and demand.state else before
-    fixture = Fixture(
-        state.setup.model, state.setup.effort, dealer.core(SYSTEM, System).agent, toolbox.definitions(session, state)
-    )
+    # A request waits for servers that are connecting, so their tools are not taken away meanwhile.
+    settled = sending or not (state.started and session.servers.awaited)
+    tools = toolbox.definitions(session, state) if settled else state.fixture.tools
+    fixture = Fixture(state.setup.model, state.setup.effort, dealer.core(SYSTEM, System).agent, tools)
     limits, size = state.setup.limits, load(state)
     if fixture != state.fixture or not state.started:
         what = next((name for name in vars(fixture) if vars(fixture)[name] != vars(state.fixture)[name]), "")

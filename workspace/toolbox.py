@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SMALL_BUDGET = 16_384
 SERVER_TOKENS, MOST_SERVER_TOKENS = 2_000, 12_000  # an MCP server's tools are on unasked, and can be on at all
+_LISTED_WHEN_OFF = 8
 _USUAL = ("git", "notes", "tree", "consoles", "questions")
 _PURPOSES = {"notes": "todos, memories", "consoles": "background processes", "questions": "ask the person"}
 _built_in = functools.cache(built_in)
@@ -119,8 +120,7 @@ def report(session: Session, state: State) -> str:
     for group in groups(session, state):
         status = "on" if group.on else f"off, {group.barred}" if group.barred else "off"
         lines.append(f"{group.name}: {status}; {_tokens(group.tools):,} tokens")
-        lines += [
-            f"  {tool.name:<22}{definition_of(tool).tokens:>6,}  {tool.description[:70]}" for tool in group.tools[:30]
-        ]
-        lines += [f"  … and {len(group.tools) - 30} more"] * (len(group.tools) > 30)
+        listed = group.tools if group.on else group.tools[:_LISTED_WHEN_OFF]
+        lines += [f"  {tool.name:<22}{definition_of(tool).tokens:>6,}  {tool.description[:70]}" for tool in listed]
+        lines += [f"  … and {len(group.tools) - len(listed)} more"] * (len(group.tools) > len(listed))
     return "\n".join([*lines, *session.servers.statuses()])

@@ -6,7 +6,7 @@ from paneldeck.panels.deck import SYSTEM
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import book_named, shelved
 from paneldeck.panels.system import System
-from paneldeck.workspace import config, first_run, preparing, toolbox
+from paneldeck.workspace import config, first_run, opening, preparing, toolbox
 from paneldeck.workspace.commands.registry import command
 from paneldeck.workspace.context.changes import Configured
 from paneldeck.workspace.dealing import Dealer
@@ -75,6 +75,15 @@ async def tools(desk: Desk, text: str) -> str:
     return _repacked(desk, f"The {group} tools are {verb}.")
 
 
+@command("mcp")
+async def mcp(desk: Desk, text: str) -> str:
+    """List the MCP servers, and connect again to those that have failed or changed"""
+    session = desk.session
+    opening.connect(session, config.load(session.places, desk.flags))
+    await session.servers.settle()
+    return "\n".join(session.servers.statuses()) or f"No MCP server is running. They are read from {config.MCP_FILE}."
+
+
 @command("set", "[NAME VALUE]")
 async def set_(desk: Desk, text: str) -> str:
     """Change a setting or a limit until you quit; alone, list them"""
@@ -100,7 +109,7 @@ async def trust(desk: Desk, text: str) -> str:
     session.gate.grants.add("trust", latest.fingerprint)
     session.config = config.load(session.places, desk.flags)
     old, session.settings = session.settings, session.config.settings
-    session.servers.start(session.places.root / config.MCP_FILE)
+    opening.connect(session, session.config)
     if (old.model, old.base_url) != (
         session.settings.model,
         session.settings.base_url,
