@@ -1,5 +1,8 @@
 """Undo takes back the agent's edits and the conversation together, and nothing else."""
 
+import time
+
+from paneldeck.workspace import events
 from tests.loopback import call
 from tests.rig import git, write
 
@@ -17,7 +20,7 @@ def test_undo_restores_files_conversation_deck_and_todos_across_a_repack(rig, re
     rig.turn(*steps, call("close_panel", ids=["P8"]), call("run_command", command="ls"), text="Second.")
     rig.do("/clean")
     assert "+    return a + b" in rig.do("/diff") and "+++ b/new.py" in rig.do("/diff")
-    assert "Restored: calc.py.\nRemoved: new.py.\nTodos and notes that went with it:\n  [ ] 1. Later" in rig.do("/undo")
+    assert "Restored: calc.py.\nRemoved: new.py.\nThese went with it:\n  [ ] 1. Later" in rig.do("/undo")
     assert git(repository, "status", "--short") == "A  staged\n"
     assert rig.do("/prompt") == before and "no file" in rig.do("/diff")
     assert rig.do("Third.") == "Done." and "id=P10" in rig.tool("open_file", path="staged")
@@ -61,3 +64,30 @@ def test_saved_originals_stay_out_of_search_and_export(rig, project, cli):
     exported = cli("sessions", "export", rig.session.journal.id, model=False).stdout
     assert "edit_file" in exported and "unseen_original" not in exported
     assert "Nothing has" in rig.do("/recall unseen_original")
+
+
+def test_undo_sets_off_no_timer_again(rig, monkeypatch):
+    rig.do("/timer 600 stretch")
+    rig.do("Hello.")
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 600)
+    rig.until(lambda: len(rig.of(events.Done)) == 2)
+    rig.do("/undo")
+    rig.do("Again.")
+    assert rig.notices.count("Timer: stretch") == 1 and "Timer: stretch" not in rig.sent.text
+
+
+def test_what_the_person_did_after_the_turn_is_kept_or_named(rig, repository):
+    rig.tool("open_file", path="calc.py")
+    for line in ("Hello.", "/pin P8", "!seq 300", "/timer 600 stretch", "/callback mine *.md true"):
+        rig.do(line)
+    told = rig.do("/undo")
+    assert all(words in told for words in ("timer: stretch", "mine: runs", "P9, which /reopen"))
+    assert rig.state.cards["P8"].standing.pin == "person" and "P9 console seq 300" in rig.do("/reopen")
+
+
+def test_recall_marks_what_was_undone(rig):
+    rig.do("About otters.")
+    rig.turn(call("run_command", command="echo otters"))
+    rig.do("/undo")
+    found = rig.do("/recall otters")
+    assert "S1 (undone)" in found and "T1 the person" in found

@@ -193,9 +193,8 @@ class Dealer:
     def recall(self, words: str) -> str:
         state = self.draft.state
         hits = self._session.recall.search(words, state.step if self.actor == "model" else None)
-        lines = [
-            f"{hit.reference}{' (open)' * (hit.reference in state.cards)} {hit.title}: {hit.snippet}" for hit in hits
-        ]
+        marks = (" (open)" if hit.reference in state.cards else " (undone)" * hit.undone for hit in hits)
+        lines = [f"{hit.reference}{mark} {hit.title}: {hit.snippet}" for hit, mark in zip(hits, marks, strict=True)]
         return (
             "\n".join(["As they were at the time, newest first:", *lines])
             if lines

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from paneldeck.panels.deck import LOGS, SCRATCHPAD, TODO
+from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.history import History
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.documents import digest_of
 from paneldeck.panels.sources.encodings import decode
+from paneldeck.panels.spine import Spine
 from paneldeck.panels.text import one_line, plural, split_lines, unified, valid
 from paneldeck.workspace import preparing
 from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.context.changes import Checkpoint, Dealt, Undone
+from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.dealing import Dealer
@@ -22,6 +25,8 @@ from paneldeck.workspace.preparing import Demand
 
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
+
+_NOTES = (TODO, SCRATCHPAD, LOGS, SPINE, CALLBACKS)
 
 
 @dataclass
@@ -89,24 +94,35 @@ def rewind(session: Session, turn: int | None = None, skip: bool = False) -> str
     lines = [f"Took back {plural(len(undone), 'turn')}, from T{turn}."]
     for verb, paths in (("Restored", [path for path in restored if path not in made]), ("Removed", made)):
         lines += [f"{verb}: {', '.join(map(name, paths))}."] * bool(paths)
-    lines += ["Todos and notes that went with it:", *dropped] * bool(dropped)
+    lines += ["These went with it:", *dropped] * bool(dropped)
     lines += [f"Left as they are: {', '.join(map(name, conflicts))}."] * bool(conflicts)
     commands = _commands(session, turns[turn], undone)
     return "\n".join(lines + ["The effects of these remain:"] * bool(commands) + commands)
 
 
 def _go_back(session: Session, earlier: State, turns: list[int]) -> list[str]:
-    """The bill stays, and so do running processes and the person's pins. Gives the lines that the notes lose."""
+    """The bill stays, and so do running processes and the person's pins. Gives a line for all else that goes."""
     now, dealer = session.state, Dealer(session, "person")
     kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration")}
     state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
-    staying = [card for card in now.dynamic() if card.panel.live or card.standing.pin == "person"]
-    staying = [card for card in staying if card.id not in state.cards]
+    later = [card for card in now.dynamic() if card.id not in state.cards and not isinstance(card.panel, History)]
+    pinned = [card for card in now.dynamic() if card.standing.pin == "person"]
+    staying = [card for card in now.dynamic() if card.id not in state.cards and (card.panel.live or card in pinned)]
+    leaving, rows = [card for card in later if card not in staying], rows_of(now)
+    for card in leaving:
+        state = state.dealt(card).without(card.id, "undone", rows.get(card.id, 0))
+    for card in (state.cards[card.id] for card in pinned if card.id in state.cards):
+        state = state.dealt(card.marked(pin="person", closing=False))
     for change in (*map(Undone, turns), Checkpoint(state), *map(Dealt, staying)):
         dealer.draft.add(change)
+    # An alarm that has gone off must not do so again, or undo would set the agent to work.
+    spine, waiting = state.core(SPINE, Spine), now.core(SPINE, Spine).alarms
+    dealer.change(SPINE, replace(spine, alarms=tuple(alarm for alarm in spine.alarms if alarm in waiting)))
     preparing.prepare(session, dealer, Demand("undo", tidy=False) if staying else None)
-    notes = [(now.cards[id].panel.content, state.cards[id].panel.content) for id in (TODO, SCRATCHPAD, LOGS)]
-    return [f"  {line}" for new, old in notes for line in split_lines(new) if line not in split_lines(old)]
+    notes = [(now.cards[id].panel.content, session.state.cards[id].panel.content) for id in _NOTES]
+    lines = [line for new, old in notes for line in split_lines(new) if line not in split_lines(old)]
+    lines += [f"{', '.join(card.id for card in leaving)}, which /reopen brings back"] * bool(leaving)
+    return [f"  {line}" for line in lines]
 
 
 def _commands(session: Session, after: int, turns: list[int]) -> list[str]:

@@ -13,6 +13,7 @@ from paneldeck.workspace.context.changes import Added, Answered, Change, Dealt
 from paneldeck.workspace.store.journal import Journal
 
 MAX_HITS, MAX_QUERY = 12, 500
+_COLUMNS = "ref UNINDEXED, turn UNINDEXED, title, text"
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Hit:
     reference: str  # what reopens it: a panel, a step or a turn
     title: str
     snippet: str
+    undone: bool
 
 
 def _indexed(change: Change) -> tuple[str, str, str] | None:
@@ -45,14 +47,21 @@ class Recall:
 
     def _catch_up(self) -> None:
         query = self._journal.query
-        query("CREATE VIRTUAL TABLE IF NOT EXISTS temp.said USING fts5(ref UNINDEXED, title, text, tokenize=trigram)")
+        query(f"CREATE VIRTUAL TABLE IF NOT EXISTS temp.said USING fts5({_COLUMNS}, tokenize=trigram)")
         for seq, change in self._journal.changes("+type IN ('Dealt', 'Added', 'Answered')", after=self._upto):
             self._upto = seq
             if entry := _indexed(change):
                 reference, title, text = entry
                 if isinstance(change, Dealt):  # a panel is dealt again after each edit: only its new lines are news
                     text = self._new_lines(reference, text)
-                query("INSERT INTO temp.said VALUES (?, ?, ?)", reference, title, text)
+                turn = (
+                    change.turn
+                    if isinstance(change, Answered)
+                    else change.unit.turn
+                    if isinstance(change, Added)
+                    else 0
+                )
+                query("INSERT INTO temp.said VALUES (?, ?, ?, ?)", reference, turn, title, text)
         self._journal.append([])  # ends the transaction that the inserts began
 
     def _new_lines(self, reference: str, text: str) -> str:
@@ -72,11 +81,14 @@ class Recall:
         long = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
         short = [word.lower() for word in words if len(word) < 3]  # too short for a trigram
         conditions = ["said MATCH ?"] * bool(long) + ["instr(lower(title || ' ' || text), ?)"] * len(short)
-        sql = f"SELECT ref, title, text FROM temp.said WHERE {' AND '.join(conditions)} ORDER BY rowid DESC LIMIT 100"
+        sql = f"SELECT * FROM temp.said WHERE {' AND '.join(conditions)} ORDER BY rowid DESC LIMIT 100"
         hits: dict[str, Hit] = {}
-        for reference, title, text in self._journal.query(sql, *filter(None, [long]), *short):
+        standing = {0, *self._journal.turns()}
+        for reference, turn, title, text in self._journal.query(sql, *filter(None, [long]), *short):
             if reference != f"S{before_step}" and reference not in hits and not title.startswith("recall "):
                 at = max(0, text.lower().find(max(words, key=len).lower()))
                 start = max(text.rfind("\n", 0, at) + 1, at - 80)
-                hits[reference] = Hit(reference, one_line(title, 70), one_line(text[start : at + 160], 200))
+                hits[reference] = Hit(
+                    reference, one_line(title, 70), one_line(text[start : at + 160], 200), turn not in standing
+                )
         return list(hits.values())[:MAX_HITS]
