@@ -20,6 +20,7 @@ class Console(Output):
     status: str
     process: str = ""  # the handle of a background process
     callback: str = ""  # the callback that ran it, whose next run replaces it
+    files: tuple[str, ...] = ()  # that the callback was given
     kind: str = field(default="console", init=False)
 
     @classmethod
@@ -52,7 +53,8 @@ class Console(Output):
         process = world.processes.find(self.process)
         if process is None:
             return Gone("process lost")
-        return replace(Console.of(process, world), chars=self.chars, process=self.process, callback=self.callback)
+        now = Console.of(process, world)
+        return replace(self, title=now.title, text=now.text, status=now.status)
 
     def reopened(self, world: World) -> Panel:
         return replace(self, chars=world.allowance.output_chars, status="ended" if self.live else self.status)

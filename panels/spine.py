@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field, replace
 
 from paneldeck.panels.errors import Problem
@@ -38,12 +39,19 @@ class Spine(Panel):
         return "\n".join(alarm.written() for alarm in self.alarms)
 
     def whole_text(self) -> str:
-        return "\n".join(filter(None, [self.content, *self.notifications]))
+        waiting = [
+            f"{alarm.written()} (until {time.strftime('%X', time.localtime(alarm.due))})" for alarm in self.alarms
+        ]
+        past = ["Notified:", *(f"  {text}" for text in self.notifications)] if self.notifications else []
+        return "\n".join([*waiting, *past])
 
     def setting(self, alarm: Alarm) -> Spine:
         if len(self.alarms) >= MAX_ALARMS:
             raise Problem(f"There are already {MAX_ALARMS} watchers and timers.")
         return replace(self, alarms=(*self.alarms, alarm))
 
+    def without(self, over: Alarm | None) -> Spine:
+        return replace(self, alarms=tuple(alarm for alarm in self.alarms if alarm != over))
+
     def notified(self, text: str, over: Alarm | None = None) -> Spine:
-        return Spine(tuple(alarm for alarm in self.alarms if alarm != over), (*self.notifications, text)[-_KEPT:])
+        return replace(self.without(over), notifications=(*self.notifications, text)[-_KEPT:])

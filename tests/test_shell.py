@@ -127,3 +127,11 @@ def test_a_message_typed_during_a_turn_arrives_at_the_next_step(rig, project):
     (project / "go").touch()
     rig.until(lambda: rig.of(events.Done))
     assert len(rig.server.requests) == 2 and rig.sent.last == "Also this."
+
+
+def test_the_person_sees_a_background_process_answer_and_end(rig):
+    rig.do("!read line; exit 3 &")
+    assert rig.do("/watch P8") == "The agent is watching P8 for its exit, and will be woken."
+    assert "watching P8 for its exit (until " in rig.do("/spine")
+    assert "hello" in rig.do("/send P8 hello")
+    rig.until(lambda: "P8 has ended: exit 3" in rig.notices)

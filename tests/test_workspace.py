@@ -284,3 +284,27 @@ def test_a_skill_run_as_a_command_says_where_its_files_are(rig, project):
     write(project / ".claude/skills/deploy/SKILL.md", SKILL)
     rig.do("/deploy")
     assert "handshake" in rig.sent.last and ".claude/skills/deploy" in rig.sent.last
+
+
+@pytest.mark.parametrize("blocking", ["true", "false"])
+def test_a_pass_on_one_file_does_not_hide_a_failure_in_another(start, home, project, blocking):
+    gate = "until [ -e go ]; do sleep 0.02; done; " * (blocking == "false")
+    write(home / "config.toml", CALLBACK.replace("! grep -n", f"{gate}! grep -H") + f"blocking = {blocking}\n")
+    rig = start()
+    rig.turn(call("write_file", path="a.py", content="BAD\n"), call("write_file", path="b.py", content="good\n"))
+    (project / "go").touch()
+    rig.until(lambda: "a.py:BAD" in rig.sent.text)
+    assert "Callback lint failed" in rig.notices and "passed" not in rig.sent.text and "Watcher" not in rig.notices
+
+
+def test_a_history_tells_an_edit_from_its_callback_and_the_person_from_a_notification(start, home, project):
+    later = '[[callbacks]]\nname = "slow"\nglob = "*"\nblocking = false\n'
+    write(home / "config.toml", CALLBACK + later + 'command = "until [ -e go ]; do sleep 0.02; done; false"\n')
+    rig = start()
+    rig.do("!echo mine")
+    rig.tool("write_file", path="a.py", content="BAD\n")
+    (project / "go").touch()
+    rig.until(lambda: len(rig.of(events.Done)) == 2)
+    rig.do("/compact")
+    assert "write_file a.py → Wrote P9: 1 line. Callback lint: exit 1 (P10)." in rig.sent.last
+    assert "The person opened P8" in rig.sent.last and "(Callback slow failed. Shown: P11" in rig.sent.last

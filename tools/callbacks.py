@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from paneldeck.panels.callbacks import Callback, Callbacks
-from paneldeck.panels.console import Console
+from paneldeck.panels.console import RUNNING, Console
 from paneldeck.panels.deck import CALLBACKS
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
@@ -38,27 +38,32 @@ def callback(context: Context, name: str, glob: str = "", command: str = "", blo
     return f"Defined {name}."
 
 
-def run_after(context: Context, configured: Sequence[Callback], edited: Sequence[Path]) -> None:
+def due(context: Context, configured: Sequence[Callback], edited: Sequence[Path]) -> list[tuple[Callback, list[str]]]:
+    """The callbacks that these edits set off, each with its files."""
+    names = list(map(context.world.name, edited))
+    every = (*configured, *context.deck.core(CALLBACKS, Callbacks).defined)
+    return [(each, files) for each in every if (files := list(filter(glob_matcher(each.glob), names)))]
+
+
+def run(context: Context, each: Callback, files: list[str]) -> None:
+    """It also takes the files of the run that it replaces, so that a pass on one file hides no failure in another."""
     world, deck = context.world, context.deck
-    for each in (*configured, *deck.core(CALLBACKS, Callbacks).defined):
-        wanted = glob_matcher(each.glob)
-        paths = [path for path in dict.fromkeys(edited) if wanted(world.name(path))]
-        if not paths or context.stop.is_set():
-            continue
-        for card in deck.open_cards():
-            if isinstance(card.panel, Console) and card.panel.callback == each.name and not card.standing.gone:
-                card.panel.release(world)
-                deck.retire(card, f"replaced by a newer run of {each.name}")
-        env = {"PANELDECK_FILES": "\n".join(map(world.name, paths))}
-        if each.blocking:
-            _wait_for(context, each, paths, env)
-        else:
-            _leave_running(context, each, env)
+    for card in deck.open_cards():
+        if isinstance(old := card.panel, Console) and old.callback == each.name and not card.standing.gone:
+            if old.status != "exit 0":
+                files = [*(name for name in old.files if world.resolve(name).exists()), *files]
+            old.release(world)
+            deck.retire(card, f"replaced by a newer run of {each.name}")
+    (_wait_for if each.blocking else _leave_running)(context, each, tuple(dict.fromkeys(files)))
 
 
-def _wait_for(context: Context, each: Callback, paths: list[Path], env: dict[str, str]) -> None:
-    before = {path: disk.read(path, path.name) for path in paths if path.exists()}
-    console = finished(context, each.command, each.timeout, env)
+def _variables(files: tuple[str, ...]) -> dict[str, str]:
+    return {"PANELDECK_FILES": "\n".join(files)}
+
+
+def _wait_for(context: Context, each: Callback, files: tuple[str, ...]) -> None:
+    before = {path: disk.read(path, path.name) for path in map(context.world.resolve, files) if path.exists()}
+    console = finished(context, each.command, each.timeout, _variables(files))
     for path, old in before.items():  # a formatter's work on the edit is part of the edit, for undo
         with contextlib.suppress(Problem):
             if (new := disk.read(path, path.name)) != old:
@@ -66,12 +71,13 @@ def _wait_for(context: Context, each: Callback, paths: list[Path], env: dict[str
     if console.status.startswith("exit 0"):
         context.deck.say(f"Callback {each.name} passed.")
     else:
-        context.deck.say(f"Callback {each.name} failed:")
-        context.deck.show(replace(console, callback=each.name))
+        context.deck.announce(f"Callback {each.name} {'was interrupted' if context.stop.is_set() else 'failed'}.")
+        context.deck.show(replace(console, callback=each.name, files=files))
 
 
-def _leave_running(context: Context, each: Callback, env: dict[str, str]) -> None:
-    process = context.world.processes.start(each.command, background=True, env=env)
-    console = Console(one_line(context.world.secrets.mask(each.command)), "", 0, "running", process.handle, each.name)
+def _leave_running(context: Context, each: Callback, files: tuple[str, ...]) -> None:
+    process = context.world.processes.start(each.command, background=True, env=_variables(files))
+    title = one_line(context.world.secrets.mask(each.command))
+    console = Console(title, "", 0, RUNNING, process.handle, each.name, files)
     alarm = Alarm(time.time() + each.timeout, "", context.deck.put(console))
     set_alarm(context, alarm)

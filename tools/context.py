@@ -30,6 +30,9 @@ class Deck(Protocol):
     def say(self, text: str) -> None:
         """Adds plain text to the result."""
 
+    def announce(self, text: str) -> None:
+        """Says it, and gives the person a line of its own too."""
+
     def show(self, panel: Panel) -> str | None:
         """Adds a panel to the result, and gives its id. A small snapshot goes in as text, and has none."""
 

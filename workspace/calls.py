@@ -7,6 +7,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,25 +17,23 @@ from paneldeck.panels.library import Skill
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.documents import digest_of
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line
 from paneldeck.tools import callbacks
 from paneldeck.tools.context import Permission
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace import preparing, toolbox
+from paneldeck.workspace.call_lines import described, failed_callbacks, outcome_of
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Answered, Configured, Saved
 from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.wire import Call, Result
 from paneldeck.workspace.dealing import Dealer
-from paneldeck.workspace.events import Called, Returned
+from paneldeck.workspace.events import Called, Progress, Returned
 from paneldeck.workspace.person import Nobody
 
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
 
 T = TypeVar("T")
-# A history must not keep a copy of text that can go stale, and the outcome already gives the lines.
-_UNSHOWN = ("old_text", "new_text", "content", "body", "start_line", "end_line", "timeout")
 
 
 class Errand:
@@ -124,31 +123,9 @@ class Errand:
         return self._wait(self._session.person.ask(question, options)) or "No answer. Decide for yourself, and say so."
 
 
-def _worded(name: str, value: object) -> str:
-    if isinstance(value, str) or value is True:
-        return name if value is True else value
-    return f"{name} ".removeprefix("ids ") + (", ".join(map(str, value)) if isinstance(value, list) else str(value))
-
-
-def described(call: Call) -> str:
-    """The call in a few words."""
-    arguments = {name: value for name, value in (arguments_of(call.arguments) or {}).items() if value not in (None, "")}
-    note = arguments.pop("note", "")
-    shown = {name: value for name, value in arguments.items() if name not in _UNSHOWN and value is not False}
-    words = [_worded(name, value) for name, value in shown.items()]
-    return one_line(" ".join([call.name, *words]), 110) + (f" (note: {one_line(str(note), 600)})" if note else "")
-
-
-def _answer(session: Session, dealer: Dealer, call: Call, failed: bool, diff: str = "") -> None:
+def _answer(session: Session, dealer: Dealer, call: Call, failed: bool, outcome: str, diff: str = "") -> None:
     state, parts = dealer.draft.state, tuple(dealer.parts) or (frames.plain("Done."),)
-    shown = next((part for part in parts if part.panel), None)
-    if shown and (card := state.cards.get(shown.panel)):
-        outcome = f"{card.id} ({card.panel.detail or card.panel.kind})"
-    else:
-        said = (dealer.said or ["done"])[0]
-        status = said.rpartition("\n")[2]
-        outcome = status if status.startswith("[") and not failed else one_line(said.partition("\n")[0], 90)
-    result = Result(call.id, parts, f"{described(call)} → {'failed: ' * failed}{one_line(outcome, 120)}", failed)
+    result = Result(call.id, parts, f"{described(call)} → {'failed: ' * failed}{outcome}", failed)
     dealer.draft.add(Answered(state.units[-1].step, state.turn, result))
     preparing.commit(session, dealer)
     session.emit(Returned(call.id, call.name, result.line, "\n".join(part.text for part in parts), failed, diff))
@@ -159,7 +136,7 @@ def _abandon(session: Session, first: str, others: str) -> None:
     for number, call in enumerate(session.state.units[-1].unanswered if session.state.units else ()):
         dealer = Dealer(session)
         dealer.say(others if number else first)
-        _answer(session, dealer, call, failed=True)
+        _answer(session, dealer, call, True, outcome_of(dealer, True))
 
 
 def mend(session: Session) -> None:
@@ -191,15 +168,24 @@ async def _run(session: Session, errand: Errand, waiting: Sequence[Call], edited
             raise Problem(call.fault)
         return toolbox.find(session, session.state, call.name).run(errand, arguments)
 
+    def answer(failed: bool, outcome: str) -> None:
+        diff = errand.preview() if errand.written and session.watched else ""
+        _answer(session, errand.deck, call, failed, outcome, diff)
+
     try:
         await errand.run(work)
-        failed = errand.failed
-        edited += errand.written if not failed else []
+    except asyncio.CancelledError:
+        answer(errand.failed, outcome_of(errand.deck, errand.failed))
+        raise
+    failed, outcome, parts = errand.failed, outcome_of(errand.deck, errand.failed), len(errand.deck.parts)
+    edited += errand.written if not failed else []
+    try:
         # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
         if edited and not (waiting[1:] and waiting[1].name.lower() in callbacks.EDITING_TOOLS):
-            await errand.run(lambda: callbacks.run_after(errand, session.settings.callbacks, edited))
+            for each, files in callbacks.due(errand, session.settings.callbacks, edited):
+                if each.blocking:
+                    session.emit(Progress(f"callback {each.name}"))
+                await errand.run(partial(callbacks.run, errand, each, files))
             edited.clear()
-    except asyncio.CancelledError:
-        _answer(session, errand.deck, call, errand.failed)
-        raise
-    _answer(session, errand.deck, call, failed, errand.preview() if errand.written and session.watched else "")
+    finally:
+        answer(failed, outcome + failed_callbacks(errand.deck, parts))

@@ -48,6 +48,10 @@ class Dealer:
             self.said.append(text)
             self.parts += [frames.plain(text)] if self.actor == "model" else []
 
+    def announce(self, text: str) -> None:
+        self.say(text)
+        self.announcements.append(self.said[-1])
+
     def _id_for(self, panel: Panel) -> str:
         known = self.holding(panel.key) or (self._session.journal.card_for(panel.key) if panel.key else None)
         return known.id if known else f"P{self.draft.state.next_id}"
@@ -89,6 +93,8 @@ class Dealer:
             self.retire(card, fresh.reason)
         elif fresh is not card.panel:
             self.change(id, fresh)
+            if card.panel.live and isinstance(fresh, Console) and not (fresh.live or fresh.callback):
+                self.announcements.append(f"{id} has ended: {fresh.status}")
 
     def refresh_all(self) -> None:
         self._world.secrets.look_around()
@@ -109,7 +115,10 @@ class Dealer:
     def _remove(self, card: Card, reason: str) -> bool:
         spine = self.core(SPINE, Spine)
         for alarm in [alarm for alarm in spine.alarms if alarm.console == card.id]:
-            self.notify(f"Watcher on {card.id} closed: its console has gone", alarm)
+            if isinstance(card.panel, Console) and card.panel.callback:  # nobody set that watcher
+                self.change(SPINE, self.core(SPINE, Spine).without(alarm), tell=False)
+            else:
+                self.notify(f"Watcher on {card.id} closed: its console has gone", alarm)
         self.draft.add(Marked(card.id, card.marked(closing=True, reason=reason).standing))
         unsent = any(part.owner == card.id for part in self.parts)
         cut = None if unsent or self.actor == "person" else appending.cut(self.draft.state, card, reason)

@@ -117,14 +117,18 @@ async def callback(desk: Desk, text: str) -> Shown:
 async def send(desk: Desk, text: str) -> str:
     """Type a line into a background process; ^C and ^D are those keys"""
     id, _, line = text.partition(" ")
-    return await act(desk, partial(shell.console, id=id, keys={"^C": "\x03", "^D": "\x04"}.get(line, line + "\n")))
+    before = desk.session.state.cards.get(id := deck.normal_id(id))
+    said = await act(desk, partial(shell.console, id=id, keys={"^C": "\x03", "^D": "\x04"}.get(line, line + "\n")))
+    after = desk.session.state.cards.get(id)
+    return (before and after and after.panel.correction(before.panel)) or said
 
 
 @command("watch", "ID [PATTERN]")
 async def watch(desk: Desk, text: str) -> str:
     """Wake the agent when a background process prints a pattern or ends"""
     id, _, pattern = text.partition(" ")
-    return await act(desk, partial(shell.console, id=id, until=pattern, watch=True))
+    await act(desk, partial(shell.console, id=id, until=pattern, watch=True))
+    return f"The agent is {desk.session.state.core(deck.SPINE, Spine).alarms[-1].written()}, and will be woken."
 
 
 @command("timer", "SECONDS TEXT")

@@ -26,9 +26,19 @@ def entries_of(units: Iterable[Unit]) -> list[Entry]:
             entries.append(Entry("model", unit.turn, unit.reply.text, unit.step, calls))
         elif unit.speaker == "person":
             entries.append(Entry("person", unit.turn, unit.parts[0].text))
-        elif labels := [part.label for part in unit.parts if part.panel]:
-            entries.append(Entry("note", unit.turn, f"(The person opened {'; '.join(labels)}.)"))
+        elif told := _told(unit):
+            entries.append(Entry("note", unit.turn, f"({told})"))
     return entries
+
+
+def _told(note: Unit) -> str:
+    """Its notifications, and the panels that came with them or from the person."""
+    added = {part.label for part in note.parts if not part.panel}
+    return " ".join(
+        f"{'The person opened' if part.panel in added else 'Shown:'} {part.label}." if part.panel else text
+        for part in note.parts
+        if (text := frames.notification(part)) or part.panel
+    )
 
 
 def histories(state: State) -> list[tuple[Card, History]]:

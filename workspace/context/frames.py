@@ -39,6 +39,12 @@ def note(text: str, owner: str = SPINE) -> Part:
     return Part.of(f"<deck-note>{defuse(text)}</deck-note>", owner)
 
 
+def notification(part: Part) -> str:
+    """The words of a note from the spine, and nothing for any other part."""
+    words = part.text.removeprefix("<deck-note>").removesuffix("</deck-note>")
+    return one_line(words, 200) if part.owner == SPINE and words != part.text else ""
+
+
 def added(id: str) -> Part:
     """Goes before a panel that the person has opened. A repack keeps it only while that panel is open."""
     return Part.of("<deck-note>The person has added this panel.</deck-note>", label=id)

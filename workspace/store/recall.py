@@ -24,19 +24,21 @@ class Hit:
     undone: bool
 
 
-def _indexed(change: Change) -> tuple[str, str, str] | None:
+def _indexed(change: Change) -> tuple[str, int, str, str] | None:
+    """The reference, turn, title and text. A panel belongs to no turn."""
     if isinstance(change, Dealt):
         card, panel = change.card, change.card.panel
         repeats = isinstance(panel, History) and panel.form != "summary"
         if not repeats and (not card.core or card.id in (LOGS, SCRATCHPAD, TODO, SPINE)):
-            return card.id, f"{panel.kind} {panel.title}", panel.whole_text()
+            return card.id, 0, f"{panel.kind} {panel.title}", panel.whole_text()
     if isinstance(change, Answered):
-        return f"S{change.step}", change.result.line, "\n".join(p.text for p in change.result.parts if p.owner == CHAT)
+        text = "\n".join(part.text for part in change.result.parts if part.owner == CHAT)
+        return f"S{change.step}", change.turn, change.result.line, text
     if isinstance(change, Added) and (unit := change.unit).speaker != "note":
         if unit.reply is None:
-            return f"T{unit.turn}", "the person", unit.parts[0].text
+            return f"T{unit.turn}", unit.turn, "the person", unit.parts[0].text
         text = "\n".join([unit.reply.text, *(call.arguments for call in unit.reply.calls)])
-        return f"S{unit.step}" if unit.step else f"T{unit.turn}", "the model", text
+        return f"S{unit.step}" if unit.step else f"T{unit.turn}", unit.turn, "the model", text
     return None
 
 
@@ -51,16 +53,9 @@ class Recall:
         for seq, change in self._journal.changes("+type IN ('Dealt', 'Added', 'Answered')", after=self._upto):
             self._upto = seq
             if entry := _indexed(change):
-                reference, title, text = entry
+                reference, turn, title, text = entry
                 if isinstance(change, Dealt):  # a panel is dealt again after each edit: only its new lines are news
                     text = self._new_lines(reference, text)
-                turn = (
-                    change.turn
-                    if isinstance(change, Answered)
-                    else change.unit.turn
-                    if isinstance(change, Added)
-                    else 0
-                )
                 query("INSERT INTO temp.said VALUES (?, ?, ?, ?)", reference, turn, title, text)
         self._journal.append([])  # ends the transaction that the inserts began
 
@@ -88,7 +83,6 @@ class Recall:
             if reference != f"S{before_step}" and reference not in hits and not title.startswith("recall "):
                 at = max(0, text.lower().find(max(words, key=len).lower()))
                 start = max(text.rfind("\n", 0, at) + 1, at - 80)
-                hits[reference] = Hit(
-                    reference, one_line(title, 70), one_line(text[start : at + 160], 200), turn not in standing
-                )
+                snippet = one_line(text[start : at + 160], 200)
+                hits[reference] = Hit(reference, one_line(title, 70), snippet, turn not in standing)
         return list(hits.values())[:MAX_HITS]
