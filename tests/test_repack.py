@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from paneldeck.panels.tokens import count
 from paneldeck.workspace import events
 from tests.loopback import Fail, Say, call
 from tests.rig import numbered, write
@@ -269,3 +270,11 @@ def test_an_interrupt_stops_a_summary_although_a_message_waits_behind_it(rig):
 def test_a_summary_that_frees_nothing_is_not_called_too_large(rig):
     rig.turn(call("write_file", path="a", content="x\n" * 300))
     assert "would free nothing" in rig.turn("S.", text="/compact")
+
+
+def test_a_summary_that_is_no_smaller_with_its_heading_changes_nothing(rig):
+    rig.turn(bulky("x"), *chatter(10))
+    rig.turn(" ", text="/compact")
+    record = rig.sent.last.partition("\n")[2].rpartition("\n</deck-panel>")[0]
+    told = rig.turn(" word" * (count(record) - 3), text="/compact")
+    assert "nothing has changed" in told and rig.state.ledger.compactions == 0

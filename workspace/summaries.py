@@ -75,10 +75,11 @@ async def compact(session: Session, focus: str) -> Repack:
     for card, old in replaced:
         state = state.without(card.id, "summarised", old.tokens)
     demand = Demand("summary", state=folding.with_history(state, panel), archive=tuple(card for card, _ in replaced))
-    trial = preparing.plan(session, Dealer(session, "person", Draft(dealer.draft.state)), demand)
-    if count(summary) >= sum(old.tokens for _, old in replaced):
+    room = sum(old.tokens for _, old in replaced)
+    if count(summary) >= room:
         raise Problem("The summary was larger than what it would replace, so nothing has changed.")
-    if not trial or trial.freed <= 0:
+    trial = preparing.plan(session, Dealer(session, "person", Draft(dealer.draft.state)), demand)
+    if panel.tokens >= room or not trial or trial.freed <= 0:
         raise Problem("The summary would free nothing, so nothing has changed. /panels shows what takes the room.")
     packed = preparing.prepare(session, dealer, demand)
     assert packed
