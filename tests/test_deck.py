@@ -210,3 +210,11 @@ def test_a_file_that_went_and_came_back_reopens_as_it_is_now(rig, project):
     assert "as last seen" in rig.tool("reopen_panel", ids=["P8"])
     write(project / "a", "second\n")
     assert "1\tsecond" in rig.tool("reopen_panel", ids=["P8"])
+
+
+def test_a_malformed_line_in_gitignore_is_passed_over(rig, project):
+    write(project / ".gitignore", "[z-a]\nhidden\n")
+    for name in ("hidden", "shown"):
+        write(project / name, "")
+    tree = rig.do("/show P5")
+    assert "shown" in tree and "hidden" not in tree

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,12 +30,12 @@ def _spec(lines: tuple[str, ...]) -> GitIgnoreSpec:
     def sound(line: str) -> bool:
         try:
             return GitIgnoreSpec.from_lines([line]) is not None
-        except ValueError:
+        except (ValueError, re.error):
             return False  # git passes over a malformed pattern too
 
     try:
         return GitIgnoreSpec.from_lines(lines)
-    except ValueError:
+    except (ValueError, re.error):
         return GitIgnoreSpec.from_lines(filter(sound, lines))
 
 
