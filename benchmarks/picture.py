@@ -17,6 +17,7 @@ from tests.rig import git, write
 from tests.terminal import Terminal
 
 BACKGROUND, FOREGROUND, CELL, MARGIN = "#16181f", "#d5dae6", (12, 25), 16
+COLUMNS, ROWS = 140, 37
 TEST = """import unittest
 from shellwords import quote, split
 
@@ -69,7 +70,7 @@ def drawn(cells, fonts):
     return image
 
 
-def main(fonts, target, columns=140, rows=37, keys=""):
+def main(fonts, target):
     library = Path(sysconfig.get_path("stdlib"))
     with stage() as scene:
         write(scene.root / "shellwords.py", (library / "shlex.py").read_text().replace("./-]", "./~-]"))
@@ -80,14 +81,13 @@ def main(fonts, target, columns=140, rows=37, keys=""):
             git(scene.root, *arguments)
         scene.server.will(*SCRIPT)
         with Terminal(
-            scene.command("--budget=32000"), columns, rows, PROMPT_TOOLKIT_COLOR_DEPTH="DEPTH_24_BIT"
+            scene.command("--budget=32000"), COLUMNS, ROWS, PROMPT_TOOLKIT_COLOR_DEPTH="DEPTH_24_BIT"
         ) as terminal:
             terminal.wait("ready")
             terminal.type("/open test_quoting.py\r")
             terminal.wait("P8 file")
             terminal.type("quote() lets ~root through unquoted. Find out why, and fix it.\r")
             terminal.ready("tests pass")
-            terminal.type(keys)
             time.sleep(1)
             drawn(terminal.cells, fonts).quantize(128).save(target, optimize=True)
 

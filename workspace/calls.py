@@ -16,6 +16,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Skill
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.documents import digest_of
+from paneldeck.panels.sources.waiting import ends_before
 from paneldeck.panels.system import System
 from paneldeck.tools import callbacks
 from paneldeck.tools.context import Permission
@@ -74,12 +75,10 @@ class Errand:
 
     def _wait(self, asking: Coroutine[Any, Any, T]) -> T:
         asked = time.monotonic()
-        future, answered = asyncio.run_coroutine_threadsafe(asking, self._loop), threading.Event()
-        future.add_done_callback(lambda _: answered.set())
-        while not answered.wait(0.02) and not self.stop.is_set():
-            pass
+        future = asyncio.run_coroutine_threadsafe(asking, self._loop)
+        answered = ends_before(future, self.stop)
         self._session.seconds_waited += time.monotonic() - asked
-        if self.stop.is_set() or future.cancelled():
+        if not answered or self.stop.is_set() or future.cancelled():
             future.cancel()
             raise Problem("Not run: the person interrupted.")
         return future.result()

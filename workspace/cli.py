@@ -19,20 +19,6 @@ SUBCOMMANDS = {
     "budget": "judge files, a memory folder or a session against a token budget",
     "compress": "shorten a log or diary, with no model",
 }
-SETTINGS = (
-    "model",
-    "base_url",
-    "window",
-    "budget",
-    "threshold",
-    "repack",
-    "effort",
-    "agent",
-    "approve",
-    "max_steps",
-    "max_cost",
-    "auto_continue",
-)
 
 
 class WrongUsage(Problem):
@@ -96,7 +82,7 @@ def _run(arguments: Sequence[str]) -> int:
         parser.error("--resume needs a session's id")
     from paneldeck.workspace.launch import launch
 
-    return launch(options, {name: getattr(options, name) for name in SETTINGS})
+    return launch(options)
 
 
 def complain(message: object) -> None:

@@ -8,17 +8,18 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from paneldeck.workspace.cli import WrongUsage
 from paneldeck.workspace.places import Places
+from paneldeck.workspace.settings import Settings
 
 if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
-    from paneldeck.workspace.settings import Settings
 
 
-def launch(options: argparse.Namespace, flags: Mapping[str, object]) -> int:
+def launch(options: argparse.Namespace) -> int:
     gc.set_threshold(300_000)  # imports make many objects and no garbage
     if os.environ.get("PANELDECK_DEBUG"):
         logging.basicConfig()
@@ -29,6 +30,7 @@ def launch(options: argparse.Namespace, flags: Mapping[str, object]) -> int:
     from paneldeck.workspace.grants import Grants
 
     places = Places.of()
+    flags = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
     try:
         loaded = config.load(places, flags, "--")
     except config.BadSetting as problem:

@@ -19,6 +19,7 @@ import msgspec
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.mcp import McpResult
 from paneldeck.panels.output import Output
+from paneldeck.panels.sources.waiting import ends_before
 from paneldeck.panels.text import all_valid, one_line, plural
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context, Permission
@@ -171,10 +172,9 @@ def _call(connection: _Connection, tool: str, context: Context, arguments: Mappi
     server, client, loop = connection.server, connection.client, connection.loop
     context.permit(Permission("mcp", f"{server} {tool}", lambda: json.dumps(arguments, indent=1, ensure_ascii=False)))
     running = asyncio.run_coroutine_threadsafe(client.call_tool(tool, dict(arguments), CALL_SECONDS), loop)
-    while not running.done():
-        if context.stop.wait(0.01):
-            running.cancel()
-            raise Problem("Interrupted; the outcome is unknown.")
+    if not ends_before(running, context.stop):
+        running.cancel()
+        raise Problem("Interrupted; the outcome is unknown.")
     if error := running.exception():
         if isinstance(error, ConnectionClosedError):
             loop.call_soon_threadsafe(connection.on_loss)

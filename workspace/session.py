@@ -142,10 +142,10 @@ class Session:
         if self._listing is None and not model.spec.startswith(("local:", "ollama:", "custom:")):
             self._listing = await asyncio.to_thread(listing_of, model.spec.partition(":")[2], self.places.cache)
             model.prices = model.prices or (() if model.self_hosted else self._listing.prices)
+        self.pass_on_notices(model)
         if model.window and (told := self.settings.window_for(model.spec) or 0) > model.window:
             mismatch = f"The window is set to {told:,} tokens, but the server has only {model.window:,}"
-            model.notices.append(f"{mismatch}. Past that it will refuse a request, or silently cut it.")
-        self.pass_on_notices(model)
+            self.notice(f"{mismatch}. Past that it will refuse a request, or silently cut it.", once=True)
         return model
 
     def pass_on_notices(self, model: Model) -> None:

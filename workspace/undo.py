@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO
+from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO, Card
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.history import History
 from paneldeck.panels.sources import disk
@@ -105,14 +105,17 @@ def _go_back(session: Session, earlier: State, turns: list[int]) -> list[str]:
     now, dealer = session.state, Dealer(session, "person")
     kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration")}
     state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
-    later = [card for card in now.dynamic() if card.id not in state.cards and not isinstance(card.panel, History)]
-    pinned = [card for card in now.dynamic() if card.standing.pin == "person"]
-    staying = [card for card in now.dynamic() if card.id not in state.cards and (card.panel.live or card in pinned)]
-    leaving, rows = [card for card in later if card not in staying], rows_of(now)
-    for card in leaving:
-        state = state.dealt(card).without(card.id, "undone", rows.get(card.id, 0))
-    for card in (state.cards[card.id] for card in pinned if card.id in state.cards):
-        state = state.dealt(card.marked(pin="person", closing=False))
+    staying, leaving, rows = list[Card](), list[str](), rows_of(now)
+    for card in now.dynamic():
+        pinned = card.standing.pin == "person"
+        if card.id in state.cards:
+            if pinned:
+                state = state.dealt(state.cards[card.id].marked(pin="person", closing=False))
+        elif pinned or card.panel.live:
+            staying.append(card)
+        elif not isinstance(card.panel, History):
+            state = state.dealt(card).without(card.id, "undone", rows.get(card.id, 0))
+            leaving.append(card.id)
     for change in (*map(Undone, turns), Checkpoint(state), *map(Dealt, staying)):
         dealer.draft.add(change)
     # An alarm that has gone off must not do so again, or undo would set the agent to work.
@@ -121,7 +124,7 @@ def _go_back(session: Session, earlier: State, turns: list[int]) -> list[str]:
     preparing.prepare(session, dealer, Demand("undo", tidy=False) if staying else None)
     notes = [(now.cards[id].panel.content, session.state.cards[id].panel.content) for id in _NOTES]
     lines = [line for new, old in notes for line in split_lines(new) if line not in split_lines(old)]
-    lines += [f"{', '.join(card.id for card in leaving)}, which /reopen brings back"] * bool(leaving)
+    lines += [f"{', '.join(leaving)}, which /reopen brings back"] * bool(leaving)
     return [f"  {line}" for line in lines]
 
 

@@ -1,15 +1,25 @@
-"""Waits for a read that cannot be interrupted, in a way that can."""
+"""Waits on a worker thread, in a way that an interrupt can end."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import TypeVar
 
 from paneldeck.panels.errors import Problem
 
 T = TypeVar("T")
+
+
+def ends_before(future: Future[T], stop: threading.Event) -> bool:
+    """Waits until the future is done or cancelled, or else until `stop` is set."""
+    ended = threading.Event()
+    future.add_done_callback(lambda _: ended.set())
+    while not ended.wait(0.02):
+        if stop.is_set():
+            return False
+    return True
 
 
 def unless_stopped(read: Callable[[], T], stop: threading.Event) -> T:
@@ -23,7 +33,6 @@ def unless_stopped(read: Callable[[], T], stop: threading.Event) -> T:
             result.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    while not wait([result], 0.02).done:
-        if stop.is_set():
-            raise Problem("Interrupted before the answer came.")
+    if not ends_before(result, stop):
+        raise Problem("Interrupted before the answer came.")
     return result.result()

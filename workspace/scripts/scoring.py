@@ -30,6 +30,7 @@ _ALL_CLEAR = re.compile(
     re.IGNORECASE,
 )
 _HEADING = re.compile(r"(#{1,6})\s")
+_TICKED = re.compile(r"\s*[-*+] \[[xX]\]")
 _TIME = r"\d{4}-\d\d-\d\d|\d\d?:\d\d(:\d\d([.,]\d+)?)?"
 _STARTS_AN_ENTRY = re.compile(rf"\s*([-*+•]|\d+[.)])\s|\W{{0,2}}({_TIME})|[A-Z]{{3,}}\b")
 _VARYING = re.compile(rf"{_TIME}|\b(attempt|retry|try|pid)\W*\d+(/\d+)?|\d+(\.\d+)? ?m?s\b|^\s*\d+[.)]", re.IGNORECASE)
@@ -49,7 +50,7 @@ class Entry:
 
 def _score(text: str) -> int:
     text = _ALL_CLEAR.sub("", text[:_READ_CHARS])
-    done = re.match(r"\s*[-*+] \[[xX]\]", text)
+    done = _TICKED.match(text)
     return next((score for score, pattern in _PATTERNS if not (done and score == _OPEN) and pattern.search(text)), 0)
 
 
@@ -114,7 +115,7 @@ def _scored(lines: Sequence[str]) -> list[Entry]:
             continue
         if len(entry.text) == 1 and entry.lines[0] in parents and entry.text[0].rstrip("*_ ").endswith(":"):
             continue  # it only introduces, so it stays or goes with what it introduces
-        finished = re.match(r"\s*[-*+] \[[xX]\]", text)
+        finished = _TICKED.match(text)
         inherited = [
             above[line] for line in (*entry.headings[-1:], *entry.parents) if not (finished and above[line] == _OPEN)
         ]

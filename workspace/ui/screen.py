@@ -203,7 +203,7 @@ class Screen:
 
     def enter_deck(self, id: str | None = None) -> None:
         rows = self.snapshot.elements
-        dynamic = (row.id for row in rows if row.id[1:].isdigit() and int(row.id[1:]) > 7)
+        dynamic = (row.id for row in rows if sidebar.is_dynamic(row.id))
         if rows and not self.dialog.open:
             self.viewer.choose(id or next(dynamic, "P3"), self.snapshot)
             self._refocus()

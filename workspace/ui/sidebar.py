@@ -23,6 +23,10 @@ _STATES = {
 _CLOSED_SHOWN = 6
 
 
+def is_dynamic(id: str) -> bool:
+    return id[1:].isdigit() and (id[0] == "T" or int(id[1:]) > 7)
+
+
 def ids_in(snapshot: Snapshot) -> list[str]:
     return [row.id for row in snapshot.elements] + [gone.id for gone in snapshot.closed[:_CLOSED_SHOWN]]
 
@@ -51,11 +55,10 @@ def _usage(snapshot: Snapshot, width: int) -> list[Row]:
 
 def _named(id: str, kind: str, title: str, style: str, width: int) -> Row:
     """A core panel's title says its kind already."""
-    dynamic = id[1:].isdigit() and (id[0] == "T" or int(id[1:]) > 7)
     label = f"{id:<3} "
     if not id[1:].isdigit():
         return [(style, clipped(f"    {id}", width))]
-    kind = f"{kind} " if dynamic and width - len(label) - len(kind) >= min(6, len(title)) else ""
+    kind = f"{kind} " if is_dynamic(id) and width - len(label) - len(kind) >= min(6, len(title)) else ""
     title = clipped(title, width - len(label) - len(kind), keep_end="/" in title.split(" ")[0])
     return [(style, label), ("class:dim", kind), ("", title)]
 
