@@ -38,16 +38,20 @@ def _clipped(line: str) -> str:
 def _listing(lines: Mapping[int, str], spans: Iterable[Range], every: int) -> str:
     """A line that could pass for a numbered one, or for a gap, always has its own number before it."""
 
-    def written(n: int, start: int) -> str:
-        return f"{n}\t{lines[n]}" if n % every == 0 or n == start or _MISLEADING.match(lines[n]) else lines[n]
+    def block(start: int, end: int) -> str:
+        shown = [lines[n] for n in range(start, end + 1)]
+        odd = [n for n, found in enumerate(map(_MISLEADING.match, shown), start) if found]
+        for n in {start, *odd, *range(start + -start % every, end + 1, every)}:
+            shown[n - start] = f"{n}\t{lines[n]}"
+        return "\n".join(shown)
 
-    blocks = ("\n".join(written(n, start) for n in range(start, end + 1)) for start, end in ranges.merged(spans))
-    return "\n…\n".join(blocks)
+    return "\n…\n".join(block(start, end) for start, end in ranges.merged(spans))
 
 
 def _page_end(document: Document, start: int, end: int, tokens: int) -> int:
     end = min(end, start + tokens // 2)  # no numbered line is under two tokens
-    listed = [f"{n}\t{_clipped(document.lines[n - 1])}" for n in range(start, end + 1)]
+    lines = enumerate(document.lines[start - 1 : end], start)
+    listed = [f"{n}\t{line if len(line) <= MAX_LINE else _clipped(line)}" for n, line in lines]
     return end if fits("\n".join(listed), tokens) else start - 1 + max(1, lines_within(listed, tokens))
 
 

@@ -83,16 +83,18 @@ def in_folder(folder: Path, world: World) -> tuple[list[RuleFile], list[Found]]:
     """Its rules, and the files among them that have no effect."""
     found = list[Found]()
     rules = [RuleFile(path) for path in _named_in(folder, world, found, world.root.is_relative_to(folder))]
-    return rules + [rule for name in _FOLDERS for rule in _scoped(folder / name, folder, world, found)], found
+    tops = [folder / name for name in _FOLDERS if os.path.lexists(f"{folder}/{name}")]
+    return rules + [rule for top in tops for rule in _scoped(top, folder, world, found)], found
 
 
 def general(world: World) -> tuple[list[RuleFile], list[Found]]:
     """The person's own, and then the repository's from its top down to the working folder."""
-    home, found = Path(os.path.expanduser("~")), list[Found]()
-    theirs = (home / ".claude/CLAUDE.md", Path(os.environ.get("CODEX_HOME") or home / ".codex") / "AGENTS.md")
-    paths = [path for path in theirs if world.other_agents and os.path.lexists(path)]
+    home, found = os.path.expanduser("~"), list[Found]()
+    theirs = (f"{home}/.claude/CLAUDE.md", f"{os.environ.get('CODEX_HOME') or f'{home}/.codex'}/AGENTS.md")
+    paths = [Path(path) for path in theirs if world.other_agents and os.path.lexists(path)]
     rules = [RuleFile(path, personal=True) for path in (*paths, *_named_in(world.user_config, world, found, True))]
-    rules += _scoped(home / ".claude/rules", world.folders.top, world, found, personal=True)
+    if os.path.lexists(scoped := f"{home}/.claude/rules"):
+        rules += _scoped(Path(scoped), world.folders.top, world, found, personal=True)
     for level in world.levels:
         own, unused = in_folder(level, world)
         rules, found = rules + own, found + unused

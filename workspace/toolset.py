@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from paneldeck.panels.library import Library
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
 from paneldeck.tools import habits
-from paneldeck.tools.built_in import built_in
+from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.tool import Effect, Tool
 from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.state import Setup, State
@@ -53,7 +54,7 @@ def _definition(session: Session, tool: Tool, addition: str = "") -> Definition:
     return known
 
 
-def _tokens(session: Session, tools: tuple[Tool, ...]) -> int:
+def _tokens(session: Session, tools: Iterable[Tool]) -> int:
     return sum(_definition(session, tool).tokens for tool in tools)
 
 
@@ -64,11 +65,11 @@ def _every_tool(session: Session) -> tuple[Tool, ...]:
 def groups(session: Session, state: State) -> list[Group]:
     read_only, setup = state.core(SYSTEM, System).read_only, state.setup
     budget = setup.limits.budget or 10**6
-    members: dict[str, tuple[Tool, ...]] = {}
-    rulebook, configured = session.project.rulebook(), session.settings.tools
+    members: dict[str, list[Tool]] = {}
+    denied, configured = session.project.rulebook().tool_rules("deny"), session.settings.tools
     for tool in _every_tool(session):
-        if not ((read_only and tool.writes) or rulebook.about_tool("deny", tool.full_name)):
-            members[tool.group] = (*members.get(tool.group, ()), tool)
+        if not ((read_only and tool.writes) or (denied and any(rule.names(tool.full_name) for rule in denied))):
+            members.setdefault(tool.group, []).append(tool)
     absent = {
         "skills": not state.core(LIBRARY, Library).skills,
         "sandbox": not session.world.processes.sandbox.active,
@@ -84,7 +85,7 @@ def groups(session: Session, state: State) -> list[Group]:
         wanted = setup.groups.get(name, configured.get(name, usual))
         if not absent.get(name):
             on = name == "core" or (wanted and not (forbidden or too_large))
-            found.append(Group(name, tools, on, forbidden, too_large))
+            found.append(Group(name, tuple(tools), on, forbidden, too_large))
     return found
 
 
@@ -124,17 +125,19 @@ def effect_of(session: Session, call: Call) -> Effect | None:
 def runs_of(call: Call, tool: Tool) -> list[dict[str, Any]]:
     """The call's arguments as the tool takes them. Another agent's list of edits is one run for each."""
     arguments = arguments_of(call.arguments) or {}
-    if not any(tool is own for own in built_in()):
+    if built_in_by_name().get(tool.name) is not tool:
         return [arguments]
     return habits.own_arguments(call.name, tool.name, tool.parameters["properties"], arguments)
 
 
 def find(session: Session, state: State, call: Call) -> Tool:
     """A tool in a group that is merely off is there for a model that knows its name."""
-    every, tool = groups(session, state), named(session, call)
+    tool = named(session, call)
     if tool and (rule := session.project.rulebook().about_tool("deny", tool.full_name)):
         raise Problem(f"Denied by {rule}. Nothing was done.")
-    for group in every:
+    if tool and tool.group == "core" and not (tool.writes and state.core(SYSTEM, System).read_only):
+        return tool
+    for group in (every := groups(session, state)):
         if tool and any(tool is member for member in group.tools):
             if group.barred and not group.on:
                 raise Problem(f"{tool.name} is not available: its group is {group.barred}.")

@@ -199,5 +199,6 @@ class Secrets:
         return PLACEHOLDER.sub(original, command)
 
 
+@functools.lru_cache(maxsize=8)  # each command is looked at three times
 def _secret_files_in(command: str) -> list[str]:
     return [word for word in re.findall(r"[\w.~/@+-]+", command[:4000]) if holds_secrets(os.path.basename(word))]

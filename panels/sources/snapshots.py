@@ -2,6 +2,7 @@
 
 The first look copies all that git would list into the shadow directory, and writes an index. After that git only
 compares the disk with that index, and the few files that differ from it are followed here by their stamps.
+In a small project every file is followed, and git is asked only when a name or an ignore rule has changed.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk, ignores, shadow
+from paneldeck.panels.sources import disk, ignores, layouts, shadow
 from paneldeck.panels.sources.documents import digest_of
 from paneldeck.panels.sources.waiting import in_background, stop_signal
 
@@ -73,6 +74,8 @@ class Snapshots:
         self._folder: Path | None = None  # None until the first look
         self._index_name, self._env, self._size = f"index-{os.urandom(4).hex()}", dict[str, str](), 0
         self._exclude_file = root / ".git/info/exclude"
+        self._outer_rules: list[str] = []  # the ignore files that lie above the root, or in .git
+        self._layout: layouts.Layout | None = None  # when git was last asked; None in a large project
         self._real: dict[str, bool] = {}  # within one look, whether a folder is reached through no link
         self.fault = ""  # why there are none in this session
         self._copies: dict[str, Copy] = {}
@@ -81,6 +84,7 @@ class Snapshots:
         self._uncopied, self._excludes = set[str](), list[str]()
         self._folder_modes: dict[str, int] = {}  # from before the command
         self._folders, self._looked = set[str](), 0  # those that hold the files
+        self._lost = set[str]()  # folders that have gone. If the index knows one, git never says that it is back
         self._outer, self._bare = set[str](), set[str]()  # the folders that the index knows nothing of; the empty ones
 
     def _git(self, *arguments: str, seconds: float = _SECONDS, names: Iterable[str] = ()) -> list[str]:
@@ -89,21 +93,21 @@ class Snapshots:
 
     def _status(self, name: str) -> os.stat_result | None:
         """Of a file or a link. What lies beyond a link is not in the project."""
-        path = os.path.join(self._root, name)
-        with contextlib.suppress(OSError):
-            status = os.lstat(path)
-            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                return status if self._is_real(os.path.dirname(path)) else None
-        return None
+        try:
+            status = os.lstat(f"{self._root}/{name}")
+        except OSError:
+            return None
+        plain = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+        return status if plain and self._is_real(name.rpartition("/")[0]) else None
 
     def _is_real(self, folder: str) -> bool:
         if folder not in self._real:
-            self._real[folder] = os.path.realpath(folder) == folder
+            above = folder.rpartition("/")[0]
+            self._real[folder] = not folder or (self._is_real(above) and not os.path.islink(f"{self._root}/{folder}"))
         return self._real[folder]
 
     def _listing(self) -> tuple[set[str], set[str]]:
         """The files that differ from the index or are not in it, and the folders that it knows nothing of."""
-        self._real.clear()
         changed = in_background(lambda: self._git("diff-files", "-z", "--name-only", "--relative"), stop_signal())
         skipped = [*(f"--exclude={name}" for name in ignores.CLUTTER | ignores.VERSION_CONTROL), *self._excludes]
         skipped += [f"--exclude-from={self._exclude_file}"] if self._exclude_file.is_file() else []
@@ -112,6 +116,7 @@ class Snapshots:
         folders = {name[:-1] for name in names if name[-1] == "/"}
         names += changed.result()
         folders |= {name for name in changed.result() if stat.S_ISDIR(_mode(self._root / name))}  # it was a file
+        folders |= {name for name in self._lost if stat.S_ISDIR(_mode(self._root / name))}
         if filled := [name for name in folders if disk.holds_anything(self._root / name)]:
             names += self._git(*others, "--", *(filled if len(filled) < 200 else ()))
         return {name for name in names if name[-1] != "/"}, self._with_inner(folders - {"."})
@@ -129,6 +134,8 @@ class Snapshots:
             [f"--exclude=/{own}/"] if own else [],
             (top or self._root) / ".git/info/exclude",
         )
+        above = (up for up in self._root.parents if top and up.is_relative_to(top))
+        self._outer_rules = [str(self._exclude_file), *(f"{up}/.gitignore" for up in above)]
         index = folder / self._index_name
         self._env = shadow.environment(folder, GIT_WORK_TREE=str(top or self._root), GIT_INDEX_FILE=str(index))
         try:
@@ -143,6 +150,8 @@ class Snapshots:
     def _fill(self, index: Path) -> None:
         """Brings the index up to date, starting from the last session's."""
         self._young, self._looked = set(), time.time_ns()
+        self._real.clear()
+        self._layout = layouts.layout_of(self._root, self._outer_rules)
         names, self._outer = self._listing()
         self._bare = self._bare_among(self._outer)
         tracked = ignores.ls_files(self._root, ["--cached", "--ignored"], _SECONDS) or ()
@@ -178,8 +187,12 @@ class Snapshots:
         entries = (line.partition("\t") for line in self._git("ls-files", "-z", "--stage"))
         self._copies = {name: Copy(about.split()[1], fit[name].st_mode) for about, _, name in entries if name in fit}
         self._uncopied = {name for name, status in found.items() if status and name not in self._copies}
-        self._young = {name for name, status in fit.items() if status.st_ctime_ns > self._looked - _YOUNG_NS}
-        self._followed = {name: self._settled(found[name]) for name in self._young | self._uncopied}
+        if self._layout and len(found) <= layouts.MOST_ENTRIES:
+            followed = set(found)
+        else:
+            young = {name for name, status in fit.items() if status.st_ctime_ns > self._looked - _YOUNG_NS}
+            self._layout, self._young, followed = None, young, young | self._uncopied
+        self._followed = {name: self._settled(found[name]) for name in followed}
         self._folders = _parents(found)
 
     def _packs_in_bulk(self) -> bool:
@@ -193,6 +206,10 @@ class Snapshots:
         """One that could hide a later write is made to match nothing."""
         hiding = status and status.st_ctime_ns > self._looked - _TICK_NS and status.st_size <= MAX_FILE_BYTES
         return (0, 0, 0, 0, 0) if hiding else _stamp(status)
+
+    @property
+    def quick(self) -> bool:
+        return self._folder is not None and self._layout is not None
 
     def catch_up(self) -> None:
         """Before a command: takes in what others have changed."""
@@ -211,7 +228,10 @@ class Snapshots:
     def differences(self) -> Differences:
         """Since the last look."""
         since, self._looked, found = self._looked, time.time_ns(), Differences()
-        (names, outer), budget = self._listing(), self._size + MAX_BYTES
+        self._real.clear()
+        layout = self._layout and layouts.layout_of(self._root, self._outer_rules)
+        names, outer = (set[str](), self._outer) if layout and layout == self._layout else self._listing()
+        self._layout, budget = layout, self._size + MAX_BYTES
         arrivals: dict[str, os.stat_result] = {}
         for name in sorted(names | self._followed.keys()):
             if name in names:
@@ -234,7 +254,7 @@ class Snapshots:
         lost = sorted(name for name in emptied if not stat.S_ISDIR(_mode(self._root / name)))
         found.lost_folders = {name: stat.S_IFDIR | stat.S_IMODE(self._folder_modes.get(name) or 0o755) for name in lost}
         self._folders = (self._folders | _parents(arrivals)) - set(found.lost_folders)
-        self._outer, self._bare = outer, bare
+        self._outer, self._bare, self._lost = outer, bare, self._lost | set(lost)
         return found
 
     def _bare_among(self, folders: set[str]) -> set[str]:

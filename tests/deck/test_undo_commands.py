@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paneldeck.panels.sources import shadow, snapshots
+from paneldeck.panels.sources import layouts, shadow, snapshots
 from tests.loopback import Say, call
 from tests.rig import Rig, git, write
 
@@ -28,8 +28,11 @@ def run(rig, *commands):
     return rig.turn(*(call("run_command", command=command) for command in commands))
 
 
-@pytest.mark.parametrize("in_git", [False, True])
-def test_every_kind_of_change_comes_back_byte_for_byte_and_again_after_a_resume(start, project, in_git):
+@pytest.mark.parametrize(("in_git", "most_entries"), [(False, 800), (True, 800), (True, 0)])
+def test_every_kind_of_change_comes_back_byte_for_byte_and_again_after_a_resume(
+    start, project, monkeypatch, in_git, most_entries
+):
+    monkeypatch.setattr(layouts, "MOST_ENTRIES", most_entries)
     files = {
         "crlf.txt": b"a\r\nb\r\n",
         "binary": bytes(range(256)),
@@ -225,3 +228,23 @@ def test_the_diff_tells_a_deleted_binary_file_from_a_new_one(start, project):
     (project / "old.bin").write_bytes(bytes(range(256)))
     run(rig := start(), "mv old.bin new.bin")
     assert "# old.bin was deleted." in rig.do("/diff") and "# new.bin is new." in rig.do("/diff")
+
+
+@pytest.mark.parametrize("most_entries", [0, 800])
+def test_a_change_of_content_or_of_ignore_rules_alone_is_seen_at_any_size(rig, repository, monkeypatch, most_entries):
+    monkeypatch.setattr(layouts, "MOST_ENTRIES", most_entries)
+    write(repository / "deep/er/a", "a"), write(repository / "hidden", "h")
+    write(repository / ".git/info/exclude", "hidden\n")
+    run(rig, "rm -r deep", "mkdir -p deep/er")
+    write(repository / ".git/info/exclude", "")
+    before = everything(repository)
+    run(rig, "echo x >> hidden", "echo x >> calc.py", "echo b > deep/er/b", "echo c > deep/er/b")
+    rig.do("/undo")
+    assert everything(repository) == before
+
+
+def test_a_small_project_starts_no_git_for_a_command_that_adds_no_name(rig, repository, monkeypatch):
+    run(rig, "echo x >> calc.py")
+    monkeypatch.setattr(shadow, "git", None)
+    run(rig, "echo y >> calc.py")
+    assert [row.path for row in rig.session.journal.originals()] == ["calc.py", "calc.py"]

@@ -69,6 +69,8 @@ def _for_call(session: Session, event: str, tool: Tool, name: str, given: dict[s
 
 def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict[str, Any], id: str) -> None:
     """Runs one call between its hooks."""
+    if not (session.project.policy.hooks or session.gate.asks_for_tool(tool.full_name)):
+        return tool_run.take(tool.run(tool_run, arguments))
     deck, name, given = tool_run.deck, *dialect.call_as_theirs(tool.full_name, arguments, session.world)
     run = partial(session.hooks.run, tool_name=name, tool_use_id=id)
     before = run(_for_call(session, "PreToolUse", tool, name, given), tool_input=given)
@@ -94,6 +96,7 @@ def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: d
         tool_run.remarked |= bool(after.blocks or after.context)
     for text in told:
         deck.say(f"From the person's hook: {text}")
+    return None
 
 
 def _text_of(deck: DeckEditor, since: int) -> str:

@@ -35,9 +35,12 @@ class Rulebook:
         """The files and folders that deny rules name outright, for the sandbox."""
         return [place for rule in self._rules if rule.verdict == "deny" and rule.tool == tool for place in rule.places]
 
+    def tool_rules(self, verdict: str) -> list[Rule]:
+        """The rules that are only a tool's name."""
+        return [rule for rule in self._rules if rule.verdict == verdict and not rule.specifier]
+
     def about_tool(self, verdict: str, tool: str) -> Rule | None:
-        """A rule that is only a tool's name."""
-        return next((r for r in self._rules if r.verdict == verdict and not r.specifier and r.names(tool)), None)
+        return next((rule for rule in self.tool_rules(verdict) if rule.names(tool)), None)
 
     def objection(self, verdict: str, permission: Permission, imported: bool = True) -> str:
         """The deny or ask rule that the action meets, and how."""

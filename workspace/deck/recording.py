@@ -60,10 +60,12 @@ def _rows(turn: int, found: Differences) -> Iterator[Saved]:
 
 def _catch_up(session: Session) -> None:
     """Says so if it takes long, as the first snapshot of a large project does."""
+    if session.world.snapshots.quick:
+        return session.world.snapshots.catch_up()
     telling = threading.Timer(1.5, session.emit, [Progress("Taking a snapshot for /undo")])
     telling.start()
     try:
-        session.world.snapshots.catch_up()
+        return session.world.snapshots.catch_up()
     finally:
         if telling.finished.is_set():
             session.emit(Progress("Running the command"))
