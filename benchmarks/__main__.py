@@ -4,10 +4,11 @@ import argparse
 import os
 import sys
 
-from benchmarks import growth, guards, kills, release, replay, screen, searching, speed
+from benchmarks import delegation, growth, guards, kills, release, replay, screen, searching, speed
 
 PARTS = {
     "replay": replay.main,
+    "delegation": delegation.main,
     "launch": speed.launch,
     "steps": speed.steps,
     "resume": speed.resume,

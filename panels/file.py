@@ -183,7 +183,7 @@ class File(Panel):
         fresh = self.refresh(world)
         if isinstance(fresh, Gone):
             return Output(f"{self.title} as last seen ({fresh.reason})", self.content, len(self.content))
-        return fresh.as_shown() if fresh.lines or not fresh.total else File.open(world, self.title)
+        return fresh.printed(True) if fresh.lines or not fresh.total else File.open(world, self.title)
 
     def correction(self, old: Self) -> str:
         told: list[str] = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -11,99 +10,24 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.library_entry import LibraryEntry, is_skill_file
 from paneldeck.panels.panel import Gone, Panel, Rank
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.markdown import Page, read_page
+from paneldeck.panels.sources.markdown import read_page
 from paneldeck.panels.sources.setup_files import Found, files_below, spelt
 from paneldeck.panels.text import one_line, some, without_surrogates
 from paneldeck.panels.tokens import guess, lines_within
 from paneldeck.panels.world import World
 
 EntryKind = Literal["skills", "agents", "commands"]
-SHIPPED = Path(__file__).with_name("agents")
+SHIPPED, _REPLACEABLE = Path(__file__).with_name("agents"), Path(__file__).with_name("subagents")
 _HOMES = {
-    "agents": (".paneldeck",),
+    "agents": (".paneldeck", ".claude"),
     "skills": (".paneldeck", ".agents", ".claude", ".codex", ".cursor"),
     "commands": (".paneldeck", ".claude", ".cursor"),
 }
 _OURS = (".paneldeck", ".agents")
-_READ = {
-    "name",
-    "description",
-    "when-to-use",
-    "argument-hint",
-    "arguments",
-    "read-only",
-    "disable-model-invocation",
-    "user-invocable",
-}
-_ONLY_ABOUT = {"license", "version", "author", "metadata", "tags", "category", "compatibility"}
+_AGENT_CHARS = 200  # of a description, for the model
 _BESIDE = re.compile(r"(readme|licen[cs]e|changelog|contributing|agents|claude)\b", re.IGNORECASE)
-_CALLABLE = re.compile(r"[\w:.-]+")
-
-
-@dataclass(frozen=True)
-class LibraryEntry:
-    name: str
-    description: str
-    body: str
-    path: Path
-    read_only: bool = False
-    aliases: tuple[str, ...] = ()
-    for_model: bool = True
-    for_person: bool = True
-    hint: str = ""  # at its arguments
-    arguments: tuple[str, ...] = ()  # their names
-    ignored: tuple[str, ...] = ()  # the fields of its front matter that have no effect here
-
-    @classmethod
-    def of(cls, page: Page, within: Path) -> LibraryEntry:
-        """In a subfolder of `within`, `git/tidy.md` is `tidy` and also `git:tidy`."""
-        if not page.body:
-            raise Problem(f"{page.path} has no text below its front matter.")
-        skill = _is_skill(page.path.name)
-        parts = (page.path.parent if skill else page.path.with_suffix("")).relative_to(within).parts or (within.name,)
-        name = one_line(without_surrogates(page.text("name", parts[-1]) if skill else parts[-1]), 64)
-        others = (re.sub(r"[^\w:.-]+", "-", each) for each in (parts[-1], ":".join(parts), name))
-        description = page.text("description") or page.body.partition("\n")[0].lstrip("# ")
-        return cls(
-            name,
-            one_line(f"{description} {page.text('when-to-use')}", 1_536),
-            page.body,
-            page.path,
-            page.flag("read-only"),
-            tuple(dict.fromkeys(without_surrogates(each) for each in others if each != name)),
-            not (page.flag("disable-model-invocation") or (skill and _kept_from_models(page.path.parent))),
-            page.flag("user-invocable", True),
-            page.text("argument-hint"),
-            tuple(name for each in page.words("arguments") for name in each.split()),
-            tuple(key for key in page.fields if key not in _READ | _ONLY_ABOUT),
-        )
-
-    @property
-    def is_skill(self) -> bool:
-        return _is_skill(self.path.name)
-
-    @property
-    def line(self) -> str:
-        return f"{self.name}: {self.description}"
-
-    @property
-    def command(self) -> str:
-        """The name to type after a slash."""
-        return next((each for each in (self.name, *self.aliases) if _CALLABLE.fullmatch(each)), self.name).lower()
-
-
-def _kept_from_models(folder: Path) -> bool:
-    """As Codex says it."""
-    with contextlib.suppress(Problem):
-        policy = disk.read(folder / "agents/openai.yaml", "").decode(errors="replace")
-        return bool(re.search(r"^\s*allow_implicit_invocation:\s*false", policy, re.IGNORECASE | re.MULTILINE))
-    return False
-
-
-def _is_skill(name: str) -> bool:
-    return name.lower() == "skill.md"
 
 
 def stays_home(path: Path, world: World) -> Path:
@@ -126,7 +50,8 @@ def _folders(world: World, kind: EntryKind) -> list[Path]:
     personal = [world.user_config / kind, *(Path(os.path.expanduser(f"~/{home}/{kind}")) for home in homes[1:])]
     personal += [Path(os.path.expanduser("~/.codex/prompts"))] if kind == "commands" and world.other_agents else []
     # A repository cannot replace the planner with one that writes.
-    return list(dict.fromkeys([*personal, SHIPPED, *project] if kind == "agents" else [*project, *personal]))
+    agents = [personal[0], SHIPPED, *project, *personal[1:], _REPLACEABLE]
+    return list(dict.fromkeys(agents if kind == "agents" else [*project, *personal]))
 
 
 def survey(world: World, kind: EntryKind) -> tuple[dict[str, LibraryEntry], list[Found]]:
@@ -137,8 +62,8 @@ def survey(world: World, kind: EntryKind) -> tuple[dict[str, LibraryEntry], list
         found.append(Found(kind[:-1], path, "skipped", f"{world.name(path)}: {why}"))
 
     for folder in _folders(world, kind):
-        for path in files_below(folder, skip, _is_skill if kind == "skills" else lambda _: False):
-            if path.suffix.lower() != ".md" or (kind == "skills" and not _is_skill(path.name)):
+        for path in files_below(folder, skip, is_skill_file if kind == "skills" else lambda _: False):
+            if path.suffix.lower() != ".md" or (kind == "skills" and not is_skill_file(path.name)):
                 if not _BESIDE.match(path.name) and path.suffix.lower() in (
                     ".md",
                     ".mdc",
@@ -152,24 +77,31 @@ def survey(world: World, kind: EntryKind) -> tuple[dict[str, LibraryEntry], list
                     )
                 continue
             try:
-                entry = LibraryEntry.of(read_page(world.documents, stays_home(path, world)), folder)
+                page = read_page(world.documents, stays_home(path, world))
+                if kind == "agents" and _BESIDE.match(path.name) and not page.fields:
+                    continue
+                entry = (LibraryEntry.of_agent if kind == "agents" else LibraryEntry.of)(page, folder)
             except Problem as problem:
                 found.append(Found(kind[:-1], path, "skipped", str(problem)))
                 continue
-            first = taken.get(entry.name.lower())
+            first, shipped = taken.get(entry.name.lower()), folder in (SHIPPED, _REPLACEABLE)
+            if first and first.path.parent == SHIPPED and folder.parent.name.lower() == ".claude":
+                entry = replace(entry, aliases=(f"claude:{entry.name}",))
+            if first and shipped:
+                continue
             if first and first.body == entry.body:
                 found.append(Found(kind[:-1], path, "loaded", f"the same as {world.name(first.path)}"))
             elif name := next((each for each in (entry.name, *entry.aliases) if each.lower() not in taken), None):
                 entries[name] = taken[name.lower()] = entry = replace(entry, name=name)
-                found += [_described(entry, kind)] if folder != SHIPPED else []
-            elif first and folder != SHIPPED:
+                found += [_described(entry, kind)] if not shipped else []
+            elif first:
                 skip(path, f"{world.name(first.path)} has the same name, and comes first.")
     return entries, found
 
 
 def _described(entry: LibraryEntry, kind: EntryKind) -> Found:
     notes = [
-        f"/agent {entry.name}"
+        f"/agent {entry.name}, or for delegate"
         if kind == "agents"
         else f"/{entry.command}"
         if entry.for_person
@@ -209,16 +141,18 @@ def agent_named(world: World, name: str) -> LibraryEntry:
 @dataclass(frozen=True)
 class Library(Panel):
     skills: tuple[str, ...] = ()
-    others: tuple[str, ...] = ()  # agents and commands are the person's, and cost the model nothing
+    others: tuple[str, ...] = ()  # the commands and all agents, for the person
     skipped: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()  # those that the model can delegate to, apart from ours
     kind: str = field(default="library", init=False)
     title = "Library"
     rank = Rank.CORE
 
     def body(self) -> str:
         skills = ["Skills (load_skill gives the instructions):", *self.skills] if self.skills else []
-        return "\n".join([*skills, *self.servers])
+        agents = ["Agents (for delegate):", *self.agents] if self.agents else []
+        return "\n".join([*skills, *agents, *self.servers])
 
     def whole_text(self) -> str:
         return "\n".join(filter(None, [self.content, *self.others, *(f"Skipped: {why}" for why in self.skipped)]))
@@ -230,14 +164,23 @@ class Library(Panel):
     @staticmethod
     def _surveyed(world: World) -> Library:
         skills, agents, commands = (survey(world, kind) for kind in get_args(EntryKind))
-        offered = [entry for entry in skills[0].values() if entry.for_model]
-        shown = lines_within([entry.line for entry in offered], world.allowance.memory_tokens * 2, guess)
-        rest = [entry.name for entry in offered[shown:]]
-        more = [f"… and: {one_line(', '.join(rest), world.allowance.memory_tokens)}"] if rest else []
+        offered = _offered([each for each in skills[0].values() if each.for_model], world.allowance.memory_tokens * 2)
+        own = (
+            each for each in agents[0].values() if each.for_model and each.path.parent not in (SHIPPED, _REPLACEABLE)
+        )
+        brief = [replace(each, description=one_line(each.description, _AGENT_CHARS)) for each in own]
+        delegates = () if world.of_child else _offered(brief, world.allowance.memory_tokens)
         others = [f"agent {entry.line}" for entry in agents[0].values()]
         others += [f"command /{entry.line}" for entry in commands[0].values()]
         skipped = (each.why for each in (*skills[1], *agents[1], *commands[1]) if each.state == "skipped")
-        return Library((*(entry.line for entry in offered[:shown]), *more), tuple(others), tuple(skipped))
+        return Library(offered, tuple(others), tuple(skipped), agents=delegates)
+
+
+def _offered(entries: list[LibraryEntry], tokens: int) -> tuple[str, ...]:
+    """A line for each as far as there is room, and then only the names."""
+    shown = lines_within([entry.line for entry in entries], tokens, guess)
+    rest = ", ".join(entry.name for entry in entries[shown:])
+    return (*(entry.line for entry in entries[:shown]), *([f"… and: {one_line(rest, tokens // 2)}"] if rest else []))
 
 
 @dataclass(frozen=True)

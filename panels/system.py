@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from paneldeck.panels import rules as rule_files
+from paneldeck.panels.agent_tools import AgentTools
 from paneldeck.panels.diffs import changed_lines
 from paneldeck.panels.library import agent_named
 from paneldeck.panels.panel import Panel, Rank
@@ -30,6 +31,10 @@ Do not reread a file to check.
 their purpose, with a note of what you learnt.
 - Nothing is lost. Idle panels close, and old steps fold into histories. recall finds anything, and reopen_panel \
 brings it back."""
+_CHILD = """
+
+Another agent has given you this task, and sees nothing of your work but your last message. Make that a whole answer, \
+with paths and line numbers, since your panels' ids mean nothing to it. Others may be working in this folder too."""
 _PLACEHOLDERS = """
 - [secret:…] stands for a secret that you are not shown; the real value is on disk. edit_file and write_file put it \
 back in a file that already holds it. It cannot go in another file or in a command."""
@@ -48,8 +53,9 @@ class System(Panel):
     room: int | None = None  # how many characters of each of the others are shown, if not all
     strict: bool = False  # the general rules are held to that too
     matched: tuple[str, ...] = ()  # the rules files that are tied to paths, of which the work has touched one
+    tools: AgentTools = AgentTools()
     kind: str = field(default="system", init=False)
-    verbatim = ("agent", "prompt", "rules", "folders", "matched")
+    verbatim = ("agent", "prompt", "rules", "folders", "matched", "tools")
     title = "System prompt"
     rank = Rank.SYSTEM
     syntax = "markdown"
@@ -116,9 +122,11 @@ class System(Panel):
         where = f"Working folder: {without_surrogates(str(world.root))} ({_SYSTEMS.get(system, system)})"
         branch = world.git.branch()
         where += f"\nDate: {date.today()}" + (f"\nBranch: {one_line(branch)}" if branch else "")
+        role = agent.body + (_CHILD if world.of_child else "")
         return replace(
             self,
-            prompt=f"{agent.body}\n\n{_DECK}{_PLACEHOLDERS if self.masking else ''}\n\n{where}",
+            tools=agent.tools,
+            prompt=f"{role}\n\n{_DECK}{_PLACEHOLDERS if self.masking else ''}\n\n{where}",
             read_only=agent.read_only,
             rules=tuple((name, text) for text, name in rules.items()),
             general=general,

@@ -19,6 +19,7 @@ from paneldeck.panels.sources.folders import Folders
 from paneldeck.panels.sources.git import Repository
 from paneldeck.panels.sources.processes import Processes
 from paneldeck.panels.sources.reruns import Reruns
+from paneldeck.panels.sources.sharing import Sharing
 from paneldeck.panels.sources.snapshots import Snapshots
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class World:
         self.processes = Processes(root, self.secrets)
         self.reruns = Reruns(root, project_state, self.folders, self.processes, self.secrets)
         self.snapshots = Snapshots(root, project_state)
+        self.sharing, self.of_child = Sharing(), False
         self.git_answers, self.github_answers = Enquiries(5), Enquiries(60)
         self.other_agents = True  # the files that were written for them are read
         self.denial: Callable[[], Callable[[Path], str] | None] = lambda: None
@@ -65,6 +67,11 @@ class World:
         self.numbered_every = 5  # in a file's panel, each so many lines carry a number
         self._revisited: dict[str, tuple[disk.Stamp, Path]] = {}
         self._recent: dict[str, tuple[float, object]] = {}
+
+    def work_beside(self, parent: World) -> None:
+        """Makes it a sub-agent's, which uses its parent's sandbox and snapshots."""
+        self.sharing, self.snapshots, self.of_child = parent.sharing, parent.snapshots, True
+        self.processes.sandbox = parent.processes.sandbox
 
     def resolve(self, path: str) -> Path:
         return disk.resolve(self.root, path)
@@ -124,5 +131,8 @@ class World:
     def close(self) -> list[str]:
         """Ends all that still runs, and gives the commands among it."""
         futures.wait([*self.git_answers.forget(), *self.github_answers.forget()], 2)
-        self.snapshots.close()
-        return self.processes.end_all()
+        ended = self.processes.end_all()
+        if not self.of_child:
+            self.snapshots.close()
+            self.processes.sandbox.close()
+        return ended

@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks import replay, traces
+from benchmarks import delegation, replay, traces
 from tests.rig import write
 
 
@@ -36,3 +36,9 @@ def test_transcripts_of_either_agent_give_the_same_sizes_and_no_text(project):
     read = {"op": "read", "file": "f0", "start": None, "out_chars": 12, "out_lines": 2}
     expected = [{"op": "user", "chars": 7}, {"op": "step", "say_chars": 4, "calls": [read]}]
     assert traces.load(project / "claude") == traces.load(project / "pi") == expected
+
+
+def test_delegating_keeps_the_parent_small_and_a_hand_saves_the_child_a_step():
+    inline, handed, bare = map(delegation.measured, delegation.WAYS)
+    assert handed[1] < inline[1] / 2
+    assert handed[0] < bare[0]

@@ -68,14 +68,15 @@ def _variables(files: tuple[str, ...]) -> dict[str, str]:
 @contextlib.contextmanager
 def adopting(context: Context, edited: Iterable[Path]) -> Iterator[None]:
     """A formatter's work on an edit is part of the edit, for undo."""
-    before = {path: disk.read(path, path.name) for path in edited if path.exists()}
-    try:
-        yield
-    finally:
-        for path, old in before.items():
-            with contextlib.suppress(Problem):
-                if (new := disk.read(path, path.name)) != old:
-                    context.about_to_write(path, old, new)
+    with context.world.sharing.turn() if (edited := list(edited)) else contextlib.nullcontext():
+        before = {path: disk.read(path, path.name) for path in edited if path.exists()}
+        try:
+            yield
+        finally:
+            for path, old in before.items():
+                with contextlib.suppress(Problem):
+                    if (new := disk.read(path, path.name)) != old:
+                        context.about_to_write(path, old, new)
 
 
 def _wait_for(context: Context, each: Callback, files: tuple[str, ...]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
 from paneldeck.panels.deck import Card
+from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.world import World
 
@@ -20,10 +21,19 @@ P = TypeVar("P", bound=Panel)
 class Permission:
     """Something that a tool is about to do."""
 
-    kind: Literal["read", "edit", "command", "keys", "callback", "live", "web", "mcp", "skill", "outside"]
+    kind: Literal["read", "edit", "command", "keys", "callback", "live", "web", "mcp", "skill", "agent", "outside"]
     subject: str  # the resolved path, the command, the address or the tool
     preview: Callable[[], str] = str  # a diff or the arguments, worked out only if the person is asked
     confined: bool = False  # the command will run in the sandbox
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a sub-agent is given."""
+
+    task: str
+    agent: LibraryEntry
+    hand: tuple[tuple[str, Panel], ...]  # each panel with the id that it keeps, if it has one
 
 
 class Deck(Protocol):
@@ -107,6 +117,9 @@ class Context(Protocol):
     def recording(self, command: str) -> AbstractContextManager[None]:
         """Saves, for undo, the originals of what the command changes within the block."""
 
+    def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
+        """Raises `Problem` if it would replace what another sub-agent has written."""
+
     def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         """Saves the original for undo."""
 
@@ -116,3 +129,6 @@ class Context(Protocol):
         """Raises `Problem` if the person has switched the group off."""
 
     def ask(self, question: str, options: Sequence[str]) -> str: ...
+
+    def delegate(self, brief: Brief) -> None:
+        """Starts a sub-agent once the tool has returned. Its answer is the result."""

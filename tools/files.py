@@ -157,9 +157,11 @@ def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Do
         return unified(old.lines if old else [], split_lines(without_surrogates(world.secrets.mask(text, path))))
 
     context.permit(Permission("edit", str(path), diff))
-    if world.resolve(name) != path or (disk.read(path, name) if path.exists() else None) != before:
-        raise Problem(f"{name} changed while the edit waited, so nothing was written. Look at it again.")
-    context.about_to_write(path, before, data)
-    disk.write(path, data, name)
+    with world.sharing.turn():
+        if world.resolve(name) != path or (disk.read(path, name) if path.exists() else None) != before:
+            raise Problem(f"{name} changed while the edit waited, so nothing was written. Look at it again.")
+        context.check_write(path, before, data)
+        context.about_to_write(path, before, data)
+        disk.write(path, data, name)
     world.invalidate_caches()
     return world.documents.read(path, name)

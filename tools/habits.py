@@ -24,6 +24,7 @@ _TOOLS = {
     "search": "grep rg ripgrep grep_search grep_files search_files search_file_content "
     "glob find find_files file_search glob_file_search list_files",
     "open_url": "webfetch web_fetch fetch",
+    "delegate": "task agent spawn_agent subagent",
 }
 _LISTERS = ("glob", "find", "find_files", "file_search", "glob_file_search")  # their pattern is a glob
 _EDITORS = ("str_replace_editor", "str_replace_based_edit_tool")  # the argument `command` names the tool
@@ -42,6 +43,7 @@ _ARGUMENTS = {
         "replace_all": "allowmultiple",
     },
     "write_file": {"path": _PATH, "content": "contents filetext text"},
+    "delegate": {"task": "prompt message instructions", "agent": "subagenttype agenttype", "panels": "ids files"},
     "run_command": {"command": "cmd script", "background": "runinbackground isbackground"},
     "search": {
         "pattern": "query regex",

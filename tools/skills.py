@@ -8,7 +8,8 @@ from pathlib import Path
 
 from paneldeck.panels import template
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.library import LibraryEntry, Skill, entry_named
+from paneldeck.panels.library import Skill, entry_named
+from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.sources.markdown import code_in
 from paneldeck.panels.text import one_line
 from paneldeck.panels.world import World

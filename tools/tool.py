@@ -20,7 +20,7 @@ from paneldeck.tools.context import Context
 Outcome = str | Panel | None
 F = TypeVar("F", bound=Callable[..., Outcome])
 # "arranges" is a tool that only moves panels about. Its results hold figures that differ every time.
-Effect = Literal["reads", "arranges", "edits", "runs", "reaches out"]
+Effect = Literal["reads", "arranges", "edits", "runs", "reaches out", "delegates"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Tool:
     @property
     def writes(self) -> bool:
         """Whether a read-only agent must go without it."""
-        return self.effect not in ("reads", "arranges") and not self.judged
+        return self.effect not in ("reads", "arranges", "delegates") and not self.judged
 
 
 def tool(group: str, effect: Effect, judged: bool = False, lists_groups: bool = False) -> Callable[[F], F]:

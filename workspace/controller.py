@@ -66,11 +66,11 @@ class Controller:
         self._task_limits, self.last_closed = None, {}
         self._stirred.set()
 
-    async def switch(self, resume: str | bool) -> None:
+    async def switch(self, resume: str | bool, same_model: bool = False) -> None:
         """To another session of this project, or a new one, with the settings read afresh."""
         old = self.session
-        fresh = Session(Project(old.project.paths, old.project.flags), self.front, resume)
-        if not resume and old.model:
+        fresh = Session(Project(old.project.paths, old.project.flags), self.front, resume, kinds=old.kinds)
+        if (same_model or not resume) and old.model:
             fresh.take_model_from(old)
         fresh.hooks.cleared = not resume
         fresh.lock = old.lock  # what waits for the old session goes on, in order, with this one

@@ -136,3 +136,24 @@ class Done(Event):
 
     def as_dict(self) -> dict[str, Any]:
         return {name: value for name, value in super().as_dict().items() if name != "refusal"}
+
+
+@dataclass(frozen=True)
+class FromChild(Event):
+    """A sub-agent's event. As data it has a type of its own, so that nobody can take it for the parent's.
+
+    A `usage` keeps its type, since whoever adds those up must see the whole bill.
+    """
+
+    type = "agent"  # in data, only the start of it
+    agent: str  # its id, such as A1
+    name: str
+    event: Event
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent} {self.name}"
+
+    def as_dict(self) -> dict[str, Any]:
+        kind = "usage" if self.event.type == "usage" else f"agent_{self.event.type}"
+        return {**self.event.as_dict(), "type": kind, "agent": self.agent, "agent_name": self.name}

@@ -10,32 +10,27 @@ import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from paneldeck.panels import deck
-from paneldeck.panels.callbacks import Callbacks
-from paneldeck.panels.deck import Card
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.library import Library, entry_named
-from paneldeck.panels.memories import Memories
-from paneldeck.panels.notes import Logs, Scratchpad, Statistics, Tools
+from paneldeck.panels.library import entry_named
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.waiting import heeding
-from paneldeck.panels.spine import Spine
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
-from paneldeck.panels.todo import Todo
-from paneldeck.panels.tree import Tree
 from paneldeck.panels.world import Allowance
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.tool import Tool
 from paneldeck.workspace.approvals.gate import Gate
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.config.settings import LIMITS, Settings
+from paneldeck.workspace.context.blank import blank_state, worth_keeping
 from paneldeck.workspace.context.changes import Billed, Change, Checkpoint, Configured, Draft
 from paneldeck.workspace.context.limits import Limits
 from paneldeck.workspace.context.prices import rates_for
-from paneldeck.workspace.context.state import Setup, State
+from paneldeck.workspace.context.state import Setup
 from paneldeck.workspace.context.wire import Definition
 from paneldeck.workspace.events import Event, Notice
 from paneldeck.workspace.front_end import Audience, FrontEnd
@@ -45,26 +40,18 @@ from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.choice import Choice, completed, first_choice
 from paneldeck.workspace.providers.current import CurrentModel
 from paneldeck.workspace.providers.model import Custom, Model
+from paneldeck.workspace.store import children
+from paneldeck.workspace.store.children import Child
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Recall
 
 T = TypeVar("T")
-_CORE = {
-    deck.SYSTEM: System(),
-    deck.TOOLS: Tools(),
-    deck.MEMORIES: Memories(),
-    deck.CALLBACKS: Callbacks(),
-    deck.LIBRARY: Library(),
-    deck.SCRATCHPAD: Scratchpad(),
-    deck.TREE: Tree(),
-    deck.TODO: Todo(),
-    deck.LOGS: Logs(),
-    deck.SPINE: Spine(),
-    deck.STATISTICS: Statistics(),
-}
+CHILDREN_SHOWN = 8
 
 
 class Session:
+    parent: Session | None = None  # a sub-agent has one
+
     def __init__(
         self,
         project: Project,
@@ -80,8 +67,7 @@ class Session:
         """
         self.project, self.front, self.audience = project, front, Audience(front)
         self.world = project.new_world()
-        sandbox = self.world.processes.sandbox
-        self.gate = Gate(project.paths, lambda: project.settings, project.rulebook, project.rule_files, sandbox)
+        self.gate = self._new_gate()
         self.tools = (*built_in(), *tools)
         self.definitions: dict[tuple[str, str], Definition] = {}  # kept, so that each is counted once
         self.agent: str | None = None
@@ -98,21 +84,36 @@ class Session:
         self._resumed = Setup()
         if model:
             self._current.replace(Choice(model.spec), model)
-        path = project.journal_path(resume)
+        self.kinds, path = kinds, self._journal_path(resume)
         self.journal, self._titled = Journal(path, writing=True, kinds=kinds), bool(resume)
+        self.children: dict[str, Child] = {each.id: each for each in children.latest(path, CHILDREN_SHOWN)}
         try:
             self.state = self.shown = self.journal.state()
+            self.cache_key = self.journal.about().get("origin", self.journal.id)  # a fork shares a prefix
             self._titled &= self.state.turn > 0
             self._resumed = self.state.setup
             if not self.state.cards:
-                self.apply(Checkpoint(State({id: Card(id, panel) for id, panel in _CORE.items()})))
+                self.apply(Checkpoint(blank_state()))
             self.apply_settings()
         except Problem:
             self._close_journal()
             raise
         self.recall = Recall(self.journal)
         self.hooks = Hooks(self.world, self.journal, lambda: project.policy.hooks, self._mode, self.notice)
-        project.join(self)
+        if self.parent is None:
+            project.join(self)
+
+    def _new_gate(self) -> Gate:
+        project, sandbox = self.project, self.world.processes.sandbox
+        return Gate(project.paths, lambda: project.settings, project.rulebook, project.rule_files, sandbox)
+
+    def _journal_path(self, resume: str | bool) -> Path:
+        return self.project.journal_path(resume)
+
+    @property
+    def root(self) -> Session:
+        """The session that the person works in. It has the bill, and what undo needs."""
+        return self.parent or self
 
     @property
     def settings(self) -> Settings:
@@ -257,7 +258,7 @@ class Session:
         if draft.changes:
             self.journal.append(draft.changes)
         self.state = self.shown = draft.state
-        if not self._titled and _worth_keeping(self.state):
+        if not self._titled and worth_keeping(self.state):
             said = next((unit.parts[0].text for unit in self.state.units if unit.speaker == "person"), "")
             self.journal.label(title=one_line(said or "(no message yet)", 80))
             self._titled = bool(said)
@@ -326,8 +327,3 @@ class Session:
         if unused:
             with contextlib.suppress(Problem):
                 self.project.sessions.delete(self.journal.id)
-
-
-def _worth_keeping(state: State) -> bool:
-    notes = (state.cards[id].panel.content for id in (deck.TODO, deck.SCRATCHPAD, deck.LOGS, deck.SPINE))
-    return bool(state.units) or state.next_id > deck.FIRST_DYNAMIC or any(notes)

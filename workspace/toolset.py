@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from paneldeck.panels.agent_tools import AgentTools
 from paneldeck.panels.deck import LIBRARY, SYSTEM
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Library
@@ -62,13 +63,39 @@ def _every_tool(session: Session) -> tuple[Tool, ...]:
     return (*session.tools, *session.project.servers.tools())
 
 
+def _agents(session: Session, state: State) -> list[System]:
+    """A sub-agent is bound by its parent's agent as well as its own."""
+    return [each.core(SYSTEM, System) for each in (state, *([session.parent.state] if session.parent else []))]
+
+
+def read_only(session: Session, state: State) -> bool:
+    return any(agent.read_only for agent in _agents(session, state))
+
+
+def _within_rights(session: Session, state: State) -> Callable[[Tool], bool]:
+    agents, reading = _agents(session, state), read_only(session, state)
+    limits = [agent.tools for agent in agents if agent.tools != AgentTools()]
+
+    def within(tool: Tool) -> bool:
+        if (reading and tool.writes) or (session.parent and tool.effect == "delegates"):
+            return False
+        return not limits or all(each.has(tool.full_name) for each in limits)
+
+    return within
+
+
+def check_rights(session: Session, state: State, tool: Tool) -> None:
+    if not _within_rights(session, state)(tool):
+        raise Problem(f"This agent does not have the tool {tool.name}.")
+
+
 def groups(session: Session, state: State) -> list[Group]:
-    read_only, setup = state.core(SYSTEM, System).read_only, state.setup
+    within, setup = _within_rights(session, state), state.setup
     budget = setup.limits.budget or 10**6
     members: dict[str, list[Tool]] = {}
     denied, configured = session.project.rulebook().tool_rules("deny"), session.settings.tools
     for tool in _every_tool(session):
-        if not ((read_only and tool.writes) or (denied and any(rule.names(tool.full_name) for rule in denied))):
+        if within(tool) and not (denied and any(rule.names(tool.full_name) for rule in denied)):
             members.setdefault(tool.group, []).append(tool)
     absent = {
         "skills": not state.core(LIBRARY, Library).skills,
@@ -77,7 +104,10 @@ def groups(session: Session, state: State) -> list[Group]:
     }
     found = []
     for name, tools in members.items():
-        usual, too_large = name in ("skills", "mcp", "sandbox") or (name in _USUAL and budget > SMALL_BUDGET), False
+        usual, too_large = (
+            name in ("skills", "mcp", "sandbox", "delegation") or (name in _USUAL and budget > SMALL_BUDGET),
+            False,
+        )
         if name.startswith("mcp:"):
             usual = _tokens(session, tools) <= min(SERVER_TOKENS, budget // 20)
             too_large = _tokens(session, tools) > min(MOST_SERVER_TOKENS, budget // 5)
@@ -135,7 +165,7 @@ def find(session: Session, state: State, call: Call) -> Tool:
     tool = named(session, call)
     if tool and (rule := session.project.rulebook().about_tool("deny", tool.full_name)):
         raise Problem(f"Denied by {rule}. Nothing was done.")
-    if tool and tool.group == "core" and not (tool.writes and state.core(SYSTEM, System).read_only):
+    if tool and tool.group == "core" and _within_rights(session, state)(tool):
         return tool
     for group in (every := groups(session, state)):
         if tool and any(tool is member for member in group.tools):
@@ -143,6 +173,8 @@ def find(session: Session, state: State, call: Call) -> Tool:
                 raise Problem(f"{tool.name} is not available: its group is {group.barred}.")
             return tool
     known = ", ".join(tool.name for group in every if group.on for tool in group.tools)
+    if tool and session.parent and tool.effect == "delegates":
+        raise Problem("A sub-agent cannot delegate. Do the task yourself.")
     raise Problem(f"There is no tool {call.name[:80]!r}. The tools are: {known}.")
 
 

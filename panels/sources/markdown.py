@@ -17,8 +17,11 @@ T = TypeVar("T")
 _KEY = re.compile(r"""["']?([A-Za-z_][\w -]*+)["']?\s*+:(.*)""")
 _FENCE, _SPAN = re.compile(r"\s*(`{3,}|~{3,})([^`]*)"), re.compile(r"(?<!`)(`{1,2})(?!`).+?(?<!`)\1(?!`)")
 _PROSE = ("description", "summary", "when-to-use")
-_DECIDING = ("read-only", "paths", "globs", "always-apply", "disable-model-invocation", "user-invocable")
-_KNOWN = {*_PROSE, *_DECIDING, "name", "importance", "labels", "argument-hint", "allowed-tools", "tools", "model"}
+_DECIDING = (
+    *("read-only", "paths", "globs", "always-apply", "disable-model-invocation", "user-invocable"),
+    *("tools", "disallowed-tools", "permission-mode", "max-turns", "model"),
+)
+_KNOWN = {*_PROSE, *_DECIDING, "name", "importance", "labels", "argument-hint", "allowed-tools", "mcp-servers"}
 _SPELLINGS = {key.replace("-", ""): key for key in _KNOWN}
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _BETWEEN_WORDS = re.compile(r",(?![^{]*\})")

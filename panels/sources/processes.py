@@ -262,5 +262,4 @@ class Processes:
         for process in ended:
             process.end()
         self._running.clear()
-        self.sandbox.close()
         return [process.command for process in ended]

@@ -88,7 +88,7 @@ def test_the_model_can_ask_for_a_group_unless_the_person_has_switched_it_off(rig
     assert "not available" in rig.tool("open_url", url=rig.server.root)
 
 
-@pytest.mark.parametrize(("window", "most"), [(200_000, 2_200), (16_384, 1_500), (8_000, 1_500)])
+@pytest.mark.parametrize(("window", "most"), [(200_000, 2_350), (16_384, 1_500), (8_000, 1_500)])
 def test_the_fixed_prompt_is_small(start, window, most):
     rig = start(window=window)
     rig.do("Hi")

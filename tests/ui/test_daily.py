@@ -143,3 +143,20 @@ def test_a_slip_in_a_subcommand_starts_no_task(project, server, word):
     with Terminal([PANELDECK, word, *model_flags(server)]) as terminal:
         assert terminal.child.wait(30) == 64
     assert not server.requests
+
+
+def test_each_sub_agent_has_a_row_and_its_deck_can_be_viewed(show, project, server):
+    write(project / "a.py", "otter = 1\n")
+    hold = threading.Event()
+    server.will(
+        call("delegate", task="Find it.", agent="explorer"), call("open_file", path="a.py"), Say("Seen.", hold=hold)
+    )
+    (screen := show()).type("Go.\r")
+    screen.until(lambda frame: re.search(r"A1  explorer.* working +\d\.\dk", frame.text))
+    hold.set()
+    screen.until(lambda frame: re.search(r"A1  explorer.* done +\d\.\dk", frame.text))
+    screen.ready("Done.")
+    screen.type("\t")
+    screen.wait("Space select")
+    screen.type(key.DOWN * 4)
+    assert "sub-agent  explorer" in screen.wait("file a.py").text

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,7 +15,7 @@ from paneldeck.panels.hook import HookContext
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import one_line
 from paneldeck.tools import callbacks, habits
-from paneldeck.tools.tool import Tool
+from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace.agent.attachments import Typed
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
@@ -25,6 +27,19 @@ from paneldeck.workspace.hooks import dialect
 from paneldeck.workspace.session import Session
 
 MOST_STOPS_BLOCKED = 5  # in one task
+
+
+@dataclass(frozen=True)
+class Hooked:
+    """A call that its hooks have let through."""
+
+    tool: Tool
+    id: str
+    arguments: dict[str, Any]
+    name: str = ""  # this and `given` are in the hooks' dialect, and are empty if there is no hook
+    given: dict[str, Any] = field(default_factory=dict)
+    vouched: bool = False
+    told: tuple[str, ...] = ()
 
 
 async def session_start(session: Session) -> None:
@@ -64,16 +79,16 @@ def _for_call(session: Session, event: str, tool: Tool, name: str, given: dict[s
         permission = dialect.permission_in(name, given)
         return rule.names(tool.name) and permission is not None and session.project.rulebook().meets(rule, permission)
 
-    return list(filter(wanted, session.hooks.of(event, name, tool.name)))
+    return list(filter(wanted, session.hooks.of(event, name, tool.name, *(["Task"] if name == "Agent" else []))))
 
 
-def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict[str, Any], id: str) -> None:
-    """Runs one call between its hooks."""
+def before_call(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict[str, Any], id: str) -> Hooked:
+    """Raises `Problem` if the call must not run."""
     if not (session.project.policy.hooks or session.gate.asks_for_tool(tool.full_name)):
-        return tool_run.take(tool.run(tool_run, arguments))
-    deck, name, given = tool_run.deck, *dialect.call_as_theirs(tool.full_name, arguments, session.world)
-    run = partial(session.hooks.run, tool_name=name, tool_use_id=id)
-    before = run(_for_call(session, "PreToolUse", tool, name, given), tool_input=given)
+        return Hooked(tool, id, arguments)
+    name, given = dialect.call_as_theirs(tool.full_name, arguments, session.world)
+    hooks = _for_call(session, "PreToolUse", tool, name, given)
+    before = session.hooks.run(hooks, tool_name=name, tool_use_id=id, tool_input=given)
     if before.blocks or session.hooks.halt:
         raise Problem(f"Blocked by the person's hook: {' '.join(before.blocks) or session.hooks.halt}")
     if before.updated is not None and before.updated != given:
@@ -84,19 +99,34 @@ def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: d
     if asks := [*before.asks, *filter(None, [session.gate.asks_for_tool(tool.full_name)])]:
         shown = session.world.secrets.mask(str(given.get("command") or json.dumps(given, indent=1, ensure_ascii=False)))
         tool_run.approve(Question(f"Call {tool.name}? {one_line(' '.join(asks), 300)}", shown, "text", ""))
-    tool_run.vouched, parts, written = before.allows or bool(before.asks), len(deck.parts), len(tool_run.written)
-    tool_run.take(outcome := tool.run(tool_run, arguments))
-    tool_run.vouched, told = False, before.context
-    if hooks := _for_call(session, "PostToolUse", tool, name, given):
+    return Hooked(tool, id, arguments, name, given, before.allows or bool(before.asks), tuple(before.context))
+
+
+def finish_call(session: Session, tool_run: ToolRun, call: Hooked, work: Callable[[], Outcome]) -> None:
+    """Does the work, and then runs the hooks that follow it. For a delegation those wait for its answer."""
+    deck, told = tool_run.deck, list(call.told)
+    tool_run.vouched, parts, written = call.vouched, len(deck.parts), len(tool_run.written)
+    tool_run.take(outcome := work())
+    tool_run.vouched = False
+    if tool_run.brief:
+        return
+    if call.name and (hooks := _for_call(session, "PostToolUse", call.tool, call.name, call.given)):
         text = session.world.secrets.mask(outcome.whole_text()) if isinstance(outcome, Panel) else _text_of(deck, parts)
-        response = dialect.response_as_theirs(name, given, text)
+        response = dialect.response_as_theirs(call.name, call.given, text)
         with callbacks.adopting(tool_run, tool_run.written[written:]):
-            after = run(hooks, tool_input=given, tool_response=response)
+            after = session.hooks.run(
+                hooks, tool_name=call.name, tool_use_id=call.id, tool_input=call.given, tool_response=response
+            )
         told += [*after.blocks, *after.context]
         tool_run.remarked |= bool(after.blocks or after.context)
     for text in told:
         deck.say(f"From the person's hook: {text}")
-    return None
+
+
+def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict[str, Any], id: str) -> Hooked:
+    call = before_call(session, tool_run, tool, arguments, id)
+    finish_call(session, tool_run, call, partial(tool.run, tool_run, call.arguments))
+    return call
 
 
 def _text_of(deck: DeckEditor, since: int) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from dataclasses import replace
+from functools import partial
 
 from paneldeck.panels.deck import TODO
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import plural, some
 from paneldeck.panels.todo import Todo
-from paneldeck.workspace.agent import alarms, hook_points, model_call, person_input, tool_calls
+from paneldeck.workspace.agent import alarms, hook_points, model_call, person_input, subagents, tool_calls
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Annexed
@@ -31,15 +32,18 @@ _NOT_RUN = (
 
 async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, patient: bool) -> Done:
     repack_wanted, nudges, blocked, session.hooks.halt = False, 0, 0, ""
+    delegate = partial(subagents.run, run, task_limits)
     while True:
+        if reason := task_limits.admit():
+            return Done("limit", reason=reason)
         async with session.lock:
             tool_calls.answer_cut_calls(session)
             while inbox:
                 await person_input.deliver(session, inbox)
             await alarms.fire_due(session)
-            stage = f"iteration_{task_limits.requests + 1}"
+            stage = f"iteration_{task_limits.requests}"
             reply = await model_call.ask(session, stage, repack_wanted, task_limits.seconds_left)
-            repack_wanted = await tool_calls.run_calls(session)
+            repack_wanted = await tool_calls.run_calls(session, delegate)
             task_limits.observe(session.state.units[-1])
             nudges = 0 if reply.calls else nudges + 1
             note = task_limits.warning() if reply.calls else _reason_to_go_on(session, reply, nudges)

@@ -153,7 +153,7 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
         streamed.extend([text] if channel == "text" else ())
         session.emit(Delta(channel, without_surrogates(text)))
 
-    request = request_of(state, session.journal.id)
+    request = request_of(state, session.cache_key)
     try:
         reply = await with_retries(session, model, request, on_delta, streamed, seconds)
     except (asyncio.CancelledError, OutOfTime) as cause:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.library import LibraryEntry, by_any_name, entries_of
+from paneldeck.panels.library import by_any_name, entries_of
+from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.tools import skills
 from paneldeck.workspace.agent.attachments import Expanded
 from paneldeck.workspace.agent.tool_run import ToolRun

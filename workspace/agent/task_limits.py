@@ -26,8 +26,9 @@ def _marks(session: Session, unit: Unit) -> Iterator[tuple[int, bool]]:
 
 
 class TaskLimits:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, parent: TaskLimits | None = None, most_steps: int | None = None) -> None:
+        """A sub-agent draws on its `parent`'s steps, money and time. `most_steps` is from its agent's file."""
+        self._session, self._root, self._most_steps = session, parent or self, most_steps
         self._began, self._cost = self._clock(), session.state.ledger.cost or 0
         self._seen: dict[int, None] = {}
         self._shuffled = False
@@ -35,16 +36,24 @@ class TaskLimits:
 
     def _clock(self) -> float:
         """It stands still while a question waits, so an approval given after lunch does not end the task."""
-        return time.monotonic() - self._session.seconds_waited
+        return time.monotonic() - self._session.root.seconds_waited
+
+    def admit(self) -> str | None:
+        """Counts the next request before it is sent, so that children cannot pass the limit together."""
+        if self._root is not self:
+            if reason := self.breach():
+                return reason
+            self._root.requests += 1
+        self.requests += 1
+        return None
 
     @property
     def seconds_left(self) -> float:
-        return self._session.settings.max_minutes * 60 - (self._clock() - self._began)
+        return self._session.settings.max_minutes * 60 - (self._clock() - self._root._began)
 
     def observe(self, unit: Unit) -> None:
         """A step repeats if every call in it was made before, with the same result."""
         marks = dict(_marks(self._session, unit))
-        self.requests += 1
         self.repeats = self.repeats + 1 if marks and all(mark in self._seen for mark in marks) else 0
         self._shuffled = bool(self.repeats) and (self._shuffled or any(marks.values()))
         self._seen.update(dict.fromkeys(marks))
@@ -57,13 +66,16 @@ class TaskLimits:
         return "Your last steps repeated earlier calls with the same results. Take notes, read less at once, or stop."
 
     def breach(self) -> str | None:
-        settings, spent = self._session.settings, (self._session.state.ledger.cost or 0) - self._cost
+        settings, root = self._session.settings, self._root
+        spent = (self._session.root.state.ledger.cost or 0) - root._cost
         if self.repeats >= settings.max_repeats:
             what = (
                 "closing and reopening the same panels" if self._shuffled else "repeating calls with identical results"
             )
             return f"Stopped: the model kept {what}, for {self.repeats} steps (max_repeats)."
-        if self.requests >= settings.max_steps:
+        if self._most_steps and self.requests >= self._most_steps:
+            return f"Stopped at its agent's limit of {self._most_steps:,} steps (maxTurns)."
+        if root.requests + (root is not self) >= settings.max_steps:  # the last step is the parent's, for its answer
             return f"Stopped at the limit of {settings.max_steps:,} steps (--max-steps)."
         if spent >= settings.max_cost:
             return f"Stopped at the cost limit: {money(spent)} of {money(settings.max_cost)} (--max-cost)."

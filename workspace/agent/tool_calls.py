@@ -1,9 +1,13 @@
-"""Runs a reply's tool calls, in order. Every call gets a result, whatever happens, and none is ever run twice."""
+"""Runs a reply's tool calls, in order, and its sub-agents side by side.
+
+Every call gets a result, whatever happens, and none is ever run twice.
+"""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+import itertools
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,18 +15,22 @@ from pathlib import Path
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import one_line, some
 from paneldeck.tools import callbacks
+from paneldeck.tools.context import Brief
 from paneldeck.workspace import toolset
 from paneldeck.workspace.agent import hook_points
 from paneldeck.workspace.agent.call_summary import as_meant, described, failed_callbacks, outcome_of
+from paneldeck.workspace.agent.hook_points import Hooked
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Answered
 from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.wire import Call, Result
-from paneldeck.workspace.deck import prepare
+from paneldeck.workspace.deck import findings, prepare
 from paneldeck.workspace.events import Called, Progress, Returned
 from paneldeck.workspace.front_end import SubscriberFailed
 from paneldeck.workspace.session import Session
+
+Delegate = Callable[[Session, Mapping[str, Brief]], Awaitable[dict[str, str]]]
 
 
 @dataclass
@@ -31,6 +39,7 @@ class _SoFar:
 
     edited: list[Path] = field(default_factory=list)  # and not yet given to the callbacks
     unedited: list[str] = field(default_factory=list)  # the paths of the edits that failed
+    delegated: dict[str, Hooked | str] = field(default_factory=dict)  # by id: the call, or why no sub-agent began
 
 
 def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edited: str = "") -> None:
@@ -50,11 +59,29 @@ def _waiting(session: Session) -> tuple[Call, ...]:
     return session.state.units[-1].unanswered if session.state.units else ()
 
 
-def _refuse(session: Session, call: Call, text: str, effects: Sequence[str] = ()) -> None:
+def _mark(session: Session, call: Call) -> str:
+    """What a sub-agent's journal knows its call by."""
+    return f"S{session.state.units[-1].step} {call.id}"
+
+
+def _hand_back(session: Session, tool_run: ToolRun, id: str) -> None:
+    deeds = findings.hand_back(session, tool_run.deck, id)
+    tool_run.failed, tool_run.commands, tool_run.effects = deeds.failed, deeds.commands, deeds.effects
+
+
+def _leave_undone(session: Session, call: Call, text: str, effects: Sequence[str] = ()) -> None:
+    """Answers a call that will not be run. If a sub-agent has worked on it, that is told."""
+    if toolset.effect_of(session, call) == "delegates" and (child := findings.child_of(session, _mark(session, call))):
+        try:
+            _hand_back(session, tool_run := ToolRun(session), child.id)
+        except Problem as problem:
+            text = f"Outcome unknown: {child.id} worked on this. Check its effects. {problem}"
+        else:
+            return _answer(session, tool_run, call, outcome_of(tool_run.deck))
     tool_run = ToolRun(session)
     tool_run.failed, tool_run.effects = True, list(effects)
     tool_run.deck.say(text)
-    _answer(session, tool_run, call, outcome_of(tool_run.deck))
+    return _answer(session, tool_run, call, outcome_of(tool_run.deck))
 
 
 def answer_cut_calls(session: Session) -> None:
@@ -62,16 +89,19 @@ def answer_cut_calls(session: Session) -> None:
     unknown = "Outcome unknown: paneldeck stopped while this ran. It was not run again, so check its effects."
     for call in _waiting(session)[:1]:
         lasting = toolset.effect_of(session, call) in (None, "runs", "reaches out")  # a server's may not be back
-        _refuse(session, call, unknown, [f"{described(session, call)} (outcome unknown)"] if lasting else [])
+        _leave_undone(session, call, unknown, [f"{described(session, call)} (outcome unknown)"] if lasting else [])
     for call in _waiting(session):
-        _refuse(session, call, "Not run: paneldeck stopped first.")
+        _leave_undone(session, call, "Not run: paneldeck stopped first.")
 
 
-async def run_calls(session: Session) -> bool:
+async def run_calls(session: Session, delegate: Delegate) -> bool:
     """Runs the calls of the last reply, and gives whether the model has asked for a repack."""
     wanted, so_far, seen = False, _SoFar(), session.state
     try:
         while waiting := _waiting(session):
+            if toolset.effect_of(session, waiting[0]) == "delegates":
+                await _run_delegation(session, waiting, so_far, delegate)
+                continue
             tool_run = ToolRun(session)
             tool_run.deck.seen = seen
             await _run(session, tool_run, waiting, so_far)
@@ -79,12 +109,49 @@ async def run_calls(session: Session) -> bool:
     except (asyncio.CancelledError, SubscriberFailed) as cause:
         reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the person interrupted"
         for call in _waiting(session):
-            _refuse(session, call, f"Not run: {reason}.")
+            _leave_undone(session, call, f"Not run: {reason}.")
         raise
     return wanted
 
 
-def _work(session: Session, tool_run: ToolRun, call: Call) -> None:
+async def _run_delegation(session: Session, waiting: Sequence[Call], so_far: _SoFar, delegate: Delegate) -> None:
+    """Answers the first call. Its sub-agent starts with all the others that no edit or command has to precede."""
+    if waiting[0].id not in so_far.delegated:
+        harmless = ("reads", "arranges", "delegates")
+        ahead = itertools.takewhile(lambda call: toolset.effect_of(session, call) in harmless, waiting)
+        calls = {_mark(session, each): each for each in ahead if toolset.effect_of(session, each) == "delegates"}
+        briefs = {mark: brief for mark, each in calls.items() if (brief := await _brief(session, each, so_far))}
+        for mark, fault in (await delegate(session, briefs)).items():
+            so_far.delegated[calls[mark].id] = fault
+    call, tool_run = waiting[0], ToolRun(session)
+
+    def take() -> None:
+        hooked, child = so_far.delegated[call.id], findings.child_of(session, _mark(session, call))
+        if isinstance(hooked, str) or child is None:
+            raise Problem(hooked if isinstance(hooked, str) else "The sub-agent's journal has gone.")
+        hook_points.finish_call(session, tool_run, hooked, partial(_hand_back, session, tool_run, child.id))
+
+    await tool_run.run(take)
+    _answer(session, tool_run, call, outcome_of(tool_run.deck))
+
+
+async def _brief(session: Session, call: Call, so_far: _SoFar) -> Brief | None:
+    """Its draft is dropped: the parent's state moves on while the children work, as their requests are billed."""
+    tool_run = _announced(session, ToolRun(session), call)
+    await tool_run.run(lambda: so_far.delegated.update({call.id: _work(session, tool_run, call)}))
+    if tool_run.failed:
+        so_far.delegated[call.id] = tool_run.deck.said[-1].text
+    return None if tool_run.failed else tool_run.brief
+
+
+def _announced(session: Session, tool_run: ToolRun, call: Call) -> ToolRun:
+    tool_run.summary = described(session, call)
+    session.emit(Called(call.id, call.name, arguments_of(call.arguments) or {}, tool_run.summary))
+    session.audience.check()
+    return tool_run
+
+
+def _work(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
     if session.hooks.halt:
         raise Problem(f"Not run. {session.hooks.halt}")
     if call.fault:
@@ -93,24 +160,27 @@ def _work(session: Session, tool_run: ToolRun, call: Call) -> None:
     runs = toolset.runs_of(call, tool)
     if tool.group == "mcp" and (meant := session.project.servers.meant(runs[0])):  # so that its hooks see it
         tool_run.check_group(meant.group)
+        toolset.check_rights(session, session.state, meant)
         tool, runs = meant, [runs[0]["arguments"]]
-    if len(runs) == 1:
-        return hook_points.run_with_hooks(session, tool_run, tool, runs[0], call.id)
     for done, arguments in enumerate(runs):
         try:
-            hook_points.run_with_hooks(session, tool_run, tool, arguments, call.id)
+            hooked = hook_points.run_with_hooks(session, tool_run, tool, arguments, call.id)
         except Problem as problem:
+            if len(runs) == 1:
+                raise
             raise Problem(f"Only {done} of the {len(runs)} edits were made. The next failed: {problem}") from None
-    return None
+    return hooked
 
 
 async def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_far: _SoFar) -> None:
     call, deck, effect = waiting[0], tool_run.deck, toolset.effect_of(session, waiting[0])
-    tool_run.summary = described(session, call)
-    session.emit(Called(call.id, call.name, arguments_of(call.arguments) or {}, tool_run.summary))
-    session.audience.check()
+    _announced(session, tool_run, call)
+
+    def work() -> None:
+        _work(session, tool_run, call)
+
     try:
-        await tool_run.run(partial(_work, session, tool_run, call))
+        await tool_run.run(work)
     except asyncio.CancelledError:
         _answer(session, tool_run, call, outcome_of(deck))
         raise

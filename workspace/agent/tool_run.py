@@ -8,19 +8,22 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from paneldeck.panels.deck import SYSTEM, Actor
+from paneldeck.panels import siblings
+from paneldeck.panels.deck import Actor
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Skill
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.documents import digest_of
 from paneldeck.panels.sources.secrets import ESCAPED_PLACEHOLDER, MISSPELT_PLACEHOLDER
+from paneldeck.panels.sources.sharing import Write
 from paneldeck.panels.sources.waiting import ends_before
-from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
-from paneldeck.tools.context import Permission
+from paneldeck.tools.context import Brief, Permission
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace import toolset
 from paneldeck.workspace.approvals.judge import judge
@@ -52,6 +55,7 @@ class ToolRun:
         self.commands: list[str] = []  # that it was allowed to run
         self.effects: list[str] = []  # all else that it was allowed, which undo cannot take back
         self.failed = False
+        self.brief: Brief | None = None  # for the sub-agent that it starts
         self.readable: list[Path] = []  # folders outside the project that need no approval
         self.remarked = False  # a hook has added to the result, which must then stay whole
         self.vouched = False  # a hook has allowed the call, or has had the person asked
@@ -107,9 +111,10 @@ class ToolRun:
                 *(self.world.resolve(each.folder) for each in panels if isinstance(each, Skill)),
             ]
 
-        read_only = self.deck.actor == "model" and self.deck.core(SYSTEM, System).read_only
-        if question := self._session.gate.question(permission, read_only, skill_folders, self.vouched):
-            self.approve(question)
+        read_only = self.deck.actor == "model" and toolset.read_only(self._session, self.deck.draft.state)
+        due = partial(self._session.gate.question, permission, read_only, skill_folders, self.vouched)
+        if question := due():
+            self.approve(replace(question, granted=lambda: due() is None))
         if permission.kind in ("command", "outside"):
             self.commands.append(permission.subject)
         elif permission.kind == "keys":
@@ -122,7 +127,7 @@ class ToolRun:
         answer = self._wait(session.front.approve(question))
         if answer.verdict == "no":
             if not session.front.attended:
-                session.refused.append(self.world.secrets.mask(self.summary or one_line(question.detail, 110)))
+                session.root.refused.append(self.world.secrets.mask(self.summary or one_line(question.detail, 110)))
             who = "the person" if self.deck.actor == "model" else "you"
             raise Problem(f"Refused: {answer.reason or f'{who} said no'}. Nothing was done.")
         if answer.verdict == "always":
@@ -138,14 +143,24 @@ class ToolRun:
         if self.deck.actor == "person" or judge(command, self.world.root).reads_only:
             yield
             return
-        with recording.of_command(self._session, self.deck.draft.state.turn, self.effects):
+        with self.world.sharing.turn(), recording.of_command(self._session, self.deck.draft.state.turn, self.effects):
             yield
 
-    def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
-        self._session.journal.append(
-            [Saved(self.deck.draft.state.turn, self.world.name(path), before, digest_of(after))]
+    def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
+        write = Write(self._session.journal.id, path, before or b"", after)
+        siblings.refuse_overwriting(
+            self.world.sharing.writes if self._session.parent else (), write, self.world.name(path)
         )
+
+    def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
+        session = self._session
+        recording.save(session, [Saved(self.deck.draft.state.turn, self.world.name(path), before, digest_of(after))])
         self.written.append(path)
+        if session.parent:
+            self.world.sharing.writes.append(Write(session.journal.id, path, before or b"", after))
+
+    def delegate(self, brief: Brief) -> None:
+        self.brief = brief
 
     def enable(self, group: str) -> str:
         draft = self.deck.draft

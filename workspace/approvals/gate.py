@@ -24,13 +24,14 @@ from paneldeck.workspace.config.settings import Settings
 
 LIVE_COMMANDS = "live commands"
 _GUARDED = {".git", ".paneldeck", ".mcp.json"}
-_MET_AT_THE_DEED = ("bash", "read", "edit", "webfetch", "skill", "*")
+_MET_AT_THE_DEED = ("bash", "read", "edit", "webfetch", "skill", "agent", "*")
 _VERBS = {
     "read": "Read this",
     "edit": "Change {}",
     "web": "Open this page",
     "mcp": "Call {}",
     "skill": "Load this skill",
+    "agent": "Delegate to this agent",
 }
 
 
@@ -79,7 +80,7 @@ class Gate:
         """None if it may go ahead. `readable` gives the folders of the loaded skills, and a hook may have `vouched`."""
         kind, subject, rulebook = permission.kind, permission.subject, self._rulebook()
         self.check(permission)
-        if read_only and kind not in ("read", "web", "skill"):
+        if read_only and kind not in ("read", "web", "skill", "agent"):
             if kind != "command" or not judge(subject, self._paths.root).reads_only:
                 raise Problem("This agent is read-only, and that might change something.")
         if kind == "outside":
@@ -94,7 +95,12 @@ class Gate:
         allowed = vouched or (permission.confined and self._sandbox.wanted()) or rulebook.allows(permission)
         if kind == "edit":
             return self._edit(Path(subject), permission, allowed)
-        if allowed or kind == "skill" or self._settings().approve == "all" or (read_only and kind == "command"):
+        if (
+            allowed
+            or kind in ("skill", "agent")
+            or self._settings().approve == "all"
+            or (read_only and kind == "command")
+        ):
             return None
         if kind == "read":
             return self._read(Path(subject), readable)

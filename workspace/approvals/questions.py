@@ -18,6 +18,7 @@ class Question:
     rule: str = ""  # what `remember` stores, as the person can edit it
     rule_hint: str = ""
     with_rule: Callable[[str], Question] | None = None  # raises `Problem` if an edited rule would not cover the action
+    granted: Callable[[], bool] = lambda: False  # whether it need no longer be asked
 
 
 @dataclass(frozen=True)

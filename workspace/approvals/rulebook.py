@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from paneldeck.panels.agent_tools import THEIR_AGENTS
 from paneldeck.panels.web import site_of
 from paneldeck.tools.context import Permission
 from paneldeck.workspace.approvals import reach
@@ -75,6 +76,10 @@ class Rulebook:
             return rule.names("load_skill") and fnmatch.fnmatch(
                 subject.lower(), re.sub(r"[ :]\*$", "", rule.specifier.lower()) or "*"
             )
+        if kind == "agent":
+            wanted = rule.specifier.lower() or "*"
+            patterns = (wanted, THEIR_AGENTS.get(wanted, wanted))
+            return rule.names("delegate") and any(fnmatch.fnmatch(subject.lower(), each) for each in patterns)
         tools = {
             "read": ("read", "*"),
             "edit": ("edit", "*", *(("write",) if rule.specifier or rule.verdict == "allow" else ())),

@@ -20,7 +20,7 @@ from paneldeck.panels.text import plain_json, visible
 from paneldeck.workspace import startup
 from paneldeck.workspace.agent import haste, loop
 from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, WrongUsage, complain
-from paneldeck.workspace.events import Done, Event, Failed, Notice, Retrying
+from paneldeck.workspace.events import Done, Event, Failed, FromChild, Notice, Retrying
 from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
 from paneldeck.workspace.session import Session
 
@@ -59,6 +59,9 @@ class _AsText(FrontEnd):
     def take(self, event: Event) -> None:
         if isinstance(event, Notice | Failed):
             complain(event.text if isinstance(event, Notice) else event.message)
+        elif isinstance(event, FromChild):
+            if isinstance(own := event.event, Notice) or (isinstance(own, Done) and own.reason):
+                complain(f"{event.label}: {own.text if isinstance(own, Notice) else own.reason}")
         elif isinstance(event, Retrying):
             complain(f"{event.reason} Trying again in {event.seconds:.0f} s.")
         elif isinstance(event, Done):

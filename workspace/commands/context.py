@@ -9,7 +9,8 @@ from functools import partial
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.text import one_line
-from paneldeck.workspace.agent import compaction
+from paneldeck.workspace.agent import aside, compaction
+from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.commands.command import command, number_in
 from paneldeck.workspace.config.load import size_in
 from paneldeck.workspace.context import statistics
@@ -48,13 +49,42 @@ async def cost(controller: Controller, text: str) -> str:
     return "\n".join(statistics.bill(controller.session.shown))
 
 
-@command("clean", "[SIZE]")
+@command("clean", "[SIZE|--ask]")
 async def clean(controller: Controller, text: str) -> str | None:
-    """Repack now: drop idle panels and fold old steps; with a size such as 30k, close and cut panels until it fits"""
+    """Drop idle panels and fold old steps; with a size such as 30k, until it fits; with --ask, as a model proposes"""
+    if len(wishes := [word for word in text.split() if word.lower().lstrip("-–—") != "ask"]) < len(text.split()):
+        return await _clean_as_proposed(controller, " ".join(wishes))
     if text and not size_in(text):
         raise Problem(f"{one_line(text, 30)!r} is no size. Give a number of tokens, as in /clean 30k.")
     packed = await controller.session.off_loop(partial(close.clean, controller.session, size_in(text) or 0))
     return packed.report() if packed else None
+
+
+async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
+    session = controller.session
+    lines, unclosable, answer = await aside.propose_closing(session, wishes)
+    notes = [f"It also named {', '.join(unclosable)}, which it cannot close."] if unclosable else []
+    if not lines:
+        return " ".join(
+            [f"The model proposes to close nothing. It said: {one_line(answer.text, 600)}", *notes, answer.price]
+        )
+    price = await session.off_loop(partial(close.price, session, list(lines)))
+    proposal, by_hand = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"]), " ".join(lines)
+    if not controller.front.attended:
+        return f"{proposal}\nNothing was closed, as nobody is here to accept. /close {by_hand} does it."
+    if (await controller.front.approve(Question("Close these panels?", proposal, "text", ""))).verdict == "no":
+        return f"Nothing was closed. To close some of them, shorten this: /close {by_hand}"
+    packed, faults = await session.off_loop(partial(close.close, session, list(lines)))
+    controller.last_closed = dict.fromkeys(lines, False)
+    return " ".join([packed.report() if packed else "Nothing was closed.", *faults])
+
+
+@command("ask", "QUESTION")
+async def ask(controller: Controller, text: str) -> str:
+    """Put a side question to the model; neither it nor the answer stays in the context"""
+    answer = await aside.ask(controller.session, text)
+    controller.session.emit(Shown(answer.text, "markdown"))
+    return f"That is not in the context. {answer.price}".strip()
 
 
 @command("compact", "[FOCUS|undo]")

@@ -32,7 +32,7 @@ _TOPICS = {
 }
 _ALIASES = {"exit": "quit", "clear": "new", "": "help"}
 # A person's own command or skill wins over these, which may be younger than theirs.
-_YIELDING = {"login", "drop", "cost", "context", "plan", "rename", "deck", "live", "init", "redo"}
+_YIELDING = {"login", "drop", "cost", "context", "plan", "rename", "deck", "live", "init", "redo", "ask", "fork"}
 
 
 def shadowed(name: str) -> str:

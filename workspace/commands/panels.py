@@ -115,12 +115,13 @@ async def panels(controller: Controller, text: str) -> Shown:
     """List every element with its tokens"""
     state = await controller.current()
     lines = [*statistics.table(state), *reports.rule_costs(state), *statistics.recently_closed(state)]
+    lines += reports.of_children(controller.session)
     return Shown("\n".join(lines), "table")
 
 
 @command("show", "ID", waits=False)
 async def show(controller: Controller, text: str) -> Shown:
-    """Print an element as the model gets it"""
+    """Print an element as the model gets it, or a sub-agent's deck (A1)"""
     return await controller.session.off_loop(
         partial(reports.element, controller.session, await controller.current(), text)
     )

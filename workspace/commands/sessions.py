@@ -6,7 +6,7 @@ import asyncio
 import itertools
 
 from paneldeck.panels.errors import Problem
-from paneldeck.workspace.commands.command import command
+from paneldeck.workspace.commands.command import command, number_in
 from paneldeck.workspace.commands.context import between_turns
 from paneldeck.workspace.controller import Controller
 
@@ -37,6 +37,27 @@ async def resume(controller: Controller, text: str) -> str | None:
         return "That is this session."
     await controller.switch(text)
     return f"Resumed session {controller.session.journal.id}."
+
+
+@command("fork", "[TURN]")
+async def fork(controller: Controller, text: str) -> str:
+    """Go on in a copy of this session, as it is or as it was just before a turn"""
+    between_turns(controller)
+    old, turn = controller.session, number_in(text.upper().removeprefix("T"))
+    if text and not turn:
+        raise Problem("Usage: /fork [TURN], as in /fork T3. /rewind lists the turns.")
+    if not old.journal.about():
+        raise Problem("There is nothing to fork yet.")
+    id = await asyncio.to_thread(old.project.sessions.fork, old.journal, turn)
+    message = next(old.journal.units(f"T{turn}")).parts[0].text if turn else ""
+    await controller.switch(id, same_model=True)
+    if message and controller.front.attended:
+        controller.front.give_back(message)
+    where, changes = (f" as it was before T{turn}", ", and keep the later turns' changes") if turn else ("", "")
+    return (
+        f"This is now session {id}, a fork of {old.journal.id}{where}. /resume {old.journal.id} goes back. "
+        f"The files on disk are shared by both{changes}: an edit or an /undo in one shows in the other."
+    )
 
 
 @command("rename", "NAME", waits=False)

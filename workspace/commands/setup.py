@@ -6,6 +6,7 @@ from functools import partial
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import entries_of, entry_named
+from paneldeck.panels.text import one_line
 from paneldeck.workspace import first_run, toolset
 from paneldeck.workspace.agent import own_commands
 from paneldeck.workspace.approvals.questions import Question
@@ -22,6 +23,7 @@ from paneldeck.workspace.project import WAITING_SHOWN
 SETTABLE = (
     *("window", "budget", "threshold", "repack", "approve", "auto_continue", "theme", "mouse", "bell"),
     *("max_steps", "max_cost", "max_minutes", "max_repeats", "number_every_line", "keep_alives", "live_seconds"),
+    "child_model",
 )
 
 
@@ -79,7 +81,11 @@ async def agent(controller: Controller, text: str) -> str:
         return await _repacked(controller, f"Agent: {session.agent}.")
     active = controller.agent
     entries = entries_of(session.world, "agents").values()
-    return "\n".join(f"{'*' if entry.name == active else ' '} {entry.name}: {entry.description}" for entry in entries)
+    return "\n".join(
+        f"{'*' if entry.name == active else ' '} {entry.name}: {one_line(entry.description, 200)}"
+        + (f" (ignores {', '.join(entry.ignored)})" if entry.ignored else "")
+        for entry in entries
+    )
 
 
 @command("plan", "[TASK|off]")

@@ -166,11 +166,12 @@ def _fault(layer: Layer) -> tuple[str, str, str] | None:
             if "enum" in reason:
                 reason = "choose from " + ", ".join(re.findall(r"'(\w+)'", str(typing.get_type_hints(kind)[name])))
             return name, reason.replace(" | null", "").replace("`", ""), within
-    try:
-        if layer.get("model", NO_MODEL) != NO_MODEL:
-            kind_of(layer["model"])
-    except Problem as problem:
-        return "model", str(problem).rstrip("."), ""
+    for name in ("model", "child_model"):
+        try:
+            if layer.get(name, NO_MODEL) != NO_MODEL:
+                kind_of(layer[name])
+        except Problem as problem:
+            return name, str(problem).rstrip("."), ""
     return None
 
 

@@ -26,6 +26,7 @@ TOOLS = {
     "grep": ("search",),
     "webfetch": ("open_url",),
     "skill": ("load_skill",),
+    "agent": ("delegate",),
     "askuserquestion": ("ask_person",),
     "todowrite": ("todo",),
 }
@@ -40,12 +41,12 @@ _SAME = {
     "glob": "grep",
     "open_url": "webfetch",
     "load_skill": "skill",
+    "task": "agent",
+    "delegate": "agent",
 }
 _OURS = ("git", "github", "console", "callback", "memory", "note", "todo", "tree", "recall", "set_timer", "mcp")
 _ABSENT = (
     "websearch",
-    "task",
-    "agent",
     "notebookedit",
     "notebookread",
     "ls",
@@ -53,7 +54,7 @@ _ABSENT = (
     "bashoutput",
     "killshell",
 )
-_WITH_SPECIFIERS = ("bash", "read", "edit", "write", "grep", "webfetch", "skill")
+_WITH_SPECIFIERS = ("bash", "read", "edit", "write", "grep", "webfetch", "skill", "agent")
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,10 @@ from paneldeck.workspace.config.settings import Amount, Settings
 TRUSTED_ITEMS = "trusted items"
 EVENTS = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop", "SessionStart", "SessionEnd", "PreCompact")
 _MISPLACED = r"deny|ask|allow(edtools)?|ignorepatterns|perm\w*|hook|(pre|post)tooluse|stop|userpromptsubmit"
-_THEIR_TOOLS = "Bash Read Edit Write Grep Glob WebFetch Skill TodoWrite AskUserQuestion"
+_THEIR_TOOLS = "Bash Read Edit Write Grep Glob WebFetch Skill TodoWrite AskUserQuestion Agent Task"
 _UNREAD = {
-    **dict.fromkeys((".claude/agents", ".codex/agents"), "sub-agents are not read"),
-    **{f".claude/{name}": f"the folder must be called {name}s" for name in ("command", "skill", "rule")},
+    ".codex/agents": "only the agents in .claude/agents and .paneldeck/agents are read",
+    **{f".claude/{name}": f"the folder must be called {name}s" for name in ("command", "skill", "rule", "agent")},
     **dict.fromkeys((".cursorignore", ".cursor/cli.json", ".codex/rules"), "it restricts nothing here; deny rules do"),
     ".cursor/hooks.json": "only hooks in .claude/settings*.json are run",
     **dict.fromkeys((".github/copilot-instructions.md", "GEMINI.md"), "it is read only if AGENTS.md imports it with @"),

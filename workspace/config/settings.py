@@ -70,6 +70,7 @@ class Settings:
     threshold: Count | None = None
     repack: Literal["auto", "threshold", "always"] = "auto"
     agent: Text | None = None
+    child_model: Text | None = None
     approve: Approve = "ask"
     allow_commands: tuple[Text, ...] = ()
     sandbox_writable: tuple[Text, ...] = ()

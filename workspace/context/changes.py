@@ -218,6 +218,7 @@ class Saved(Change):
     blob: str = ""  # in place of `before`, the copy that a snapshot holds
     mode: int | None = None  # with its type. None where the agent's own edit left it as it was
     after_mode: int | None = None
+    agent: str = ""  # the sub-agent that did it
 
     @property
     def subject(self) -> tuple[str, str]:

@@ -61,7 +61,7 @@ class DeckEditor:
         self.say(text)
         self.announcements.append(self.said[-1].text)
 
-    def _id_for(self, panel: Panel) -> str:
+    def id_for(self, panel: Panel) -> str:
         known = self.holding(panel.key) or (self._session.journal.card_for(panel.key) if panel.key else None)
         return known.id if known else f"P{self.draft.state.next_id}"
 
@@ -71,7 +71,7 @@ class DeckEditor:
         if text is not None and fits(text, INLINE_TOKENS):
             self.say(text, panel.gist)
             return None
-        answering, id = self.actor == "model" and not id, id or self._id_for(panel)
+        answering, id = self.actor == "model" and not id, id or self.id_for(panel)
         if id in self.draft.state.cards:
             self.refresh(id)
         part = appending.opened(self.draft, id, panel, self.pinning, answering)
@@ -81,14 +81,14 @@ class DeckEditor:
 
     def put(self, panel: Panel) -> str:
         panel = panel.masked(self._mask)
-        id, state = self._id_for(panel), self.draft.state
+        id, state = self.id_for(panel), self.draft.state
         card = replace(state.cards.get(id) or Card(id, panel), panel=panel)
         self.draft.add(Dealt(card.marked(step=state.step, turn=state.turn, changed=True, closing=False, gone=False)))
         return id
 
-    def put_away(self, panel: Panel) -> str:
+    def put_away(self, panel: Panel, source: str = "") -> str:
         id = self.put(panel)
-        self.draft.add(Cut(id, "kept aside", 0, None, len(self.draft.state.units), ()))
+        self.draft.add(Cut(id, f"from {source}" if source else "kept aside", 0, None, len(self.draft.state.units), ()))
         return id
 
     def change(self, id: str, panel: Panel, tell: bool = True) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -49,6 +50,13 @@ def _commits(root: Path, before: str) -> list[str]:
     ]
 
 
+def save(session: Session, rows: Iterable[Saved]) -> None:
+    """A sub-agent's go into its parent's journal and turn, so that /undo covers them."""
+    if parent := session.parent:
+        rows = (replace(row, turn=parent.state.turn, agent=session.journal.id) for row in rows)
+    session.root.journal.append(list(rows))
+
+
 def _rows(turn: int, found: Differences) -> Iterator[Saved]:
     files = {each.name for each in found.files}
     yield from (Saved(turn, name, None, "", after_mode=_FOLDER) for name in found.made_folders if name not in files)
@@ -89,7 +97,7 @@ def of_command(session: Session, turn: int, effects: list[str]) -> Iterator[None
             found = snapshots.differences()
             rows = list(_rows(turn, found))
             odd = {row.path: "its name is not UTF-8" for row in rows if without_surrogates(row.path) != row.path}
-            session.journal.append([row for row in rows if row.path not in odd])
+            save(session, [row for row in rows if row.path not in odd])
             left = [without_surrogates(f"{name} ({why})") for name, why in (found.uncovered | odd).items()]
             effects.extend([f"the change to {some(left, _NAMED)}"] if left else [])
 

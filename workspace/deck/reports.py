@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from paneldeck.panels import deck
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.system import System
+from paneldeck.panels.text import one_line
 from paneldeck.panels.tokens import count
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context import statistics as words
@@ -18,6 +20,8 @@ from paneldeck.workspace.context.transcript import transcript
 from paneldeck.workspace.deck import elsewhere
 from paneldeck.workspace.events import Shown
 from paneldeck.workspace.session import Session
+from paneldeck.workspace.store import children
+from paneldeck.workspace.store.children import Child
 
 _GIT_LINES = 20
 
@@ -87,6 +91,8 @@ def element(session: Session, state: State, id: str) -> Shown:
     """What the model gets of it, or got before it closed."""
     if reference := elsewhere.REFERENCE.fullmatch(id):
         return Shown(session.world.secrets.mask(elsewhere.copy_of(session, reference).text))
+    if reference := re.fullmatch(r"(A[0-9]{1,9})(?::(\w+))?", id.strip(), re.IGNORECASE):
+        return _of_child(session, reference[1].upper(), deck.normal_id(reference[2] or ""))
     id = deck.normal_id(id)
     special: dict[str, Callable[[], str]] = {
         deck.STATISTICS: lambda: statistics(session, state),
@@ -105,3 +111,24 @@ def element(session: Session, state: State, id: str) -> Shown:
     if id == deck.SYSTEM and (costs := rule_costs(state)):
         return Shown("\n".join([*costs, "", panel.whole_text()]), panel.syntax)
     return Shown((panel.whole_text() if card.core else panel.content) or "(empty)", panel.syntax, panel.title)
+
+
+def _of_child(session: Session, id: str, element: str) -> Shown:
+    """Its deck and its steps, or one of its panels."""
+    with children.reading(session.journal.path, id, session.kinds) as journal:
+        if element:
+            if (card := journal.card(element)) is None:
+                raise Problem(f"{id} has no panel {element}.")
+            return Shown(card.panel.content or "(empty)", card.panel.syntax, card.panel.title)
+        child, state = session.children.get(id) or Child.of(journal), journal.state()
+        steps = excerpt(transcript(journal.units(), panels=False), MAX_CHARS)
+    heading = f"{id} {child.name} on {state.setup.model}: {child.status}. {child.reason}".strip()
+    lines = [heading, words.bill(state)[0], "", *words.table(state, empty=False), f"/show {id}:ID prints a panel."]
+    return Shown("\n".join([*lines, "", steps.replace("[T1] Person:", "Task:", 1)]))
+
+
+def of_children(session: Session) -> list[str]:
+    rows = (
+        f"  {c.id} {c.name}: {c.status}, {c.tokens:,} tokens; {one_line(c.task, 50)}" for c in session.children.values()
+    )
+    return ["Sub-agents, each with a deck of its own, which /show ID prints:", *rows] if session.children else []

@@ -20,6 +20,7 @@ _TOOLS = {
     "search": "Grep",
     "open_url": "WebFetch",
     "load_skill": "Skill",
+    "delegate": "Agent",
     "todo": "TodoWrite",
     "ask_person": "AskUserQuestion",
 }
@@ -30,6 +31,7 @@ _KEYS = {
     "write_file": {"path": "file_path"},
     "search": {"context": "-C"},
     "load_skill": {"name": "skill"},
+    "delegate": {"task": "prompt", "agent": "subagent_type"},
 }
 
 

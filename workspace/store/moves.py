@@ -15,6 +15,7 @@ import msgspec
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.workspace.config.paths import Paths
+from paneldeck.workspace.store import children
 from paneldeck.workspace.store.journal import Journal
 
 _RECORD, _MARKED = "folder.json", 50
@@ -87,5 +88,7 @@ def fetch(paths: Paths, id: str) -> str:
         (folder := paths.project / "sessions").mkdir(exist_ok=True, mode=0o700)
         if (stamp := disk.stamp(path.with_suffix(".db-wal"))) and stamp.size:
             raise Problem(f"Session {path.stem} is being read by another paneldeck. Try again.")
+        with contextlib.suppress(FileNotFoundError):
+            children.folder_of(path).rename(children.folder_of(folder / path.name))
         path.rename(folder / path.name)
     return f"Session {path.stem} was in {was or 'another folder'}, and is now here. Its memories stay in {other}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import folded, plural
+from paneldeck.workspace.store import children
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Hit, scan, words_in
 
@@ -22,10 +24,14 @@ class Listed:
     title: str
     turns: int = 0
     fault: str | None = None
+    forked_from: str | None = None
+    forked_before: int | None = None  # the turn, unless it was forked at the end
 
     def line(self) -> str:
         when = datetime.fromisoformat(self.updated).astimezone()
-        return f"{self.id}  {when:%Y-%m-%d %H:%M}  " + (self.fault or f"{plural(self.turns, 'turn'):>9}  {self.title}")
+        place = f" before T{self.forked_before}" if self.forked_before else ""
+        title = f"(fork of {self.forked_from}{place}) {self.title}" if self.forked_from else self.title
+        return f"{self.id}  {when:%Y-%m-%d %H:%M}  " + (self.fault or f"{plural(self.turns, 'turn'):>9}  {title}")
 
 
 class Sessions:
@@ -51,8 +57,12 @@ class Sessions:
         try:
             with contextlib.closing(Journal(path, writing=True)) as copy:
                 journal.copy_into(copy, *([] if turn is None else [turns[turn]]))
-                copy.label(title=f"(fork of {journal.id}) {journal.title}".strip())
-        except Problem:
+                about = journal.about()
+                copy.label(title=about.get("title", "(no message yet)"), origin=about.get("origin", journal.id))
+                copy.label(forked_from=journal.id, forked_before=str(turn or ""))
+            if children.folder_of(journal.path).exists():
+                shutil.copytree(children.folder_of(journal.path), children.folder_of(path))
+        except (Problem, OSError):
             self.delete(path.stem)
             raise
         return path.stem
@@ -65,11 +75,12 @@ class Sessions:
                 with contextlib.closing(Journal(path, writing=False)) as journal:
                     if not journal.query("PRAGMA user_version")[0][0] or not (title := journal.title):
                         continue
-                    turns = len(journal.turns())
+                    turns, about = len(journal.turns()), journal.about()
             except Problem as problem:
                 yield Listed(path.stem, updated, "", fault=str(problem))
             else:
-                yield Listed(path.stem, updated, title, turns)
+                before = int(about.get("forked_before") or 0) or None
+                yield Listed(path.stem, updated, title, turns, None, about.get("forked_from"), before)
 
     def matching(self, id: str) -> list[Path]:
         """The sessions whose id starts so, or failing that those of that name."""
@@ -110,6 +121,7 @@ class Sessions:
     def delete(self, id: str) -> str:
         path = self.path_of(id)
         with Journal.claimed(path):
+            shutil.rmtree(children.folder_of(path), ignore_errors=True)
             for suffix in (".db-wal", ".db-shm", ".db", ".lock"):
                 path.with_suffix(suffix).unlink(missing_ok=True)
         return path.stem

@@ -1,4 +1,4 @@
-"""What is going on, shown above the input: the running command's last lines, the todos, and what is queued."""
+"""What is going on, shown above the input: the running command's last lines, sub-agents, todos, and what is queued."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import time
 
 from paneldeck.workspace.ui.cells import Row, clipped, padded, width_of
+from paneldeck.workspace.ui.sidebar import child_row
 from paneldeck.workspace.ui.snapshot import Running, Snapshot
 
 _QUICK_SECONDS = 0.4  # a command that ends sooner would only make the screen jump
@@ -47,6 +48,8 @@ def draw(snapshot: Snapshot, width: int, height: int) -> list[Row]:
     """`height` is the terminal's, of which most is left to the conversation."""
     most = max(1, min(8, height // 6))
     rows = _checklist(snapshot.todos, width, most) if snapshot.todos and snapshot.working else []
+    at_work = [child for child in snapshot.children if child.status in ("working", "asking")]
+    rows += [[("", " "), *child_row(child, width - 2)] for child in at_work]
     rows += _command(snapshot.running, width, most)
     if (earlier := len(snapshot.queued) - _QUEUED) > 0:
         rows.append([("class:dim", f"   … {earlier} more queued")])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import singledispatchmethod
 
 from paneldeck.panels.output import excerpt
@@ -65,12 +66,12 @@ class Conversation:
         self.pager = Pager(follow=True)
         self.expanded = False
         self._streaming: int | None = None  # where the reply in progress starts
-        self._call: Fold | None = None
+        self._calls: dict[str, Fold] = {}  # that have not returned, by id
         self._after_prose, self._command = False, 0
         self._note(WELCOME, "class:dim", "")
 
     def clear(self) -> None:
-        self.pager.blocks, self.pager.top, self._streaming, self._call = [], None, None, None
+        self.pager.blocks, self.pager.top, self._streaming, self._calls = [], None, None, {}
 
     def toggle(self) -> None:
         self.expanded = not self.expanded
@@ -139,18 +140,27 @@ class Conversation:
 
     @take.register
     def _(self, event: events.Called) -> None:
-        self._call = Fold(event.summary, self.expanded)
-        self._call.mark = ("class:warning", "◌ ")
-        self._add(self._call)
+        fold = self._calls[event.id] = Fold(event.summary, self.expanded)
+        fold.mark = ("class:warning", "◌ ")
+        self._add(fold)
 
     @take.register
     def _(self, event: events.Returned) -> None:
         heading, outcome = event.summary.removesuffix(f" → {event.outcome}"), event.outcome
-        if (fold := self._call) is None:
+        if (fold := self._calls.pop(event.id, None)) is None:
             self._add(fold := Fold(heading, self.expanded))
         fold.mark = ("class:bad", "✗ ") if event.failed else ("class:good", "▸ ")
-        fold.outcome, fold.text, fold.diff, self._call = outcome, event.text, event.diff, None
+        fold.outcome, fold.text, fold.diff = outcome, event.text, event.diff
         fold.forget()
+
+    @take.register
+    def _(self, event: events.FromChild) -> None:
+        """Its edits and its troubles. The rest is in its deck."""
+        match event.event:
+            case events.Returned() as result if result.diff:
+                self.take(replace(result, id="", summary=f"{event.label}: {result.summary}"))
+            case events.Notice(text) | events.Retrying(text) | events.Failed(text):
+                self._note(f"{event.label}: {text}", "class:warning", "! ")
 
     @take.register
     def _(self, event: events.Repacked) -> None:

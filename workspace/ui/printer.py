@@ -66,6 +66,10 @@ class Printer:
                     f"{'✗' if event.failed else '•'} {event.summary}",
                     style="class:bad" if event.failed else "class:dim",
                 )
+            case events.FromChild(event=events.Returned() as result):
+                self.show(f"  {'✗' if result.failed else '•'} {event.label}: {result.summary}", style="class:dim")
+            case events.FromChild(event=events.Notice(text) | events.Retrying(text) | events.Failed(text)):
+                self.show(f"{event.label}: {text}", style="class:warning")
             case events.Shown(text, syntax, name):
                 self.show(text, syntax, name)
             case events.Notice(text) | events.Progress(text) if text:

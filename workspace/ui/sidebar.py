@@ -12,6 +12,7 @@ from paneldeck.workspace.ui.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from paneldeck.workspace.context.meter import Element
+    from paneldeck.workspace.store.children import Child
 
 _ORDER = ("prompt", "core", "files", "results", "history", "chat")
 _STATES = {
@@ -27,12 +28,17 @@ Line = tuple[str | None, Row]  # with the id that a click on it chooses
 
 
 def is_dynamic(id: str) -> bool:
-    return id[1:].isdigit() and (id[0] == "T" or int(id[1:]) > 7)
+    return id[1:].isdigit() and (id[0] == "T" or (id[0] == "P" and int(id[1:]) > 7))
 
 
 def ids_in(snapshot: Snapshot) -> list[str]:
     turns, closed = [f"T{turn.number}" for turn in snapshot.turns], snapshot.closed[:_CLOSED_SHOWN]
-    return [*(row.id for row in snapshot.elements), *turns, *(gone.id for gone in closed)]
+    return [
+        *(row.id for row in snapshot.elements),
+        *(child.id for child in snapshot.children),
+        *turns,
+        *(gone.id for gone in closed),
+    ]
 
 
 def _usage(snapshot: Snapshot, width: int) -> list[Row]:
@@ -86,6 +92,15 @@ def _light(id: str, kind: str, title: str, tokens: int, width: int, style: str) 
     return id, [(style or own, text) for own, text in [*name, ("class:dim", f"{short(tokens):>6}")]]
 
 
+def child_row(child: Child, width: int) -> Row:
+    style = {"working": "class:good", "done": "class:dim"}.get(child.status, "class:warning")
+    right: Row = [(style, f" {child.status}"), ("class:dim", f"{short(child.tokens):>6}")]
+    room = width - row_width(right)
+    name = [("class:accent", f"{child.id:<3} "), ("", clipped(child.name, room - 4))]
+    doing = clipped(f"  {child.doing or child.task}", left) if (left := room - row_width(name)) > 10 else ""
+    return [*padded([*name, ("class:dim", doing)], room), *right]
+
+
 def _body(snapshot: Snapshot, width: int, room: int | None) -> list[Line]:
     """To fit a `room`, what costs nothing gives way first, and then the older turns."""
     elements: list[Line] = [
@@ -99,6 +114,7 @@ def _body(snapshot: Snapshot, width: int, room: int | None) -> list[Line]:
         more = ("class:dim", f"  … {hidden} earlier" if hidden else "")
         return [(None, [("class:dim class:strong", title), more]), *lines] if lines else []
 
+    elements += headed("Sub-agents", [(child.id, child_row(child, width)) for child in snapshot.children])
     closed, hidden = headed("Recently closed", gone, len(snapshot.closed) - len(gone)), 0
     if room is not None and len(elements) + len(headed("", turns)) + len(closed) > room:
         free = {row.id for row in snapshot.elements if not row.tokens and not row.state}

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from paneldeck.workspace.context.meter import Element, Turn
     from paneldeck.workspace.context.state import Departed, State
     from paneldeck.workspace.controller import Controller
+    from paneldeck.workspace.store.children import Child
 
 _GROUPS = {"SYSTEM": "prompt", "TOOLS": "prompt", "FILE": "files", "RESULT": "results", "HISTORY": "history"}
 
@@ -65,6 +66,7 @@ class Snapshot:
     running: Running | None = None
     todos: tuple[str, ...] = ()  # the list's lines, unless all are done
     turns: tuple[Turn, ...] = ()
+    children: tuple[Child, ...] = ()
 
     @classmethod
     def of(cls, controller: Controller) -> Snapshot:
@@ -102,6 +104,7 @@ class Snapshot:
             Running.of(session.world),
             todos_of(state),
             tuple(meter.turns_of(state)),
+            tuple(session.children.values()),
         )
 
     def mode(self, approve: str = "") -> Row:

@@ -78,8 +78,11 @@ class Viewer:
         row = next((row for row in snapshot.elements if row.id == self.id), None)
         turn = next((turn for turn in snapshot.turns if f"T{turn.number}" == self.id), None)
         gone = next((gone for gone in snapshot.closed if gone.id == self.id), None)
+        child = next((child for child in snapshot.children if child.id == self.id), None)
         title, facts = "", []
-        if row:
+        if child:
+            title, facts = f"sub-agent  {child.name}", [child.status, f"{child.tokens:,} tokens in a deck of its own"]
+        elif row:
             title = row.title if row.kind in row.title.lower() else f"{row.kind}  {row.title}"
             share = f"{row.tokens / (snapshot.estimate or 1):.0%} of the request"
             facts = [f"{row.tokens:,} tokens", share, *row.state.split()]

@@ -1,0 +1,99 @@
+"""`/ask` and `/clean --ask`: a question that is put after the present request, and changes only the bill."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import one_line
+from paneldeck.workspace.agent import haste, model_call
+from paneldeck.workspace.context import frames
+from paneldeck.workspace.context.changes import Added, Answered
+from paneldeck.workspace.context.fitting import load
+from paneldeck.workspace.context.meter import elements
+from paneldeck.workspace.context.prices import cost_of
+from paneldeck.workspace.context.request import request_of
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.statistics import money
+from paneldeck.workspace.context.wire import Result, Unit
+from paneldeck.workspace.deck import prepare
+from paneldeck.workspace.session import Session
+
+_SIDE = "This is a side question from the person. Answer from what you have above. No tool will run, so call none."
+_NO_TOOLS = "Not run: this is a side question. Answer from what you have, and say what you would need to look at."
+_CLEANING = (
+    "The person wants a smaller context. Which of these panels does the work no longer need? Keep what is being edited "
+    "or will be needed again. Answer with one line for each that should close, as `P12: the reason`, or with `none`."
+)
+_PROPOSED = re.compile(
+    r"^[\s>*`|-]*(?:\d+[.)]\s*)?[*`]*(?:close\s+)?((?:P\d+(?:[*`]*(?:,| and| &)+\s*[*`]*)?)+)(.*)$", re.I | re.M
+)
+_KEEPING = re.compile(r"\W*(\([^)]*\))?\W*(keep|do not close|don't close|still needed)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    price: str
+
+
+async def _state(session: Session) -> State:
+    await session.ready()
+    await haste.end(session)
+    session.configure()
+    await session.off_loop(partial(prepare.catch_up, session))
+    return await session.off_loop(partial(prepare.view, session))
+
+
+async def _put(session: Session, state: State, unit: Unit, stage: str) -> Answer:
+    """The tools stay in the request, since the cache is keyed on them. A call is refused, once."""
+    model, state, usages = await session.ready(), Added(unit).apply(state), []
+    for _ in range(2):
+        if (ceiling := state.setup.limits.ceiling) and load(state) > ceiling:
+            raise Problem("There is no room for the question in the context. /clean makes some.")
+        reply = await model_call.with_retries(session, model, request_of(state, session.cache_key), lambda *_: None, [])
+        billed = replace(model_call.bill_for(reply, model), aside=True, tidying=stage == "clean")
+        session.apply(billed)
+        model_call.report(session, billed, stage, state.estimate)
+        usages += [(reply.usage, cost_of(reply.usage, billed.rates))] if reply.usage else []
+        if not reply.calls:
+            break
+        state = Added(Unit.replying(reply, state.turn, state.step + 1)).apply(state)
+        for call in reply.calls:
+            state = Answered(state.step, state.turn, Result(call.id, (frames.plain(_NO_TOOLS),), "", True)).apply(state)
+    if reply.calls or reply.stop == "refusal" or not reply.text.strip():
+        why = "kept calling tools" if reply.calls else "refused" if reply.stop == "refusal" else "gave no answer"
+        raise Problem(f"The model {why}. The context is as it was.")
+    sent, cached = sum(usage.input for usage, _ in usages), sum(usage.cached or 0 for usage, _ in usages)
+    costs = [cost for _, cost in usages if cost is not None]
+    price = f"It took {sent:,} tokens in, {cached:,} of them cached{f', for {money(sum(costs))}' if costs else ''}."
+    cut = "\n[cut off at the length limit]" if reply.stop == "length" else ""
+    return Answer(session.world.secrets.mask(reply.text.strip()) + cut, price if usages else "")
+
+
+async def ask(session: Session, question: str) -> Answer:
+    state = await _state(session)
+    return await _put(
+        session, state, Unit("person", state.turn, parts=(frames.note(_SIDE), frames.plain(question))), "ask"
+    )
+
+
+async def propose_closing(session: Session, wishes: str) -> tuple[dict[str, str], list[str], Answer]:
+    """Gives a line for each panel that the model would close, the ids that it named in vain, and its answer."""
+    state = await _state(session)
+    free = {card.id for card in state.dynamic() if not (card.standing.pin or card.standing.closing or card.panel.live)}
+    rows = {row.id: f"{row.id} {row.kind} {one_line(row.title, 60)} ({row.tokens:,} tokens)" for row in elements(state)}
+    if not (offered := [line for id, line in rows.items() if id in free]):
+        raise Problem("No panel could be closed: all are core, pinned or running. /clean folds old steps.")
+    text = "\n".join([f"{_CLEANING} Call no tool.", *offered, *([f"The person adds: {wishes}"] if wishes else [])])
+    answer = await _put(session, state, Unit("person", state.turn, parts=(frames.note(text),)), "clean")
+    reasons = {
+        id.upper(): one_line(match[2].strip(" \t*`|:–—-"), 200)
+        for match in _PROPOSED.finditer(answer.text)
+        if not _KEEPING.match(match[2])
+        for id in re.findall(r"P\d+", match[1], re.IGNORECASE)
+    }
+    lines = {id: f"{rows[id]}: {reason or 'no reason given'}" for id, reason in reasons.items() if id in free}
+    return lines, [id for id in reasons if id not in free], answer
