@@ -159,4 +159,4 @@ def test_each_sub_agent_has_a_row_and_its_deck_can_be_viewed(show, project, serv
     screen.type("\t")
     screen.wait("Space select")
     screen.type(key.DOWN * 4)
-    assert "sub-agent  explorer" in screen.wait("file a.py").text
+    assert "sub-agent  explorer" in screen.wait("/show A1:ID prints a panel").text
