@@ -25,6 +25,14 @@ class Hunk(NamedTuple):
     new_end: int
 
 
+class Edit(NamedTuple):
+    """A file's masked text before and after, for a front end that draws its own diff."""
+
+    path: str
+    old: str | None  # None if the file is new
+    new: str
+
+
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     """In order, with at least one unchanged item between any two."""
     found: list[Hunk] = []

@@ -54,6 +54,7 @@ class System(Panel):
     strict: bool = False  # the general rules are held to that too
     matched: tuple[str, ...] = ()  # the rules files that are tied to paths, of which the work has touched one
     tools: AgentTools = AgentTools()
+    given: str = ""  # a program's own system prompt, which takes the agent's place
     kind: str = field(default="system", init=False)
     verbatim = ("agent", "prompt", "rules", "folders", "matched", "tools")
     title = "System prompt"
@@ -122,7 +123,7 @@ class System(Panel):
         where = f"Working folder: {without_surrogates(str(world.root))} ({_SYSTEMS.get(system, system)})"
         branch = world.git.branch()
         where += f"\nDate: {date.today()}" + (f"\nBranch: {one_line(branch)}" if branch else "")
-        role = agent.body + (_CHILD if world.of_child else "")
+        role = (self.given or agent.body) + (_CHILD if world.of_child else "")
         return replace(
             self,
             tools=agent.tools,

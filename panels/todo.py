@@ -44,6 +44,10 @@ class Todo(Listing):
         done = len(self.items) - len(lines)
         return "\n".join([*([f"({done} done; page_panel gives the whole)"] if done else []), *lines])
 
+    def in_order(self) -> Iterator[tuple[int, Item]]:
+        """Each with its depth."""
+        return self._under(0)
+
     def _under(self, parent: int, depth: int = 0) -> Iterator[tuple[int, Item]]:
         for item in self.items:
             if item.parent == parent:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from paneldeck.workspace import events
-from paneldeck.workspace.commands.line import CommandLine
+from paneldeck.workspace.commands.line import built_in_commands
 from paneldeck.workspace.config import load
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import ModelSettings, Settings
@@ -64,7 +64,8 @@ def test_agents(start, project, code):
 
 
 def test_nothing_is_left_out_and_every_link_leads_somewhere():
-    assert [name for name in CommandLine(None).commands if f"`/{name}`" not in PAGES["using.md"]] == []
+    commands = [each.name for topic in built_in_commands().values() for each in topic]
+    assert [name for name in commands if f"`/{name}`" not in PAGES["using.md"]] == []
     settings = [field.name for kind in (Settings, ModelSettings) for field in dataclasses.fields(kind)]
     assert [name for name in settings if f"`{name}`" not in PAGES["configuration.md"]] == []
     types = {kind.type for kind in events.Event.__subclasses__()} - {"output", "progress"}

@@ -15,6 +15,7 @@ LAYERS = [  # each may import only those after it
     "workspace/api.py",
     "workspace/cli",
     "workspace/ui",
+    "workspace/acp",
     "workspace/commands",
     "workspace/controller.py",
     "workspace/first_run.py",
@@ -25,6 +26,7 @@ LAYERS = [  # each may import only those after it
     "workspace/session.py",
     "workspace/project.py",
     "workspace/front_end.py",
+    "workspace/extensions",
     "workspace/hooks",
     "workspace/mcp",
     "workspace/approvals",
@@ -70,6 +72,7 @@ def importers_of(*modules):
         (["prompt_toolkit", "pygments"], ["workspace/ui"]),
         (["watchdog"], ["panels/sources"]),
         (["openai", "anthropic", "xllamacpp"], ["workspace/providers"]),
+        (["acp"], ["workspace/acp"]),
         (["sqlite3"], ["workspace/store"]),
     ],
 )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
 from paneldeck.panels.deck import Card
+from paneldeck.panels.diffs import Edit
 from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.world import World
@@ -21,10 +22,14 @@ P = TypeVar("P", bound=Panel)
 class Permission:
     """Something that a tool is about to do."""
 
-    kind: Literal["read", "edit", "command", "keys", "callback", "live", "web", "mcp", "skill", "agent", "outside"]
+    kind: Literal[
+        "read", "edit", "command", "keys", "callback", "live", "web", "mcp", "skill", "agent", "outside", "tool"
+    ]
     subject: str  # the resolved path, the command, the address or the tool
     preview: Callable[[], str] = str  # a diff or the arguments, worked out only if the person is asked
     confined: bool = False  # the command will run in the sandbox
+    edit: Callable[[], Edit] | None = None
+    only_edits: bool = False  # of a program's or a package's tool
 
 
 @dataclass(frozen=True)
@@ -114,8 +119,8 @@ class Context(Protocol):
     def confines(self) -> bool:
         """Whether a command that is started now belongs in the sandbox."""
 
-    def recording(self, command: str) -> AbstractContextManager[None]:
-        """Saves, for undo, the originals of what the command changes within the block."""
+    def recording(self, command: str | None) -> AbstractContextManager[None]:
+        """Saves, for undo, the originals of what the command, or else a tool, changes within the block."""
 
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         """Raises `Problem` if it would replace what another sub-agent has written."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from paneldeck.panels import ranges
-from paneldeck.panels.diffs import hunks, unified
+from paneldeck.panels.diffs import Edit, hunks, unified
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.file import File
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
@@ -156,7 +156,11 @@ def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Do
     def diff() -> str:
         return unified(old.lines if old else [], split_lines(without_surrogates(world.secrets.mask(text, path))))
 
-    context.permit(Permission("edit", str(path), diff))
+    def edit() -> Edit:
+        was, now = (world.secrets.mask(each, path) for each in (old.decoded.text if old else "", text))
+        return Edit(str(path), without_surrogates(was) if old else None, without_surrogates(now))
+
+    context.permit(Permission("edit", str(path), diff, edit=edit))
     with world.sharing.turn():
         if world.resolve(name) != path or (disk.read(path, name) if path.exists() else None) != before:
             raise Problem(f"{name} changed while the edit waited, so nothing was written. Look at it again.")

@@ -7,17 +7,24 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from paneldeck.panels.errors import Problem
+    from paneldeck.panels.panel import Panel
     from paneldeck.workspace.api import Workspace
     from paneldeck.workspace.context.request import Request
     from paneldeck.workspace.context.wire import Call, Reply
+    from paneldeck.workspace.extensions.functions import effect
     from paneldeck.workspace.providers.model import Provider
 
-__all__ = ["Call", "Problem", "Provider", "Reply", "Request", "Workspace"]
+__all__ = ["Call", "Panel", "Problem", "Provider", "Reply", "Request", "Workspace", "effect"]
+_HOMES = {
+    "Call": "context.wire",
+    "Reply": "context.wire",
+    "Panel": "extensions.functions",
+    "effect": "extensions.functions",
+}
 
 
 def __getattr__(name: str) -> object:
     """Late, since the command line lives in this package too and must start quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "context.wire" if name in ("Call", "Reply") else "api"
-    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)

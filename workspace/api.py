@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 import os
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, Self, TypeVar
 
 from paneldeck.panels.deck import normal_id
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources.waiting import in_background
 from paneldeck.tools import reading
+from paneldeck.tools.built_in import built_in
 from paneldeck.tools.context import Context
-from paneldeck.tools.tool import Outcome
+from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace import startup
 from paneldeck.workspace.agent import loop, person_input
+from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.context import meter
 from paneldeck.workspace.context.meter import Element
@@ -25,13 +30,49 @@ from paneldeck.workspace.context.request import Request, request_of
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.deck import close, prepare
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.deck.importing import Importer
 from paneldeck.workspace.events import Done, Event
-from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
+from paneldeck.workspace.extensions.functions import awaited, tool_from
+from paneldeck.workspace.front_end import Audience, FrontEnd, SubscriberFailed
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.model import Custom, Provider
 from paneldeck.workspace.session import Session
 
 T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def _as_raised() -> Iterator[None]:
+    """Gives the program its own exception back."""
+    try:
+        yield
+    except SubscriberFailed as failure:
+        failure.error.add_note(str(failure))
+        raise failure.error from failure.error.__cause__
+
+
+class _Program(FrontEnd):
+    """Puts approvals to the program's callback, if it has one."""
+
+    def __init__(self, on_approval: Callable[[Question], object] | None) -> None:
+        self._on_approval, self.attended = on_approval, on_approval is not None
+        self.loop: asyncio.AbstractEventLoop | None = None  # the program's own, during `arun`
+        self.audience: Audience | None = None
+
+    async def approve(self, question: Question) -> Answer:
+        if self._on_approval is None:
+            return await super().approve(question)
+        try:  # on a thread, since it may wait for a person
+            asking = in_background(partial(self._on_approval, question), threading.Event())
+            answer = await asyncio.shield(asyncio.wrap_future(asking))
+            if inspect.isawaitable(answer):
+                loop = self.loop or asyncio.get_running_loop()
+                answer = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(awaited(answer), loop))
+        except Exception as error:
+            assert self.audience
+            self.audience.fail(SubscriberFailed("on_approval failed", error))
+            return Answer("no", "the program could not be asked")
+        return Answer("once") if answer is True else Answer("no", answer if isinstance(answer, str) else "")
 
 
 class Workspace:
@@ -46,17 +87,26 @@ class Workspace:
         context_window_tokens: int | None = None,
         config: Mapping[str, object] | None = None,
         resume: str | bool = False,
+        tools: Sequence[Callable[..., object]] = (),
+        on_approval: Callable[[Question], object] | None = None,
     ) -> None:
         """`config` takes the names in config.toml, and ranks above that file."""
         named = {"model": model, "window": context_window_tokens}
         flags = {**(config or {}), **{name: value for name, value in named.items() if value is not None}}
         project = Project(Paths.of(os.fspath(root)), flags)
-        self._loop = asyncio.new_event_loop()
+        if on_approval is not None and not callable(on_approval):
+            raise Problem("on_approval must be a function, which takes a question and gives True to allow it.")
+        self._program, own = _Program(on_approval), list[Tool]()
+        for function in tools:
+            taken = [each.name for each in (*built_in(), *project.packages.tools, *own)]
+            own.append(tool_from(function, "program", "reads", taken, lambda: self._program.loop or self._loop))
+        self._loop, self._running = asyncio.new_event_loop(), asyncio.Lock()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
         async def start() -> Session:
-            session = Session(project, FrontEnd(), resume, Custom(provider, model) if provider else None)
+            session = Session(project, self._program, resume, Custom(provider, model) if provider else None, own)
+            self._program.audience, self._importer = session.audience, Importer(session)
             startup.start(session)
             return session
 
@@ -66,16 +116,17 @@ class Workspace:
             self._end_loop()
             raise
 
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+    def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         if threading.current_thread() is self._thread or self._loop.is_closed():
             work.close()
             raise Problem("The workspace has been shut down, or was called from one of its own subscribers.")
-        running = asyncio.run_coroutine_threadsafe(work, self._loop)
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        running = self._start(work)
         try:
-            return running.result()
-        except SubscriberFailed as failure:
-            failure.error.add_note(str(failure))
-            raise failure.error from failure.error.__cause__
+            with _as_raised():
+                return running.result()
         finally:
             running.cancel()  # Ctrl-C stops the work too
 
@@ -168,11 +219,20 @@ class Workspace:
         """The next request, current and within the budget. `as_chat()` spells it for Chat Completions."""
 
         def assemble() -> Request:
+            if (units := self._session.state.units) and units[-1].unanswered:
+                raise Problem(f"The call {units[-1].unanswered[0].id} has no result yet. add() takes it.")
             prepare.catch_up(self._session)
-            prepare.prepare(self._session, DeckEditor(self._session, "person"))
+            prepare.prepare(self._session, DeckEditor(self._session, "person"), sending=self._importer.used)
+            self._importer.requested = True
             return request_of(self._session.state)
 
         return self._locked(assemble)
+
+    def add(self, messages: Iterable[Mapping[str, Any]]) -> None:
+        """Appends messages in the format of Chat Completions or of Anthropic: all, or none. Nothing is run."""
+        if isinstance(messages, Mapping | str) or not isinstance(messages, Iterable):
+            raise Problem("add() takes a list of messages.")
+        self._locked(partial(self._importer.add, list(messages)))
 
     def subscribe(self, subscriber: Callable[[dict[str, Any]], None]) -> Callable[[], None]:
         """Passes it each event as `--json` prints it, on the workspace's thread. Gives the function that ends that.
@@ -186,13 +246,35 @@ class Workspace:
         return self._session.audience.subscribe(relay)
 
     def run(self, task: str) -> Done:
-        """Runs a task to its end or to a limit. What needs approval is refused, unless `approve` is set."""
+        """Runs a task to its end or to a limit. What needs approval is refused, unless `on_approval` allows it."""
+        return self._wait(self._run(task, None))
+
+    async def arun(self, task: str) -> Done:
+        """As `run`, without blocking the caller's event loop. If it is cancelled, the work has stopped when it ends."""
+        running = self._start(self._run(task, asyncio.get_running_loop()))
+        try:
+            with _as_raised():
+                return await asyncio.wrap_future(running)
+        except asyncio.CancelledError:
+            running.cancel()
+            await asyncio.wrap_future(self._start(self._rest()))
+            raise
+
+    async def _run(self, task: str, caller: asyncio.AbstractEventLoop | None) -> Done:
         if not task.strip():
             raise Problem("The task is empty.")
-        done = self._wait(self._checked(loop.run(self._session, deque([task]), patient=True)))
+        if self._running.locked():
+            raise Problem("This workspace is running a task already. Wait for it, or open another.")
+        async with self._running:
+            self._program.loop = caller
+            done = await self._checked(loop.run(self._session, deque([task]), patient=True))
         if done.status == "failed":
             raise Problem(done.reason)
         return done
+
+    async def _rest(self) -> None:
+        async with self._running:
+            pass
 
     def get_context_window_stats(self) -> dict[str, Any] | None:
         """The usage of the latest model call, or None if the provider gave none."""

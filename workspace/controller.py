@@ -69,7 +69,7 @@ class Controller:
     async def switch(self, resume: str | bool, same_model: bool = False) -> None:
         """To another session of this project, or a new one, with the settings read afresh."""
         old = self.session
-        fresh = Session(Project(old.project.paths, old.project.flags), self.front, resume, kinds=old.kinds)
+        fresh = Session(Project(old.project.paths, old.project.flags), self.front, resume)
         if (same_model or not resume) and old.model:
             fresh.take_model_from(old)
         fresh.hooks.cleared = not resume

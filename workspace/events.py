@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from paneldeck.panels.diffs import Edit
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,10 @@ class Returned(Event):
     failed: bool
     diff: str = ""
     outcome: str = ""  # the end of the summary
+    edits: tuple[Callable[[], Edit], ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().as_dict().items() if name != "edits"}
 
 
 @dataclass(frozen=True)

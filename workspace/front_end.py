@@ -42,8 +42,8 @@ class FrontEnd:
 
 
 class SubscriberFailed(Problem):
-    def __init__(self, event: Event, error: Exception) -> None:
-        super().__init__(f"A subscriber failed on a `{event.type}` event: {type(error).__name__}: {error}")
+    def __init__(self, what: str, error: Exception) -> None:
+        super().__init__(f"{what}: {type(error).__name__}: {error}")
         self.error = error
 
 
@@ -84,7 +84,10 @@ class Audience:
                 subscriber(event)
             except Exception as error:
                 logging.getLogger("paneldeck").debug("A subscriber failed", exc_info=True)
-                self._failure = self._failure or SubscriberFailed(event, error)
+                self.fail(SubscriberFailed(f"A subscriber failed on a `{event.type}` event", error))
+
+    def fail(self, failure: SubscriberFailed) -> None:
+        self._failure = self._failure or failure
 
     def check(self) -> None:
         """Raises the first failure of a subscriber since the last check."""

@@ -20,6 +20,7 @@ from paneldeck.workspace.config.load import Config, load_config, with_setting
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.config.settings import KINDS, Settings
+from paneldeck.workspace.extensions import packages
 from paneldeck.workspace.mcp import entries
 from paneldeck.workspace.mcp.server import Host
 from paneldeck.workspace.mcp.servers import Servers
@@ -50,7 +51,8 @@ class Project:
         paths.create()
         moves.record(paths)
         self.paths, self.flags = paths, flags
-        self.policy, self.mcp = policy.Policy(), entries.Setup()
+        self.policy, self.mcp, self.packages = policy.Policy(), entries.Setup(), packages.load()
+        self.given_servers: dict[str, entries.Entry] = {}  # by an editor
         self._rulebook, self._read_at, self._denials = Rulebook((), paths.root), dict[Path, object](), list[Rule]()
         self.grants, self.sessions = Grants(paths.project), Sessions(paths.project)
         self.secrets = Secrets(paths.root, paths.salt())
@@ -92,7 +94,8 @@ class Project:
 
     @property
     def skipped(self) -> list[str]:
-        return [found.why for found in (*self.policy.found, *self.mcp.found) if found.state == "skipped"]
+        every = (*self.policy.found, *self.mcp.found, *self.packages.found)
+        return [found.why for found in every if found.state == "skipped"]
 
     def set(self, name: str, value: object) -> None:
         """Changes one setting, as a flag would have."""
@@ -135,6 +138,7 @@ class Project:
         for spec in (spec for spec in config.settings.models if spec.partition(":")[0] not in KINDS):
             self._notice(f'The settings for {one_line(spec)} apply to no model: write [models."KIND:NAME"].')
         self.mcp = entries.load_setup(self.paths, config)
+        self.mcp.entries |= self.given_servers
         if waiting := self.waiting(config) if config.withheld or self.policy.waiting or self.mcp.waiting else []:
             shown = [one_line(self.secrets.mask(line), 400) for line in waiting[:WAITING_SHOWN]]
             more = (

@@ -68,7 +68,7 @@ class Session:
         self.project, self.front, self.audience = project, front, Audience(front)
         self.world = project.new_world()
         self.gate = self._new_gate()
-        self.tools = (*built_in(), *tools)
+        self.tools, kinds = (*built_in(), *project.packages.tools, *tools), (*project.packages.kinds, *kinds)
         self.definitions: dict[tuple[str, str], Definition] = {}  # kept, so that each is counted once
         self.agent: str | None = None
         self.seconds_waited = 0.0  # for the person's answers

@@ -27,6 +27,7 @@ SMALL_BUDGET = 16_384
 SERVER_TOKENS, MOST_SERVER_TOKENS = 2_000, 12_000  # an MCP server's tools are on unasked, and can be on at all
 _LISTED_WHEN_OFF, _TOOLS_SHARE = 8, 0.55
 _USUAL = ("git", "notes", "tree", "consoles", "questions")
+_ALWAYS_USUAL = ("skills", "mcp", "sandbox", "delegation", "program", "packages")
 _PURPOSES = {"notes": "todos, memories", "consoles": "background processes", "questions": "ask the person"}
 _has_gh = functools.cache(lambda path: shutil.which("gh", path=path) is not None)
 
@@ -105,7 +106,7 @@ def groups(session: Session, state: State) -> list[Group]:
     found = []
     for name, tools in members.items():
         usual, too_large = (
-            name in ("skills", "mcp", "sandbox", "delegation") or (name in _USUAL and budget > SMALL_BUDGET),
+            name in _ALWAYS_USUAL or (name in _USUAL and budget > SMALL_BUDGET),
             False,
         )
         if name.startswith("mcp:"):
@@ -132,9 +133,9 @@ def definitions(session: Session, state: State) -> tuple[Definition, ...]:
     )
 
 
-def reworded(session: Session, stored: tuple[Definition, ...], fresh: tuple[Definition, ...]) -> bool:
+def reworded(stored: tuple[Definition, ...], fresh: tuple[Definition, ...]) -> bool:
     """Whether the tools are the same, and only our own wording of them differs, as it does after an upgrade."""
-    own = {tool.name for tool in session.tools}
+    own = built_in_by_name()
     same_names = [each.name for each in stored] == [each.name for each in fresh]
     return same_names and all(new.name in own or old == new for old, new in zip(stored, fresh, strict=True))
 

@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-from paneldeck.workspace.commands.line import CommandLine
 from tests.loopback import Fail, Say, call
 from tests.rig import PANELDECK, eventually, model_flags, write
 
@@ -128,6 +127,19 @@ def test_help_and_status_load_no_sdk_tokenizer_or_screen(rig, argument):
 
 def test_no_command_fails_unexpectedly_on_odd_arguments(rig):
     rig.do("Hello.")
-    for name in CommandLine(None).commands.keys() - {"quit", "run", "live"}:
+    for name in rig.line.commands.keys() - {"quit", "run", "live"}:
         for text in ("", "P8", "'", "T0 ²", "P² -1 \x00", "9" * 5_000, "日本 語 \x1b[0m"):
             assert "nexpected" not in rig.do(f"/{name} {text}"), (name, text[:20])
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("se", "sessions"), ("--approve a", "all ask auto"), ("sessions ex", "export"), ("acp --mo", "--model")],
+)
+def test_bash_completes_commands_flags_and_choices(cli, typed, offered):
+    script, words = cli("completion", "bash", model=False).stdout, ["paneldeck", *typed.split()]
+    script += f"\nCOMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}; _shtab_paneldeck; echo ${{COMPREPLY[@]}}"
+    assert (
+        sorted(subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=False).stdout.split())
+        == offered.split()
+    )

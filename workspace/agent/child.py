@@ -65,7 +65,8 @@ class _ThroughParent(FrontEnd):
         async with self._turn() as label:
             if question.granted():  # by an "always" for another child, while this one waited
                 return Answer("once")
-            return await self._parent.front.approve(replace(question, title=f"{label}: {question.title}"))
+            call = question.call and f"{self._child.row.id} {question.call}"
+            return await self._parent.front.approve(replace(question, title=f"{label}: {question.title}", call=call))
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         async with self._turn() as label:

@@ -47,12 +47,13 @@ def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edite
     state, parts = editor.draft.state, tuple(editor.parts) or (frames.plain("Done."),)
     outcome = f"failed: {outcome}" if tool_run.failed else outcome
     commands, effects = (tuple(map(mask, each)) for each in (tool_run.commands, tool_run.effects))
-    line = f"{tool_run.summary or described(session, call)} → {outcome}"
+    line = f"{tool_run.called.summary if tool_run.called else described(session, call)} → {outcome}"
     result = Result(call.id, parts, line, tool_run.failed, outcome, commands, effects, editor.quoting, edited)
     editor.draft.add(Answered(state.units[-1].step, state.turn, result))
     prepare.commit(session, editor, every=False)
     diff = tool_run.preview() if tool_run.written and session.front.attended else ""
-    session.emit(Returned(call.id, call.name, line, "\n".join(p.text for p in parts), result.failed, diff, outcome))
+    text, edits = "\n".join(part.text for part in parts), tuple(tool_run.edits[: len(tool_run.written)])
+    session.emit(Returned(call.id, call.name, line, text, result.failed, diff, outcome, edits))
 
 
 def _waiting(session: Session) -> tuple[Call, ...]:
@@ -145,8 +146,8 @@ async def _brief(session: Session, call: Call, so_far: _SoFar) -> Brief | None:
 
 
 def _announced(session: Session, tool_run: ToolRun, call: Call) -> ToolRun:
-    tool_run.summary = described(session, call)
-    session.emit(Called(call.id, call.name, arguments_of(call.arguments) or {}, tool_run.summary))
+    tool_run.called = Called(call.id, call.name, arguments_of(call.arguments) or {}, described(session, call))
+    session.emit(tool_run.called)
     session.audience.check()
     return tool_run
 

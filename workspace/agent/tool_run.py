@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from paneldeck.panels import siblings
 from paneldeck.panels.deck import Actor
+from paneldeck.panels.diffs import Edit
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Skill
 from paneldeck.panels.panel import Panel
@@ -31,6 +32,7 @@ from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.context.changes import Configured, Saved
 from paneldeck.workspace.deck import recording
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.events import Called
 from paneldeck.workspace.session import Session
 
 T = TypeVar("T")
@@ -47,11 +49,12 @@ def _refuse_placeholders(outgoing: str) -> None:
 
 class ToolRun:
     def __init__(self, session: Session, actor: Actor = "model") -> None:
-        self.summary = ""  # the call, in a few words
+        self.called: Called | None = None  # unless it is the person's
         self._session, self._loop = session, asyncio.get_running_loop()
         self.world, self.deck, self.stop = session.world, DeckEditor(session, actor), threading.Event()
         self.written: list[Path] = []
         self.preview: Callable[[], str] = str
+        self.edits: list[Callable[[], Edit]] = []
         self.commands: list[str] = []  # that it was allowed to run
         self.effects: list[str] = []  # all else that it was allowed, which undo cannot take back
         self.failed = False
@@ -95,8 +98,9 @@ class ToolRun:
     def permit(self, permission: Permission) -> None:
         if permission.kind == "edit":
             self.preview = permission.preview
+            self.edits += filter(None, [permission.edit])
         elif permission.kind not in ("read", "skill"):
-            _refuse_placeholders(permission.preview() if permission.kind == "mcp" else permission.subject)
+            _refuse_placeholders(permission.preview() if permission.kind in ("mcp", "tool") else permission.subject)
         if not self.guarded:
             if permission.kind == "read":  # it would reach the model
                 self._session.gate.check(permission)
@@ -114,20 +118,26 @@ class ToolRun:
         read_only = self.deck.actor == "model" and toolset.read_only(self._session, self.deck.draft.state)
         due = partial(self._session.gate.question, permission, read_only, skill_folders, self.vouched)
         if question := due():
-            self.approve(replace(question, granted=lambda: due() is None))
+            self.approve(replace(question, granted=lambda: due() is None, edit=permission.edit))
         if permission.kind in ("command", "outside"):
             self.commands.append(permission.subject)
         elif permission.kind == "keys":
             self.effects.append(f"the keys {one_line(permission.subject, 60)!r} {permission.preview()}")
         elif permission.kind == "mcp":
             self.effects.append(f"the MCP tool {permission.subject}")
+        elif permission.kind == "tool":
+            self.effects.append(f"what the tool {permission.subject} did beyond the project's files")
 
     def approve(self, question: Question) -> None:
-        session = self._session
+        session, called = self._session, self.called
+        if called:
+            question = replace(question, tool=called.name, arguments=called.arguments, call=called.id)
         answer = self._wait(session.front.approve(question))
         if answer.verdict == "no":
             if not session.front.attended:
-                session.root.refused.append(self.world.secrets.mask(self.summary or one_line(question.detail, 110)))
+                session.root.refused.append(
+                    self.world.secrets.mask(called.summary if called else one_line(question.detail, 110))
+                )
             who = "the person" if self.deck.actor == "model" else "you"
             raise Problem(f"Refused: {answer.reason or f'{who} said no'}. Nothing was done.")
         if answer.verdict == "always":
@@ -139,8 +149,8 @@ class ToolRun:
         return self.guarded and self.world.processes.sandbox.active
 
     @contextlib.contextmanager
-    def recording(self, command: str) -> Iterator[None]:
-        if self.deck.actor == "person" or judge(command, self.world.root).reads_only:
+    def recording(self, command: str | None) -> Iterator[None]:
+        if self.deck.actor == "person" or (command is not None and judge(command, self.world.root).reads_only):
             yield
             return
         with self.world.sharing.turn(), recording.of_command(self._session, self.deck.draft.state.turn, self.effects):

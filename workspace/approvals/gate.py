@@ -112,6 +112,11 @@ class Gate:
         if kind == "mcp":
             asked = Question(f"Call {subject}?", permission.preview(), "text", "")
             return rules.for_name(asked, "call", "mcp", subject, self.grants)
+        if kind == "tool":
+            if permission.only_edits and self._settings().approve != "ask":
+                return None
+            asked = Question(f"Call {subject}?", permission.preview(), "text", "")
+            return rules.for_name(asked, "call", "tools", subject, self.grants)
         if kind == "live":
             return self._live(subject, permission.preview())
         verb = "Send these keys" if kind == "keys" else "Run this"

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from paneldeck.panels.diffs import Edit
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class Question:
     rule_hint: str = ""
     with_rule: Callable[[str], Question] | None = None  # raises `Problem` if an edited rule would not cover the action
     granted: Callable[[], bool] = lambda: False  # whether it need no longer be asked
+    tool: str = ""  # this and the next two are of the model's call, if it is about one
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    call: str = ""
+    edit: Callable[[], Edit] | None = None
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ class Rulebook:
             return rule.names("load_skill") and fnmatch.fnmatch(
                 subject.lower(), re.sub(r"[ :]\*$", "", rule.specifier.lower()) or "*"
             )
+        if kind == "tool":
+            return rule.tool == "*"
         if kind == "agent":
             wanted = rule.specifier.lower() or "*"
             patterns = (wanted, THEIR_AGENTS.get(wanted, wanted))

@@ -9,7 +9,16 @@ import sys
 from collections.abc import Sequence
 
 from paneldeck.panels.errors import Problem
-from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, USAGE, Parser, WrongUsage, complain
+from paneldeck.workspace.cli.usage import (
+    DONE,
+    FAILED,
+    INTERRUPTED,
+    USAGE,
+    Parser,
+    WrongUsage,
+    add_session_flags,
+    complain,
+)
 
 SUBCOMMANDS = {
     "status": "the meter of a stored or running session",
@@ -18,20 +27,23 @@ SUBCOMMANDS = {
     "mcp": "add, list, remove or log in to MCP servers",
     "budget": "judge files, a memory folder or a session against a token budget",
     "compress": "shorten a log or diary, with no model",
+    "acp": "serve an editor over the Agent Client Protocol",
+    "completion": "print the completion script for bash, zsh or fish",
 }
 
 
-def _parser() -> Parser:
+def make_parser(with_task: bool = True) -> Parser:
     parser = Parser(
         prog="paneldeck",
         description="A terminal coding agent whose context is a deck of measured panels.",
         epilog="commands, each with its own --help:\n"
-        + "\n".join(f"  {n:<10}{text}" for n, text in SUBCOMMANDS.items()),
+        + "\n".join(f"  {n:<12}{text}" for n, text in SUBCOMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("task", nargs="*", metavar="TASK", help="on a terminal, open the screen and start on this")
+    if with_task:
+        add("task", nargs="*", metavar="TASK", help="on a terminal, open the screen and start on this")
     add("-p", "--prompt", metavar="TEXT", help="run one task and print the answer; - reads it from stdin")
     add("--json", action="store_true", help="with -p, print one event a line")
     add("--plain", action="store_true", help="the line-by-line REPL instead of the full screen")
@@ -40,28 +52,8 @@ def _parser() -> Parser:
         "-c", "--continue", dest="newest", action="store_true", help="resume this folder's newest session"
     )
     which.add_argument("--resume", metavar="ID", help="resume a given session")
-    add(
-        "--model",
-        metavar="KIND:NAME",
-        help="KIND is anthropic, openai, openrouter, ollama, compat and others",
-    )
-    add("--base-url", metavar="URL", help="the server's address")
-    add("--window", metavar="N", help="the model's context window, in tokens")
-    add("--budget", metavar="N", help="use no more of the window than this")
-    add("--threshold", metavar="N", help="repack at this size (70%% of the budget, at most 140000)")
-    add("--repack", metavar="MODE", help="auto (default), threshold or always")
-    add("--effort", metavar="LEVEL", help="how hard the model reasons, from none to max")
-    add("--agent", metavar="NAME", help="default, planner, cleaner or one of your own")
+    add_session_flags(parser)
     add("--deck", metavar="NAME", help="start with a saved deck's panels")
-    add("--approve", metavar="MODE", help="ask (default), edits, auto (edits, and commands in a sandbox) or all")
-    add("--max-steps", metavar="N", help="stop a task after this many steps (200)")
-    add("--max-cost", metavar="USD", help="stop a task at this cost (10)")
-    add("--auto-continue", action="store_true", default=None, help="keep going until the todos are done")
-    add(
-        "--trust",
-        action="store_true",
-        help="put in force the config, MCP servers, allow rules and hooks that wait for trust",
-    )
     add("--version", action="store_true", help="print the version")
     return parser
 
@@ -77,7 +69,7 @@ def _run(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] in SUBCOMMANDS:
         code: int = importlib.import_module(f"paneldeck.workspace.cli.scripts.{arguments[0]}").main(arguments[1:])
         return code
-    parser = _parser()
+    parser = make_parser()
     options, extra = parser.parse_known_intermixed_args(arguments)
     if extra:
         parser.error(f"cannot use {extra[0]!r}")

@@ -15,11 +15,18 @@ from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import Settings
 
 if TYPE_CHECKING:
+    from paneldeck.workspace.config.load import Config
     from paneldeck.workspace.front_end import FrontEnd
+    from paneldeck.workspace.project import Project
     from paneldeck.workspace.session import Session
 
 
-def launch(options: argparse.Namespace) -> int:
+def flags_in(options: argparse.Namespace) -> dict[str, object]:
+    return {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
+
+
+def checked_config(paths: Paths, options: argparse.Namespace) -> Config:
+    """Also sets the process up for a session."""
     gc.set_threshold(300_000)  # imports make many objects and no garbage
     if os.environ.get("PANELDECK_DEBUG"):
         logging.basicConfig()
@@ -28,25 +35,32 @@ def launch(options: argparse.Namespace) -> int:
         logging.getLogger().addHandler(logging.NullHandler())  # or a library's warning would land on the screen
     from paneldeck.workspace.config import load
 
-    paths = Paths.of()
-    flags = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
     try:
-        loaded = load.load_config(paths, flags, "--")
+        return load.load_config(paths, flags_in(options), "--")
     except load.BadSetting as problem:
         raise WrongUsage(str(problem)) from None
+
+
+def open_project(options: argparse.Namespace, paths: Paths) -> Project:
+    from paneldeck.workspace.project import Project
+
+    project = Project(paths, flags_in(options))
+    if options.trust:
+        project.trust_at_start()
+    return project
+
+
+def launch(options: argparse.Namespace) -> int:
+    loaded = checked_config(paths := Paths.of(), options)
     if options.deck is not None:
         from paneldeck.workspace.deck import deck_file
 
         deck_file.path_of(paths.root, options.deck)
 
     def open_session(front: FrontEnd) -> Session:
-        from paneldeck.workspace.project import Project
         from paneldeck.workspace.session import Session
 
-        project = Project(paths, flags)
-        if options.trust:
-            project.trust_at_start()
-        return Session(project, front, options.resume or options.newest)
+        return Session(open_project(options, paths), front, options.resume or options.newest)
 
     if options.prompt is not None:
         from paneldeck.workspace.cli import headless

@@ -1,4 +1,4 @@
-"""What the command and its subcommands share: exit codes, and how wrong usage and failures are said."""
+"""What the command and its subcommands share: exit codes, the flags of a session, and how wrong usage and failures are said."""
 
 from __future__ import annotations
 
@@ -23,3 +23,28 @@ class Parser(argparse.ArgumentParser):
 
 def complain(message: object) -> None:
     print(f"paneldeck: {visible(str(message))}", file=sys.stderr)
+
+
+def add_session_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "--model",
+        metavar="KIND:NAME",
+        help="KIND is anthropic, openai, openrouter, ollama, compat and others",
+    )
+    add("--base-url", metavar="URL", help="the server's address")
+    add("--window", metavar="N", help="the model's context window, in tokens")
+    add("--budget", metavar="N", help="use no more of the window than this")
+    add("--threshold", metavar="N", help="repack at this size (70%% of the budget, at most 140000)")
+    add("--repack", metavar="MODE", help="auto (default), threshold or always")
+    add("--effort", metavar="LEVEL", help="how hard the model reasons, from none to max")
+    add("--agent", metavar="NAME", help="default, planner, cleaner or one of your own")
+    add("--approve", metavar="MODE", help="ask (default), edits, auto (edits, and commands in a sandbox) or all")
+    add("--max-steps", metavar="N", help="stop a task after this many steps (200)")
+    add("--max-cost", metavar="USD", help="stop a task at this cost (10)")
+    add("--auto-continue", action="store_true", default=None, help="keep going until the todos are done")
+    add(
+        "--trust",
+        action="store_true",
+        help="put in force the config, MCP servers, allow rules and hooks that wait for trust",
+    )

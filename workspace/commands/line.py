@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from paneldeck.panels import paste
@@ -17,7 +17,7 @@ from paneldeck.workspace import first_run
 from paneldeck.workspace.agent import hook_points
 from paneldeck.workspace.agent.attachments import Typed
 from paneldeck.workspace.agent.own_commands import LINE, OwnCommand, own_commands
-from paneldeck.workspace.commands import context, notes, panels, sessions, setup, sources
+from paneldeck.workspace.commands import context, notes, packaged, panels, sessions, setup, sources
 from paneldeck.workspace.commands.command import Command
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.events import Shown
@@ -35,9 +35,17 @@ _ALIASES = {"exit": "quit", "clear": "new", "": "help"}
 _YIELDING = {"login", "drop", "cost", "context", "plan", "rename", "deck", "live", "init", "redo", "ask", "fork"}
 
 
+def built_in_commands() -> dict[str, list[Command]]:
+    """By topic."""
+    return {
+        topic: [each for each in vars(module).values() if isinstance(each, Command)]
+        for topic, module in _TOPICS.items()
+    }
+
+
 def shadowed(name: str) -> str:
     """What to say of the person's command, if a built-in has its name."""
-    names = (each.name for module in _TOPICS.values() for each in vars(module).values() if isinstance(each, Command))
+    names = (each.name for commands in built_in_commands().values() for each in commands)
     if name not in (*names, *_ALIASES, "help"):
         return ""
     return (
@@ -46,13 +54,14 @@ def shadowed(name: str) -> str:
 
 
 class CommandLine:
-    def __init__(self, controller: Controller) -> None:
-        self.controller = controller
-        self._topics = {
-            topic: [each for each in vars(module).values() if isinstance(each, Command)]
-            for topic, module in _TOPICS.items()
-        }
+    def __init__(self, controller: Controller, barred: Mapping[str, str] | None = None) -> None:
+        """`barred` gives the reason for each command that this front end cannot have."""
+        self.controller, self._barred = controller, barred or {}
+        self._topics = built_in_commands()
         self._topics["Sessions"].append(Command("help", "", "List the commands", self._help, waits=False))
+        for name, function in controller.session.project.packages.commands.items():
+            own = f"package:{name}" if shadowed(name) else name
+            self._topics.setdefault("From packages", []).append(packaged.command_from(own, function))
         self.commands = {each.name: each for commands in self._topics.values() for each in commands}
 
     def submit(self, line: str) -> None:
@@ -71,7 +80,8 @@ class CommandLine:
             async with controller.in_hand(found.name):
                 controller.say(await found.message(text))
             return
-        name = found.name
+        if (name := found.name) in self._barred:
+            raise Problem(f"/{name} does not work here: {self._barred[name]}.")
         if (not text and found.needs_text) or (text and not found.arguments):
             raise Problem(f"Usage: /{name} {found.arguments}".strip())
         if len(text) > MAX_CHARS:
@@ -119,7 +129,7 @@ class CommandLine:
             return f"builtin:{name}" if name in own and name in _YIELDING else name
 
         topics = {
-            topic: [(spelt(each.name), each.arguments, each.help) for each in commands]
+            topic: [(spelt(each.name), each.arguments, each.help) for each in commands if each.name not in self._barred]
             for topic, commands in self._topics.items()
         }
         yours = [(self.own_name(name), each.arguments, each.help) for name, each in sorted(own.items())]

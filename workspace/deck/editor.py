@@ -12,6 +12,7 @@ from paneldeck.panels.deck import CHAT, CORE, FRAMING, REASONING, SPINE, Actor, 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.sources.waiting import Interrupted
 from paneldeck.panels.spine import Alarm, Spine
 from paneldeck.panels.text import one_line, without_surrogates
 from paneldeck.panels.tokens import fits
@@ -104,7 +105,12 @@ class DeckEditor:
         card = self.draft.state.cards[id]
         if card.standing.gone:
             return
-        fresh = card.panel.refresh(self._world)
+        try:
+            fresh = card.panel.refresh(self._world)
+        except Exception as error:  # someone else's kind must not stop every request
+            if type(card.panel).__module__.startswith("paneldeck.") or isinstance(error, Interrupted):
+                raise
+            fresh = Gone(one_line(f"its refresh failed: {type(error).__name__}: {error}", 200))
         if isinstance(fresh, Gone):
             self.retire(card, fresh.reason)
         elif fresh is not card.panel:

@@ -94,14 +94,14 @@ def expired(session: Session) -> bool:
 
 
 def _pays(session: Session, state: State) -> bool:
-    model = session.model if session.settings.repack == "auto" else None
-    return model is not None and economy.pays(state, economy.forecast(state), model.prices, expired(session))
+    prices = session.model.prices if session.model else ()
+    return session.settings.repack == "auto" and economy.pays(state, economy.forecast(state), prices, expired(session))
 
 
 def _tools_can_wait(session: Session, state: State, tools: tuple[Definition, ...]) -> bool:
     """New wording waits for a repack with a cause of its own, and new tools for the end of a train of thought."""
     old = state.fixture.tools
-    if old == tools or toolset.reworded(session, old, tools):
+    if old == tools or toolset.reworded(old, tools):
         return True
     kept = {tool.name for tool in tools} | {tool.name for tool in session.tools if tool.lists_groups}
     return state.in_signed_round and all(tool.name in kept for tool in old)

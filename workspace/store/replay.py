@@ -1,4 +1,4 @@
-"""The latest stretch of a stored conversation, as the events that a screen would have drawn."""
+"""A stored conversation, or its latest stretch, as the events that a screen would have drawn."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from paneldeck.workspace.store.journal import Journal
 _CHANGES_READ = 2_000
 
 
-def past_events(journal: Journal) -> Iterator[Event]:
+def past_events(journal: Journal, whole: bool = False) -> Iterator[Event]:
     standing, start = journal.turns(), journal.query("SELECT max(seq) FROM events")[0][0] - _CHANGES_READ
+    start = 0 if whole else start
     if not standing and (title := journal.title):
         yield Shown(f"Resumed session {journal.id} {title}.")
     if start > 0:

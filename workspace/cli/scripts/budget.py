@@ -105,7 +105,7 @@ def _counted(paths: Sequence[str], memory: str | None) -> list[Counted]:
     return list(found.values())
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(prog="paneldeck budget", description=__doc__)
     parser.add_argument("paths", nargs="*", metavar="PATH", help="a file or folder to count; - is stdin")
     parser.add_argument("--memory-dir", metavar="DIR", help="an agent's memory folder")
@@ -130,7 +130,7 @@ def _session(options: argparse.Namespace) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = _parser()
+    parser = make_parser()
     options = parser.parse_intermixed_args(arguments)
     if options.max == 0:
         parser.error("--max must be above 0")

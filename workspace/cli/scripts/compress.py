@@ -13,12 +13,17 @@ from paneldeck.workspace.cli.scripts.scoring import kept_lines
 from paneldeck.workspace.cli.usage import DONE, Parser
 
 
-def main(arguments: Sequence[str]) -> int:
+def make_parser() -> Parser:
     parser = Parser(prog="paneldeck compress", description=__doc__)
     parser.add_argument("file", metavar="FILE", help="- is stdin")
     parser.add_argument("--invert", action="store_true", help="print what would be forgotten instead")
     parser.add_argument("--max-tokens", type=tokens_argument, metavar="N", help="keep no more than this")
     parser.add_argument("--json", action="store_true")
+    return parser
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = make_parser()
     options = parser.parse_args(arguments)
     lines = split_lines(text_and_size(options.file)[0])
 

@@ -83,7 +83,7 @@ def _files(project: Project) -> Iterator[Found]:
             replace(each, why=f"{each.why}; {clashes[each.path]}") if each.path in clashes else each for each in found
         )
     yield from (Found("memory", memories.folder(world), "skipped", why) for why in memories.remembered(world)[1])
-    yield from (*project.policy.found, *project.mcp.found)
+    yield from (*project.policy.found, *project.mcp.found, *project.packages.found)
     for name in below if world.other_agents else ():
         if (match := _OTHERS_BELOW.fullmatch(name)) and match[1][0] != ".":
             yield Found("other", paths.root / name, "on demand", f"when paneldeck is started in {match[1]}")
@@ -172,9 +172,14 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     )
 
 
-def main(arguments: Sequence[str]) -> int:
+def make_parser() -> Parser:
     parser = Parser(prog="paneldeck doctor", description=__doc__)
     parser.add_argument("--json", action="store_true", help="as one object")
+    return parser
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = make_parser()
     as_json = parser.parse_args(arguments).json
     try:
         report = _report()

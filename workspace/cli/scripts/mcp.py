@@ -25,7 +25,7 @@ from paneldeck.workspace.project import Project
 SETTLE_SECONDS = 20
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         prog="paneldeck mcp", description=__doc__, epilog="as in: paneldeck mcp add notes -- notes-server --stdio"
     )
@@ -128,7 +128,7 @@ def _edited(options: argparse.Namespace, command: list[str], paths: Paths) -> st
 
 def main(arguments: Sequence[str]) -> int:
     cut = list(arguments).index("--") if "--" in arguments else len(arguments)
-    options, command = (parser := _parser()).parse_intermixed_args(arguments[:cut]), list(arguments[cut + 1 :])
+    options, command = (parser := make_parser()).parse_intermixed_args(arguments[:cut]), list(arguments[cut + 1 :])
     if (options.action == "list") != (options.name is None) or (
         options.action != "add" and (options.target or command)
     ):

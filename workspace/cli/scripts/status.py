@@ -11,11 +11,16 @@ from paneldeck.workspace.cli.usage import DONE, Parser
 from paneldeck.workspace.context import meter, statistics
 
 
-def main(arguments: Sequence[str]) -> int:
+def make_parser() -> Parser:
     parser = Parser(prog="paneldeck status", description=__doc__)
     parser.add_argument("id", nargs="?", help="a session's id; by default this folder's newest")
     parser.add_argument("--resume", metavar="ID", help="the same")
     parser.add_argument("--json", action="store_true")
+    return parser
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = make_parser()
     options = parser.parse_args(arguments)
     with reading(options.id or options.resume) as journal:
         state = journal.state()

@@ -1,0 +1,267 @@
+"""What a program or a package adds: tools, approvals, its own event loop, its own conversation."""
+
+import asyncio
+import dataclasses
+import enum
+import itertools
+import json
+import os
+from pathlib import Path
+from typing import Literal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paneldeck.workspace import Problem, Workspace, effect
+from tests.loopback import Say, call
+from tests.rig import alive, numbered, write
+
+SECRET = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
+
+
+@pytest.fixture
+def opened(project, server):
+    def workspace(approve="ask", **more):
+        return Workspace(model="compat:scripted", config={"base_url": server.url, "approve": approve}, **more)
+
+    return workspace
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+    colour: Colour
+
+
+def test_a_plain_function_is_a_tool_whose_results_are_masked_panels(opened, server):
+    got = []
+
+    def plot(points: list[Point], where: Path, size: int | str, note: str | None, level: Literal[1, 2] = 1) -> dict:
+        """Plot points."""
+        got.append((points, where, size, note, level))
+        return {"token": SECRET, "rows": numbered("r", 60)}
+
+    def broken() -> None:
+        raise SystemExit("no way")
+
+    good = {"points": [{"x": "1", "colour": "red"}], "where": "a", "size": "big", "note": None}
+    server.will(call("plot", **good), call("plot", **good | {"level": 3}), call("broken"))
+    with opened(tools=[plot, broken]) as workspace:
+        assert workspace.run("Go.").status == "done"
+        assert [row.title for row in workspace.panels() if row.id == "P8"] == ["plot"]
+    listed = next(each["function"] for each in server.requests[0].body["tools"] if each["function"]["name"] == "plot")
+    assert (listed["description"], sorted(listed["parameters"]["$defs"])) == ("Plot points.", ["Colour", "Point"])
+    assert got == [([Point(1, Colour.RED)], Path("a"), "big", None, 1)]
+    assert SECRET not in server.requests[-1].text
+    assert "level must be" in server.requests[2].last
+    assert "broken failed: SystemExit: no way" in server.requests[3].last
+
+
+def untyped(x): ...
+def starred(*x: int): ...
+def search(x: int): ...
+def odd(x: Workspace): ...
+
+
+@pytest.mark.parametrize(
+    ("function", "why"),
+    [
+        (untyped, "needs a type"),
+        (starred, "by its name"),
+        (search, "that name"),
+        (odd, "JSON"),
+        (lambda: 1, "plain name"),
+    ],
+)
+def test_what_cannot_be_a_tool_is_refused_with_the_reason(opened, function, why):
+    with pytest.raises(Problem, match=why):
+        opened(tools=[function])
+
+
+def test_a_declared_effect_asks_and_only_true_allows(opened, project, server):
+    @effect("runs")
+    def deploy(target: str) -> None:
+        write(project / target, "up")
+
+    asked, answers = [], [True, "not on a Friday", 1, True]
+
+    def on_approval(question):
+        asked.append((question.tool, dict(question.arguments)))
+        return answers.pop(0)
+
+    server.will(*(call("deploy", target=name) for name in "abc"), call("run_command", command="touch d"))
+    with opened(tools=[deploy], on_approval=on_approval) as workspace:
+        workspace.run("Go.")
+    assert sorted(os.listdir(project)) == ["a", "d"]
+    assert asked[2:] == [("deploy", {"target": "c"}), ("run_command", {"command": "touch d"})]
+    assert "not on a Friday" in server.requests[2].last
+    server.will(call("deploy", target="e"))
+    with opened(tools=[deploy]) as workspace:
+        assert workspace.run("Go.").refused == 1
+
+
+def test_a_callbacks_exception_refuses_and_comes_back(opened, project, server):
+    server.will(call("run_command", command="touch a"))
+    with opened(on_approval=lambda question: 1 / 0) as workspace, pytest.raises(ZeroDivisionError):
+        workspace.run("Go.")
+    assert (os.listdir(project), len(server.requests)) == ([], 1)
+
+
+def test_arun_shares_the_callers_loop_and_has_stopped_once_cancelled(opened, project, server):
+    loops = []
+
+    async def where() -> str:
+        loops.append(asyncio.get_running_loop())
+        return "here"
+
+    async def on_approval(question):
+        loops.append(asyncio.get_running_loop())
+        return True
+
+    async def main():
+        with opened(tools=[where], on_approval=on_approval) as workspace:
+            server.will(call("where"), call("run_command", command="echo $$ > new; mv new pid; sleep 600"))
+            running = asyncio.create_task(workspace.arun("Go."))
+            while not (project / "pid").exists():
+                assert not running.done()
+                await asyncio.sleep(0.01)
+            with pytest.raises(Problem, match="already"):
+                await workspace.arun("More.")
+            running.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await running
+            assert not alive((project / "pid").read_text())
+            assert (await workspace.arun("Again.")).answer == "Done."
+        assert loops == [asyncio.get_running_loop()] * 2
+
+    asyncio.run(main())
+
+
+def step(number, lines=150):
+    made = {"id": f"c{number}", "type": "function", "function": {"name": "read", "arguments": f'{{"n": {number}}}'}}
+    result = {"role": "tool", "tool_call_id": f"c{number}", "content": numbered(f"f{number}", lines)}
+    return [{"role": "assistant", "content": None, "tool_calls": [made]}, result]
+
+
+def test_ones_own_loop_stays_in_budget_and_mostly_extends_its_prefix(project):
+    with Workspace(context_window_tokens=100_000) as workspace:
+        workspace.add([{"role": "system", "content": "You are mine."}, {"role": "user", "content": f"Use {SECRET}."}])
+        requests = []
+        for number in range(50):
+            requests.append(workspace.request().as_chat()["messages"])
+            assert workspace.status()["estimated_tokens"] < 75_000
+            workspace.add(step(number))
+        assert sum(new[: len(old)] != old for old, new in itertools.pairwise(requests)) in range(1, 6)
+        last = json.dumps(requests[-1])
+        assert requests[-1][0]["content"].startswith("You are mine.")
+        assert [words in last for words in ("Use [secret", "f48:150.", "f0:1.")] == [True, True, False]
+        assert "f0:1." in (workspace.reopen("P8"), workspace.request().as_text())[1]
+
+
+def test_anthropics_blocks_and_results_in_any_order_are_taken_and_the_agent_can_go_on(opened, server):
+    uses = [{"type": "tool_use", "id": id, "name": "look", "input": {}} for id in "ab"]
+    with opened() as workspace:
+        workspace.add(
+            [{"role": "user", "content": [{"type": "text", "text": "Hi."}]}, {"role": "assistant", "content": uses}]
+        )
+        workspace.add([{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "b", "content": "second"}]}])
+        with pytest.raises(Problem, match="call a has no result"):
+            workspace.request()
+        workspace.add([{"role": "tool", "tool_call_id": "a", "content": "first"}])
+        workspace.run("And?")
+    assert [block.text for block in server.requests[0].blocks if block.role == "tool"] == ["first", "second"]
+
+
+MESSAGE = st.sampled_from(
+    [
+        *({"role": role, "content": "words"} for role in ("user", "assistant", "robot")),
+        *step(1, 2),
+        *({"role": "user", "content": [part]} for part in ({"type": "text"}, {"type": "audio"}, {"type": "image_url"})),
+        {"role": "user", "content": 5},
+        "words",
+        object(),
+    ]
+)
+
+
+def test_messages_are_added_whole_or_not_at_all(project):
+    with Workspace() as workspace:
+
+        @settings(max_examples=60)
+        @given(st.lists(MESSAGE, max_size=3))
+        def check(messages):
+            before = workspace._session.state.units
+            try:
+                workspace.add(messages)
+            except Problem as problem:
+                assert "Nothing was added: in messages[" in str(problem)
+                assert workspace._session.state.units == before
+            assert not any(unit.unanswered for unit in workspace._session.state.units[:-1])
+
+        check()
+
+
+PACKAGE = '''
+from dataclasses import dataclass, field
+from paneldeck.workspace import Panel, effect
+print("noise")
+
+@dataclass(frozen=True)
+class Ticket(Panel):
+    title: str
+    kind: str = field(default="ticket", init=False)
+
+    def body(self):
+        return f"About {self.title}"
+
+    def refresh(self, world):
+        return 1 / 0 if (world.root / "trouble").exists() else self
+
+@effect("reads")
+def ticket(name: str) -> Ticket:
+    """Open a ticket."""
+    return Ticket(name)
+
+def undeclared() -> str:
+    return "ran"
+
+def shout(text):
+    """Say it louder"""
+    return text.upper()
+'''
+POINTS = """
+[paneldeck.tools]
+ticket = tickets:ticket
+undeclared = tickets:undeclared
+missing = tickets:nothing
+[paneldeck.panels]
+ticket = tickets:Ticket
+[paneldeck.commands]
+shout = tickets:shout
+help = tickets:shout
+open-ticket = tickets:ticket
+"""
+
+
+def test_a_package_adds_a_tool_a_kind_and_a_command_and_a_broken_part_is_named(
+    cli, project, server, tmp_path, monkeypatch
+):
+    write(tmp_path / "site/tickets.py", PACKAGE)
+    write(tmp_path / "site/tickets-1.0.dist-info/entry_points.txt", POINTS)
+    write(tmp_path / "site/garbled-1.0.dist-info/entry_points.txt", "[paneldeck.tools]\nx = garbled:x")
+    write(tmp_path / "site/garbled.py", "raise SystemExit(3)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    server.will(Say(calls=[("ticket", {"name": "T-1"}), ("undeclared", {})]))
+    ran = cli("-p", "Go.")
+    assert (ran.returncode, ran.stdout) == (0, "Done.\n")
+    assert all(words in ran.stderr for words in ("tickets-1.0, its entry point missing: AttributeError", "garbled-1.0"))
+    assert all(words in server.requests[-1].text for words in ("About T-1", "needs approval"))
+    said = cli("-c", stdin="/shout hi\n/package:help ho\n/open-ticket T-2\n/show P8\n!touch trouble\n/help\n").stdout
+    wanted = ("HI\n", "HO\n", "P9 ticket T-2", "About T-1", "P8 closed: its refresh failed", "Say it louder")
+    assert [words for words in wanted if words not in said] == []
+    assert "the panel kind ticket" in cli("doctor", model=False).stdout

@@ -1,0 +1,1 @@
+"""`paneldeck acp`: the front end for editors, over the Agent Client Protocol."""

@@ -1,0 +1,183 @@
+"""The protocol's methods. Each of the editor's sessions has a project of its own, so its mode and servers are its own."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib.metadata
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from paneldeck.panels.errors import Problem
+from paneldeck.workspace.acp.thread import Thread
+from paneldeck.workspace.config.paths import Paths
+from paneldeck.workspace.mcp.entries import Entry
+from paneldeck.workspace.project import Project
+from paneldeck.workspace.store.sessions import Sessions
+
+OpenProject = Callable[[Paths], Project]
+_INVALID, _FAILED, _MAX_BYTES = -32602, -32603, 50 * 2**20
+
+
+@contextlib.contextmanager
+def _as_errors() -> Iterator[None]:
+    """An editor shows an error's message, and seldom its data."""
+    try:
+        yield
+    except acp.RequestError:
+        raise
+    except (Problem, OSError) as problem:
+        raise acp.RequestError(_FAILED, str(problem)) from None
+    except Exception as error:
+        logging.getLogger("paneldeck").debug("A request failed", exc_info=True)
+        raise acp.RequestError(_FAILED, f"Unexpected {type(error).__name__}: {error}") from None
+
+
+def _entry(server: Any, cwd: str) -> Entry:
+    if isinstance(server, schema.McpServerStdio):
+        return Entry(server.command, tuple(server.args), {each.name: each.value for each in server.env}, folder=cwd)
+    if isinstance(server, schema.HttpMcpServer | schema.SseMcpServer):
+        return Entry(type=server.type, url=server.url, headers={each.name: each.value for each in server.headers})
+    raise Problem(f"The MCP server {server.name} must be reached by stdio, HTTP or SSE.")
+
+
+class Agent:
+    def __init__(self, open_project: OpenProject) -> None:
+        self._open_project, self._threads = open_project, dict[str, Thread]()
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._client = conn
+
+    def on_message(self, event: Any) -> None:
+        """An editor drops the updates of a session whose id it has not yet been given."""
+        result = event.message.get("result")
+        if isinstance(result, dict) and (thread := self._threads.get(str(result.get("sessionId")))):
+            thread.updates.release()
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        abilities = schema.AgentCapabilities(
+            load_session=True,
+            prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+            mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+            session_capabilities=schema.SessionCapabilities(
+                list=schema.SessionListCapabilities(),
+                resume=schema.SessionResumeCapabilities(),
+                close=schema.SessionCloseCapabilities(),
+            ),
+        )
+        about = schema.Implementation(name="paneldeck", version=importlib.metadata.version("paneldeck"))
+        return schema.InitializeResponse(
+            protocol_version=1, agent_capabilities=abilities, auth_methods=[], agent_info=about
+        )
+
+    async def _open(self, cwd: str, servers: list[Any] | None, resume: str | bool) -> Thread:
+        if not os.path.isabs(cwd) or resume == "":
+            raise acp.RequestError(_INVALID, "cwd must be an absolute path, and a session's id cannot be empty.")
+        with _as_errors():
+            await self.close_session(str(resume))
+            project = self._open_project(Paths.of(cwd))
+            project.given_servers = {server.name: _entry(server, cwd) for server in servers or ()}
+            thread = Thread(self._client, project, resume)
+        self._threads[thread.id] = thread
+        return thread
+
+    async def new_session(self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any) -> schema.NewSessionResponse:
+        thread = await self._open(cwd, mcp_servers, False)
+        thread.start()
+        return schema.NewSessionResponse(session_id=thread.id, **thread.choices())
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        thread = await self._open(cwd, mcp_servers, session_id)
+        with _as_errors():
+            thread.start(replay=True)
+        await thread.updates.sent()
+        return schema.LoadSessionResponse(**thread.choices())
+
+    async def resume_session(
+        self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.ResumeSessionResponse:
+        thread = await self._open(cwd, mcp_servers, session_id)
+        thread.start()
+        await thread.updates.sent()
+        return schema.ResumeSessionResponse(**thread.choices())
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        with _as_errors():
+            paths = Paths.of(cwd or ".")
+            listed = await asyncio.to_thread(lambda: list(Sessions(paths.project).listing()))
+        place = cwd or str(paths.root)
+        rows = [
+            schema.SessionInfo(session_id=s.id, cwd=place, title=s.fault or s.title, updated_at=s.updated)
+            for s in listed
+        ]
+        return schema.ListSessionsResponse(sessions=rows)
+
+    def _thread(self, session_id: str) -> Thread:
+        if session_id not in self._threads:
+            raise acp.RequestError(_INVALID, f"No session {session_id[:40]!r} is open. Load it, or start a new one.")
+        return self._threads[session_id]
+
+    async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
+        with _as_errors():
+            return schema.PromptResponse(stop_reason=await self._thread(session_id).prompt(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.get(session_id):
+            thread.cancel()
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
+        await self.set_config_option("mode", session_id, mode_id)
+        return schema.SetSessionModeResponse()
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        thread = self._thread(session_id)
+        try:
+            thread.choose(config_id, str(value))
+        except Problem as problem:
+            raise acp.RequestError(_INVALID, str(problem)) from None
+        return schema.SetSessionConfigOptionResponse(config_options=thread.choices()["config_options"])
+
+    async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
+        if thread := self._threads.pop(session_id, None):
+            await thread.close()
+        return schema.CloseSessionResponse()
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.close_session, list(self._threads)), return_exceptions=True)
+
+
+async def _serve(open_project: OpenProject) -> None:
+    with open(os.dup(1), "w") as wire, contextlib.suppress(asyncio.CancelledError):
+        os.dup2(2, 1)  # whatever a library prints goes to stderr
+        try:
+            with contextlib.redirect_stdout(wire):
+                reader, writer = await acp.stdio_streams(_MAX_BYTES)
+        except (ValueError, OSError):
+            raise Problem("`paneldeck acp` is for an editor to start, with pipes for its input and output.") from None
+        agent = Agent(open_project)
+        serving = asyncio.create_task(
+            acp.run_agent(cast(acp.Agent, agent), writer, reader, observers=[agent.on_message])
+        )
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        try:
+            await serving
+        finally:
+            await agent.close()
+
+
+def main(open_project: OpenProject) -> None:
+    if sys.stdin.isatty():
+        raise Problem("`paneldeck acp` is for an editor to start. In a terminal, run `paneldeck`.")
+    asyncio.run(_serve(open_project))

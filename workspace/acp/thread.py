@@ -1,0 +1,202 @@
+"""One session as an editor has it: prompts, modes and questions."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import acp
+from acp import schema
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import one_line
+from paneldeck.workspace.acp import blocks
+from paneldeck.workspace.acp.updates import Updates, fenced, text_content
+from paneldeck.workspace.agent import person_input
+from paneldeck.workspace.approvals.questions import Answer, Question
+from paneldeck.workspace.commands.line import CommandLine
+from paneldeck.workspace.controller import Controller
+from paneldeck.workspace.deck import reports
+from paneldeck.workspace.events import Done, Event, Failed, Notice
+from paneldeck.workspace.front_end import FrontEnd
+from paneldeck.workspace.project import Project
+from paneldeck.workspace.session import Session
+from paneldeck.workspace.store.replay import past_events
+
+StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
+MODES = {
+    "ask": ("Ask", "Edits and commands ask first"),
+    "edits": ("Accept edits", "Project files are edited unasked"),
+    "auto": ("Auto", "Edits, and commands in a sandbox, go unasked"),
+    "all": ("Allow all", "Nothing asks"),
+    "plan": ("Plan", "The agent reads, and changes nothing"),
+}
+_BARRED = {
+    **dict.fromkeys(("new", "resume", "quit"), "the editor opens and closes its own threads"),
+    **dict.fromkeys(
+        ("fork", "handoff"), "it moves to another session. Use it in a terminal, after paneldeck --continue"
+    ),
+    "login": "a key must not pass through the editor. Run paneldeck in a terminal, and use it there",
+}
+_MOST_OPTIONS = 12
+
+
+class Thread(FrontEnd):
+    attended = True
+
+    def __init__(self, client: acp.Client, project: Project, resume: str | bool) -> None:
+        self._client, self._open = client, False
+        self._session = session = Session(project, self, resume)
+        self.id = resume if isinstance(resume, str) else session.journal.id
+        session.journal.label(editor="yes")  # so that it is kept while empty: the editor may come back for it
+        self.updates = Updates(client, self.id, session)
+        self._controller = Controller(session)
+        self._line = CommandLine(self._controller, _BARRED)
+        self._done: Done | None = None
+        self._prompting, self._cancelled, self._told_mode = asyncio.Lock(), False, self._mode
+        self._numbers = itertools.count(1)
+
+    def start(self, replay: bool = False) -> None:
+        for event in past_events(self._session.journal, whole=True) if replay else ():
+            self.updates.replay(event)
+        self._open = True
+        self._controller.start()
+        self._offer_commands()
+
+    def take(self, event: Event) -> None:
+        if self._open:
+            self._done = event if isinstance(event, Done) else self._done
+            self.updates.take(event)
+
+    def changed(self) -> None:
+        if not self._open:
+            return
+        self.updates.show_state()
+        if self._mode != self._told_mode:
+            self._told_mode = self._mode
+            self.updates.put(schema.CurrentModeUpdate(current_mode_id=self._mode))
+            self.updates.put(schema.ConfigOptionUpdate(config_options=self.choices()["config_options"]))
+
+    def give_back(self, text: str) -> None:
+        self.take(Notice(f"This message was not sent: {one_line(text, 100)}"))
+
+    def _offer_commands(self) -> None:
+        offered = (each for commands in self._line.offered().values() for each in commands)
+        self.updates.offer(offered)
+
+    @property
+    def _mode(self) -> str:
+        return "plan" if self._controller.agent == "planner" else self._session.settings.approve
+
+    def choices(self) -> dict[str, Any]:
+        """The modes, in both of the ways that editors look for them."""
+        modes = [schema.SessionMode(id=id, name=name, description=text) for id, (name, text) in MODES.items()]
+        options = [schema.SessionConfigSelectOption(value=m.id, name=m.name, description=m.description) for m in modes]
+        select = schema.SessionConfigOptionSelect(
+            type="select", id="mode", name="Mode", category="mode", current_value=self._mode, options=options
+        )
+        return {
+            "modes": schema.SessionModeState(current_mode_id=self._mode, available_modes=modes),
+            "config_options": [select],
+        }
+
+    def choose(self, option: str, mode: str) -> None:
+        if option != "mode" or mode not in MODES:
+            raise Problem(f"The one option is mode, and its values are {', '.join(MODES)}.")
+        self._told_mode = mode
+        if mode == "plan":
+            self._controller.start_planning()
+        else:
+            self._controller.stop_planning()
+            self._controller.set_approval(mode)
+
+    async def prompt(self, given: Sequence[Any]) -> StopReason:
+        async with self._prompting:
+            self._done, self._cancelled = None, False
+            text, attached = blocks.message_of(given)
+            self._controller.spawn(self._submit(text, attached))
+            try:
+                await self._controller.rest()
+            except asyncio.CancelledError:
+                self.cancel()
+                raise
+            await self._controller.current()
+            self._offer_commands()
+            await self.updates.sent()
+            return self._stop_reason()
+
+    async def _submit(self, text: str, attached: blocks.Works) -> None:
+        if attached:
+            async with self._controller.in_hand("open"):
+                told, faults = await person_input.act_on_each(self._session, attached)
+            for line in reports.with_sizes(self._session.state, told):
+                self.take(Notice(f"Attached {line}" if any(said.panel for said in told) else line))
+            for fault in faults:
+                self.take(Failed(fault))
+        self._line.submit(text)
+
+    def _stop_reason(self) -> StopReason:
+        done, units = self._done, self._session.state.units
+        if self._cancelled or not done or done.status in ("done", "interrupted"):
+            return "cancelled" if self._cancelled else "end_turn"
+        stop = units[-1].reply.stop if units and units[-1].reply else ""
+        if done.status == "failed" and stop != "refusal":
+            raise Problem(done.reason)
+        return "refusal" if stop == "refusal" else "max_tokens" if stop == "length" else "max_turn_requests"
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._controller.interrupt()
+
+    async def _choice(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
+        await self.updates.sent()
+        try:
+            answer = await self._client.request_permission(session_id=self.id, tool_call=call, options=options)
+        except (acp.RequestError, ConnectionError, ValueError) as error:
+            self.take(Notice(f"The editor did not take the question, so the answer is no: {error}"))
+            return None
+        return answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else None
+
+    async def _stand_alone(self, title: str, detail: str, options: list[schema.PermissionOption]) -> str | None:
+        """The protocol asks only about calls, so any other question gets one of its own."""
+        id, content = f"question-{next(self._numbers)}", [text_content(detail)] if detail else []
+        self.updates.put(schema.ToolCallStart(tool_call_id=id, title=title, kind="other", content=[*content]))
+        try:
+            return await self._choice(schema.ToolCallUpdate(tool_call_id=id, title=title, content=[*content]), options)
+        finally:
+            self.updates.put(schema.ToolCallProgress(tool_call_id=id, status="completed"))
+
+    async def approve(self, question: Question) -> Answer:
+        labels = {"y": "Allow", "a": f"Always {question.always}", "n": "Reject"} | dict(question.labels)
+        options = [schema.PermissionOption(option_id="once", name=labels["y"], kind="allow_once")]
+        if question.always:
+            options.append(schema.PermissionOption(option_id="always", name=labels["a"], kind="allow_always"))
+        options.append(schema.PermissionOption(option_id="no", name=labels["n"], kind="reject_once"))
+        if call := self.updates.asking_about(question):
+            chosen = await self._choice(call, options)
+        else:
+            chosen = await self._stand_alone(question.title, question.detail and fenced(question.detail), options)
+        if chosen == "always" and question.always:
+            return Answer("always")
+        return Answer("once" if chosen == "once" else "no")
+
+    async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
+        """An editor can offer choices, but takes no words."""
+        if not 0 < len(options) <= _MOST_OPTIONS:
+            self.take(
+                Notice(f"{question} (The editor cannot ask that. Put the answer in your next message or command.)")
+            )
+            return None
+        offered = [schema.PermissionOption(option_id=str(n), name=o, kind="allow_once") for n, o in enumerate(options)]
+        skip = schema.PermissionOption(option_id="skip", name="None of these", kind="reject_once")
+        chosen = await self._stand_alone(question, "", [*offered, skip])
+        return {str(number): option for number, option in enumerate(options)}.get(chosen or "")
+
+    async def close(self) -> None:
+        self._cancelled = True
+        try:
+            await self._controller.close()
+        finally:
+            self.updates.close()

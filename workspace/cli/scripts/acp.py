@@ -1,0 +1,33 @@
+"""`paneldeck acp`: serve an editor over the Agent Client Protocol, on stdin and stdout."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Sequence
+from functools import partial
+
+from paneldeck.panels.errors import Problem
+from paneldeck.workspace.cli import launch
+from paneldeck.workspace.cli.usage import DONE, Parser, WrongUsage, add_session_flags
+from paneldeck.workspace.config.paths import Paths
+
+
+def make_parser() -> Parser:
+    add_session_flags(parser := Parser(prog="paneldeck acp", description=__doc__, allow_abbrev=False))
+    return parser
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = make_parser().parse_args(arguments)
+    if importlib.util.find_spec("acp") is None:
+        raise Problem("The protocol's library is not installed. Install paneldeck with its `acp` extra.")
+    try:
+        launch.checked_config(Paths.of(), options)
+    except WrongUsage:
+        raise
+    except Problem:
+        pass  # each session has a folder of its own, and says what is wrong there
+    from paneldeck.workspace.acp import server
+
+    server.main(partial(launch.open_project, options))
+    return DONE

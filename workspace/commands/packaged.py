@@ -1,0 +1,25 @@
+"""The commands of installed packages. Each is a function of its text, and gives words for the person, or a panel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from paneldeck.panels.output import Output
+from paneldeck.panels.text import one_line
+from paneldeck.tools.context import Context
+from paneldeck.tools.tool import Outcome
+from paneldeck.workspace.commands.acting import act
+from paneldeck.workspace.commands.command import Command
+from paneldeck.workspace.controller import Controller
+from paneldeck.workspace.extensions.functions import outcome_of
+
+
+def command_from(name: str, function: Callable[[str], object]) -> Command:
+    async def run(controller: Controller, text: str) -> str:
+        def work(context: Context) -> Outcome:
+            outcome = outcome_of(context, f"/{name}", lambda: function(text))
+            return outcome.text if type(outcome) is Output else outcome
+
+        return await act(controller, work)
+
+    return Command(name, "[TEXT]", one_line((function.__doc__ or "").strip().partition("\n")[0], 120), run, waits=True)

@@ -1,0 +1,1 @@
+"""What programs and installed packages add: tools, kinds of panel and commands."""

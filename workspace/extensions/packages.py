@@ -1,0 +1,86 @@
+"""The tools, kinds of panel and commands that installed packages offer. A broken one is named, and stops nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.kinds import built_in_kinds
+from paneldeck.panels.panel import Panel
+from paneldeck.panels.sources.setup_files import Found, names_in
+from paneldeck.panels.text import one_line
+from paneldeck.tools.built_in import built_in
+from paneldeck.tools.tool import Tool
+
+
+@dataclass
+class Packages:
+    tools: list[Tool] = field(default_factory=list)
+    kinds: list[type[Panel]] = field(default_factory=list)
+    commands: dict[str, Callable[[str], object]] = field(default_factory=dict)
+    found: list[Found] = field(default_factory=list)
+
+    def take(self, group: str, name: str, offered: object) -> str:
+        """Gives what it has become."""
+        if group == "paneldeck.tools":
+            from paneldeck.workspace.extensions.functions import tool_from
+
+            self.tools.append(
+                tool_from(offered, "packages", "runs", [each.name for each in (*built_in(), *self.tools)])
+            )
+            return f"the tool {self.tools[-1].name}"
+        if group == "paneldeck.panels":
+            if not (isinstance(offered, type) and issubclass(offered, Panel) and dataclasses.is_dataclass(offered)):
+                raise Problem("A kind of panel must be a dataclass that subclasses Panel.")
+            taken = [each.kind for each in (*built_in_kinds(), *self.kinds)]
+            if not isinstance(kind := getattr(offered, "kind", None), str) or kind in taken or not kind.isidentifier():
+                raise Problem("Its `kind` field needs one word as its default, which no other kind has.")
+            self.kinds.append(offered)
+            return f"the panel kind {kind}"
+        if group != "paneldeck.commands":
+            raise Problem("The groups are paneldeck.tools, paneldeck.panels and paneldeck.commands.")
+        if not (callable(offered) and re.fullmatch(r"[\w.-]+", name)) or name.lower() in self.commands:
+            raise Problem("A command must be a function, under one word that no other package has taken.")
+        self.commands[name.lower()] = offered
+        return f"/{name.lower()}"
+
+
+def _offering() -> Iterator[Path]:
+    """Looking at the files first spares a launch importlib.metadata. The working folder may be anyone's."""
+    seen = set[str]()
+    for folder in filter(os.path.isabs, sys.path):
+        for name in (name for name in names_in(folder) if name.endswith((".dist-info", ".egg-info"))):
+            with contextlib.suppress(OSError), open(f"{folder}/{name}/entry_points.txt", "rb") as file:
+                if b"[paneldeck." in file.read() and (package := re.split(r"-|\.egg", name)[0].lower()) not in seen:
+                    seen.add(package)
+                    yield Path(folder, name)
+
+
+@contextlib.contextmanager
+def _named_if_broken(packages: Packages, path: Path, what: str) -> Iterator[None]:
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # stdout may be an answer, or a protocol's wire
+            yield
+    except (Exception, SystemExit) as error:
+        why = str(error) if isinstance(error, Problem) else f"{type(error).__name__}: {error}"
+        packages.found.append(Found("package", path, "skipped", f"{path.stem}, {what}: {one_line(why, 300)}"))
+
+
+def load() -> Packages:
+    packages = Packages()
+    for path in _offering():
+        from importlib.metadata import PathDistribution
+
+        with _named_if_broken(packages, path, "its entry points"):
+            for point in (each for each in PathDistribution(path).entry_points if each.group.startswith("paneldeck.")):
+                with _named_if_broken(packages, path, f"its entry point {point.name}"):
+                    became = packages.take(point.group, point.name, point.load())
+                    packages.found.append(Found("package", path, "loaded", became))
+    return packages
