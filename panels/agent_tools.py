@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 THEIR_AGENTS = {"general-purpose": "default", "explore": "explorer", "plan": "planner"}
@@ -42,6 +42,11 @@ class AgentTools:
         kept = self.only is None or tool in _DECK or _among(tool, self.only)
         reaches_servers = tool == "mcp" and any(name.startswith("mcp__") for name in self.only or ())
         return (kept or reaches_servers) and not _among(tool, self.without)
+
+    def unmet_by(self, served: Sequence[str]) -> list[str]:
+        """The MCP tools that it asks for, and that are not among those."""
+        wanted = (name for name in self.only or () if name.startswith("mcp__"))
+        return [name for name in wanted if not any(_among(tool, [name]) for tool in served)]
 
 
 def _among(tool: str, names: Iterable[str]) -> bool:

@@ -93,13 +93,14 @@ def survey(world: World, kind: EntryKind) -> tuple[dict[str, LibraryEntry], list
                 found.append(Found(kind[:-1], path, "loaded", f"the same as {world.name(first.path)}"))
             elif name := next((each for each in (entry.name, *entry.aliases) if each.lower() not in taken), None):
                 entries[name] = taken[name.lower()] = entry = replace(entry, name=name)
-                found += [_described(entry, kind)] if not shipped else []
+                clash = f"{world.name(first.path)} has taken the name {first.name}" if first else ""
+                found += [_described(entry, kind, clash)] if not shipped else []
             elif first:
                 skip(path, f"{world.name(first.path)} has the same name, and comes first.")
     return entries, found
 
 
-def _described(entry: LibraryEntry, kind: EntryKind) -> Found:
+def _described(entry: LibraryEntry, kind: EntryKind, clash: str) -> Found:
     notes = [
         f"/agent {entry.name}, or for delegate"
         if kind == "agents"
@@ -107,6 +108,7 @@ def _described(entry: LibraryEntry, kind: EntryKind) -> Found:
         if entry.for_person
         else "for the model only"
     ]
+    notes += [clash] if clash else []
     notes += [] if entry.for_model else ["for you only"]
     notes += [f"ignores {', '.join(entry.ignored)}"] if entry.ignored else []
     if kind == "skills" and entry.for_model:

@@ -29,6 +29,7 @@ class Permission:
     preview: Callable[[], str] = str  # a diff or the arguments, worked out only if the person is asked
     confined: bool = False  # the command will run in the sandbox
     edit: Callable[[], Edit] | None = None
+    moot: Callable[[], bool] = lambda: False
     only_edits: bool = False  # of a program's or a package's tool
 
 

@@ -17,13 +17,14 @@ from paneldeck.tools.context import Brief, Context, Permission
 from paneldeck.tools.tool import tool
 
 MOST_PANELS = 50
+_RANGED = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?")
 _ID = re.compile(r"[PST]?\d+|logs|scratchpad", re.IGNORECASE)
 
 
 @tool("delegation", "delegates")
 def delegate(context: Context, task: str, agent: str = "", panels: list[str] | None = None) -> None:
     """Have a sub-agent do a task that takes much reading, and get only its answer. It sees just task and panels
-    (ids). Up to 4 run at once. Read-only agents: explorer, reviewer."""
+    (ids or paths). Up to 4 run at once. agent: explorer to find, reviewer to check, or none to edit too."""
     if not task.strip():
         raise Problem("The task is empty.")
     names = [name for each in panels or () for name in _split(each)]
@@ -51,6 +52,8 @@ def _split(text: str) -> list[str]:
 def _handed(context: Context, name: str) -> tuple[str, Panel]:
     """A path is taken too. What runs, or is the parent's own record, goes as a snapshot."""
     try:
+        if (ranged := _RANGED.fullmatch(name)) and not context.world.resolve(name).exists():
+            return "", reading.open_page(context, ranged[1], int(ranged[2]), int(ranged[3] or ranged[2]))
         if not _ID.fullmatch(name):
             return "", reading.open_page(context, name)
         panel, world = context.deck.panel(name), context.world

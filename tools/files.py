@@ -160,11 +160,16 @@ def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Do
         was, now = (world.secrets.mask(each, path) for each in (old.decoded.text if old else "", text))
         return Edit(str(path), without_surrogates(was) if old else None, without_surrogates(now))
 
-    context.permit(Permission("edit", str(path), diff, edit=edit))
+    def outdated() -> bool:
+        with contextlib.suppress(Problem):
+            return world.resolve(name) != path or (disk.read(path, name) if path.exists() else None) != before
+        return True
+
+    context.check_write(path, before, data)
+    context.permit(Permission("edit", str(path), diff, edit=edit, moot=outdated))
     with world.sharing.turn():
-        if world.resolve(name) != path or (disk.read(path, name) if path.exists() else None) != before:
+        if outdated():
             raise Problem(f"{name} changed while the edit waited, so nothing was written. Look at it again.")
-        context.check_write(path, before, data)
         context.about_to_write(path, before, data)
         disk.write(path, data, name)
     world.invalidate_caches()

@@ -114,6 +114,8 @@ class Controller:
     def say(self, text: str) -> None:
         """During a turn, the message waits for the next step."""
         self.inbox.append(text)
+        if any(child.at_work for child in self.session.children.values()):
+            self.session.notice("Sub-agents do not hear you: that waits until they end. Esc or Ctrl-C stops them.")
         self._task_limits = None if self._turn is None else self._task_limits
         self._wake()
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from paneldeck.workspace.approvals.questions import Answer
 from tests.loopback import Say, call
 from tests.rig import numbered, write
 
@@ -16,7 +17,7 @@ def test_a_side_question_reads_the_cache_runs_nothing_and_leaves_only_its_cost(s
     rig.turn(Say(calls=[("open_file", {"path": "a.py"})], thinking="Hm."))
     before, last = rig.state, rig.sent
     told = rig.turn(call("run_command", command="touch x"), "It adds.", text="/ask What does it do?")
-    assert told.startswith("It adds.\nThat is not in the context.")
+    assert told.startswith("It adds.\n(A side question")
     assert server.requests[-2].extends(last)
     assert server.requests[-2].cached >= last.tokens * 0.9
     assert rig.state == replace(before, ledger=rig.state.ledger)
@@ -32,20 +33,23 @@ def test_a_proposed_cleaning_shows_reasons_and_price_and_waits_for_a_yes(rig, pr
         write(project / f"{name}.py", numbered(name, 100))
     rig.turn(*(call("open_file", path=f"{name}.py") for name in "abcd"))
     rig.do("/pin P10")
-    proposal = "Here:\n- **P8**: read already\n2. P9: keep, it is being edited\nP10, P11 - done with\nP77: gone"
+    proposal = "Here:\n- **P8**: read already\n2. P9: keep, it is being edited\nP10, P11 - done with\nP77: gone\n\nKeep:\n- P9: in use"
     assert "Nothing was closed" in rig.turn(proposal, text="/clean --ask")
     assert "P10" not in rig.sent.last
     assert len(list(rig.state.dynamic())) == 4
     shown = rig.questions[0].detail
     assert all(words in shown for words in ("tokens): read already", "tokens): done with", "frees", "named P10, P77"))
-    rig.answers.append("once")
-    assert "Closed P8, P11" in rig.turn(proposal, text="/clean --ask")
+    rig.answers += [Answer("no", "Be bold."), "once"]
+    assert "Closed P8, P11" in rig.turn("P8: read", proposal, text="/clean --ask")
+    assert "The person adds: Be bold." in rig.sent.last
     assert "close nothing. It said: none" in rig.turn("none", text="/clean --ask")
 
 
 def test_a_fork_goes_its_own_way_and_both_can_be_resumed(rig, project, cli):
     rig.turn(call("delegate", task="Look."), "Seen.", "One.", text="First.")
-    rig.turn(call("write_file", path="a", content="x"), "Two.", text="Second.")
+    rig.turn(
+        call("delegate", task="Again."), "Seen too.", call("write_file", path="a", content="x"), "Two.", text="Second."
+    )
     origin = rig.session.journal.id
     assert "There is no turn 9" in rig.do("/fork 9")
     assert "files on disk are shared" in rig.do("/fork t2")
@@ -53,6 +57,7 @@ def test_a_fork_goes_its_own_way_and_both_can_be_resumed(rig, project, cli):
     rig.turn(text="Otherwise.")
     assert ("First." in rig.sent.text, "Second." in rig.sent.text) == (True, False)
     assert "Seen." in rig.do("/show A1")
+    assert "no sub-agent A2" in rig.do("/show A2")
     fork = rig.session.journal.id
     rig.do(f"/resume {origin}"), rig.do("/fork"), rig.turn()
     assert ("Otherwise." in rig.sent.text, "Second." in rig.sent.text) == (False, True)

@@ -1,5 +1,6 @@
 """Sub-agents: what they get, what comes back, and what binds them."""
 
+import asyncio
 import json
 import re
 import signal
@@ -179,10 +180,32 @@ def test_questions_are_labelled_and_one_always_serves_all(start, project, server
     seen = children(server, **scripts, six=[call("ask_person", question="Which?"), "Ok."])
     rig.answers += ["always", "That one."]
     rig.turn(delegations("ONE", "TWO"), delegations("SIX", agent="explorer"))
-    assert re.match(r"A[12] default: Change (one|two)\?", rig.questions[0].title)
-    assert [question[0] for question in rig.questions[1:]] == ["A3 explorer: Which?"]
+    assert re.match(r"A[12] default \((ONE|TWO)\): Change (one|two)\?", rig.questions[0].title)
+    assert [question[0] for question in rig.questions[1:]] == ["A3 explorer (SIX): Which?"]
     assert "That one." in seen["six"][1].last
     assert sorted(path.name for path in project.iterdir()) == ["one", "two"]
+
+
+def test_nobody_is_asked_about_an_edit_that_another_childs_has_outdated(start, project, server):
+    write(project / "a", "old\n")
+    rig = start(approve="ask")
+    asked = rig.approve
+
+    async def once_both_wait(question):
+        while (
+            not rig.questions and len([each for each in rig.of(events.FromChild) if each.event.type == "tool_call"]) < 2
+        ):
+            await asyncio.sleep(0.01)
+        return await asked(question)
+
+    rig.approve = once_both_wait
+    rig.answers += ["once", "once"]
+    children(
+        server, **{name: [call("edit_file", path="a", start_line=1, new_text=name), "Ok."] for name in ("one", "two")}
+    )
+    rig.turn(delegations("ONE", "TWO", panels=["a:1-1"]))
+    assert (project / "a").read_text() in ("one\n", "two\n")
+    assert len(rig.questions) == 1
 
 
 def test_deny_rules_and_hooks_reach_a_child_and_a_delegation(start, project, server):
@@ -305,6 +328,7 @@ def test_an_agent_from_claude_code_brings_its_tools_model_and_limit(start, proje
     assert "Auditor: Checks licences. Use it: often\n" in server.requests[0].text
     assert "no effect: color, the tool WebSearch" in told
     assert "maxTurns" in rig.sent.last
+    assert "Your next reply is your last" in seen["one"][1].last
     assert [(each.body["model"], "You audit." in each.text) for each in seen["one"]] == [("claude-haiku-5-5", True)] * 2
     assert {"open_file", "search", "edit_file", "run_command"} & set(seen["one"][0].tools) == {"open_file", "search"}
 
@@ -332,6 +356,7 @@ def test_a_setting_gives_children_another_model(start, server):
         ("haiku", "bedrock:anthropic.claude-opus-5", "bedrock:anthropic.claude-haiku-5-5"),
         ("sonnet", "anthropic:claude-sonnet-5", "anthropic:claude-sonnet-5"),
         ("claude-opus-4-8", "anthropic:claude-haiku-4-5-20251001", "anthropic:claude-opus-4-8"),
+        ("haiku[1m]", "anthropic:claude-opus-5", "anthropic:claude-haiku-5-5"),
         ("qwen3:4b", "ollama:big", "ollama:qwen3:4b"),
         ("sonnet", "openai:gpt-6", None),
         ("openai:gpt-6", "ollama:big", None),

@@ -30,6 +30,9 @@ _CLEANING = (
 _PROPOSED = re.compile(
     r"^[\s>*`|-]*(?:\d+[.)]\s*)?[*`]*(?:close\s+)?((?:P\d+(?:[*`]*(?:,| and| &)+\s*[*`]*)?)+)(.*)$", re.I | re.M
 )
+_KEPT = re.compile(
+    r"^\W*(?:to |i would |i'd )?(?:keep|still needed)\b(?:(?!P\d).)*$(?:\n(?!\W*(?:to )?close\b).*)*", re.I | re.M
+)
 _KEEPING = re.compile(r"\W*(\([^)]*\))?\W*(keep|do not close|don't close|still needed)\b", re.IGNORECASE)
 
 
@@ -91,7 +94,7 @@ async def propose_closing(session: Session, wishes: str) -> tuple[dict[str, str]
     answer = await _put(session, state, Unit("person", state.turn, parts=(frames.note(text),)), "clean")
     reasons = {
         id.upper(): one_line(match[2].strip(" \t*`|:–—-"), 200)
-        for match in _PROPOSED.finditer(answer.text)
+        for match in _PROPOSED.finditer(_KEPT.sub("", answer.text))
         if not _KEEPING.match(match[2])
         for id in re.findall(r"P\d+", match[1], re.IGNORECASE)
     }

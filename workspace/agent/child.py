@@ -19,7 +19,7 @@ from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.config.policy import Hook
 from paneldeck.workspace.config.settings import Settings
 from paneldeck.workspace.context import frames
-from paneldeck.workspace.context.changes import Added, Billed, Checkpoint, Dealt, Draft
+from paneldeck.workspace.context.changes import Added, Billed, Checkpoint, Dealt, Draft, Sent
 from paneldeck.workspace.context.wire import Unit
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
@@ -32,13 +32,28 @@ from paneldeck.workspace.session import CHILDREN_SHOWN, Session
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
 
-_HOOKED = ("PreToolUse", "PostToolUse")
+_HOOKED, _LANDING_SECONDS = ("PreToolUse", "PostToolUse"), 2
+
+
+class Asking:
+    """The questions of one reply's children, which come one at a time."""
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self.approved: Question | None = None
+
+    async def settled(self) -> None:
+        """Gives the edit that was last approved a moment to land, since it may outdate the next question."""
+        deadline = time.monotonic() + _LANDING_SECONDS
+        while (last := self.approved) and last.edit and not last.moot() and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        self.approved = None
 
 
 class _ThroughParent(FrontEnd):
-    """Labels what a child says and asks. The children's questions come one at a time."""
+    """Labels what a child says and asks."""
 
-    def __init__(self, child: ChildSession, asking: asyncio.Lock) -> None:
+    def __init__(self, child: ChildSession, asking: Asking) -> None:
         self._child, self._parent, self._asking = child, child.parent, asking
         self.attended = self._parent.front.attended
 
@@ -52,21 +67,26 @@ class _ThroughParent(FrontEnd):
 
     @contextlib.asynccontextmanager
     async def _turn(self) -> AsyncIterator[str]:
-        async with self._asking:
+        async with self._asking.lock:
             began = time.monotonic()
             self._child.show(status="asking")
             try:
-                yield f"{self._child.row.id} {self._child.row.name}"
+                yield f"{self._child.row.id} {self._child.row.name} ({one_line(self._child.row.task, 40)})"
             finally:
                 self._child.show(status="working")
                 self._parent.seconds_waited += time.monotonic() - began
 
     async def approve(self, question: Question) -> Answer:
         async with self._turn() as label:
+            await self._asking.settled()
+            if question.moot():
+                return Answer("no", "the file has changed meanwhile, so look at it again")
             if question.granted():  # by an "always" for another child, while this one waited
                 return Answer("once")
             call = question.call and f"{self._child.row.id} {question.call}"
-            return await self._parent.front.approve(replace(question, title=f"{label}: {question.title}", call=call))
+            answer = await self._parent.front.approve(replace(question, title=f"{label}: {question.title}", call=call))
+            self._asking.approved = None if answer.verdict == "no" else question
+            return answer
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         async with self._turn() as label:
@@ -76,7 +96,7 @@ class _ThroughParent(FrontEnd):
 class ChildSession(Session):
     parent: Session
 
-    def __init__(self, parent: Session, brief: Brief, call: str, asking: asyncio.Lock) -> None:
+    def __init__(self, parent: Session, brief: Brief, call: str, asking: Asking) -> None:
         self.parent, self._brief, self._path = parent, brief, children.create(parent.journal.path)
         task = one_line(parent.world.secrets.mask(without_surrogates(brief.task)), 200)
         self.row = Child(self._path.stem, brief.agent.name, task, call)
@@ -119,7 +139,7 @@ class ChildSession(Session):
         """Brings its row in the parent up to date."""
         self.row = replace(self.row, **changes, tokens=self.state.estimate)
         rows = {**self.parent.children, self.row.id: self.row}
-        ended = [id for id, row in rows.items() if row.status not in ("working", "asking") and id != self.row.id]
+        ended = [id for id, row in rows.items() if not row.at_work and id != self.row.id]
         dropped = ended[: max(0, len(rows) - CHILDREN_SHOWN)]
         self.parent.children = {id: row for id, row in rows.items() if id not in dropped}
         self.parent.changed()
@@ -128,6 +148,8 @@ class ChildSession(Session):
         super().commit(draft)
         for billed in (change for change in draft.changes if isinstance(change, Billed)):
             self.parent.apply(replace(billed, aside=True))
+        if any(isinstance(change, Sent) for change in draft.changes):  # for its row, should paneldeck be killed
+            self.journal.label(tokens=str(self.state.estimate))
 
     async def begin(self) -> None:
         """Deals the hand, and puts the task. No `@path` in it is opened, as it is not the person's."""
@@ -139,6 +161,11 @@ class ChildSession(Session):
         self.configure(effort=setup.effort, forbidden=setup.forbidden, groups=setup.groups, learnt=setup.learnt)
         await self.ready()
         self.configure()
+        served = [tool.full_name for tool in self.project.servers.tools()]
+        if lacking := self._brief.agent.tools.unmet_by(served):
+            parent.notice(
+                f"The agent {self.agent} goes without {', '.join(lacking)}: no MCP server has that.", once=True
+            )
         await self.off_loop(self._deal)
 
     def _deal(self) -> None:

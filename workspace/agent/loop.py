@@ -95,7 +95,8 @@ def _finish(session: Session, done: Done) -> Done:
             _REMEDIES.get(session.settings.approve, "Only a person can allow that"),
         )
         done = replace(done, refused=len(refused), refusal=f"{what}, as nobody could be asked: {named}. {remedy}.")
-        session.notice(done.refusal)
+        if not session.parent:  # the parent's notice has them all
+            session.notice(done.refusal)
     session.emit(done)
     return done
 

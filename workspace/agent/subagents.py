@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from paneldeck.panels.errors import Problem
 from paneldeck.tools.context import Brief
-from paneldeck.workspace.agent.child import ChildSession
+from paneldeck.workspace.agent.child import Asking, ChildSession
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.events import Done
 from paneldeck.workspace.session import Session
@@ -20,7 +20,7 @@ Loop = Callable[[Session, deque[str], bool, TaskLimits], Awaitable[Done]]
 
 async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[str, Brief]) -> dict[str, str]:
     """`briefs` are by call. Gives, for each whose session could not be opened, why not."""
-    places, asking, faults = asyncio.Semaphore(AT_ONCE), asyncio.Lock(), dict[str, str]()
+    places, asking, faults = asyncio.Semaphore(AT_ONCE), Asking(), dict[str, str]()
 
     async def work(call: str, brief: Brief) -> None:
         async with places:

@@ -61,6 +61,9 @@ class TaskLimits:
             del self._seen[next(iter(self._seen))]
 
     def warning(self) -> str | None:
+        left = self._session.settings.max_steps - self._root.requests - 1
+        if self._root is not self and min(left, (self._most_steps or 10**9) - self.requests) == 1:
+            return "Your next reply is your last. Call no tool: answer with what you have, and say what is left."
         if self.repeats != max(1, self._session.settings.max_repeats // 2):
             return None
         return "Your last steps repeated earlier calls with the same results. Take notes, read less at once, or stop."

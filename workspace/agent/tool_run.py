@@ -118,7 +118,7 @@ class ToolRun:
         read_only = self.deck.actor == "model" and toolset.read_only(self._session, self.deck.draft.state)
         due = partial(self._session.gate.question, permission, read_only, skill_folders, self.vouched)
         if question := due():
-            self.approve(replace(question, granted=lambda: due() is None, edit=permission.edit))
+            self.approve(replace(question, granted=lambda: due() is None, edit=permission.edit, moot=permission.moot))
         if permission.kind in ("command", "outside"):
             self.commands.append(permission.subject)
         elif permission.kind == "keys":
@@ -134,8 +134,8 @@ class ToolRun:
             question = replace(question, tool=called.name, arguments=called.arguments, call=called.id)
         answer = self._wait(session.front.approve(question))
         if answer.verdict == "no":
-            if not session.front.attended:
-                session.root.refused.append(
+            for each in () if session.front.attended else {session, session.root}:
+                each.refused.append(
                     self.world.secrets.mask(called.summary if called else one_line(question.detail, 110))
                 )
             who = "the person" if self.deck.actor == "model" else "you"
@@ -159,7 +159,7 @@ class ToolRun:
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         write = Write(self._session.journal.id, path, before or b"", after)
         siblings.refuse_overwriting(
-            self.world.sharing.writes if self._session.parent else (), write, self.world.name(path)
+            list(self.world.sharing.writes) if self._session.parent else (), write, self.world.name(path)
         )
 
     def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:

@@ -21,6 +21,7 @@ class Question:
     rule_hint: str = ""
     with_rule: Callable[[str], Question] | None = None  # raises `Problem` if an edited rule would not cover the action
     granted: Callable[[], bool] = lambda: False  # whether it need no longer be asked
+    moot: Callable[[], bool] = lambda: False  # whether it could no longer be done
     tool: str = ""  # this and the next two are of the model's call, if it is about one
     arguments: Mapping[str, Any] = field(default_factory=dict)
     call: str = ""

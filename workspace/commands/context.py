@@ -72,7 +72,9 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
     proposal, by_hand = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"]), " ".join(lines)
     if not controller.front.attended:
         return f"{proposal}\nNothing was closed, as nobody is here to accept. /close {by_hand} does it."
-    if (await controller.front.approve(Question("Close these panels?", proposal, "text", ""))).verdict == "no":
+    if (said := await controller.front.approve(Question("Close these panels?", proposal, "text", ""))).verdict == "no":
+        if said.reason:
+            return await _clean_as_proposed(controller, f"{wishes} {session.world.secrets.mask(said.reason)}".strip())
         return f"Nothing was closed. To close some of them, shorten this: /close {by_hand}"
     packed, faults = await session.off_loop(partial(close.close, session, list(lines)))
     controller.last_closed = dict.fromkeys(lines, False)
@@ -84,7 +86,7 @@ async def ask(controller: Controller, text: str) -> str:
     """Put a side question to the model; neither it nor the answer stays in the context"""
     answer = await aside.ask(controller.session, text)
     controller.session.emit(Shown(answer.text, "markdown"))
-    return f"That is not in the context. {answer.price}".strip()
+    return f"(A side question: neither it nor the answer is kept.) {answer.price}".strip()
 
 
 @command("compact", "[FOCUS|undo]")

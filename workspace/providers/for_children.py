@@ -12,6 +12,7 @@ _CLAUDE = re.compile(r"claude-(haiku|sonnet|opus|fable)-\d+(?:([.-])\d(?!\d))?(?
 
 def spec_for(wanted: str, parent: str, setting: str | None) -> tuple[str, str]:
     """Gives KIND:NAME, and why it is not what the agent's file wants, if it is not."""
+    wanted = re.sub(r"\[\w+\]$", "", wanted)  # Claude Code's way to ask for a long window
     usual, kind = parent if setting in (None, NO_MODEL) else str(setting), parent.partition(":")[0]
     word, claude = wanted.lower(), _CLAUDE.search(parent)
     if word in ("", "inherit"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -29,6 +30,10 @@ class Child:
     reason: str = ""
     tokens: int = 0  # of its context
     doing: str = ""
+
+    @property
+    def at_work(self) -> bool:
+        return self.status in ("working", "asking")
 
     def labels(self) -> dict[str, str]:
         return {name: str(value) for name, value in vars(self).items() if name not in ("id", "doing")}
@@ -67,8 +72,17 @@ def reading(parent: Path, id: str, kinds: Sequence[type[Panel]] = ()) -> context
     return contextlib.closing(Journal(path, writing=False, kinds=kinds))
 
 
+def copy(parent: Path, fork: Path, last_step: int) -> None:
+    """Gives a fork those that its steps started."""
+    for child in latest(parent, 0):
+        if int(child.call.partition(" ")[0][1:] or 0) <= last_step:
+            folder_of(fork).mkdir(exist_ok=True, mode=0o700)
+            for path in folder_of(parent).glob(f"{child.id}.db*"):
+                shutil.copy(path, folder_of(fork))
+
+
 def latest(parent: Path, most: int) -> Iterator[Child]:
-    """The oldest of them first. One whose journal cannot be read has failed."""
+    """The oldest of them first; with 0, all. One whose journal cannot be read has failed."""
     for path in _paths(parent)[-most:]:
         try:
             with reading(parent, path.stem) as journal:

@@ -60,8 +60,7 @@ class Sessions:
                 about = journal.about()
                 copy.label(title=about.get("title", "(no message yet)"), origin=about.get("origin", journal.id))
                 copy.label(forked_from=journal.id, forked_before=str(turn or ""))
-            if children.folder_of(journal.path).exists():
-                shutil.copytree(children.folder_of(journal.path), children.folder_of(path))
+                children.copy(journal.path, path, copy.state().step)
         except (Problem, OSError):
             self.delete(path.stem)
             raise

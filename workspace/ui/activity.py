@@ -48,7 +48,7 @@ def draw(snapshot: Snapshot, width: int, height: int) -> list[Row]:
     """`height` is the terminal's, of which most is left to the conversation."""
     most = max(1, min(8, height // 6))
     rows = _checklist(snapshot.todos, width, most) if snapshot.todos and snapshot.working else []
-    at_work = [child for child in snapshot.children if child.status in ("working", "asking")]
+    at_work = [child for child in snapshot.children if child.at_work]
     rows += [[("", " "), *child_row(child, width - 2)] for child in at_work]
     rows += _command(snapshot.running, width, most)
     if (earlier := len(snapshot.queued) - _QUEUED) > 0:

@@ -155,9 +155,9 @@ class Conversation:
 
     @take.register
     def _(self, event: events.FromChild) -> None:
-        """Its edits and its troubles. The rest is in its deck."""
+        """Its calls and its troubles. Its words are in its deck."""
         match event.event:
-            case events.Returned() as result if result.diff:
+            case events.Returned() as result:
                 self.take(replace(result, id="", summary=f"{event.label}: {result.summary}"))
             case events.Notice(text) | events.Retrying(text) | events.Failed(text):
                 self._note(f"{event.label}: {text}", "class:warning", "! ")

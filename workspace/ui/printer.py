@@ -7,7 +7,7 @@ import sys
 from prompt_toolkit import print_formatted_text
 from prompt_toolkit.formatted_text import FormattedText
 
-from paneldeck.panels.text import visible
+from paneldeck.panels.text import one_line, visible
 from paneldeck.workspace import events
 from paneldeck.workspace.ui import highlight
 from paneldeck.workspace.ui.cells import Row
@@ -66,6 +66,8 @@ class Printer:
                     f"{'✗' if event.failed else '•'} {event.summary}",
                     style="class:bad" if event.failed else "class:dim",
                 )
+            case events.FromChild(event=events.Prompted(text)):
+                self.show(f"  {event.label} starts: {one_line(text, 100)}", style="class:dim")
             case events.FromChild(event=events.Returned() as result):
                 self.show(f"  {'✗' if result.failed else '•'} {event.label}: {result.summary}", style="class:dim")
             case events.FromChild(event=events.Notice(text) | events.Retrying(text) | events.Failed(text)):
