@@ -33,7 +33,8 @@ def test_a_proposed_cleaning_shows_reasons_and_price_and_waits_for_a_yes(rig, pr
         write(project / f"{name}.py", numbered(name, 100))
     rig.turn(*(call("open_file", path=f"{name}.py") for name in "abcd"))
     rig.do("/pin P10")
-    proposal = "Here:\n- **P8**: read already\n2. P9: keep, it is being edited\nP10, P11 - done with\nP77: gone\n\nKeep:\n- P9: in use"
+    proposal = "Here:\n- **P8**: read already\n2. P9: keep, it is being edited\nP10, P11 - done with\nP77: gone\n"
+    proposal += "\nKeep:\n- P9: in use"
     assert "Nothing was closed" in rig.turn(proposal, text="/clean --ask")
     assert "P10" not in rig.sent.last
     assert len(list(rig.state.dynamic())) == 4

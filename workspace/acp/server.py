@@ -1,4 +1,4 @@
-"""The protocol's methods. Each of the editor's sessions has a project of its own, so its mode and servers are its own."""
+"""The protocol's methods. Each session has a project of its own, and so its own mode and servers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the command and its subcommands share: exit codes, the flags of a session, and how wrong usage and failures are said."""
+"""What the command and its subcommands share: exit codes, a session's flags, and how a failure is said."""
 
 from __future__ import annotations
 
