@@ -1,10 +1,11 @@
-"""Prints each figure beside its target. With no name, all of them."""
+"""Prints each figure beside its target. With no name, all but `tasks`, which needs a real model."""
 
 import argparse
 import os
 import sys
 
 from benchmarks import delegation, growth, guards, kills, release, replay, screen, searching, speed
+from benchmarks.tasks import command
 
 PARTS = {
     "replay": replay.main,
@@ -22,8 +23,10 @@ PARTS = {
 }
 
 if __name__ == "__main__":
+    if sys.argv[1:2] == ["tasks"]:
+        sys.exit(command.main(sys.argv[2:]))
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(PARTS))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(PARTS)}; or first and alone, tasks")
     parser.add_argument(
         "--sessions", nargs="+", metavar="FILE", help="replay these Claude Code or pi transcripts, and no more"
     )

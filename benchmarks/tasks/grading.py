@@ -1,0 +1,77 @@
+"""Runs a task's hidden tests in a fresh folder, which takes from the model only the files that the task names."""
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from paneldeck.panels.sources import launcher
+from paneldeck.panels.sources.confinement import Wishes
+from paneldeck.panels.sources.sandbox import Sandbox
+from paneldeck.workspace import Problem
+
+LONGEST, SHORTEST, PATIENCE = 300, 10, 10  # an answer gets ten times the seconds that the set's own took
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What the set's own answer does."""
+
+    passed: int
+    seconds: float
+
+
+def lay_out(files, folder):
+    for path, source in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).unlink(missing_ok=True)
+        shutil.copyfile(source, folder / path)
+
+
+@dataclass(frozen=True)
+class Grader:
+    set_folder: Path
+    confined: bool
+
+    def _tested(self, task, answers, seconds):
+        """How many tests passed, and why that is not all of them."""
+        with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Sandbox(Path(scratch).resolve())) as sandbox:
+            lay_out(task.hidden | task.given | answers, root := Path(scratch))
+            (root / "pytest.ini").touch()
+            command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=no", "--color=no", *task.tests]
+            env = {"PATH": os.environ["PATH"], "HOME": scratch, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+            if self.confined:
+                sandbox.wishes = lambda: Wishes(hidden=(self.set_folder,))
+                if fault := sandbox.fault():
+                    raise Problem(
+                        f"There is no sandbox: {fault} With --approve all, the model's code runs without one."
+                    )
+                command, env = sandbox.enter(command, env)
+            ran = launcher.run(command, root, seconds, limit=1 << 24, env=env)
+        if ran.code is None:
+            return 0, "its tests print without end" if ran.cut else f"its tests did not end in {seconds:.0f} s"
+        last = (ran.output.decode(errors="replace").strip() or ran.complaints.strip()).rpartition("\n")[2]
+        passed = int(match[1]) if (match := re.search(r"(\d+) passed", last)) else 0
+        return passed, "" if passed and not ran.code else re.sub(r" in [\d.]+s.*", "", last) or "no test ran"
+
+    def standard(self, task):
+        """Gives the standard, or else why the task would prove nothing."""
+        began = time.monotonic()
+        passed, fault = self._tested(task, task.answers, LONGEST)
+        if fault:
+            return f"the set's own answer fails ({fault})"
+        standard = Standard(passed, max(SHORTEST, (time.monotonic() - began) * PATIENCE))
+        return standard if self._tested(task, {}, standard.seconds)[1] else "its tests pass before any work"
+
+    def fault_in(self, task, standard, work):
+        """Why the task is not solved in that folder. It is empty if it is."""
+        for path in task.answers:
+            if not ((work / path).is_file() and (work / path).resolve().is_relative_to(work)):
+                return f"{path} is gone, or leads out of the folder"
+        passed, fault = self._tested(task, {path: work / path for path in task.answers}, standard.seconds)
+        return fault or (f"only {passed} of {standard.passed} tests ran" if passed < standard.passed else "")
