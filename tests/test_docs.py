@@ -1,6 +1,7 @@
 """Every example in the docs runs, and the docs name every command, setting and event."""
 
 import dataclasses
+import json
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ from paneldeck.workspace.config import load
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import ModelSettings, Settings
 from paneldeck.workspace.mcp import entries
+from tests.loopback import call
 from tests.rig import write
 
 ROOT = Path(__file__).parent.parent
@@ -22,19 +24,63 @@ PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((R
 BLOCKS = [block for text in PAGES.values() for block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S)]
 
 
-def examples(language):
-    found = [code for kind, code in BLOCKS if kind == language]
+def blocks(language, holding=""):
+    return [code for kind, code in BLOCKS if kind == language and holding in code]
+
+
+def examples(language, holding="", but=()):
+    found = [code for code in blocks(language, holding) if code not in but]
+    assert found
     return pytest.mark.parametrize("code", found, ids=map(str, range(len(found))))
 
 
-def test_the_only_examples_not_run_here_are_the_two_that_install():
+PACKAGE = (*blocks("toml", "entry-points"), *blocks("python", "(Panel)"))
+WITH_TOOLS = blocks("python", "tools=[")
+
+
+def test_the_only_examples_not_run_here_are_the_three_that_install():
     others = [code for kind, code in BLOCKS if kind not in ("python", "console", "toml", "json", "markdown")]
-    assert len(others) == 2 and all("pip install" in code for code in others)
+    assert len(others) == 3 and all(" install " in code for code in others)
 
 
-@examples("python")
-def test_python(project, code):
-    assert subprocess.run([sys.executable, "-P", "-c", code], check=False).returncode == 0
+@pytest.fixture
+def python(project, server, monkeypatch):
+    monkeypatch.setenv("PANELDECK_MODEL", "compat:scripted")
+    monkeypatch.setenv("PANELDECK_BASE_URL", server.url)
+    return lambda code: subprocess.check_output([sys.executable, "-P", "-c", code], text=True)
+
+
+@examples("python", but=[*PACKAGE, *WITH_TOOLS])
+def test_python(python, code):
+    assert python(code) == "Done.\n" * code.count("print(")
+
+
+def test_tools_and_approvals(python, server):
+    server.will(call("stock", item="bolts"), *(call("order", item="bolts", count=count) for count in (600, 60)))
+    assert python(*WITH_TOOLS) == "Done.\n"
+    stock, large, small = (seen.last for seen in list(server.requests)[1:])
+    assert (stock, "Ordered" in large, small) == ("40", False, "Ordered 60 bolts.")
+
+
+def test_the_package(cli, server, tmp_path, monkeypatch):
+    for name, code in zip(("pyproject.toml", "tickets.py"), PACKAGE, strict=True):
+        write(tmp_path / "tickets" / name, code)
+    install = ["pip", "install", "-q", "--no-index", "--no-build-isolation", "--target", tmp_path / "site"]
+    subprocess.run([sys.executable, "-m", *install, tmp_path / "tickets"], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    server.will(call("ticket", name="T-2"))
+    assert cli(stdin="/ticket T-1\nGo.\n").returncode == 0
+    assert all(f"{name} is still open." in server.requests[-1].text for name in ("T-1", "T-2"))
+
+
+@examples("json", "agent_servers")
+def test_editors(project, code):
+    entry = json.loads(code)["agent_servers"]["paneldeck"]
+    hello = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": 1}})
+    command = [Path(sys.executable).with_name(entry["command"]), *entry["args"]]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as agent:
+        print(hello, file=agent.stdin, flush=True)
+        assert json.loads(agent.stdout.readline())["result"]["agentInfo"]["name"] == "paneldeck"
 
 
 @examples("console")
@@ -44,13 +90,13 @@ def test_console(project, code):
         assert subprocess.check_output(["bash", "-c", command], text=True, env=env) == output
 
 
-@examples("toml")
+@examples("toml", but=PACKAGE)
 def test_config(project, home, code):
     write(home / "config.toml", code)
     assert load.load_config(Paths.of(), {}).settings != Settings()
 
 
-@examples("json")
+@examples("json", "mcpServers")
 def test_servers(project, code):
     write(project / ".mcp.json", code)
     setup = entries.load_setup(Paths.of(), load.load_config(Paths.of(), {}))

@@ -8,12 +8,13 @@ import re
 import pytest
 
 import paneldeck.workspace
-from paneldeck.workspace import Call, Problem, Provider, Reply, Request, Workspace
+from paneldeck.workspace import Call, Panel, Problem, Provider, Reply, Request, Workspace, effect
 from tests.loopback import Fail, Say, call
 from tests.rig import numbered, write
 
 SIGNATURES = {
-    Workspace: "root='.', *, model=None, provider=None, context_window_tokens=None, config=None, resume=False",
+    Workspace: "root='.', *, model=None, provider=None, context_window_tokens=None, config=None, resume=False, "
+    "tools=(), on_approval=None",
     Workspace.open: "self, path, start_line=None, end_line=None, *, pin=False",
     Workspace.reopen: "self, id",
     Workspace.close: "self, id, *more",
@@ -22,6 +23,11 @@ SIGNATURES = {
     Workspace.panels: "self",
     Workspace.request: "self",
     Workspace.run: "self, task",
+    Workspace.arun: "self, task",
+    Workspace.add: "self, messages",
+    effect: "kind",
+    Panel.body: "self",
+    Panel.refresh: "self, world",
     Workspace.subscribe: "self, subscriber",
     Workspace.status: "self",
     Workspace.get_context_window_stats: "self",
@@ -38,6 +44,8 @@ SIGNATURES = {
 FLAGS = {
     "": "-p --prompt --json --plain -c --continue --resume --model --base-url --window --budget --threshold --repack "
     "--effort --agent --approve --max-steps --max-cost --auto-continue --trust --version",
+    "acp": "--model --base-url --window --budget --threshold --repack --effort --agent --approve --max-steps "
+    "--max-cost --auto-continue --trust",
     "status": "--resume --json",
     "sessions": "--json",
     "budget": "--memory-dir --boot --warn-at --max -v --verbose --json",
@@ -107,7 +115,7 @@ def missing(keys, found):
 
 
 def test_the_exports():
-    assert missing("Call Problem Provider Reply Request Workspace", paneldeck.workspace.__all__) == []
+    assert missing("Call Panel Problem Provider Reply Request Workspace effect", paneldeck.workspace.__all__) == []
     assert issubclass(Problem, Exception)
 
 
