@@ -16,18 +16,18 @@ from paneldeck.panels.world import Allowance, World
 class Placeholder(Panel):
     """A stored panel whose kind this session lacks. It shows the text, and is stored again exactly as it came."""
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: dict[str, Any], why: str = "is not installed") -> None:
         self.fields, self.kind, self.title = fields, fields["kind"], str(fields.get("title", fields["kind"]))
         text = "\n".join(_texts([value for name, value in fields.items() if name not in ("kind", "title")]))
-        self._output = Output(self.title, text, Allowance.output_chars)
+        self._why, self._output = why, Output(self.title, text or self.title, Allowance.output_chars)
 
     @property
     def detail(self) -> str:
-        return "as stored; this kind of panel is not installed"
+        return f"only its stored fields; this kind of panel {self._why}"
 
     @property
     def faults(self) -> tuple[str, ...]:
-        return (f"This session holds a {self.kind!r} panel, a kind that is not installed. It shows its stored text.",)
+        return (f"This session holds a {self.kind!r} panel, a kind that {self._why}. Only its stored fields show.",)
 
     def body(self) -> str:
         return self._output.content
@@ -45,6 +45,10 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
+
+
+def is_ours(kind: type[Panel]) -> bool:
+    return kind.__module__.startswith("paneldeck.")
 
 
 def built_in_kinds() -> list[type[Panel]]:

@@ -27,6 +27,9 @@ class Alarm:
             return f"timer: {self.text}"
         return f"watching {self.console} for {repr(self.text) if self.text else 'its exit'}"
 
+    def until_due(self) -> str:
+        return f"{self.written()} (until {time.strftime('%X', time.localtime(self.due))})"
+
 
 @dataclass(frozen=True)
 class Spine(Listing):
@@ -40,11 +43,8 @@ class Spine(Listing):
         return "\n".join(alarm.written() for alarm in self.alarms)
 
     def whole_text(self) -> str:
-        waiting = [
-            f"{alarm.written()} (until {time.strftime('%X', time.localtime(alarm.due))})" for alarm in self.alarms
-        ]
         past = ["Notified:", *(f"  {text}" for text in self.notifications)] if self.notifications else []
-        return "\n".join([*waiting, *past])
+        return "\n".join([*(alarm.until_due() for alarm in self.alarms), *past])
 
     def setting(self, alarm: Alarm) -> Spine:
         if len(self.alarms) >= MAX_ALARMS:

@@ -26,7 +26,8 @@ Your context is a deck of panels, each with an id such as P8.
 starts with its number and a tab, which are not in the file.
 - Open files are kept current: <deck-update> corrects a panel above it, and your own edits apply without an echo. \
 Do not reread a file to check.
-- <deck-note> is from paneldeck, not the person.
+- <deck-note> is from paneldeck, not the person."""
+_HABITS = """
 - Context costs money on every step. Search first, and open ranges of large files. Close panels that have served \
 their purpose, with a note of what you learnt.
 - Nothing is lost. Idle panels close, and old steps fold into histories. recall finds anything, and reopen_panel \
@@ -124,10 +125,11 @@ class System(Panel):
         branch = world.git.branch()
         where += f"\nDate: {date.today()}" + (f"\nBranch: {one_line(branch)}" if branch else "")
         role = (self.given or agent.body) + (_CHILD if world.of_child else "")
+        deck = _DECK + ("" if self.given else _HABITS)  # a program's own loop may lack the tools that they name
         return replace(
             self,
             tools=agent.tools,
-            prompt=f"{role}\n\n{_DECK}{_PLACEHOLDERS if self.masking else ''}\n\n{where}",
+            prompt=f"{role}\n\n{deck}{_PLACEHOLDERS if self.masking else ''}\n\n{where}",
             read_only=agent.read_only,
             rules=tuple((name, text) for text, name in rules.items()),
             general=general,

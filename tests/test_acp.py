@@ -120,6 +120,7 @@ async def test_modes_commands_and_questions(editor, project, server):
         server.will(
             call("write_file", path="a", content="x"),
             call("ask_person", question="Which?", options=["p", "q"]),
+            call("ask_person", question="Why?"),
             "A plan.",
         )
         client.answers += ["q", "allow_always"]
@@ -127,6 +128,7 @@ async def test_modes_commands_and_questions(editor, project, server):
         await client.say("/greet all")
         assert sorted(path.name for path in project.glob("?")) == ["b"]
         assert [server.requests[0].last, server.requests[2].last] == ["Say hello to all.", "q"]
+        assert "End your turn" in server.requests[3].last
         await client.until(
             lambda: [each.current_mode_id for each in client.of("current_mode_update")][-1:] == ["edits"]
         )

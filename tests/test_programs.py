@@ -7,8 +7,9 @@ import itertools
 import json
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
+import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -66,6 +67,9 @@ def untyped(x): ...
 def starred(*x: int): ...
 def search(x: int): ...
 def odd(x: Workspace): ...
+def fielded(x: Annotated[int, pydantic.Field(gt=0)]): ...
+def yielding(x: int):
+    yield x
 
 
 @pytest.mark.parametrize(
@@ -75,6 +79,8 @@ def odd(x: Workspace): ...
         (starred, "by its name"),
         (search, "that name"),
         (odd, "JSON"),
+        (fielded, "Field, on x, would be ignored"),
+        (yielding, "it yields"),
         (lambda: 1, "plain name"),
     ],
 )
@@ -98,11 +104,55 @@ def test_a_declared_effect_asks_and_only_true_allows(opened, project, server):
     with opened(tools=[deploy], on_approval=on_approval) as workspace:
         workspace.run("Go.")
     assert sorted(os.listdir(project)) == ["a", "d"]
-    assert asked[2:] == [("deploy", {"target": "c"}), ("run_command", {"command": "touch d"})]
+    assert (asked[2], asked[3][0], asked[3][1]["command"]) == (("deploy", {"target": "c"}), "run_command", "touch d")
     assert "not on a Friday" in server.requests[2].last
     server.will(call("deploy", target="e"))
     with opened(tools=[deploy]) as workspace:
         assert workspace.run("Go.").refused == 1
+
+
+def test_the_callback_sees_what_the_tool_would_get(opened, server):
+    @effect("runs")
+    def order(item: Annotated[str, "A part's name"], count: int = 500) -> None: ...
+
+    asked = []
+    server.will(call("order", item="a"), call("order", item=7, count="50"), call("Bash", command="touch a"))
+    with opened(tools=[order], on_approval=lambda question: asked.append((question.tool, question.arguments))) as it:
+        it.run("Go.")
+    assert asked[:2] == [("order", {"item": "a", "count": 500}), ("order", {"item": "7", "count": 50})]
+    assert (asked[2][0], asked[2][1]["command"]) == ("run_command", "touch a")
+    shown = json.dumps(server.requests[0].body["tools"])
+    assert '"default": 500' in shown and "A part's name" in shown
+
+
+def test_no_call_waits_for_itself(opened, project, server):
+    def look() -> str:
+        return workspace.open("a.py")
+
+    async def count() -> int:
+        return len(await asyncio.to_thread(workspace.panels))
+
+    def lazy() -> str:
+        return map(str, "ab")
+
+    async def on_approval(question):
+        asked.set()
+        await asyncio.Event().wait()
+
+    async def main():
+        running = asyncio.create_task(workspace.arun("Go."))
+        await asked.wait()
+        with pytest.raises(Problem, match="would block the event loop"):
+            workspace.status()
+        workspace.shutdown()
+        with pytest.raises(Problem, match="shut down during"):
+            await running
+
+    server.will(call("look"), call("count"), call("lazy"), call("run_command", command="touch a"))
+    asked, workspace = asyncio.Event(), opened(tools=[look, count, lazy], on_approval=on_approval)
+    asyncio.run(main())
+    assert ["from its own tools" in server.requests[n].last for n in (1, 2)] == [True, True]
+    assert "gave an iterator" in server.requests[3].last and os.listdir(project) == []
 
 
 def test_a_callbacks_exception_refuses_and_comes_back(opened, project, server):
@@ -161,6 +211,14 @@ def test_ones_own_loop_stays_in_budget_and_mostly_extends_its_prefix(project):
         assert requests[-1][0]["content"].startswith("You are mine.")
         assert [words in last for words in ("Use [secret", "f48:150.", "f0:1.")] == [True, True, False]
         assert "f0:1." in (workspace.reopen("P8"), workspace.request().as_text())[1]
+
+
+def test_system_messages_add_up_and_name_none_of_our_tools(project):
+    with Workspace() as workspace:
+        for words in ("You are mine.", "Be brief.", "You are mine."):
+            workspace.add([{"role": "system", "content": words}, {"role": "user", "content": "Hi."}])
+        prompt = workspace.request().as_chat()["messages"][0]["content"]
+    assert prompt.startswith("You are mine.\n\nBe brief.\n\nYour context") and "reopen_panel" not in prompt
 
 
 def test_anthropics_blocks_and_results_in_any_order_are_taken_and_the_agent_can_go_on(opened, server):
@@ -265,3 +323,23 @@ def test_a_package_adds_a_tool_a_kind_and_a_command_and_a_broken_part_is_named(
     wanted = ("HI\n", "HO\n", "P9 ticket T-2", "About T-1", "P8 closed: its refresh failed", "Say it louder")
     assert [words for words in wanted if words not in said] == []
     assert "the panel kind ticket" in cli("doctor", model=False).stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("    kind:", "    owner: str\n    kind:", "a kind that has changed (ValidationError"),
+        ('return f"About', 'return self.owner + f"About', "a kind that has changed (AttributeError"),
+        ("def refresh", "async def refresh", "cannot be async"),
+        ("else self", "else 'new'", "P8 closed: its refresh failed: TypeError: it gave a str"),
+    ],
+)
+def test_a_session_outlives_a_change_to_its_package(cli, server, tmp_path, monkeypatch, old, new, said):
+    write(tmp_path / "site/tickets.py", PACKAGE)
+    write(tmp_path / "site/tickets-1.0.dist-info/entry_points.txt", POINTS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    cli(stdin="/open-ticket T-2\nHi.\n")
+    write(tmp_path / "site/tickets.py", PACKAGE.replace(old, new))
+    ran = cli("-c", "-p", "Again.")
+    assert (ran.returncode, ran.stdout) == (0, "Done.\n")
+    assert said in ran.stderr

@@ -127,6 +127,8 @@ def test_an_answer_that_never_ends_is_gone_or_skips_tests_is_not_solved(tmp_path
     (task,), _ = sets.tasks_in(folder := quixbugs(tmp_path / "set", add=WRONG))
     grader, work = grading.Grader(folder, confined=False), tmp_path / "work"
     assert "is gone" in grader.fault_in(task, grading.Standard(2, 60), work)
+    write(work / "python_programs/add.py", "import nowhere")
+    assert "No module named 'nowhere'" in grader.fault_in(task, grading.Standard(2, 60), work)
     write(work / "python_programs/add.py", "while True: pass")
     assert "did not end" in grader.fault_in(task, grading.Standard(2, 0.2), work)
     write(work / "python_programs/add.py", "import pytest\nf = lambda a, b: pytest.skip() if b else a")
@@ -138,9 +140,11 @@ def test_an_exercise_reads_the_same_as_windows_saves_it_and_a_broken_one_is_name
         home = exercise(tmp_path, name, newline)
     write(home.with_name("c") / ".meta/config.json", "{}")
     write(home / ".meta/config.json", '{"files": {"solution": ["../a/calc.py"], "test": [], "example": []}}')
+    home.with_name("e").mkdir()
     (a, b), faults = sets.tasks_in(tmp_path)
     assert a.prompt.replace("a/calc.py", "b/calc.py") == b.prompt
     assert ["lacks the key 'files'" in faults[0], "outside the exercise" in faults[1]] == [True, True]
+    assert "e/.meta/config.json" in faults[2]
 
 
 @needs_sandbox

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from paneldeck.panels.deck import Card
 from paneldeck.panels.diffs import Edit
@@ -105,6 +105,8 @@ class Deck(Protocol):
 
 
 class Context(Protocol):
+    meant: tuple[str, Mapping[str, Any]]  # the tool that is running, and the arguments that it really has
+
     @property
     def world(self) -> World: ...
 

@@ -70,7 +70,8 @@ def tool_like(
     """A tool that is described by `function`, and run by `call` with the context and the arguments."""
     hints, name = typing.get_type_hints(function, include_extras=True), function.__name__
     kinds = {parameter.name: hints[parameter.name] for parameter in parameters}
-    required = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    required = [key for key in kinds if key not in defaults]
     nullable = [key for key in required if types.NoneType in typing.get_args(kinds[key])]
     usage = f"{name}({', '.join(key if key in required else key + '?' for key in kinds)})"
 
@@ -85,6 +86,7 @@ def tool_like(
                 faults.append(f"{key} must be {json.dumps(_schema(kinds[key]))}")
         if faults:
             raise Problem(f"Bad arguments: {'; '.join(faults)}. Call it as {usage}.")
+        context.meant = name, defaults | given
         return call(context, **given)
 
     schema: dict[str, Any] = {"type": "object", "properties": {key: _schema(kind) for key, kind in kinds.items()}}
@@ -112,6 +114,8 @@ def _schema(kind: Any) -> dict[str, Any]:
     whole = msgspec.json.schema(kind, schema_hook=_schema_of_path)
     options = [each for each in whole.pop("anyOf", [{}]) if each != {"type": "null"}]
     schema: dict[str, Any] = (options[0] if len(options) == 1 else {"anyOf": options}) | whole
+    if notes := [note for note in getattr(kind, "__metadata__", ()) if isinstance(note, str)]:
+        schema["description"] = " ".join(notes)
     textual = "enum" in schema and all(isinstance(each, str) for each in schema["enum"])
     return {"type": "string"} | schema if textual else schema
 

@@ -9,7 +9,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -39,6 +40,7 @@ from paneldeck.workspace.providers.model import Custom, Provider
 from paneldeck.workspace.session import Session
 
 T = TypeVar("T")
+_SHUT_DOWN = "The workspace was shut down during the task."
 
 
 @contextlib.contextmanager
@@ -58,6 +60,11 @@ class _Program(FrontEnd):
         self._on_approval, self.attended = on_approval, on_approval is not None
         self.loop: asyncio.AbstractEventLoop | None = None  # the program's own, during `arun`
         self.audience: Audience | None = None
+
+    def is_on_its_loop(self) -> bool:
+        with contextlib.suppress(RuntimeError):
+            return asyncio.get_running_loop() is self.loop
+        return False
 
     async def approve(self, question: Question) -> Answer:
         if self._on_approval is None:
@@ -96,11 +103,15 @@ class Workspace:
         project = Project(Paths.of(os.fspath(root)), flags)
         if on_approval is not None and not callable(on_approval):
             raise Problem("on_approval must be a function, which takes a question and gives True to allow it.")
+        if callable(tools):
+            raise Problem("tools takes a list of functions.")
         self._program, own = _Program(on_approval), list[Tool]()
         for function in tools:
             taken = [each.name for each in (*built_in(), *project.packages.tools, *own)]
             own.append(tool_from(function, "program", "reads", taken, lambda: self._program.loop or self._loop))
         self._loop, self._running = asyncio.new_event_loop(), asyncio.Lock()
+        self._task: asyncio.Task[Any] | None = None  # of the run in hand
+        self._part_of = ContextVar[object]("run", default=None)  # the run that called the code that is calling
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
@@ -116,23 +127,32 @@ class Workspace:
             self._end_loop()
             raise
 
-    def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+    def _start(self, work: Coroutine[Any, Any, T], blocks: bool = False) -> Future[T]:
+        """Refuses what would wait for itself."""
         if threading.current_thread() is self._thread or self._loop.is_closed():
-            work.close()
-            raise Problem("The workspace has been shut down, or was called from one of its own subscribers.")
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+            why = "The workspace has been shut down, or was called from one of its own subscribers."
+        elif self._task and self._part_of.get() is self._task:
+            why = "A workspace cannot be called from its own tools or on_approval. A tool's result becomes a panel."
+        elif blocks and self._task and self._program.is_on_its_loop():
+            why = "This would block the event loop that arun() needs. Await that first, or use asyncio.to_thread."
+        else:
+            return asyncio.run_coroutine_threadsafe(work, self._loop)
+        work.close()
+        raise Problem(why)
 
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        running = self._start(work)
+    def _wait(self, work: Coroutine[Any, Any, T], stops_the_run: bool = False) -> T:
+        running = self._start(work, blocks=not stops_the_run)
         try:
             with _as_raised():
                 return running.result()
+        except CancelledError:
+            raise Problem(_SHUT_DOWN) from None
         finally:
             running.cancel()  # Ctrl-C stops the work too
 
-    async def _checked(self, work: Awaitable[T]) -> T:
+    async def _checked(self, work: Callable[[], Awaitable[T]]) -> T:
         """Also raises what a subscriber raised meanwhile."""
-        result = await work
+        result = await work()
         self._session.audience.check()
         return result
 
@@ -142,7 +162,7 @@ class Workspace:
                 await self._learn_window()
                 return await self._session.off_loop(work)
 
-        return self._wait(self._checked(run()))
+        return self._wait(self._checked(run))
 
     def _view(self) -> State:
         prepare.catch_up(self._session)
@@ -161,7 +181,7 @@ class Workspace:
             async with self._session.lock:
                 return (await person_input.act(self._session, work, pin))[-1].panel
 
-        return self._wait(self._checked(run()))
+        return self._wait(self._checked(run))
 
     @property
     def session_id(self) -> str:
@@ -256,8 +276,11 @@ class Workspace:
             with _as_raised():
                 return await asyncio.wrap_future(running)
         except asyncio.CancelledError:
+            if (own := asyncio.current_task()) and not own.cancelling():
+                raise Problem(_SHUT_DOWN) from None
             running.cancel()
-            await asyncio.wrap_future(self._start(self._rest()))
+            if not self._loop.is_closed():
+                await asyncio.wrap_future(self._start(self._rest()))
             raise
 
     async def _run(self, task: str, caller: asyncio.AbstractEventLoop | None) -> Done:
@@ -266,8 +289,12 @@ class Workspace:
         if self._running.locked():
             raise Problem("This workspace is running a task already. Wait for it, or open another.")
         async with self._running:
-            self._program.loop = caller
-            done = await self._checked(loop.run(self._session, deque([task]), patient=True))
+            self._program.loop, self._task = caller, asyncio.current_task()
+            self._part_of.set(self._task)
+            try:
+                done = await self._checked(partial(loop.run, self._session, deque([task]), patient=True))
+            finally:
+                self._task = None
         if done.status == "failed":
             raise Problem(done.reason)
         return done
@@ -281,14 +308,16 @@ class Workspace:
         return dict(self._session.snapshot) if self._session.snapshot else None
 
     def shutdown(self) -> None:
-        """Ends the session's processes, and lets go of its journal."""
+        """Cancels any run, ends the session's processes, and lets go of its journal."""
 
         async def close() -> None:
-            async with self._session.lock:
+            if self._task and not self._task.cancelling():
+                self._task.cancel()
+            async with self._running, self._session.lock:
                 await self._session.close()
 
         if not self._loop.is_closed():
-            self._wait(close())
+            self._wait(close(), stops_the_run=True)
             self._end_loop()
 
     def _end_loop(self) -> None:

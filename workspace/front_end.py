@@ -19,6 +19,7 @@ class FrontEnd:
     """Every method is called on the session's event loop. As it stands, it shows nothing and nobody answers."""
 
     attended = False  # by a person, who can answer and wants to see diffs
+    no_answer = "No answer. Decide for yourself, and say so."  # for the model
 
     def take(self, event: Event) -> None:
         """Shows an event."""

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -276,7 +277,7 @@ class Session:
         When cancelled, it sets `stop` and waits for the work to end, so that nothing runs on once `lock` is let go.
         """
         stop = stop or threading.Event()
-        running = asyncio.get_running_loop().run_in_executor(None, heeding, stop, work)
+        running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, heeding, stop, work)
         while not running.done():
             try:
                 await asyncio.wait([running])

@@ -58,6 +58,8 @@ class Chain:
             counts.update(cached=event["cached_tokens"] or 0, cost=event["cost_usd"] or 0)
             counts.update(unpriced=event["cost_usd"] is None)
             self._attempt.largest = max(self._attempt.largest, tokens)
+            if event["cost_usd"] is None and not self._purse.unpriced:
+                self._tell("This model's price or usage is unknown, so --max-cost cannot stop the run. Ctrl-C does.")
             self._purse.pay(event["cost_usd"])
         elif kind == "tool_result":
             counts.update(errors=event["failed"])

@@ -124,8 +124,6 @@ def run(options, out, pairs, purse):
                 pair[side] = attempt = chains[side].attempt(task)
                 attempt.fault = grader.fault_in(task, standard, out / side)
                 say(line_for(task, side, attempt))
-            if purse.unpriced and not any(each.counts["unpriced"] for done in pairs for each in done.values()):
-                say("This model's price or usage is unknown, so --max-cost cannot stop the run.")
             pairs.append(pair)
             if len(pairs) == options.first:
                 break

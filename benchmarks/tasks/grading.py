@@ -43,7 +43,7 @@ class Grader:
         with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Sandbox(Path(scratch).resolve())) as sandbox:
             lay_out(task.hidden | task.given | answers, root := Path(scratch))
             (root / "pytest.ini").touch()
-            command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=no", "--color=no", *task.tests]
+            command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", *task.tests]
             env = {"PATH": os.environ["PATH"], "HOME": scratch, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
             if self.confined:
                 sandbox.wishes = lambda: Wishes(hidden=(self.set_folder,))
@@ -55,9 +55,12 @@ class Grader:
             ran = launcher.run(command, root, seconds, limit=1 << 24, env=env)
         if ran.code is None:
             return 0, "its tests print without end" if ran.cut else f"its tests did not end in {seconds:.0f} s"
-        last = (ran.output.decode(errors="replace").strip() or ran.complaints.strip()).rpartition("\n")[2]
+        said = ran.output.decode(errors="replace").strip() or ran.complaints.strip()
+        last, cause = said.rpartition("\n")[2], re.search(r"^E +(.*)", said, re.M)
         passed = int(match[1]) if (match := re.search(r"(\d+) passed", last)) else 0
-        return passed, "" if passed and not ran.code else re.sub(r" in [\d.]+s.*", "", last) or "no test ran"
+        if passed and not ran.code:
+            return passed, ""
+        return passed, cause[1][:200] if cause else re.sub(r" in [\d.]+s.*", "", last) or "no test ran"
 
     def standard(self, task):
         """Gives the standard, or else why the task would prove nothing."""

@@ -54,8 +54,8 @@ def _quixbugs(folder, test):
     return Task(name, prompt, given, {program: answer}, present(*tests, *shared, f"json_testcases/{name}.json"), tests)
 
 
-def _exercism(_, config):
-    home, files = config.parent.parent, json.loads(config.read_bytes())["files"]
+def _exercism(_, home):
+    files = json.loads((home / ".meta/config.json").read_bytes())["files"]
     pages = [home / f".docs/{page}.md" for page in ("introduction", "instructions", "instructions.append")]
     text = [page.read_text("utf-8-sig").strip() for page in pages if page.exists() or page.stem == "instructions"]
 
@@ -76,8 +76,8 @@ def _exercism(_, config):
 
 _LAYOUTS = {
     "python_testcases/test_*.py": _quixbugs,
-    "python/exercises/practice/*/.meta/config.json": _exercism,
-    "exercises/practice/*/.meta/config.json": _exercism,
+    "python/exercises/practice/*/": _exercism,
+    "exercises/practice/*/": _exercism,
 }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 from paneldeck.panels.errors import Problem
@@ -53,7 +53,7 @@ def in_background(work: Callable[[], T], stop: threading.Event) -> Future[T]:
         except Exception as error:  # raised again in the thread that waits
             result.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
     return result
 
 

@@ -89,10 +89,11 @@ def test_the_model_can_ask_for_a_group_unless_the_person_has_switched_it_off(rig
 
 
 @pytest.mark.parametrize(("window", "most"), [(200_000, 2_350), (16_384, 1_500), (8_000, 1_500)])
-def test_the_fixed_prompt_is_small(start, window, most):
+def test_the_fixed_prompt_is_small(start, project, window, most):
     rig = start(window=window)
     rig.do("Hi")
-    assert count(json.dumps(rig.sent.body["tools"])) + count(json.dumps(rig.sent.body["messages"])) <= most
+    messages = json.dumps(rig.sent.body["messages"]).replace(str(project), "/home/me/project")
+    assert count(json.dumps(rig.sent.body["tools"])) + count(messages) <= most
 
 
 def test_the_tree_opens_closes_filters_and_flags_an_old_description(start, project):

@@ -1,6 +1,7 @@
 """The installed command: `-p`, exit codes, and the REPL on a pipe."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -130,6 +131,20 @@ def test_no_command_fails_unexpectedly_on_odd_arguments(rig):
     for name in rig.line.commands.keys() - {"quit", "run", "live"}:
         for text in ("", "P8", "'", "T0 ²", "P² -1 \x00", "9" * 5_000, "日本 語 \x1b[0m"):
             assert "nexpected" not in rig.do(f"/{name} {text}"), (name, text[:20])
+
+
+def test_p_says_what_it_waits_for(cli, server):
+    server.will(call("enable_tools", group="timers"), call("set_timer", seconds=3_000, message="tea"))
+    command = [PANELDECK, "-p", "Go.", *model_flags(server)]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as running:
+        said = next(line for line in running.stderr if "finished" in line)
+        running.terminate()
+    assert "Not finished yet: timer: tea (until " in said
+
+
+def test_no_value_in_zshs_completion_holds_the_colon_that_starts_a_command(cli):
+    values = re.findall(r'^  .*\]:(.*)"$', cli("completion", "zsh", model=False).stdout, re.M)
+    assert "model:" in values and [value for value in values if value.count(":") > 1] == []
 
 
 @pytest.mark.parametrize(

@@ -96,8 +96,8 @@ def any_value(chance, name, schema):
     return chance.choice({"string": TEXTS, "boolean": [True, False]}.get(kind, NUMBERS))
 
 
-def any_call(chance):
-    tool = chance.choice([tool for tool in built_in() if tool.effect != "reaches out"])
+def any_call(chance, without):
+    tool = chance.choice([tool for tool in built_in() if tool.effect != "reaches out" and tool.name != without])
     properties, required = tool.parameters["properties"], tool.parameters.get("required", ())
     names = [name for name in properties if name in (*required, "timeout") or chance.random() < 0.5]
     return tool.name, {name: any_value(chance, name, properties[name]) for name in names}
@@ -112,8 +112,10 @@ def test_after_any_calls_the_request_fits_and_the_journal_reloads(project, windo
         write(root / name, text)
     (root / "a.png").write_bytes(b"\x89PNG")
     with Server(window) as server, closing(Rig(root, server, window=window, max_steps=10**6)) as rig:
+        without = chance.choice(["delegate", "set_timer"])  # a sub-agent waits for its timer
         for _ in range(4):
-            rig.turn(*(Say(calls=[any_call(chance) for _ in range(chance.choice([1, 1, 8]))]) for _ in range(6)))
+            sizes = [chance.choice([1, 1, 8]) for _ in range(6)]
+            rig.turn(*(Say(calls=[any_call(chance, without) for _ in range(size)]) for size in sizes))
             assert not rig.of(events.Failed) and "refused the request" not in rig.notices
         assert [each.line for each in rig.of(events.Returned) if "unexpectedly" in each.text] == []
         assert max(each.estimated_tokens for each in rig.of(events.Measured)) <= rig.state.setup.limits.ceiling

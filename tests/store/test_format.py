@@ -122,9 +122,10 @@ def test_each_stored_panel_has_its_text(journal, id, kind, words):
     assert words in panel.whole_text()
 
 
-def test_a_session_of_the_release_resumes_and_extends_the_same_prefix(start, project):
+def test_a_session_of_the_release_resumes_and_extends_the_same_prefix(start, project, home):
     write(project / "long.py", numbered("long", 60))
     write(project / ".paneldeck/skills/release/SKILL.md", "---\ndescription: Cut a release\n---\nTag, then build.\n")
+    write(home / "config.toml", "tools.delegation = false")  # any new tool costs a repack
     rig = start(resume=installed("v1-every-kind").stem, window=100_000, repack="threshold")
     assert rig.do("Go on.").endswith("Done.")
     blocks = [(block.role, block.text) for block in rig.sent.blocks[: LAST_REQUEST[0]]]

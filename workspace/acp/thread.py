@@ -45,6 +45,7 @@ _MOST_OPTIONS = 12
 
 class Thread(FrontEnd):
     attended = True
+    no_answer = "The person has seen the question, and can answer only in their next message. End your turn for it."
 
     def __init__(self, client: acp.Client, project: Project, resume: str | bool) -> None:
         self._client, self._open = client, False

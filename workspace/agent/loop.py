@@ -133,9 +133,12 @@ def _reason_to_go_on(session: Session, reply: Reply, nudges: int) -> str | None:
 
 
 async def _woken(session: Session, task_limits: TaskLimits) -> bool:
+    told = False
     while alarms.pending(session):
         async with session.lock:
             if await alarms.fire_due(session) or task_limits.breach():
                 return True
+        if not told and (told := bool(waiting := [alarm.until_due() for alarm in alarms.pending(session)])):
+            session.notice(f"Not finished yet: {some(waiting, 3)}.")
         await asyncio.sleep(0.05)
     return False

@@ -164,6 +164,7 @@ def _work(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
         toolset.check_rights(session, session.state, meant)
         tool, runs = meant, [runs[0]["arguments"]]
     for done, arguments in enumerate(runs):
+        tool_run.meant = tool.full_name, arguments
         try:
             hooked = hook_points.run_with_hooks(session, tool_run, tool, arguments, call.id)
         except Problem as problem:

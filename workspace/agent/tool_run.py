@@ -7,7 +7,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,6 +50,7 @@ def _refuse_placeholders(outgoing: str) -> None:
 class ToolRun:
     def __init__(self, session: Session, actor: Actor = "model") -> None:
         self.called: Called | None = None  # unless it is the person's
+        self.meant: tuple[str, Mapping[str, Any]] = "", {}
         self._session, self._loop = session, asyncio.get_running_loop()
         self.world, self.deck, self.stop = session.world, DeckEditor(session, actor), threading.Event()
         self.written: list[Path] = []
@@ -131,7 +132,7 @@ class ToolRun:
     def approve(self, question: Question) -> None:
         session, called = self._session, self.called
         if called:
-            question = replace(question, tool=called.name, arguments=called.arguments, call=called.id)
+            question = replace(question, tool=self.meant[0], arguments=self.meant[1], call=called.id)
         answer = self._wait(session.front.approve(question))
         if answer.verdict == "no":
             for each in () if session.front.attended else {session, session.root}:
@@ -191,4 +192,4 @@ class ToolRun:
             raise Problem(f"The group {group} is switched off by the person.")
 
     def ask(self, question: str, options: Sequence[str]) -> str:
-        return self._wait(self._session.front.ask(question, options)) or "No answer. Decide for yourself, and say so."
+        return self._wait(self._session.front.ask(question, options)) or self._session.front.no_answer

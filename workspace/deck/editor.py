@@ -10,6 +10,7 @@ from typing import TypeVar
 from paneldeck.panels.console import Console
 from paneldeck.panels.deck import CHAT, CORE, FRAMING, REASONING, SPINE, Actor, Card, normal_id
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.kinds import is_ours
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Gone, Panel
 from paneldeck.panels.sources.waiting import Interrupted
@@ -22,6 +23,7 @@ from paneldeck.workspace.context.wire import Part
 from paneldeck.workspace.deck import elsewhere, reports
 from paneldeck.workspace.deck.reports import Said
 from paneldeck.workspace.session import Session
+from paneldeck.workspace.store import codec
 
 P = TypeVar("P", bound=Panel)
 INLINE_TOKENS, MAX_HITS = 200, 12
@@ -107,8 +109,10 @@ class DeckEditor:
             return
         try:
             fresh = card.panel.refresh(self._world)
+            if fresh is not card.panel and not (isinstance(fresh, Gone) or is_ours(type(card.panel))):
+                codec.check(fresh)
         except Exception as error:  # someone else's kind must not stop every request
-            if type(card.panel).__module__.startswith("paneldeck.") or isinstance(error, Interrupted):
+            if is_ours(type(card.panel)) or isinstance(error, Interrupted):
                 raise
             fresh = Gone(one_line(f"its refresh failed: {type(error).__name__}: {error}", 200))
         if isinstance(fresh, Gone):

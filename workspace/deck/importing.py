@@ -104,8 +104,9 @@ class Importer:
                 why = f"a part lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
                 raise Problem(f"Nothing was added: in messages[{number}], {why}.") from None
         if prompts:
-            system = replace(editor.core(SYSTEM, System), given=self._mask("\n\n".join(prompts)))
-            editor.change(SYSTEM, system, tell=False)
+            given = (system := editor.core(SYSTEM, System)).given
+            new = [text for text in map(self._mask, prompts) if text not in given]
+            editor.change(SYSTEM, replace(system, given="\n\n".join(filter(None, [given, *new]))), tell=False)
         prepare.commit(self._session, editor)
         self.used = True
 

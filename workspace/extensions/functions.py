@@ -7,10 +7,10 @@ import contextlib
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_type_hints
 
 import msgspec
 
@@ -46,9 +46,11 @@ def tool_from(function: Any, group: str, usual: Effect, taken: Collection[str], 
     if not (inspect.isroutine(function) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name)):
         raise Problem(f"{one_line(repr(function), 80)} cannot be a tool: it must be a function with a plain name.")
     if name.lower() in map(str.lower, taken) or name == "mcp":
-        raise Problem(f"{name} cannot be a tool: another has that name.")
+        raise Problem(f"{name} cannot be a tool: paneldeck, a package or your list has another of that name.")
     if does not in get_args(Effect):
         raise Problem(f"{name} cannot be a tool: its effect must be one of {', '.join(get_args(Effect))}.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise Problem(f"{name} cannot be a tool: it yields. Have it return a list or a string.")
     parameters = list(inspect.signature(function).parameters.values())
     for each in parameters:
         if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) or each.annotation is each.empty:
@@ -64,11 +66,23 @@ def tool_from(function: Any, group: str, usual: Effect, taken: Collection[str], 
         return result
 
     try:
-        return tool_like(function, parameters, call, group, does)
+        hints = get_type_hints(function, include_extras=True)
+        for each in parameters:
+            if any(map(_is_pydantic, (each.default, *getattr(hints[each.name], "__metadata__", ())))):
+                raise TypeError(f"pydantic's Field, on {each.name}, would be ignored")
+        made = tool_like(function, parameters, call, group, does)
     except (TypeError, NameError) as error:
         raise Problem(
-            f"{name} cannot be a tool: its types cannot be put as JSON ({one_line(str(error), 200)})."
+            f"{name} cannot be a tool: its types cannot be put as JSON ({one_line(str(error), 200).split('. ')[0]}). "
+            "Use plain types, Literal, Enum, Path, dataclasses or TypedDict."
         ) from None
+    for each in (each for each in parameters if type(each.default) in (str, int, float, bool)):
+        made.parameters["properties"][each.name]["default"] = each.default
+    return made
+
+
+def _is_pydantic(value: object) -> bool:
+    return type(value).__module__.startswith("pydantic.fields")
 
 
 def outcome_of(
@@ -80,8 +94,10 @@ def outcome_of(
         result = _waited(context, name, asyncio.run_coroutine_threadsafe(awaited(result), loop), cancellable=True)
     elif inspect.isawaitable(result):
         result = _waited(context, name, in_background(partial(asyncio.run, awaited(result)), context.stop))
+    if isinstance(result, Iterator | AsyncIterator):
+        raise Problem(f"{name} failed: it gave an iterator, which nothing has run. It must return a list.")
     if isinstance(result, Panel):
-        _contained(name, lambda: (result.title, result.tokens, codec.pack(result)))
+        _contained(name, partial(codec.check, result))
     if result is None or isinstance(result, Panel):
         return result
     text = (

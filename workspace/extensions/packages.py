@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import inspect
 import os
 import re
 import sys
@@ -42,6 +43,8 @@ class Packages:
             taken = [each.kind for each in (*built_in_kinds(), *self.kinds)]
             if not isinstance(kind := getattr(offered, "kind", None), str) or kind in taken or not kind.isidentifier():
                 raise Problem("Its `kind` field needs one word as its default, which no other kind has.")
+            if inspect.iscoroutinefunction(offered.refresh) or inspect.iscoroutinefunction(offered.body):
+                raise Problem("A panel's body and refresh cannot be async.")
             self.kinds.append(offered)
             return f"the panel kind {kind}"
         if group != "paneldeck.commands":
@@ -70,7 +73,8 @@ def _named_if_broken(packages: Packages, path: Path, what: str) -> Iterator[None
             yield
     except (Exception, SystemExit) as error:
         why = str(error) if isinstance(error, Problem) else f"{type(error).__name__}: {error}"
-        packages.found.append(Found("package", path, "skipped", f"{path.stem}, {what}: {one_line(why, 300)}"))
+        why = one_line(why, 250).rstrip(".")
+        packages.found.append(Found("package", path, "skipped", f"{path.stem}, {what}: {why}."))
 
 
 def load() -> Packages:

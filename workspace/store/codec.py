@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
-from paneldeck.panels.kinds import Placeholder, built_in_kinds
+from paneldeck.panels.kinds import Placeholder, built_in_kinds, is_ours
 from paneldeck.panels.panel import Bulk, Panel
+from paneldeck.panels.text import one_line
 from paneldeck.workspace.context.changes import Change
 
 DAMAGE = (msgspec.DecodeError, zlib.error, KeyError, IndexError, TypeError)
@@ -33,6 +34,15 @@ def pack(value: object, bulks: dict[str, Bulk] | None = None) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(value, enc_hook=as_stored), 1)
 
 
+def check(panel: object) -> None:
+    """Raises if what someone else's code has given cannot be shown and stored."""
+    if not isinstance(panel, Panel):
+        raise TypeError(f"it gave a {type(panel).__name__}, and no panel")
+    if not (isinstance(panel.title, str) and isinstance(panel.content, str)):
+        raise TypeError("a panel's title and body must be strings")
+    pack(panel)
+
+
 def unpack(data: bytes) -> Any:
     """Reads a row as plain fields, as a migration needs them."""
     return msgspec.msgpack.decode(zlib.decompress(data))
@@ -51,7 +61,13 @@ class Reader:
         if wanted is Bulk:
             return Bulk(fields) if isinstance(fields, str) else self._bulk(fields["kept"])
         kind = self._kinds.get(fields["kind"])
-        return msgspec.convert(fields, kind, dec_hook=self._custom) if kind else Placeholder(fields)
+        if kind and is_ours(kind):
+            return msgspec.convert(fields, kind, dec_hook=self._custom)
+        try:
+            check(panel := msgspec.convert(fields, kind, dec_hook=self._custom) if kind else Placeholder(fields))
+        except Exception as error:  # its package has changed since, and the journal is sound
+            return Placeholder(fields, f"has changed ({one_line(f'{type(error).__name__}: {error}', 100)})")
+        return panel
 
     def _bulk(self, digest: str) -> Bulk:
         if (bulk := self._bulks.get(digest)) is None:

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from typing import get_args
 
 from paneldeck.workspace.cli.usage import DONE, Parser
-from paneldeck.workspace.config.settings import KINDS, Approve, Effort
+from paneldeck.workspace.config.settings import Approve, Effort
 
 _CHOICES = {
     "approve": get_args(Approve),
     "effort": get_args(Effort),
     "repack": ("auto", "threshold", "always"),
-    "model": tuple(f"{kind}:" for kind in KINDS),
 }
 _PATHS = ("file", "paths", "memory_dir")
 
@@ -37,6 +36,7 @@ def _whole_command() -> argparse.ArgumentParser:
         parsers.append(subcommands.add_parser(name, help=help, parents=[own], add_help=False))
     for action in (action for parser in parsers for action in parser._actions):
         action.choices = _CHOICES.get(action.dest, action.choices)
+        action.metavar = None  # zsh would run what follows the colon of KIND:NAME
         vars(action).update({"complete": shtab.FILE} if action.dest in _PATHS else {})
     return whole
 
