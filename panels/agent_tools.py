@@ -5,7 +5,8 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from paneldeck.panels.values import frozen
 
 THEIR_AGENTS = {"general-purpose": "default", "explore": "explorer", "plan": "planner"}
 _THEIRS = {
@@ -30,7 +31,7 @@ _DECK = ("close_panel", "reopen_panel", "page_panel", "recall", "deck", "enable_
 _WORD = re.compile(r"([\w*.:-]+)(\s*\([^)]*\)?)?")
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentTools:
     only: tuple[str, ...] | None = None  # None is all
     without: tuple[str, ...] = ()

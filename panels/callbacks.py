@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Annotated
 
 from msgspec import Meta
@@ -11,11 +11,12 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
 from paneldeck.panels.text import one_line
+from paneldeck.panels.values import frozen
 
 MAX_DEFINED = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Callback:
     name: str
     glob: str
@@ -25,7 +26,7 @@ class Callback:
     confined: bool = False  # it only ever runs in the sandbox
 
 
-@dataclass(frozen=True)
+@frozen
 class Callbacks(Listing):
     configured: tuple[Callback, ...] = ()  # masked, and only for show: the settings hold what is run
     defined: tuple[Callback, ...] = ()  # in this session; masked, and restored when they are run

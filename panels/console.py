@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 from paneldeck.panels.output import Output, excerpt
 from paneldeck.panels.panel import Gone, Panel
 from paneldeck.panels.sources.processes import Process
 from paneldeck.panels.text import one_line
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 RUNNING = "running"
 
 
-@dataclass(frozen=True)
+@frozen
 class Console(Output):
     status: str
     process: str = ""  # the handle of a background process

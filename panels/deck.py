@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.values import frozen
 
 SYSTEM, CHAT, REASONING, FRAMING = "system", "chat", "reasoning", "framing"
 TODO, LIBRARY, STATISTICS, TOOLS, TREE, MEMORIES, SPINE = (f"P{number}" for number in range(1, 8))
@@ -17,7 +18,7 @@ FIRST_DYNAMIC = 8
 Actor = Literal["person", "model"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Standing:
     """How a card stands with the policy."""
 
@@ -33,7 +34,7 @@ class Standing:
     leads: int = 0  # how often the model went on to a file that it names
 
 
-@dataclass(frozen=True)
+@frozen
 class Card:
     """A panel in the deck. `panel` is what a reader of the wire knows, corrections included."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from array import array
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -20,6 +20,7 @@ from paneldeck.panels.sources.disk import Missing, reappears
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.text import plural
 from paneldeck.panels.tokens import fits, lines_within
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer
@@ -55,7 +56,7 @@ def _page_end(document: Document, start: int, end: int, tokens: int) -> int:
     return end if fits("\n".join(listed), tokens) else start - 1 + max(1, lines_within(listed, tokens))
 
 
-@dataclass(frozen=True)
+@frozen
 class File(Panel):
     title: str  # the path
     spans: tuple[Range, ...]  # as asked for, the newest last

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -14,6 +14,7 @@ from typing import Self
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 _FILE_OF_A_PATCH = re.compile(r"^([ |*/\\]*diff --.*\n)((?:(?![ |*/\\]*diff --(?:git|cc) ).*\n)*)", re.MULTILINE)
@@ -63,7 +64,7 @@ def _changed_hunks(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]
     return "".join(told).rstrip("\n")
 
 
-@dataclass(frozen=True)
+@frozen
 class Git(Output):
     arguments: tuple[str, ...]
     kind: str = field(default="git", init=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import zip_longest
 from typing import Literal
 
@@ -12,12 +12,13 @@ from paneldeck.panels import ranges
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Panel, Rank
 from paneldeck.panels.tokens import count, counted_once
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 _READ = re.compile(r"open_file \S+ → P\d+ (?=\([^()]*\)$)")  # the last one's brackets hold all that the panel showed
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     speaker: Literal["person", "model", "note"]
     turn: int
@@ -62,7 +63,7 @@ def _joined(entries: tuple[Entry, ...]) -> Iterator[Entry]:
             yield replace(entry, calls=tuple(calls))
 
 
-@dataclass(frozen=True)
+@frozen
 class History(Panel):
     title: str
     entries: tuple[Entry, ...]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from paneldeck.panels.output import Output
+from paneldeck.panels.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class HookContext(Output):
     kind: str = field(default="hook", init=False)
 

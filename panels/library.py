@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -16,6 +16,7 @@ from paneldeck.panels.sources.markdown import read_page
 from paneldeck.panels.sources.setup_files import Found, files_below, spelt
 from paneldeck.panels.text import one_line, some, without_surrogates
 from paneldeck.panels.tokens import guess, lines_within
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 EntryKind = Literal["skills", "agents", "commands"]
@@ -140,7 +141,7 @@ def agent_named(world: World, name: str) -> LibraryEntry:
     return entries.get(name) or entries["planner"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Library(Panel):
     skills: tuple[str, ...] = ()
     others: tuple[str, ...] = ()  # the commands and all agents, for the person
@@ -185,7 +186,7 @@ def _offered(entries: list[LibraryEntry], tokens: int) -> tuple[str, ...]:
     return (*(entry.line for entry in entries[:shown]), *([f"… and: {one_line(rest, tokens // 2)}"] if rest else []))
 
 
-@dataclass(frozen=True)
+@frozen
 class Skill(Panel):
     title: str
     text: str

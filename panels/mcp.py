@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Panel, Picture
 from paneldeck.panels.text import without_surrogates
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 
-@dataclass(frozen=True)
+@frozen
 class McpResult(Output):
     kind: str = field(default="mcp", init=False)
 
@@ -23,7 +24,7 @@ class McpResult(Output):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class McpImage(Panel):
     title: str
     image: Picture

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -12,12 +12,13 @@ from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.markdown import Page, read_pages, with_front_matter
 from paneldeck.panels.text import one_line
 from paneldeck.panels.tokens import guess, lines_within
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 IMPORTANCE = ("critical", "high", "normal", "low")
 
 
-@dataclass(frozen=True)
+@frozen
 class Memory:
     name: str
     summary: str
@@ -42,7 +43,7 @@ class Memory:
         return f"{self.name}: {one_line(self.summary, 300)}{' [' + ', '.join(tags) + ']' if tags else ''}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Memories(Panel):
     lines: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()

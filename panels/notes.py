@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import ClassVar, Self
 
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
+from paneldeck.panels.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Notes(Listing):
     lines: tuple[str, ...] = ()
     keep: ClassVar[int] = 10_000  # older lines stay in the journal, where recall finds them
@@ -21,14 +22,14 @@ class Notes(Listing):
         return replace(self, lines=(*self.lines, *lines)[-self.keep :])
 
 
-@dataclass(frozen=True)
+@frozen
 class Scratchpad(Notes):
     kind: str = field(default="scratchpad", init=False)
     title = "Scratchpad"
     rank = Rank.CORE
 
 
-@dataclass(frozen=True)
+@frozen
 class Logs(Notes):
     kind: str = field(default="logs", init=False)
     title = "Logs"
@@ -39,7 +40,7 @@ class Logs(Notes):
         return "\n".join(f"+{line}" for line in self.lines if line not in old.lines)
 
 
-@dataclass(frozen=True)
+@frozen
 class Statistics(Notes):
     """P3. Its figures describe the request, so they are written when one is packed."""
 
@@ -48,7 +49,7 @@ class Statistics(Notes):
     rank = Rank.SPINE
 
 
-@dataclass(frozen=True)
+@frozen
 class Tools(Notes):
     """P4. It has no body: the definitions travel in the request's own field for tools."""
 

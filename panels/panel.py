@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from paneldeck.panels.diffs import changed_lines
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import escape_frames
 from paneldeck.panels.tokens import count, counted_once
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Rank(IntEnum):
     CHAT = 11
 
 
-@dataclass(frozen=True)
+@frozen
 class Gone:
     """What a refresh gives when the panel's subject no longer exists."""
 
@@ -56,7 +57,7 @@ class Bulk(str):
         return hashlib.sha256(self.encode()).hexdigest()
 
 
-@dataclass(frozen=True)
+@frozen
 class Picture:
     media_type: str
     data: Bulk  # base64

@@ -8,13 +8,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import Output
 from paneldeck.panels.sources import disk
 from paneldeck.panels.text import one_line, plural
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 CHIP = re.compile(r"\[paste ([0-9a-f]{8})(?:: [\d,]* ?\w*)?\]?")
@@ -59,7 +60,7 @@ def text_of(world: World, chip: re.Match[str]) -> str:
         raise Problem(f"The text of {chip[0]} is not stored in this project. Paste it again.") from None
 
 
-@dataclass(frozen=True)
+@frozen
 class Paste(Output):
     name: str
     kind: str = field(default="paste", init=False)

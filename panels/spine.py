@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
+from paneldeck.panels.values import frozen
 
 MAX_ALARMS, MAX_SECONDS = 20, 86_400
 _KEPT = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Alarm:
     """A timer, or with `console` a watcher. It goes off once."""
 
@@ -31,7 +32,7 @@ class Alarm:
         return f"{self.written()} (until {time.strftime('%X', time.localtime(self.due))})"
 
 
-@dataclass(frozen=True)
+@frozen
 class Spine(Listing):
     alarms: tuple[Alarm, ...] = ()
     notifications: tuple[str, ...] = ()  # each reached the model as a note, so they are not sent again

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
 from paneldeck.panels.text import one_line
+from paneldeck.panels.values import frozen
 
 Status = Literal["open", "started", "done"]
 MAX_TODO_CHARS = 500
 _BOX = {"open": "[ ]", "started": "[>]", "done": "[x]"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Item:
     number: int
     text: str
@@ -24,7 +25,7 @@ class Item:
     parent: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Todo(Listing):
     items: tuple[Item, ...] = ()
     issued: int = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Self
 
@@ -14,6 +14,7 @@ from paneldeck.panels.sources.folders import Lister
 from paneldeck.panels.sources.globs import glob_matcher
 from paneldeck.panels.text import visible, without_surrogates
 from paneldeck.panels.tokens import guess, lines_within
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 _UNASKED_ENTRIES, _UNASKED_ROWS = 25, 120  # a folder opens by itself only while it and the tree are small
@@ -22,7 +23,7 @@ _MAX_FOLDERS = 400
 Row = tuple[str, str]  # a path, with a slash after a folder, and a remark
 
 
-@dataclass(frozen=True)
+@frozen
 class Tree(Panel):
     rows: tuple[Row, ...] = ()
     opened: tuple[str, ...] = ()

@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Callable
 from concurrent import futures
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
@@ -21,11 +20,12 @@ from paneldeck.panels.sources.processes import Processes
 from paneldeck.panels.sources.reruns import Reruns
 from paneldeck.panels.sources.sharing import Sharing
 from paneldeck.panels.sources.snapshots import Snapshots
+from paneldeck.panels.values import frozen
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Allowance:
     """How much one piece of context may bring in at a time."""
 

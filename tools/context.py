@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -13,12 +12,13 @@ from paneldeck.panels.deck import Card
 from paneldeck.panels.diffs import Edit
 from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 P = TypeVar("P", bound=Panel)
 
 
-@dataclass(frozen=True)
+@frozen
 class Permission:
     """Something that a tool is about to do."""
 
@@ -33,7 +33,7 @@ class Permission:
     only_edits: bool = False  # of a program's or a package's tool
 
 
-@dataclass(frozen=True)
+@frozen
 class Brief:
     """What a sub-agent is given."""
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from paneldeck.panels.diffs import Edit
+from paneldeck.panels.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Event:
     type: str = field(init=False)
 
@@ -17,21 +18,21 @@ class Event:
         return {"type": self.type, **vars(self)}
 
 
-@dataclass(frozen=True)
+@frozen
 class Started(Event):
     type = "session"
     id: str
     model: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompted(Event):
     type = "prompt"
     text: str
     turn: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Delta(Event):
     """A piece of a reply. A `retry` voids the pieces before it."""
 
@@ -40,14 +41,14 @@ class Delta(Event):
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Replied(Event):
     type = "reply"
     text: str
     reasoning: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Called(Event):
     type = "tool_call"
     id: str
@@ -56,7 +57,7 @@ class Called(Event):
     summary: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Returned(Event):
     type = "tool_result"
     id: str
@@ -72,7 +73,7 @@ class Returned(Event):
         return {name: value for name, value in super().as_dict().items() if name != "edits"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Measured(Event):
     type = "usage"
     stage: str
@@ -83,7 +84,7 @@ class Measured(Event):
     cost_usd: float | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Repacked(Event):
     type = "repack"
     cause: str
@@ -94,13 +95,13 @@ class Repacked(Event):
     asked: bool  # by the person, whose command reports it
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice(Event):
     type = "notice"
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Retrying(Event):
     type = "retry"
     reason: str
@@ -108,7 +109,7 @@ class Retrying(Event):
     attempt: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Progress(Event):
     """What is being waited for. An empty one ends the wait."""
 
@@ -116,13 +117,13 @@ class Progress(Event):
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Failed(Event):
     type = "error"
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Shown(Event):
     """The answer to one of the person's commands."""
 
@@ -132,7 +133,7 @@ class Shown(Event):
     name: str = ""  # of the file, when the syntax is `source`
 
 
-@dataclass(frozen=True)
+@frozen
 class Done(Event):
     type = "done"
     status: Literal["done", "failed", "limit", "interrupted"]
@@ -145,7 +146,7 @@ class Done(Event):
         return {name: value for name, value in super().as_dict().items() if name != "refusal"}
 
 
-@dataclass(frozen=True)
+@frozen
 class FromChild(Event):
     """A sub-agent's event. As data it has a type of its own, so that nobody can take it for the parent's.
 

@@ -6,7 +6,7 @@ import functools
 import os
 import shutil
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from paneldeck.panels.agent_tools import AgentTools
@@ -15,6 +15,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Library
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
+from paneldeck.panels.values import frozen
 from paneldeck.tools import habits
 from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.tool import Effect, Tool
@@ -32,7 +33,7 @@ _PURPOSES = {"notes": "todos, memories", "consoles": "background processes", "qu
 _has_gh = functools.cache(lambda path: shutil.which("gh", path=path) is not None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     name: str
     tools: tuple[Tool, ...]

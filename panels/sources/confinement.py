@@ -8,10 +8,10 @@ import re
 import stat
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.sources import launcher
+from paneldeck.panels.values import frozen
 
 _CREDENTIALS = (
     ".ssh .gnupg .aws .azure .kube .docker .oci .netrc .git-credentials .npmrc .pypirc .pgpass .my.cnf .vault-token "
@@ -29,7 +29,7 @@ _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?|API_?KEY
 _LEADS_OUT = re.compile(r"(https?|all|ftp)_proxy|SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|TMUX", re.I)
 
 
-@dataclass(frozen=True)
+@frozen
 class Wishes:
     """What the person's set-up adds."""
 
@@ -38,7 +38,7 @@ class Wishes:
     hidden: tuple[Path, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Confinement:
     writable: tuple[Path, ...]
     protected: tuple[Path, ...]  # within those, and yet read-only
@@ -49,7 +49,7 @@ class Confinement:
         return any(map(path.is_relative_to, (*self.protected, *self.reserved, *self.hidden)))
 
 
-@dataclass(frozen=True)
+@frozen
 class GitPlaces:
     folders: tuple[Path, ...] = ()  # a commit writes there
     governing: tuple[Path, ...] = ()  # its hooks, and each file that its config comes from

@@ -14,7 +14,6 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL as DEVNULL
 from subprocess import PIPE as PIPE
@@ -22,13 +21,14 @@ from typing import IO
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.waiting import Interrupted, stop_signal, unless_stopped
+from paneldeck.panels.values import frozen
 
 Child = subprocess.Popen[bytes]
 Stream = int | IO[bytes]
 _KEPT_COMPLAINTS = 20_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Finished:
     code: int | None  # None if it was ended for its time or its size
     output: bytes

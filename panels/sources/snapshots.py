@@ -21,6 +21,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk, ignores, layouts, shadow
 from paneldeck.panels.sources.documents import digest_of
 from paneldeck.panels.sources.waiting import in_background, stop_signal
+from paneldeck.panels.values import frozen
 
 MAX_FILE_BYTES, MAX_BYTES, MAX_FILES = 10_000_000, 500_000_000, 200_000
 _FIRST_SECONDS, _SECONDS, _MOST_FOLLOWED, _MOST_FOLDERS = 120, 30, 2_000, 500
@@ -28,13 +29,13 @@ _YOUNG_NS, _TICK_NS = 2_000_000_000, 20_000_000  # git compares times by the sec
 Stamp = tuple[int, int, int, int, int]
 
 
-@dataclass(frozen=True)
+@frozen
 class Copy:
     blob: str
     mode: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     name: str
     before: Copy | None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import one_line
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.agent import haste, model_call
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Added, Answered
@@ -36,7 +37,7 @@ _KEPT = re.compile(
 _KEEPING = re.compile(r"\W*(\([^)]*\))?\W*(keep|do not close|don't close|still needed)\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     text: str
     price: str

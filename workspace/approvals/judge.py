@@ -7,11 +7,11 @@ import glob
 import itertools
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.sources.secret_files import holds_secrets
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.approvals.readers import paths_read
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MAX_CHARS, _MAX_MATCHES = 10_000, 2_000
 _JOINERS = {"&&", "||", ";", "|", "|&", "\n"}
-_UNPLAIN = re.compile(r"[^\t\n -~\u00a1-\U0010ffff]|\\\n")  # here the parser and the shell may disagree
+_UNPLAIN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0]|\\\n")  # here the parser and the shell may disagree
 _PLAIN_WORD = re.compile(r"(?:[^\s\\$`'\"{}~<>|&;()#]|(?<=[^=:])~|(?<=.)#|\\[!-~ ])+")
 Words = tuple[str, ...]
 
@@ -28,7 +28,7 @@ class _Unclear(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     understood: bool
     acting: tuple[Words, ...] = ()  # the commands in it that may do more than read the project

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from paneldeck.panels.diffs import Edit
+from paneldeck.panels.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     title: str
     detail: str
@@ -28,7 +29,7 @@ class Question:
     edit: Callable[[], Edit] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     verdict: Literal["once", "always", "no"]
     reason: str = ""

@@ -9,12 +9,12 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import folded, one_line
+from paneldeck.panels.values import frozen
 
 _RULE = re.compile(r"([^\s()]+)\s*(?:\((.*)\))?", re.DOTALL)
 # Each name in a rule, with the tools of ours that it stands for.
@@ -57,7 +57,7 @@ _ABSENT = (
 _WITH_SPECIFIERS = ("bash", "read", "edit", "write", "grep", "webfetch", "skill", "agent")
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     verdict: str  # allow, ask or deny
     tool: str  # a key of TOOLS, one of our own tools, or an MCP name; empty for a tool that we lack

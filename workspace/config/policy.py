@@ -19,6 +19,7 @@ import msgspec
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.setup_files import Found, spelt
 from paneldeck.panels.text import one_line, plural
+from paneldeck.panels.values import frozen
 from paneldeck.tools.built_in import built_in
 from paneldeck.workspace.config.files import member, object_in, place_of, plain_key, text_of
 from paneldeck.workspace.config.grants import Grants
@@ -41,7 +42,7 @@ _UNREAD = {
 _VERDICTS = ("deny", "ask", "allow")
 
 
-@dataclass(frozen=True)
+@frozen
 class Waiting:
     """Something that the person has yet to trust. Its mark changes with it."""
 
@@ -53,7 +54,7 @@ class Waiting:
         return Grants.fingerprint(f"{self.path}\n{self.what}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Hook:
     event: str
     matcher: str

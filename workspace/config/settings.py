@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
 from paneldeck.panels.callbacks import Callback
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.values import frozen
 
 KINDS = (
     *("anthropic", "openai", "deepseek", "openrouter", "gemini", "xai", "mistral", "groq"),
@@ -35,7 +36,7 @@ def kind_of(spec: str) -> str:
     return kind
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelSettings:
     window: Count | None = None
     max_output: Count | None = None
@@ -53,14 +54,14 @@ class ModelSettings:
     cache_minutes: Amount | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Permissions:
     allow: tuple[Text, ...] = ()
     ask: tuple[Text, ...] = ()
     deny: tuple[Text, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     model: Text | None = None
     base_url: Text | None = None

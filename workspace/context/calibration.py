@@ -6,14 +6,16 @@ that is larger than the last reported one starts from that report, and only the 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+
+from paneldeck.panels.values import frozen
 
 _MEMORY = 0.9
 _PLAUSIBLE = (0.7, 3.2)  # reported over o200k; outside this the server has cut the prompt, or counts something else
 
 
-@dataclass(frozen=True)
+@frozen
 class Calibration:
     sums: tuple[float, ...] = (0, 0, 0, 0, 0)  # the normal equations of a least-squares fit on relative error
     tokens: int = 0

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from paneldeck.panels.deck import Card, Standing
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import KEPT_SIZES, Record
 from paneldeck.workspace.context.meter import rows_of
@@ -23,7 +24,7 @@ class Change:
         return "", ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Added(Change):
     unit: Unit
 
@@ -36,7 +37,7 @@ class Added(Change):
         return f"S{self.unit.step}" if self.unit.step else self.unit.speaker, f"T{self.unit.turn}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Answered(Change):
     step: int
     turn: int
@@ -51,7 +52,7 @@ class Answered(Change):
         return f"S{self.step}", f"T{self.turn}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Annexed(Change):
     """Corrections and notes. They join the last tool result while it is unsent, so they start no new turn."""
 
@@ -64,7 +65,7 @@ class Annexed(Change):
         return Added(Unit("note", state.turn, parts=self.parts)).apply(state)
 
 
-@dataclass(frozen=True)
+@frozen
 class Dealt(Change):
     card: Card
 
@@ -76,7 +77,7 @@ class Dealt(Change):
         return self.card.id, self.card.panel.key
 
 
-@dataclass(frozen=True)
+@frozen
 class Marked(Change):
     id: str
     standing: Standing
@@ -85,7 +86,7 @@ class Marked(Change):
         return state.dealt(replace(state.cards[self.id], standing=self.standing))
 
 
-@dataclass(frozen=True)
+@frozen
 class Cut(Change):
     """A panel leaves between repacks. The wire is rewritten from where it first stood."""
 
@@ -106,7 +107,7 @@ class Cut(Change):
         return replace(state, head=head, units=units, stable=stable, rewritten=f"{self.id} closed")
 
 
-@dataclass(frozen=True)
+@frozen
 class Checkpoint(Change):
     """The whole state after a repack, an undo or a handoff. Resuming folds from the last one."""
 
@@ -116,7 +117,7 @@ class Checkpoint(Change):
         return self.state
 
 
-@dataclass(frozen=True)
+@frozen
 class Compacted(Change):
     record: Record
 
@@ -124,7 +125,7 @@ class Compacted(Change):
         return replace(state, ledger=state.ledger.compacted(self.record))
 
 
-@dataclass(frozen=True)
+@frozen
 class Noted(Change):
     size: int
 
@@ -132,7 +133,7 @@ class Noted(Change):
         return replace(state, noted=self.size)
 
 
-@dataclass(frozen=True)
+@frozen
 class Counted(Change):
     """The provider has counted the request that stands on the wire, before or after taking it."""
 
@@ -146,7 +147,7 @@ class Counted(Change):
         return replace(state, calibration=state.calibration.observed(*totals, self.tokens, self.exact))
 
 
-@dataclass(frozen=True)
+@frozen
 class Sent(Change):
     time: float
     waste: float
@@ -166,7 +167,7 @@ class Sent(Change):
         return replace(state, started=True, frozen=True, rewritten="", waste=state.waste + self.waste, ledger=ledger)
 
 
-@dataclass(frozen=True)
+@frozen
 class Billed(Change):
     usage: Usage | None
     rates: Rates | None
@@ -196,7 +197,7 @@ class Billed(Change):
         return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
 
 
-@dataclass(frozen=True)
+@frozen
 class Configured(Change):
     setup: Setup
 
@@ -207,7 +208,7 @@ class Configured(Change):
         return replace(state, setup=self.setup, calibration=Calibration(), ledger=ledger)
 
 
-@dataclass(frozen=True)
+@frozen
 class Saved(Change):
     """A file as it was before the agent or its command changed it. Only undo and /diff read this."""
 
@@ -225,7 +226,7 @@ class Saved(Change):
         return self.path, f"T{self.turn}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Kept(Change):
     """An image's data. Later rows name it by its digest."""
 
@@ -237,7 +238,7 @@ class Kept(Change):
         return self.digest, ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Undone(Change):
     turn: int
 
@@ -246,14 +247,14 @@ class Undone(Change):
         return "", f"T{self.turn}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Undoing(Change):
     """Opens an undo's rows. The state before it is what /redo goes back to."""
 
     turns: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Withdrawn(Change):
     """A file as it was before an undo changed it, and what the undo left."""
 
@@ -264,7 +265,7 @@ class Withdrawn(Change):
     left_mode: int | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Redone(Change):
     turn: int
 

@@ -6,10 +6,10 @@ This runs before every request, so it forecasts from counts that are already kno
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import cast
 
 from paneldeck.panels.deck import CHAT, FRAMING, REASONING
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.folding import RECENT_STEPS, fold_point
 from paneldeck.workspace.context.prices import TYPICAL, Prices, Rates, rates_for
 from paneldeck.workspace.context.repack import COLLAPSED_TOKENS, Repack, idle
@@ -20,7 +20,7 @@ _LEAST_TOKENS = 1_500
 _COLD_REQUESTS = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Forecast:
     size: int
     removable: int

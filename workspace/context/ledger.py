@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage, cost_of
 from paneldeck.workspace.context.savings import Savings
 
 KEPT_RECORDS, KEPT_SIZES = 50, 400
 
 
-@dataclass(frozen=True)
+@frozen
 class Record:
     time: str
     cause: str
@@ -19,7 +20,7 @@ class Record:
     after: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Ledger:
     requests: int = 0
     reported: int = 0  # how many of them came with usage

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from paneldeck.panels.deck import STATISTICS, Card
 from paneldeck.panels.notes import Statistics
 from paneldeck.panels.text import one_line, some
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context import folding, frames, statistics
 from paneldeck.workspace.context.changes import Annexed
 from paneldeck.workspace.context.fitting import Fitting, load
@@ -20,7 +21,7 @@ _THOUGHT_CHARS = 1_200
 COLLAPSED_TOKENS = 80
 
 
-@dataclass(frozen=True)
+@frozen
 class Repack:
     state: State
     cause: str

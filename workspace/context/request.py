@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from paneldeck.panels.panel import Rank
 from paneldeck.panels.text import is_plain_json, plain_json
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.limits import PICTURE_TOKENS
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Definition, Message
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     system: str
     messages: tuple[Message, ...]

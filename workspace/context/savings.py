@@ -6,12 +6,13 @@ repack alone made it miss. That request never outgrows the window, and is charge
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage
 
 
-@dataclass(frozen=True)
+@frozen
 class Savings:
     removed: int = 0  # tokens that have left the wire
     cached: int = 0  # of the untidied request, what its cache would hold

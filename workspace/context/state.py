@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import TypeVar
 
 from paneldeck.panels.deck import FIRST_DYNAMIC, FRAMING, SYSTEM, TOOLS, Card
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import Ledger
 from paneldeck.workspace.context.limits import Limits
@@ -20,7 +21,7 @@ P = TypeVar("P", bound=Panel)
 KEPT_CLOSED = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     """The choices that a resumed session starts from."""
 
@@ -35,7 +36,7 @@ class Setup:
     chosen: dict[str, int] = field(default_factory=dict)  # the limits that were set for this session, not in a file
 
 
-@dataclass(frozen=True)
+@frozen
 class RequestHead:
     """What every request opens with. Changing it is a repack."""
 
@@ -45,7 +46,7 @@ class RequestHead:
     tools: tuple[Definition, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Departed:
     id: str
     kind: str
@@ -54,7 +55,7 @@ class Departed:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class State:
     cards: dict[str, Card] = field(default_factory=dict)
     next_id: int = FIRST_DYNAMIC

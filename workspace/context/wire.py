@@ -5,20 +5,21 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.deck import CHAT, FRAMING, REASONING
 from paneldeck.panels.panel import Picture
 from paneldeck.panels.tokens import count, counted_once
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.prices import Usage
 
 MESSAGE_TOKENS = 4  # the role and delimiters that a chat template puts round a message
 CALL_TOKENS = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     text: str
     tokens: int
@@ -32,7 +33,7 @@ class Part:
         return cls(text, count(text), owner, panel, label)
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     id: str
     name: str
@@ -43,7 +44,7 @@ class Call:
         return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}}
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     """What a model said. `native` holds it as received, for the provider named in `origin` to send back."""
 
@@ -58,7 +59,7 @@ class Reply:
     usage: Usage | None = None  # as the provider reported it; the bill stores it, and a unit does not
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     call: str
     parts: tuple[Part, ...]
@@ -71,7 +72,7 @@ class Result:
     edited: str = ""  # the file, if the call was an edit of which there is nothing more to say
 
 
-@dataclass(frozen=True)
+@frozen
 class Message:
     role: Literal["user", "assistant", "tool"]
     text: str
@@ -90,7 +91,7 @@ class Message:
         return cls("tool", text, pictures, call=result.call, failed=result.failed)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unit:
     """A message from the person, a note, or a reply with its results. Cuts fall only between units."""
 
@@ -175,7 +176,7 @@ class Size:
         self.pictures += other.pictures
 
 
-@dataclass(frozen=True)
+@frozen
 class Definition:
     """A tool, as the model is told of it."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from paneldeck.panels import ranges, siblings
 from paneldeck.panels.console import Console
@@ -14,6 +14,7 @@ from paneldeck.panels.history import History
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import one_line, plural, some
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.statistics import money
 from paneldeck.workspace.context.transcript import transcript
 from paneldeck.workspace.context.wire import Unit
@@ -33,7 +34,7 @@ _ENDS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Deeds:
     """As a result records them."""
 

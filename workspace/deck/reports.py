@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from paneldeck.panels import deck
 from paneldeck.panels.errors import Problem
@@ -13,6 +12,7 @@ from paneldeck.panels.spine import Spine
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
 from paneldeck.panels.tokens import count
+from paneldeck.panels.values import frozen
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context import statistics as words
 from paneldeck.workspace.context.meter import rows_of
@@ -27,7 +27,7 @@ from paneldeck.workspace.store.children import Child
 _GIT_LINES = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Said:
     text: str
     panel: str = ""  # the id of the panel that it names, if one was dealt

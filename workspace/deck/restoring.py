@@ -12,6 +12,7 @@ from pathlib import Path
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.documents import digest_of
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 from paneldeck.workspace.context.changes import Withdrawn
 from paneldeck.workspace.session import Session
@@ -19,7 +20,7 @@ from paneldeck.workspace.session import Session
 Mark = tuple[str, int | None]  # a digest, which is empty for nothing, and a mode if that is known
 
 
-@dataclass(frozen=True)
+@frozen
 class Content:
     """What stands at a path: a file's bytes, a link's target, a folder, or nothing."""
 

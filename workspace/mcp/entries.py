@@ -18,6 +18,7 @@ import msgspec
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.setup_files import Found
 from paneldeck.panels.text import plural
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.files import MAX_BYTES, member, object_in, place_of, plain_key, text_of
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import MCP_FILE, Config
@@ -26,7 +27,7 @@ from paneldeck.workspace.config.policy import TRUSTED_ITEMS, Waiting, files_of
 from paneldeck.workspace.config.settings import Amount
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     command: str = ""
     args: tuple[str, ...] = ()

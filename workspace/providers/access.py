@@ -7,10 +7,11 @@ import importlib.util
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.network import origin_of
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.settings import ModelSettings, Settings, kind_of
 from paneldeck.workspace.context.prices import Rates
@@ -52,7 +53,7 @@ def _filled(spec: str, value: str) -> str:
     return _PLACE.sub(fill, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Access:
     stored: StoredKeys
     withhold: Callable[[str], None]  # from the model, the journal and commands

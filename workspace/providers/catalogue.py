@@ -10,7 +10,6 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,10 +18,11 @@ import msgspec
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.prices import Prices, Rates
 
 
-@dataclass(frozen=True)
+@frozen
 class Listing:
     window: int | None = None
     prices: Prices = ()

@@ -90,8 +90,8 @@ class AwsSignature(Key):
         request = awsrequest.AWSRequest(method, url, data=body)
         try:
             self._found = self._found or session.Session().get_credentials()
-            frozen = self._found.get_frozen_credentials() if self._found else None
-            auth.SigV4Auth(frozen, "bedrock-mantle", self._region).add_auth(request)
+            keys = self._found.get_frozen_credentials() if self._found else None
+            auth.SigV4Auth(keys, "bedrock-mantle", self._region).add_auth(request)
         except (exceptions.BotoCoreError, exceptions.ClientError) as error:
             raise BadKey(f"Cannot sign for AWS: {str(error).rstrip('.')}. Check {self.name}.") from None
         return {name.lower(): value for name, value in request.headers.items()}

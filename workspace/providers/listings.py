@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.prices import Prices, Rates
 from paneldeck.workspace.providers.model import whole
 from paneldeck.workspace.providers.transport import Json
@@ -11,7 +10,7 @@ from paneldeck.workspace.providers.transport import Json
 _WINDOWS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 
 
-@dataclass(frozen=True)
+@frozen
 class Listed:
     window: int | None = None
     prices: Prices = ()

@@ -8,13 +8,14 @@ import contextlib
 import json
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
 import msgspec
 
 from paneldeck.panels.sources.network import is_loopback, options_for, origin_of, proxy_for, server_of
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.providers.credentials import Key
 from paneldeck.workspace.providers.faults import Fault, Retryable, Unreachable
 
@@ -29,7 +30,7 @@ _IDLE = getattr(socket, "TCP_KEEPIDLE", 0x10)  # macOS calls it TCP_KEEPALIVE
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.IPPROTO_TCP, _IDLE, 60)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Endpoint:
     name: str
     url: str  # without its query

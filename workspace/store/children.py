@@ -7,18 +7,19 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.store.journal import Journal
 
 ID = re.compile(r"A[0-9]{1,9}")
 CUT_OFF = "cut off"
 
 
-@dataclass(frozen=True)
+@frozen
 class Child:
     """What its journal is labelled with."""
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from paneldeck.panels.values import frozen
 from paneldeck.workspace.ui.cells import Row, bar, clipped, short
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def todos_of(state: State) -> tuple[str, ...]:
     return tuple(todo.listed().split("\n")) if todo.unfinished else ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Running:
     """The command that holds up the work."""
 
@@ -41,7 +42,7 @@ class Running:
         return cls(world.secrets.mask(process.command), process.began, tuple(process.last_lines(5)), process.movable)
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     session: str = ""
     model: str | None = None
