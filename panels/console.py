@@ -67,7 +67,7 @@ class Console(Output):
             return self
         process = world.processes.find(self.process)
         if process is None:
-            return Gone("process lost")
+            return Gone("process lost when paneldeck last stopped")
         now = Console.of(process, world)
         return replace(self, title=now.title, text=now.text, status=now.status, code=now.code, position=now.position)
 

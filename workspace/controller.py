@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Coroutine
 from functools import partial
@@ -63,6 +64,8 @@ class Controller:
     def _attach(self) -> None:
         self.session.world.processes.on_change = self._stir
         startup.start(self.session)
+        if self.session.journal.about():  # --continue takes the journal that was written last
+            self.session.journal.label(entered=str(time.time()))
         self._task_limits, self.last_closed = None, {}
         self._stirred.set()
 

@@ -261,9 +261,13 @@ class Session:
         self.state = self.shown = draft.state
         if not self._titled and worth_keeping(self.state):
             said = next((unit.parts[0].text for unit in self.state.units if unit.speaker == "person"), "")
-            self.journal.label(title=one_line(said or "(no message yet)", 80))
+            self.journal.label(title=one_line(said, 80) or self.journal.about().get("title", "(no message yet)"))
             self._titled = bool(said)
         self.changed()
+
+    @property
+    def worth_resuming(self) -> bool:
+        return worth_keeping(self.state)
 
     def apply(self, *changes: Change) -> None:
         draft = self.draft()

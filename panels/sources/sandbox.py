@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -85,11 +86,15 @@ class Sandbox:
             self._entry = ["/usr/bin/sandbox-exec"]
         else:
             self._open_network()
-        arguments, env = self.enter(["/bin/sh", "-c", "env --default-signal=INT true && echo resets; true"], os.environ)
-        try:
-            ran = heeding(threading.Event(), lambda: launcher.run(arguments, self._root, 10, env=env))
-        finally:
-            self.leave()
+        trial = ["/bin/sh", "-c", "env --default-signal=INT true && echo resets; true"]
+        for _ in range(3):  # bwrap fails if a socket that it is to hide has just gone
+            arguments, env = self.enter(trial, os.environ)
+            try:
+                ran = heeding(threading.Event(), partial(launcher.run, arguments, self._root, 10, env=env))
+            finally:
+                self.leave()
+            if not ran.code:
+                break
         if ran.code != 0:
             raise Problem(f"it does not start ({one_line(ran.complaints, 200) or 'no answer'}). {_NAMESPACES}.")
         self._resets_signals = b"resets" in ran.output

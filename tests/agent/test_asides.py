@@ -1,6 +1,7 @@
 """/ask, /clean --ask and /fork."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -44,6 +45,16 @@ def test_a_proposed_cleaning_shows_reasons_and_price_and_waits_for_a_yes(rig, pr
     assert "Closed P8, P11" in rig.turn("P8: read", proposal, text="/clean --ask")
     assert "The person adds: Be bold." in rig.sent.last
     assert "close nothing. It said: none" in rig.turn("none", text="/clean --ask")
+
+
+def test_continue_takes_the_session_that_was_left_last(cli):
+    def newest():
+        return json.loads(cli("status", "--json", model=False).stdout)["session"]
+
+    fork, origin = re.search(r"session (\w+), a fork of (\w+)", cli(stdin="Hi.\n/fork\n").stdout).groups()
+    assert newest() == fork
+    cli("-c", stdin=f"/resume {origin}\n")
+    assert newest() == origin
 
 
 def test_a_fork_goes_its_own_way_and_both_can_be_resumed(rig, project, cli):

@@ -190,6 +190,16 @@ def test_with_no_sandbox_it_says_why_and_asks(cli, server, project, tmp_path, mo
     assert why in json.loads(cli("doctor", "--json", model=False).stdout)["sandbox"]["fault"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
+def test_a_socket_that_goes_during_the_trial_does_not_cost_the_session_its_sandbox(confined, tmp_path, monkeypatch):
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{folder}/s"), listener.listen()
+        script = f'#!/bin/sh\ncase "$*" in *{folder}/s*) rm {folder}/s;; esac\nexec {shutil.which("bwrap")} "$@"'
+        write(tmp_path / "bin/bwrap", script), (tmp_path / "bin/bwrap").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+        assert "Read-only" in run(confined(), "touch ../made") and not os.path.exists(f"{folder}/s")
+
+
 def test_the_macos_profile_takes_paths_only_as_parameters(project):
     odd = project / 'a") (allow default'
     *parameters, _, profile = confinement.seatbelt_options(confinement.Confinement((odd,), (odd / "p",), (), ()))

@@ -1,6 +1,7 @@
 """The installed command: `-p`, exit codes, and the REPL on a pipe."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -131,6 +132,17 @@ def test_no_command_fails_unexpectedly_on_odd_arguments(rig):
     for name in rig.line.commands.keys() - {"quit", "run", "live"}:
         for text in ("", "P8", "'", "T0 ²", "P² -1 \x00", "9" * 5_000, "日本 語 \x1b[0m"):
             assert "nexpected" not in rig.do(f"/{name} {text}"), (name, text[:20])
+
+
+def test_a_signal_cuts_no_output_short_where_python_is_unbuffered(project, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    write(project / "log.md", text := "".join(f"- Looked at shelf {n}\n" for n in range(8_000)))
+    with subprocess.Popen([PANELDECK, "compress", "log.md", "--invert"], stdout=subprocess.PIPE, bufsize=0) as running:
+        first = running.stdout.read(1)  # its write has begun, and the pipe cannot hold it
+        running.send_signal(signal.SIGSTOP)
+        os.waitpid(running.pid, os.WUNTRACED)
+        running.send_signal(signal.SIGCONT)
+        assert len(first + running.stdout.read()) == len(text)
 
 
 def test_p_says_what_it_waits_for(cli, server):

@@ -203,6 +203,8 @@ def test_handoff_starts_afresh_from_a_summary_the_todos_and_the_pins(rig, projec
     talk(rig)
     old = rig.session.journal.id
     rig.turn("Kite built.", text="/handoff")
+    rig.do("/todo Land it")
+    assert rig.session.journal.title == f"(handed off from {old})"
     rig.do("Go.")
     assert rig.session.journal.id != old and "Many words" not in rig.sent.text
     assert all(text in rig.sent.text for text in ("Kite built.", "Fly it", "pinned_text"))

@@ -98,7 +98,7 @@ def test_recall_marks_what_was_undone(rig):
 @pytest.mark.parametrize("name", ["functions.run_command", "Run_Command"])
 def test_the_warning_names_a_command_however_the_model_spelt_the_tool(rig, name):
     rig.turn(call(name, command="touch made"), call(name, command="ls"))
-    assert rig.do("/undo").endswith("did there remains:\n  touch made")
+    assert rig.do("/undo").endswith("any of those, that remains:\n  touch made")
 
 
 def two_edits(rig, project):

@@ -48,19 +48,18 @@ def test_imports_are_followed_within_the_guards_and_a_bad_one_is_named(rig, proj
         "Ask @someone about @types/node.",
         "`@code.md`",
     ]
-    write(project / "CLAUDE.md", "\n".join([*lines, "@gone.md", "@../outside.md", "@.env", "@~/credentials.json"]))
     write(project / "docs/a.md", "First hop. @deep/c.md"), write(project / "docs/deep/c.md", "Second hop. @../a.md")
     write(project / "docs/b.md", "In a sentence."), write(project / "package.json", '{"name": "kite"}')
     for path in (project / "code.md", tmp_path / "outside.md", project / ".env"):
         write(path, "Not to be read.")
     write(home / "credentials.json", '{"Not to be read.": ""}')
+    write(project / "CLAUDE.md", "\n".join([*lines, "@gone.md", "@../outside.md", "@.env", "@~/credentials.json"]))
     rig.turn()
     assert [rig.sent.text.count(text) for text in ("First hop.", "Second hop.", "In a sentence.", "kite")] == [1] * 4
     assert "Not to be read." not in rig.sent.text and "someone" not in rig.notices
     (line,) = [line for line in rig.notices.split("\n") if "Skipped" in line]
-    assert all(
-        words in line for words in ("line 5: @gone.md", "no such file", "line 6", "outside the project", "line 7")
-    )
+    wanted = ("line 5: @gone.md", "no such file", "line 6", "outside the project", "line 7")
+    assert all(words in line for words in wanted), line
 
 
 @pytest.fixture

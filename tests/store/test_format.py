@@ -135,7 +135,7 @@ def test_a_session_of_the_release_resumes_and_extends_the_same_prefix(start, pro
 
 def test_undo_names_the_commands_of_a_stored_turn(start):
     rig = start(resume=installed("v1-every-kind").stem)
-    assert rig.do("/undo").endswith("did there remains:\n  touch kept")
+    assert rig.do("/undo").endswith("any of those, that remains:\n  touch kept")
 
 
 def test_the_first_journal_opens_whole(start, project):

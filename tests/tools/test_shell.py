@@ -9,6 +9,7 @@ import time
 import pytest
 
 from paneldeck.workspace import events
+from paneldeck.workspace.store.replay import past_events
 from tests.loopback import Say, call
 from tests.rig import alive, eventually
 
@@ -102,6 +103,10 @@ def test_no_process_outlives_the_session_and_a_lost_one_takes_its_watcher(start,
     rig.do("Hello.")
     assert "P8 closed: process lost" in rig.notices and "Watcher on P8 closed" in rig.notices
     assert not rig.state.cards["P7"].panel.alarms
+    assert [event.text[:9] for event in past_events(rig.session.journal) if event.type == "notice"] == [
+        "Watcher o",
+        "P8 closed",
+    ]
 
 
 def test_a_watcher_wakes_an_idle_agent(rig, project):

@@ -103,6 +103,13 @@ def test_a_paste_is_one_draft_and_history_completion_and_the_editor_work(show, s
         screen.wait(offered)
         screen.type("\x03")
         screen.wait(f"❯ {typed}", gone=True)
+    screen.type("/open sr")
+    for offered in ("src/", "deep/", "kite.py"):
+        screen.wait(offered)
+        screen.type("\t")
+    screen.wait("❯ /open src/deep/kite.py")
+    screen.type("\x03")
+    screen.wait("❯ /open", gone=True)
     screen.type("\x12see\r")
     screen.wait("❯ see @kit")
     screen.type("\x07")

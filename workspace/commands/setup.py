@@ -139,17 +139,26 @@ async def mcp(controller: Controller, text: str) -> str:
 
 @command("set", "[NAME VALUE]", unmasked=True)
 async def set_(controller: Controller, text: str) -> str:
-    """Change a setting or a limit until you quit; alone, list them"""
+    """Change a setting until you quit, or a size for the session; alone, list them"""
     session = controller.session
     name, _, value = text.replace("=", " ").partition(" ")
     if not name:
-        return "\n".join(f"{key} = {getattr(session.settings, key)}" for key in SETTABLE)
+        return "\n".join(_setting(controller, key) for key in SETTABLE)
     if (name := name.replace("-", "_")) not in SETTABLE:
         raise Problem(f"/set takes one of: {', '.join(SETTABLE)}.")
     session.project.set(name, {"on": "true", "off": "false"}.get(value.strip(), value.strip()))
     session.apply_settings()
     session.configure(**({"learnt": {}} if name == "window" else {}))
-    return await _repacked(controller, f"{name} = {getattr(session.settings, name)}")
+    return await _repacked(controller, _setting(controller, name))
+
+
+def _setting(controller: Controller, name: str) -> str:
+    value = getattr(controller.session.settings, name)
+    return (
+        f"{name} is not set"
+        if value is None
+        else f"{name} = {str(value).lower() if isinstance(value, bool) else value}"
+    )
 
 
 @command("trust")

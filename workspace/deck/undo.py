@@ -28,7 +28,7 @@ from paneldeck.workspace.session import Session
 _NOTES = (TODO, SCRATCHPAD, LOGS, SPINE, CALLBACKS)
 _BEYOND = (
     "Not covered: ignored files, nested repositories, places outside the project, and a console's later work.\n"
-    "Whatever these commands did there remains:"
+    "If these commands changed any of those, that remains:"
 )
 _NAMED, _LISTED = 20, 200
 

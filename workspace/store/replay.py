@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from paneldeck.workspace.events import Event, Prompted, Replied, Returned, Shown
+from paneldeck.workspace.context import frames
+from paneldeck.workspace.events import Event, Notice, Prompted, Replied, Returned, Shown
 from paneldeck.workspace.store.journal import Journal
 
 _CHANGES_READ = 2_000
@@ -17,11 +18,13 @@ def past_events(journal: Journal, whole: bool = False) -> Iterator[Event]:
         yield Shown(f"Resumed session {journal.id} {title}.")
     if start > 0:
         yield Shown("Earlier steps are not shown here; /recall searches them.")
-    for unit in journal.units(after=max(0, start)):
+    for unit in journal.units(after=max(0, start), annexes=True):
         if unit.turn not in standing:
             continue
         if unit.speaker == "person":
             yield Prompted(unit.parts[0].text, unit.turn)
+        elif unit.speaker == "note":
+            yield from map(Notice, filter(None, map(frames.notification, unit.parts)))
         elif unit.reply:
             yield Replied(unit.reply.text, unit.reply.reasoning)
             for call, result in zip(unit.reply.calls, unit.results, strict=False):

@@ -62,7 +62,7 @@ def main(
             await asyncio.to_thread(thread.close)
 
     asyncio.run(run())
-    if thread.controller and thread.controller.session.state.turn:
+    if thread.controller and thread.controller.session.worth_resuming:
         thread.farewell.append(f"Resume with: paneldeck --resume {thread.controller.session.journal.id}")
     for line in thread.farewell:
         print(visible(line))

@@ -26,7 +26,7 @@ F2             the three readings and the compactions
 F3, F4         choose a model, or a session
 F5             copy the last answer
 F6, F7, F8     mouse, theme and sidebar, on or off
-Ctrl-D         leave
+Ctrl-L, Ctrl-D redraw the screen; leave
 In the deck    ↑↓ choose, Space selects, a selects every panel, x closes, p pins, r reopens, y copies, \
 / searches (n, N), g and G go to the ends of the text"""
 
@@ -43,6 +43,10 @@ def bindings(screen: Screen) -> KeyBindingsBase:
 
         for name in names.split():
             keys.add(*name.split("+"), filter=when)(handle)
+
+    def take_the_match() -> None:
+        if draft.complete_state:
+            draft.apply_completion(draft.complete_state.completions[0])
 
     bind("escape", screen.back, ~is_searching)
     bind("c-c", screen.cancel, ~is_searching)
@@ -65,6 +69,8 @@ def bindings(screen: Screen) -> KeyBindingsBase:
     bind("escape+enter c-j", lambda: draft.insert_text("\n"), typing)
     bind("c-g", draft.open_in_editor, typing)
     bind("tab", screen.enter_deck, typing & empty & ~has_completions)
+    one_match = Condition(lambda: bool(draft.complete_state and len(draft.complete_state.completions) == 1))
+    bind("tab", take_the_match, typing & one_match)
     bind("c-t", screen.enter_deck, typing)
     bind("s-tab", screen.cycle_mode, (typing & ~has_completions) | asking)
     movable = Condition(lambda: bool(screen.snapshot.running and screen.snapshot.running.movable))

@@ -113,7 +113,7 @@ def make_parser() -> Parser:
     parser.add_argument("--warn-at", type=tokens_argument, metavar="N", help="100000, or the same share of --max")
     parser.add_argument("--max", type=tokens_argument, metavar="N", help="130000, or the session's budget")
     parser.add_argument("-v", "--verbose", action="store_true", help="list each file's tokens and bytes")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--json", action="store_true", help="as one object")
     return parser
 
 

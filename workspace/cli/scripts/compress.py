@@ -18,7 +18,7 @@ def make_parser() -> Parser:
     parser.add_argument("file", metavar="FILE", help="- is stdin")
     parser.add_argument("--invert", action="store_true", help="print what would be forgotten instead")
     parser.add_argument("--max-tokens", type=tokens_argument, metavar="N", help="keep no more than this")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--json", action="store_true", help="as one object")
     return parser
 
 

@@ -14,8 +14,8 @@ from paneldeck.workspace.context import meter, statistics
 def make_parser() -> Parser:
     parser = Parser(prog="paneldeck status", description=__doc__)
     parser.add_argument("id", nargs="?", help="a session's id; by default this folder's newest")
-    parser.add_argument("--resume", metavar="ID", help="the same")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--resume", metavar="ID", help="another way to give the id")
+    parser.add_argument("--json", action="store_true", help="as one object")
     return parser
 
 
