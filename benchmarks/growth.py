@@ -21,11 +21,11 @@ async def watch():
         began = time.monotonic()
         await asyncio.sleep(0.005)
         seen["silence"] = max(seen["silence"], time.monotonic() - began)
-def watched(session):
+def watched(*given):
     if "task" not in seen:
         seen.update(task=asyncio.ensure_future(watch()), began=time.process_time())
     seen["used"] = time.process_time() - seen["began"]
-    return run_calls(session)
+    return run_calls(*given)
 tool_calls.run_calls = watched
 atexit.register(lambda: print(seen["used"], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, seen["silence"]))
 sys.exit(cli.main())

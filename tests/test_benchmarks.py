@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks import delegation, replay, traces
+from benchmarks import delegation, growth, replay, traces
 from tests.rig import write
 
 
@@ -42,3 +42,7 @@ def test_delegating_keeps_the_parent_small_and_a_hand_saves_the_child_a_step():
     inline, handed, bare = map(delegation.measured, delegation.WAYS)
     assert handed[1] < inline[1] / 2
     assert handed[0] < bare[0]
+
+
+def test_the_measure_of_growth_still_reaches_into_the_loop():
+    assert growth.cost(growth.output, 10)[1] > 0
