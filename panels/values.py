@@ -1,6 +1,6 @@
 """`@frozen` makes a frozen dataclass, at half the cost to a launch.
 
-Before Python 3.13, `dataclass` compiles each method by itself, and formats a signature for a class with no docstring.
+In Python 3.11, `dataclass` compiles each method by itself, and formats a signature for a class with no docstring.
 """
 
 from __future__ import annotations

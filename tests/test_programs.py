@@ -322,6 +322,7 @@ def test_a_package_adds_a_tool_a_kind_and_a_command_and_a_broken_part_is_named(
     said = cli("-c", stdin="/shout hi\n/package:help ho\n/open-ticket T-2\n/show P8\n!touch trouble\n/help\n").stdout
     wanted = ("HI\n", "HO\n", "P9 ticket T-2", "About T-1", "P8 closed: its refresh failed", "Say it louder")
     assert [words for words in wanted if words not in said] == []
+    assert "T-3: closed again at once (its refresh failed" in cli(stdin="/open-ticket T-3\n").stdout
     assert "the panel kind ticket" in cli("doctor", model=False).stdout
 
 

@@ -138,7 +138,8 @@ async def _woken(session: Session, task_limits: TaskLimits) -> bool:
         async with session.lock:
             if await alarms.fire_due(session) or task_limits.breach():
                 return True
-        if not told and (told := bool(waiting := [alarm.until_due() for alarm in alarms.pending(session)])):
-            session.notice(f"Not finished yet: {some(waiting, 3)}.")
+        if not told and (waiting := alarms.pending(session)):
+            session.notice(f"Not finished yet: {some([alarm.until_due() for alarm in waiting], 3)}.")
+            told = True
         await asyncio.sleep(0.05)
     return False

@@ -154,11 +154,9 @@ async def set_(controller: Controller, text: str) -> str:
 
 def _setting(controller: Controller, name: str) -> str:
     value = getattr(controller.session.settings, name)
-    return (
-        f"{name} is not set"
-        if value is None
-        else f"{name} = {str(value).lower() if isinstance(value, bool) else value}"
-    )
+    if value is None:
+        return f"{name} is not set"
+    return f"{name} = {str(value).lower() if isinstance(value, bool) else value}"
 
 
 @command("trust")

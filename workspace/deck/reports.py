@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from paneldeck.panels import deck
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
-from paneldeck.panels.spine import Spine
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
 from paneldeck.panels.tokens import count
@@ -42,9 +41,8 @@ def with_sizes(state: State, told: Sequence[Said]) -> list[str]:
         if card := state.cards.get(said.panel):
             size = "" if card.panel.picture else f": {rows.get(card.id, 0):,} tokens"
             return f"{said.text}{size}{', pinned' if card.standing.pin else ''}"
-        if any(text.startswith(f"{said.panel} closed: ") for text in state.core(deck.SPINE, Spine).notifications[-3:]):
-            return f"{said.text}: closed again at once"
-        return f"{said.text}: closed again at once, to make room" if said.panel else said.text
+        why = next((f" ({each.reason})" for each in reversed(state.closed) if each.id == said.panel), "")
+        return f"{said.text}: closed again at once{why}" if said.panel else said.text
 
     return list(map(line, told))
 

@@ -60,11 +60,12 @@ class Reader:
     def _custom(self, wanted: type, fields: Any) -> Panel | Bulk:
         if wanted is Bulk:
             return Bulk(fields) if isinstance(fields, str) else self._bulk(fields["kept"])
-        kind = self._kinds.get(fields["kind"])
-        if kind and is_ours(kind):
+        if (kind := self._kinds.get(fields["kind"])) is None:
+            return Placeholder(fields)
+        if is_ours(kind):
             return msgspec.convert(fields, kind, dec_hook=self._custom)
         try:
-            check(panel := msgspec.convert(fields, kind, dec_hook=self._custom) if kind else Placeholder(fields))
+            check(panel := msgspec.convert(fields, kind, dec_hook=self._custom))
         except Exception as error:  # its package has changed since, and the journal is sound
             return Placeholder(fields, f"has changed ({one_line(f'{type(error).__name__}: {error}', 100)})")
         return panel
