@@ -215,10 +215,10 @@ def test_ones_own_loop_stays_in_budget_and_mostly_extends_its_prefix(project):
 
 def test_system_messages_add_up_and_name_none_of_our_tools(project):
     with Workspace() as workspace:
-        for words in ("You are mine.", "Be brief.", "You are mine."):
+        for words in ("You are mine.", "Be brief.", "You are mine.", "brief."):
             workspace.add([{"role": "system", "content": words}, {"role": "user", "content": "Hi."}])
         prompt = workspace.request().as_chat()["messages"][0]["content"]
-    assert prompt.startswith("You are mine.\n\nBe brief.\n\nYour context") and "reopen_panel" not in prompt
+    assert prompt.startswith("You are mine.\n\nBe brief.\n\nbrief.\n\nYour context") and "reopen_panel" not in prompt
 
 
 def test_anthropics_blocks_and_results_in_any_order_are_taken_and_the_agent_can_go_on(opened, server):

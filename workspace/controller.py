@@ -64,8 +64,9 @@ class Controller:
     def _attach(self) -> None:
         self.session.world.processes.on_change = self._stir
         startup.start(self.session)
-        if self.session.journal.about():  # --continue takes the journal that was written last
-            self.session.journal.label(entered=str(time.time()))
+        with contextlib.suppress(Problem):  # on a full disk it still opens, and the first save says so
+            if self.session.journal.about():  # --continue takes the journal that was written last
+                self.session.journal.label(entered=str(time.time()))
         self._task_limits, self.last_closed = None, {}
         self._stirred.set()
 

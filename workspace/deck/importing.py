@@ -105,7 +105,7 @@ class Importer:
                 raise Problem(f"Nothing was added: in messages[{number}], {why}.") from None
         if prompts:
             given = (system := editor.core(SYSTEM, System)).given
-            new = [text for text in map(self._mask, prompts) if text not in given]
+            new = [text for text in map(self._mask, prompts) if f"\n\n{text}\n\n" not in f"\n\n{given}\n\n"]
             editor.change(SYSTEM, replace(system, given="\n\n".join(filter(None, [given, *new]))), tell=False)
         prepare.commit(self._session, editor)
         self.used = True
