@@ -16,6 +16,7 @@ from paneldeck.panels.sources.sandbox import Sandbox
 from paneldeck.workspace import Problem
 
 LONGEST, SHORTEST, PATIENCE = 300, 10, 10  # an answer gets ten times the seconds that the set's own took
+MOST_OUTPUT = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,9 @@ class Grader:
                     raise Problem(
                         f"There is no sandbox: {fault} With --approve all, the model's code runs without one."
                     )
-                command, env = sandbox.enter(command, env)
-            ran = launcher.run(command, root, seconds, limit=1 << 24, env=env)
+                ran = sandbox.run(command, env, seconds, MOST_OUTPUT)
+            else:
+                ran = launcher.run(command, root, seconds, MOST_OUTPUT, env)
         if ran.code is None:
             return 0, "its tests print without end" if ran.cut else f"its tests did not end in {seconds:.0f} s"
         said = ran.output.decode(errors="replace").strip() or ran.complaints.strip()

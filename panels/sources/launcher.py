@@ -43,16 +43,19 @@ def launch(
     stdin: Stream = DEVNULL,
     stdout: Stream = DEVNULL,
     stderr: Stream = DEVNULL,
+    passed: Sequence[int] = (),
 ) -> Child:
     return subprocess.Popen(
-        arguments, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+        arguments, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, pass_fds=passed, start_new_session=True
     )
 
 
-def launch_on_terminal(arguments: Sequence[str], cwd: Path, env: Mapping[str, str], terminal: int) -> Child:
+def launch_on_terminal(
+    arguments: Sequence[str], cwd: Path, env: Mapping[str, str], terminal: int, passed: Sequence[int] = ()
+) -> Child:
     """A session's leader that opens a terminal by name takes it as its own, and then gets Ctrl-C and hang-ups."""
     adopt = ["/bin/sh", "-c", 'exec "$@" <>"$0"', os.ttyname(terminal)]
-    return launch([*adopt, *arguments], cwd, env, terminal, terminal, terminal)
+    return launch([*adopt, *arguments], cwd, env, terminal, terminal, terminal, passed)
 
 
 def run(
@@ -65,11 +68,11 @@ def run(
 ) -> Finished:
     """Runs a program to its end, its time limit, `limit` bytes of output or an interrupt. `given` is its stdin."""
     if not given:
-        return _finished(launch(arguments, cwd, env, stdout=PIPE, stderr=PIPE), seconds, limit)
+        return finish(launch(arguments, cwd, env, stdout=PIPE, stderr=PIPE), seconds, limit)
     with tempfile.TemporaryFile() as stdin:
         stdin.write(given)
         stdin.seek(0)
-        return _finished(launch(arguments, cwd, env, stdin, PIPE, PIPE), seconds, limit)
+        return finish(launch(arguments, cwd, env, stdin, PIPE, PIPE), seconds, limit)
 
 
 def run_git(arguments: Sequence[str], cwd: Path, seconds: float, limit: int) -> Finished:
@@ -79,10 +82,10 @@ def run_git(arguments: Sequence[str], cwd: Path, seconds: float, limit: int) -> 
     except ImportError:
         raise Problem("git does not run. Install it; on a Mac, xcode-select --install does.") from None
     running = git.Git(cwd).execute(["git", *arguments], as_process=True, start_new_session=True)
-    return _finished(running.proc, seconds, limit)
+    return finish(running.proc, seconds, limit)
 
 
-def _finished(child: Child, seconds: float, limit: int) -> Finished:
+def finish(child: Child, seconds: float, limit: int) -> Finished:
     """Reads both pipes as they fill, so that neither can block the other."""
     assert child.stdout and child.stderr
     stop, deadline, output, complaints, code = stop_signal(), time.monotonic() + seconds, bytearray(), bytearray(), None

@@ -13,8 +13,9 @@ import struct
 import termios
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -165,6 +166,35 @@ class Process:
         self._ended.wait(1)
 
 
+def _launch(
+    arguments: Sequence[str],
+    env: Mapping[str, str],
+    passed: Sequence[int],
+    cwd: Path,
+    streams: tuple[launcher.Stream, launcher.Stream] | None,
+    on_terminal: bool,
+) -> tuple[launcher.Child, int]:
+    """Gives the child, and where to read its printout."""
+    source, sink = os.openpty() if on_terminal else os.pipe()
+    try:
+        if on_terminal:
+            fcntl.ioctl(sink, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
+            os.set_blocking(source, False)
+            return launcher.launch_on_terminal(arguments, cwd, env, sink, passed), source
+        return launcher.launch(arguments, cwd, env, *(streams or (launcher.DEVNULL, sink)), sink, passed), source
+    except OSError:
+        os.close(source)
+        raise
+    finally:
+        os.close(sink)
+
+
+def _discard(launched: tuple[launcher.Child, int]) -> None:
+    child, source = launched
+    child.wait()
+    os.close(source)
+
+
 class Processes:
     def __init__(self, root: Path, secrets: Secrets) -> None:
         self._root, self._secrets, self.sandbox = root, secrets, Sandbox(root)
@@ -194,27 +224,15 @@ class Processes:
             self._check_room()
         shell = [shutil.which("bash") or "/bin/sh", "-c", command]
         env = {**self._secrets.environment(), **_UNATTENDED, **(env or {})}
-        if confined:
-            self.sandbox.fault()
-            shell, env = self.sandbox.enter(shell, env, background)
-        source, sink = os.openpty() if background else os.pipe()
-        if background:
-            fcntl.ioctl(sink, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
-            os.set_blocking(source, False)
+        launch = partial(_launch, cwd=cwd or self._root, streams=streams, on_terminal=background)
         try:
-            if background:
-                child = launcher.launch_on_terminal(shell, self._root, env, sink)
-            else:
-                child = launcher.launch(
-                    shell, cwd or self._root, env, *(streams or (launcher.DEVNULL, sink)), stderr=sink
-                )
-        except OSError as error:
-            os.close(source)
             if confined:
-                self.sandbox.leave()
+                self.sandbox.fault()
+                child, source = self.sandbox.start(shell, env, launch, _discard, background)
+            else:
+                child, source = launch(shell, env, ())
+        except OSError as error:
             raise Problem(f"Cannot start the command: {error.strerror}.") from None
-        finally:
-            os.close(sink)
         process = Process(command, child, source, self._secrets, self.sandbox if confined else None)
         self._running = {key: old for key, old in self._running.items() if old.code is None or old.lingering}
         self._running[process.handle] = process

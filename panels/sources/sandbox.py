@@ -11,16 +11,19 @@ import json
 import os
 import re
 import shutil
+import socket
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import confinement, disk, launcher
 from paneldeck.panels.sources.confinement import Confinement, GitPlaces, Wishes
+from paneldeck.panels.sources.launcher import PIPE
 from paneldeck.panels.sources.waiting import heeding
 from paneldeck.panels.text import one_line
 
@@ -41,6 +44,18 @@ _SIGNS = {
     r"(^|\n)(bwrap|nsenter|sandbox-exec): ": "it could not be set up",
 }
 _LEAVES_RUNNING = re.compile(r"(?<![&>|])&(?![&>])|\b(nohup|setsid|disown)\b")
+_TRIES, _SET_UP_SECONDS = 10, 2
+T = TypeVar("T")
+
+
+def _gave_up(ours: socket.socket) -> bool:
+    """bwrap reads our byte once all is mounted, and closes its end. An end that is closed unread resets ours."""
+    ours.settimeout(_SET_UP_SECONDS)
+    try:
+        ours.recv(1)
+    except OSError as error:
+        return isinstance(error, ConnectionResetError)
+    return False
 
 
 class Sandbox:
@@ -87,14 +102,7 @@ class Sandbox:
         else:
             self._open_network()
         trial = ["/bin/sh", "-c", "env --default-signal=INT true && echo resets; true"]
-        for _ in range(3):  # bwrap fails if a socket that it is to hide has just gone
-            arguments, env = self.enter(trial, os.environ)
-            try:
-                ran = heeding(threading.Event(), partial(launcher.run, arguments, self._root, 10, env=env))
-            finally:
-                self.leave()
-            if not ran.code:
-                break
+        ran = heeding(threading.Event(), partial(self.run, trial, os.environ, 10, 4_096))
         if ran.code != 0:
             raise Problem(f"it does not start ({one_line(ran.complaints, 200) or 'no answer'}). {_NAMESPACES}.")
         self._resets_signals = b"resets" in ran.output
@@ -104,7 +112,7 @@ class Sandbox:
         bwrap, nsenter = self._program("bwrap", _INSTALL), self._program("nsenter", "Install util-linux")
         options = ["--ro-bind", "/", "/", "--unshare-user", "--unshare-net", "--cap-drop", "ALL", "--info-fd", "1"]
         waiting = ["/bin/sh", "-c", "echo ready >&2; read _"]
-        self._holder = holder = launcher.launch([bwrap, *options, *waiting], Path("/"), None, *[launcher.PIPE] * 3)
+        self._holder = holder = launcher.launch([bwrap, *options, *waiting], Path("/"), None, PIPE, PIPE, PIPE)
         assert holder.stdout and holder.stderr
         if (said := holder.stderr.readline().decode(errors="replace").strip()) != "ready":
             raise Problem(f"bwrap does not start ({one_line(said, 200) or 'no reason given'}). {_NAMESPACES}.")
@@ -117,10 +125,49 @@ class Sandbox:
             self._git = stamp, confinement.git_places(self._root) if marker else GitPlaces()
         return confinement.confinement_of(self._root, self.temp, self._git[1], self.wishes())
 
-    def enter(
-        self, arguments: Sequence[str], env: Mapping[str, str], on_terminal: bool = False
+    def run(self, arguments: Sequence[str], env: Mapping[str, str], seconds: float, limit: int) -> launcher.Finished:
+        """As `launcher.run`, in the project and confined."""
+
+        def launch(line: Sequence[str], env: Mapping[str, str], passed: Sequence[int]) -> launcher.Child:
+            return launcher.launch(line, self._root, env, stdout=PIPE, stderr=PIPE, passed=passed)
+
+        child = self.start(arguments, env, launch, launcher.Child.communicate)
+        try:
+            return launcher.finish(child, seconds, limit)
+        finally:
+            self.leave()
+
+    def start(
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str],
+        launch: Callable[[Sequence[str], Mapping[str, str], Sequence[int]], T],
+        discard: Callable[[T], object],
+        on_terminal: bool = False,
+    ) -> T:
+        """Launches it confined. `leave` must follow, once it has ended.
+
+        bwrap gives up if something that it is to hide or protect has just gone, as other programs' sockets do. The
+        command has then not begun, so that launch is discarded for a new one. The last is kept for its complaint.
+        """
+        for tries_left in reversed(range(_TRIES)):
+            ours, theirs = socket.socketpair()
+            with ours, theirs, contextlib.ExitStack() as unless_kept:
+                ours.send(b".")
+                line, confined_env = self._enter(arguments, env, on_terminal, theirs.fileno())
+                unless_kept.callback(self.leave)
+                launched = launch(line, confined_env, [] if sys.platform == "darwin" else [theirs.fileno()])
+                theirs.close()
+                if sys.platform == "darwin" or not (tries_left and _gave_up(ours)):
+                    unless_kept.pop_all()
+                    break
+                discard(launched)
+        return launched
+
+    def _enter(
+        self, arguments: Sequence[str], env: Mapping[str, str], on_terminal: bool, go_ahead: int
     ) -> tuple[list[str], dict[str, str]]:
-        """The command line and environment that run it confined. `leave` must follow, once it has ended."""
+        """The command line and environment that run it confined."""
         with self._lock:
             if self._probed and (fault := self.known_fault):
                 raise Problem(f"It must run in the sandbox, and there is none: {fault}")
@@ -137,7 +184,7 @@ class Sandbox:
                 with contextlib.suppress(OSError):  # where we cannot make it, nor can the command
                     path.mkdir()
                     self._standing_in.append(path)
-            entry = [*self._entry, *confinement.bwrap_options(confined)]
+            entry = [*self._entry, *confinement.bwrap_options(confined), "--block-fd", str(go_ahead)]
             if on_terminal and self._resets_signals:  # Ctrl-C is for the command, and would end bwrap
                 entry = ["/bin/sh", "-c", 'trap "" INT; exec "$@"', "sh", *entry, "env", "--default-signal=INT"]
             return [*entry, *arguments], confinement.environment_in(env, self.temp)

@@ -190,14 +190,35 @@ def test_with_no_sandbox_it_says_why_and_asks(cli, server, project, tmp_path, mo
     assert why in json.loads(cli("doctor", "--json", model=False).stdout)["sandbox"]["fault"]
 
 
+def before_bwrap(script, tmp_path, monkeypatch):
+    write(tmp_path / "bin/bwrap", f'#!/bin/sh\n{script}\nexec {shutil.which("bwrap")} "$@"')
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
-def test_a_socket_that_goes_during_the_trial_does_not_cost_the_session_its_sandbox(confined, tmp_path, monkeypatch):
+@pytest.mark.parametrize("when", ["trial", "command", "console"])
+def test_a_socket_that_goes_as_the_sandbox_is_set_up_stops_nothing(confined, project, tmp_path, monkeypatch, when):
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/s"), listener.listen()
-        script = f'#!/bin/sh\ncase "$*" in *{folder}/s*) rm {folder}/s;; esac\nexec {shutil.which("bwrap")} "$@"'
-        write(tmp_path / "bin/bwrap", script), (tmp_path / "bin/bwrap").chmod(0o755)
-        monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-        assert "Read-only" in run(confined(), "touch ../made") and not os.path.exists(f"{folder}/s")
+        word = "resets" if when == "trial" else "count"
+        before_bwrap(f'case "$*" in *{folder}/s*{word}*) rm {folder}/s;; esac', tmp_path, monkeypatch)
+        rig = confined()
+        told = run(rig, "echo ran >> count; touch ../made", background=when == "console")
+        told += rig.tool("console", id="P8", until="Read-only") if when == "console" else ""
+        assert not os.path.exists(f"{folder}/s") and "touch: " in told and "bwrap" not in told + rig.sent.shown
+        assert (project / "count").read_text() == "ran\n" and not (tmp_path / "made").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
+def test_a_command_that_began_is_never_run_again_and_one_that_cannot_says_why(confined, project, tmp_path, monkeypatch):
+    before_bwrap('case "$*" in *hopeless*) set -- --bind /gone /gone "$@";; esac', tmp_path, monkeypatch)
+    rig = confined()
+    assert "[exit 1]" in run(rig, 'echo ran >> count; echo "bwrap: Can\'t mkdir" >&2; exit 1')
+    assert (project / "count").read_text() == "ran\n"
+    told = run(rig, "touch hopeless")
+    assert told.count("/gone") == 1 and "it could not be set up" in told
+    assert [path.name for path in project.iterdir()] == ["count"]
 
 
 def test_the_macos_profile_takes_paths_only_as_parameters(project):
