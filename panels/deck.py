@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.panel import Panel
@@ -42,7 +43,7 @@ class Card:
     panel: Panel
     standing: Standing = Standing()
 
-    @property
+    @cached_property
     def core(self) -> bool:
         return self.id in CORE
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 
 import msgspec
 
@@ -11,9 +12,11 @@ from paneldeck.panels.sources import disk
 from paneldeck.panels.text import one_line
 from paneldeck.panels.world import World
 
+_FILE = "descriptions.json"
+
 
 def _stored(world: World) -> dict[str, tuple[str, str]]:
-    path = world.project_state / "descriptions.json"
+    path = world.project_state / _FILE
     try:
         return msgspec.json.decode(world.documents.read(path, str(path)).data, type=dict[str, tuple[str, str]])
     except disk.Missing:
@@ -31,7 +34,7 @@ def _digest(world: World, path: str) -> str:
 
 def descriptions(world: World) -> dict[str, str]:
     try:
-        stored = _stored(world)
+        stored = _stored(world) if os.access(f"{world.project_state}/{_FILE}", os.F_OK) else {}
     except Problem:
         return {}  # `describe` reports it, and never overwrites it
     return {
@@ -45,4 +48,4 @@ def describe(world: World, path: str, text: str) -> None:
     stored = _stored(world)
     stored[path] = one_line(world.secrets.mask(text), 160), _digest(world, path)
     data = json.dumps({path: entry for path, entry in stored.items() if entry[0]}, indent=1).encode()
-    disk.write(world.project_state / "descriptions.json", data, "descriptions.json", mode=0o600)
+    disk.write(world.project_state / _FILE, data, _FILE, mode=0o600)

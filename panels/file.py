@@ -76,8 +76,11 @@ class File(Panel):
 
     @classmethod
     def open(cls, world: World, path: str, start: int | None = None, end: int | None = None) -> File:
+        return cls.page_of(world, world.read(path), path, start, end)
+
+    @classmethod
+    def page_of(cls, world: World, document: Document, path: str, start: int | None, end: int | None) -> File:
         """One page of the file, from `start` to at most `end`. Below 0 they count from the end, where -1 is."""
-        document = world.read(path)
         total = len(document.lines)
         start, end = (line + total + 1 if line and line < 0 else line for line in (start, end))
         first = max(1, start or 1)
@@ -139,8 +142,10 @@ class File(Panel):
 
     def patience(self, used_this_turn: bool) -> int:
         """An edited file is often edited again. Reopening costs a step whatever its size, and keeping it does not."""
-        affordable = min(max(_EDITED_CHAR_STEPS // len(self.content), _EDITED_STEPS[0]), _EDITED_STEPS[1])
-        return max(WORKING_STEPS if used_this_turn else IDLE_STEPS, affordable if self.edited else 0)
+        usual = WORKING_STEPS if used_this_turn else IDLE_STEPS
+        if not self.edited:
+            return usual
+        return max(usual, min(max(_EDITED_CHAR_STEPS // len(self.content), _EDITED_STEPS[0]), _EDITED_STEPS[1]))
 
     def searched(self, world: World) -> list[str]:
         return world.read(self.title).lines

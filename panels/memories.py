@@ -10,6 +10,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.panel import Panel, Rank
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.markdown import Page, read_pages, with_front_matter
+from paneldeck.panels.sources.setup_files import names_in
 from paneldeck.panels.text import one_line
 from paneldeck.panels.tokens import guess, lines_within
 from paneldeck.panels.values import frozen
@@ -77,7 +78,8 @@ def path_of(world: World, name: str) -> Path:
 
 def remembered(world: World) -> tuple[list[Memory], tuple[str, ...]]:
     """Every memory, the most important first, and what is wrong with the files that were skipped."""
-    memories, faults = read_pages(world.documents, sorted(folder(world).glob("*.md")), Memory.of)
+    kept = folder(world)
+    memories, faults = read_pages(world.documents, [kept / n for n in names_in(kept) if n.endswith(".md")], Memory.of)
     return sorted(memories, key=lambda memory: IMPORTANCE.index(memory.importance)), faults
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -46,14 +46,22 @@ class RuleFile:
         return matcher(str(path.relative_to(self.base)))
 
 
-def _named_in(folder: Path, world: World, found: list[Found], any_case: bool) -> Iterator[Path]:
+def _present(folder: Path, listing: list[str], names: Iterable[str]) -> list[str]:
+    """Only those that the listing makes likely are looked for. An empty one may be of a folder that hides its names."""
+    likely = {name.lower() for name in listing}
+    sought = (name for name in names if not likely or name.partition("/")[0].lower() in likely)
+    return [name for name in sought if os.path.lexists(f"{folder}/{name}")]
+
+
+def _named_in(folder: Path, listing: list[str], world: World, found: list[Found], any_case: bool) -> list[Path]:
     """Further down, a file called agents.md is more likely to be a page of a manual."""
-    listed = {name.lower(): name for name in names_in(folder) if any_case or not name.islower()}
-    names = (name for name in (*_OURS, *(_OTHERS if world.other_agents else ())))
-    spellings = {name: name if os.path.lexists(f"{folder}/{name}") else listed.get(name.lower()) for name in names}
+    listed = {name.lower(): name for name in listing if any_case or not name.islower()}
+    names = (*_OURS, *(_OTHERS if world.other_agents else ()))
+    present = _present(folder, listing, names)
+    spellings = {name: name if name in present else listed.get(name.lower()) for name in names}
     if spellings[_OURS[0]] and (replaced := spellings.pop(_OURS[1])):
         found.append(Found("rules", folder / replaced, "loaded", f"{_OURS[0]} takes its place"))
-    return (folder / name for name in spellings.values() if name)
+    return [folder / name for name in spellings.values() if name]
 
 
 def _scoped(top: Path, base: Path, world: World, found: list[Found], personal: bool = False) -> Iterator[RuleFile]:
@@ -81,9 +89,9 @@ def _scoped(top: Path, base: Path, world: World, found: list[Found], personal: b
 
 def in_folder(folder: Path, world: World) -> tuple[list[RuleFile], list[Found]]:
     """Its rules, and the files among them that have no effect."""
-    found = list[Found]()
-    rules = [RuleFile(path) for path in _named_in(folder, world, found, world.root.is_relative_to(folder))]
-    tops = [folder / name for name in _FOLDERS if os.path.lexists(f"{folder}/{name}")]
+    found, listing = list[Found](), names_in(folder)
+    rules = [RuleFile(path) for path in _named_in(folder, listing, world, found, folder in world.levels)]
+    tops = [folder / name for name in _present(folder, listing, _FOLDERS)]
     return rules + [rule for top in tops for rule in _scoped(top, folder, world, found)], found
 
 
@@ -92,7 +100,8 @@ def general(world: World) -> tuple[list[RuleFile], list[Found]]:
     home, found = os.path.expanduser("~"), list[Found]()
     theirs = (f"{home}/.claude/CLAUDE.md", f"{os.environ.get('CODEX_HOME') or f'{home}/.codex'}/AGENTS.md")
     paths = [Path(path) for path in theirs if world.other_agents and os.path.lexists(path)]
-    rules = [RuleFile(path, personal=True) for path in (*paths, *_named_in(world.user_config, world, found, True))]
+    paths += _named_in(world.user_config, names_in(world.user_config), world, found, True)
+    rules = [RuleFile(path, personal=True) for path in paths]
     if os.path.lexists(scoped := f"{home}/.claude/rules"):
         rules += _scoped(Path(scoped), world.folders.top, world, found, personal=True)
     for level in world.levels:

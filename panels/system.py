@@ -91,7 +91,8 @@ class System(Panel):
         return self if self.room is None and not self.strict else replace(self, room=None, strict=False)
 
     def touching(self, path: Path, world: World) -> System:
-        inside = [folder for folder in path.parents if folder != world.root and folder.is_relative_to(world.root)]
+        depth = len(path.parts) - len(world.root.parts) if path.is_relative_to(world.root) else 0
+        inside = path.parents[: max(0, depth - 1)]
         below = {folder: rule_files.in_folder(folder, world) for folder in inside}
         ruled = {without_surrogates(world.name(folder)) for folder, found in below.items() if any(found)}
         every = (*rule_files.general(world)[0], *(rule for rules, _ in below.values() for rule in rules))

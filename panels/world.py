@@ -49,7 +49,7 @@ class Allowance:
 class World:
     def __init__(self, root: Path, project_state: Path, user_config: Path, documents: Documents) -> None:
         """Each session has its own, round the documents and secrets that the project's sessions share."""
-        self.root = root
+        self.root, self._inside = root, os.path.join(root, "")
         self.project_state = project_state  # shared by the project's sessions, outside the project
         self.user_config = user_config
         self.documents, self.secrets = documents, documents.secrets
@@ -78,7 +78,7 @@ class World:
 
     def name(self, path: Path) -> str:
         """The one spelling of a resolved path that panels use."""
-        return "." if path == self.root else str(path).removeprefix(os.path.join(self.root, ""))
+        return "." if str(path) == str(self.root) else str(path).removeprefix(self._inside)
 
     @cached_property
     def levels(self) -> list[Path]:
@@ -96,7 +96,7 @@ class World:
 
     def revisit(self, name: str) -> Path:
         """The file behind a name that was once permitted. A link that has since been put there gets no further."""
-        if rule := self.denied(self.root / name):
+        if self.denies and (rule := self.denied(self.root / name)):
             raise Problem(f"{rule} denies reading it")
         stamp, known = disk.stamp(os.path.join(self.root, name)), self._revisited.get(name)
         if known and known[0] == stamp:  # the very same file, unchanged

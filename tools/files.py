@@ -53,7 +53,7 @@ def edit_file(
     with _naming(path):
         real, world = paths.in_hand(context, path), context.world
         paths.must_exist(world, real, path, "write_file creates it.")
-        document, name = world.read(path), world.name(real)
+        document, name = world.documents.read(real, path), world.name(real)
         lines = None if start_line is None else (start_line, start_line if end_line is None else end_line)
         if old_text:
             change = replacing.of_text(context, document, old_text, new_text, replace_all, lines)
@@ -92,7 +92,7 @@ def write_file(context: Context, path: str, content: str) -> None:
         name, remark, unseen = world.name(real), "", 0
         if path.endswith("/"):
             raise Problem(f"{path} names a folder. Give a file's path.")
-        document = world.read(path) if os.path.exists(real) else None
+        document = world.documents.read(real, path) if os.path.exists(real) else None
         if document is None:
             gutters.refuse_sparse(content, name)
             data = world.secrets.unmask(content, "").encode()

@@ -19,7 +19,8 @@ def readable(context: Context, path: str) -> Path:
     real = context.world.resolve(path)
     if without_surrogates(str(real)) != str(real):
         raise Problem(f"The name of {without_surrogates(path)} is not valid UTF-8. Reach it with a command.")
-    if (typed := Path(os.path.normpath(context.world.root / path))) != real and (rule := context.world.denied(typed)):
+    typed = os.path.normpath(os.path.join(context.world.root, path))
+    if typed != str(real) and (rule := context.world.denied(Path(typed))):
         raise Problem(f"Denied by {rule}. Nothing was done.")
     context.permit(Permission("read", str(real)))
     return real
@@ -27,7 +28,10 @@ def readable(context: Context, path: str) -> Path:
 
 def in_hand(context: Context, path: str) -> Path:
     """For a file that is opened or changed."""
-    real = readable(context, path)
+    return with_its_rules(context, readable(context, path))
+
+
+def with_its_rules(context: Context, real: Path) -> Path:
     system = context.deck.core(SYSTEM, System)
     if (ruled := system.touching(real, context.world)) is not system:
         context.deck.change(SYSTEM, ruled.refresh(context.world))

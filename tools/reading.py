@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from paneldeck.panels import image, outline
 from paneldeck.panels import search as searching
 from paneldeck.panels.errors import Problem
@@ -11,6 +13,7 @@ from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.disk import TooBig
 from paneldeck.panels.sources.encodings import NotText
 from paneldeck.panels.sources.globs import from_folder
+from paneldeck.panels.world import World
 from paneldeck.tools import paths
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import tool
@@ -18,11 +21,14 @@ from paneldeck.tools.tool import tool
 
 def open_page(context: Context, path: str, start_line: int | None = None, end_line: int | None = None) -> Panel:
     """A full page of a file, which is what a person who opens one gets."""
-    real, world = paths.in_hand(context, path), context.world
+    return _page_of(context.world, paths.in_hand(context, path), path, start_line, end_line)
+
+
+def _page_of(world: World, real: Path, path: str, start_line: int | None, end_line: int | None) -> Panel:
     paths.must_exist(world, real, path)
     if real.suffix.lower() in image.SUFFIXES:
         return image.Image.open(world, path)
-    return File.open(world, path, start_line, end_line)
+    return File.page_of(world, world.documents.read(real, path), path, start_line, end_line)
 
 
 @tool("core", "reads")
@@ -30,13 +36,13 @@ def open_file(
     context: Context, path: str, start_line: int | None = None, end_line: int | None = None, name: str = ""
 ) -> Panel:
     """Open a text file, a range of its lines (from 1, inclusive), a definition by name, or an image as a panel."""
-    world = context.world
-    if world.resolve(path).is_dir():
-        names = world.folders.listing(paths.readable(context, path))
+    world, real = context.world, paths.readable(context, path)
+    if real.is_dir():
+        names = world.folders.listing(real)
         title = f"{path} is a folder. Apart from ignored files, it holds{':' if names else ' nothing.'}"
         return Output(f"folder {path}", "\n".join([title, *names]), world.allowance.output_chars)
     try:
-        panel = open_page(context, path, start_line or None, end_line or None)
+        panel = _page_of(world, paths.with_its_rules(context, real), path, start_line or None, end_line or None)
     except TooBig as problem:
         raise Problem(f"{problem} search it, or read a part with a command.") from None
     except NotText as problem:

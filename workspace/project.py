@@ -53,7 +53,8 @@ class Project:
         self.paths, self.flags = paths, flags
         self.policy, self.mcp, self.packages = policy.Policy(), entries.Setup(), packages.load()
         self.given_servers: dict[str, entries.Entry] = {}  # by an editor
-        self._rulebook, self._read_at, self._denials = Rulebook((), paths.root), dict[Path, object](), list[Rule]()
+        self._rulebook, self._denials = Rulebook((), paths.root), list[Rule]()
+        self._rule_files, self._read_at = list[str](), list[disk.Stamp | None]()
         self.grants, self.sessions = Grants(paths.project), Sessions(paths.project)
         self.secrets = Secrets(paths.root, paths.salt())
         self.access = Access(StoredKeys(paths.config), self.secrets.withhold)
@@ -72,17 +73,16 @@ class Project:
             self.secrets.withhold(key)
         for name in (*config.settings.allow_secrets, *self.grants.all().get("secrets", ())):
             self.secrets.allow(disk.resolve(self.paths.root, name))
-        self._read_at = dict.fromkeys(policy.files_of(self.paths, config.settings), "unread")
+        self._rule_files, self._read_at = list(map(str, policy.files_of(self.paths, config.settings))), []
         self.rulebook()
 
-    def rule_files(self) -> list[Path]:
-        return list(self._read_at)
+    def rule_files(self) -> list[str]:
+        return self._rule_files
 
     def rulebook(self) -> Rulebook:
         """The rules as their files are now. A deny lasts for the session, so that no command can take it away."""
-        stamps = {path: disk.stamp(path) for path in self._read_at}
-        if stamps != self._read_at:
-            self.policy, self._read_at = policy.load_policy(self.paths, self.settings), dict(stamps)
+        if (stamps := list(map(disk.stamp, self._rule_files))) != self._read_at:
+            self.policy, self._read_at = policy.load_policy(self.paths, self.settings), stamps
             denials = [rule for rule in self.policy.rules if rule.verdict == "deny"]
             self._denials = list({(rule.text, rule.base): rule for rule in (*self._denials, *denials)}.values())
             others = (rule for rule in self.policy.rules if rule.verdict != "deny")

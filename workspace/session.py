@@ -144,6 +144,8 @@ class Session:
         Start-up, /trust, /set, /model and the first run all come through here. A part that fails holds up no other.
         """
         settings, earlier, stored = self.settings, self._applied, self.state.setup
+        if settings is earlier and not choice:
+            return
         self.world.other_agents = settings.other_agents
         self._applied, changes, faults = settings, dict[str, Any](), []
         if settings.agent and settings.agent != (earlier and earlier.agent):
@@ -211,11 +213,14 @@ class Session:
     def start_pricing(self) -> None:
         self._pricing = asyncio.ensure_future(self._current.look_up(self.project.paths.cache))
 
-    async def priced(self) -> None:
+    async def priced(self) -> bool:
+        """Gives whether the catalogue has said anything new."""
+        known = self._current.listing
         if pricing := self._pricing:
             self._pricing = None
             await pricing
         await self._current.look_up(self.project.paths.cache)
+        return self._current.listing is not known
 
     def settle_bill(self) -> None:
         """Adds what failed replies and keep-alives have cost."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import stat
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -52,6 +53,19 @@ def resolve(root: Path, path: str) -> Path:
     return Path(spelt)
 
 
+def real_paths(paths: Iterable[Path | str]) -> list[str]:
+    """`realpath` of each absolute path, with one look at each folder that they share."""
+
+    @functools.cache
+    def real(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        if not folder or name in ("", ".", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        return f"{real(folder).rstrip('/')}/{name}"
+
+    return [real(str(path)) for path in paths]
+
+
 def _has_other_spellings(folder: str, name: str) -> bool:
     """As on a disk that ignores letter case or Unicode form, which `realpath` does not put right."""
     others = {name.swapcase(), unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)} - {name}
@@ -78,11 +92,6 @@ def holds_anything(folder: Path) -> bool:
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         return any(entries)
     return False
-
-
-def is_repository(folder: Path) -> bool:
-    """An empty `.git` folder makes none."""
-    return os.path.exists(f"{folder}/.git/HEAD") or os.path.isfile(f"{folder}/.git")
 
 
 def reappears(path: Path) -> bool:

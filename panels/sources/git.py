@@ -10,6 +10,7 @@ from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk, launcher
+from paneldeck.panels.sources.ignores import top_of
 from paneldeck.panels.text import one_line
 
 MAX_BYTES, MAX_SECONDS, _COMMITS = 4_000_000, 30, 20
@@ -54,7 +55,7 @@ class Repository:
 
     @property
     def _marker(self) -> Path | None:
-        return next((up / ".git" for up in (self._root, *self._root.parents) if disk.is_repository(up)), None)
+        return (top := top_of(self._root)) and top / ".git"
 
     def branch(self) -> str | None:
         """Read from the file where it can be, so that it needs neither git nor a process."""

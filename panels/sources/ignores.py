@@ -23,8 +23,16 @@ Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # each with the folder that it 
 
 
 def top_of(folder: Path) -> Path | None:
-    """The top of the git repository that holds the folder."""
-    return next((each for each in (folder, *folder.parents) if disk.is_repository(each)), None)
+    """The top of the git repository that holds the folder. An empty `.git` folder makes none."""
+    for top, marker in _places_for_git(folder):
+        if os.access(marker, os.F_OK) and (os.path.exists(f"{marker}/HEAD") or os.path.isfile(marker)):
+            return top
+    return None
+
+
+@functools.lru_cache(maxsize=64)
+def _places_for_git(folder: Path) -> list[tuple[Path, str]]:
+    return [(each, str(each / ".git")) for each in (folder, *folder.parents)]
 
 
 def ls_files(folder: Path, options: Sequence[str], seconds: float) -> list[str] | None:

@@ -17,7 +17,7 @@ Layout = tuple[frozenset[str], tuple[bytes | None, ...]]
 
 def _content(path: str) -> bytes | None:
     with contextlib.suppress(Problem):
-        return disk.read(Path(path), path)
+        return disk.read(Path(path), path) if os.access(path, os.F_OK) else None
     return None
 
 

@@ -23,6 +23,7 @@ from typing import TypeVar
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import confinement, disk, launcher
 from paneldeck.panels.sources.confinement import Confinement, GitPlaces, Wishes
+from paneldeck.panels.sources.ignores import top_of
 from paneldeck.panels.sources.launcher import PIPE
 from paneldeck.panels.sources.waiting import heeding
 from paneldeck.panels.text import one_line
@@ -120,7 +121,7 @@ class Sandbox:
         self._entry = [nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials", bwrap]
 
     def confinement(self) -> Confinement:
-        marker = next((up / ".git" for up in (self._root, *self._root.parents) if disk.is_repository(up)), None)
+        marker = (top := top_of(self._root)) and top / ".git"
         if (stamp := (marker, marker and disk.stamp(marker / "config"))) != self._git[0]:
             self._git = stamp, confinement.git_places(self._root) if marker else GitPlaces()
         return confinement.confinement_of(self._root, self.temp, self._git[1], self.wishes())

@@ -247,7 +247,8 @@ class Snapshots:
             if status and name not in self._copies:
                 arrivals[name] = status
             self._take(name, status, found, self._size > budget)
-        self._set_aside_what_was_there(found, arrivals, since)
+        if arrivals:
+            self._set_aside_what_was_there(found, arrivals, since)
         bare, old = self._bare_among(outer), self._folders | self._outer | _parents(self._outer)
         made = {each.name for each in found.files if each.before is None}
         found.made_folders = sorted((_parents(made | bare) | bare) - old)
@@ -304,7 +305,7 @@ class Snapshots:
     def _set_aside_what_was_there(self, found: Differences, arrivals: dict[str, os.stat_result], since: int) -> None:
         """A file that has only come into view, from an ignored place, is not new. Undo must never remove it."""
         changed_rules = [each for each in found.files if os.path.basename(each.name) == ".gitignore" and each.before]
-        texts = self.shadow.read(each.before.blob for each in changed_rules if each.before)
+        texts = self.shadow.read(each.before.blob for each in changed_rules if each.before) if changed_rules else {}
         old_rules = [
             ignores.rules_of((self._root / each.name).parent, os.fsdecode(texts.get(each.before.blob, b"*")))
             for each in changed_rules

@@ -58,8 +58,7 @@ def plainly_fits(session: Session, state: State, message: str) -> bool:
 async def end(session: Session) -> None:
     """Loads what was put off, and replaces the guesses."""
     tokens.guessing.clear()
-    await session.priced()
-    if session.assumed_window is not None or (session.model and session.model.names[1:]):
+    if await session.priced() or session.assumed_window is not None:
         session.assumed_window = None
         session.configure()
     if session.state.guessed:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -35,8 +35,15 @@ _VERBS = {
 }
 
 
-def _within(path: Path, place: Path) -> bool:
-    return folded(f"{path}/").startswith(folded(os.path.join(os.path.realpath(place), "")))
+def _within(path: Path, places: Iterable[Path | str]) -> bool:
+    return folded(f"{path}/").startswith(tuple(folded(os.path.join(real, "")) for real in disk.real_paths(places)))
+
+
+def _refuse_if_denied(permission: Permission, rulebook: Rulebook) -> None:
+    """A deny holds in every mode."""
+    if denial := rulebook.objection("deny", permission):
+        remedy = " search, open_file and git pass over what is denied." if "it would read" in denial else ""
+        raise Problem(f"Denied by {denial}. Nothing was done.{remedy}")
 
 
 class Gate:
@@ -45,7 +52,7 @@ class Gate:
         paths: Paths,
         settings: Callable[[], Settings],
         rulebook: Callable[[], Rulebook],
-        rule_files: Callable[[], list[Path]],
+        rule_files: Callable[[], list[str]],
         sandbox: Sandbox,
     ) -> None:
         self._rule_files = rule_files
@@ -58,14 +65,11 @@ class Gate:
         paths = self._paths
         listed = tuple(disk.resolve(paths.root, each) for each in self._settings().sandbox_writable)
         own = [paths.config / name for name in ("config.toml", "mcp.json", "credentials.json")]
-        governing = (paths.config, *self._rule_files(), *self._rulebook().denied_places("edit"))
+        governing = (paths.config, *map(Path, self._rule_files()), *self._rulebook().denied_places("edit"))
         return Wishes(listed, governing, (paths.state, *own, *self._rulebook().denied_places("read")))
 
     def check(self, permission: Permission) -> None:
-        """A deny holds in every mode."""
-        if denial := self._rulebook().objection("deny", permission):
-            remedy = " search, open_file and git pass over what is denied." if "it would read" in denial else ""
-            raise Problem(f"Denied by {denial}. Nothing was done.{remedy}")
+        _refuse_if_denied(permission, self._rulebook())
 
     def asks_for_tool(self, tool: str) -> str:
         """Why a tool asks whatever it is about to do. The rules for the other tools are met at the deed."""
@@ -79,7 +83,7 @@ class Gate:
     ) -> Question | None:
         """None if it may go ahead. `readable` gives the folders of the loaded skills, and a hook may have `vouched`."""
         kind, subject, rulebook = permission.kind, permission.subject, self._rulebook()
-        self.check(permission)
+        _refuse_if_denied(permission, rulebook)
         if read_only and kind not in ("read", "web", "skill", "agent"):
             if kind != "command" or not judge(subject, self._paths.root).reads_only:
                 raise Problem("This agent is read-only, and that might change something.")
@@ -139,11 +143,9 @@ class Gate:
         paths, mode = self._paths, self._settings().approve
         inside = path.is_relative_to(paths.root)
         name = path.relative_to(paths.root) if inside else path
-        own = any(
-            _within(path, each) for each in (paths.config / "config.toml", paths.config / "mcp.json", paths.state)
-        )
-        own |= _within(path, paths.config) and not _within(paths.root, paths.config)
-        own |= any(_within(path, each) for each in self._rule_files() if each.suffix == ".json")
+        places = [f"{paths.config}/config.toml", f"{paths.config}/mcp.json", str(paths.state)]
+        own = _within(path, places + [each for each in self._rule_files() if each.endswith(".json")])
+        own |= _within(path, [paths.config]) and not _within(paths.root, [paths.config])
         own |= inside and mode == "auto" and self._sandbox.confinement().guards(path)
         if own or (mode != "all" and _GUARDED & set(map(folded, name.parts))):
             return Question(

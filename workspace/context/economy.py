@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import cast
 
-from paneldeck.panels.deck import CHAT, FRAMING, REASONING
+from paneldeck.panels.deck import CHAT
 from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.folding import RECENT_STEPS, fold_point
 from paneldeck.workspace.context.prices import TYPICAL, Prices, Rates, rates_for
@@ -36,9 +36,10 @@ def forecast(state: State) -> Forecast:
 
 def _forecast(state: State) -> Forecast:
     tokens = state.size.tokens
-    leaving = {card.id for card in idle(state)} | {card.id for card in state.dynamic() if card.standing.closing}
+    cards = list(state.dynamic())
+    leaving = {card.id for card in idle(state)} | {card.id for card in cards if card.standing.closing}
     removable = 0
-    for card in state.dynamic():
+    for card in cards:
         if card.id in leaving:
             removable += max(0, tokens[card.id] - COLLAPSED_TOKENS * card.panel.live)
         elif card.standing.changed:
@@ -49,11 +50,7 @@ def _forecast(state: State) -> Forecast:
             calls = zip(unit.reply.calls, unit.results, strict=False)
             chars = sum(len(call.arguments) for call, result in calls if result.edited)
             removable += unit.size.tokens[CHAT] * chars // (unit.size.chars[CHAT] or 1)
-    for unit in state.units[:point]:
-        if unit.reply:
-            own = unit.size.tokens
-            stays = (len(unit.reply.text) + sum(len(line) + 8 for line, _ in unit.lines)) * 2 // 7
-            removable += own[CHAT] + own[FRAMING] + own[REASONING] - stays
+    removable += sum(unit.foldable for unit in state.units[:point])
     kept = state.tool_tokens + state.system.tokens
     for part in state.head:
         held = state.cards.get(part.owner)

@@ -143,6 +143,14 @@ class Unit:
         return (*said, *results, *([Message.of(self.parts)] if self.parts else ()))
 
     @cached_property
+    def foldable(self) -> int:
+        """About how many of its own tokens would go if it were folded into a history."""
+        if self.reply is None:
+            return 0
+        stays = (len(self.reply.text) + sum(len(line) + 8 for line, _ in self.lines)) * 2 // 7
+        return sum(self.size.tokens[name] for name in (CHAT, FRAMING, REASONING)) - stays
+
+    @cached_property
     def size(self) -> Size:
         size = Size()
         for part in self.all_parts():

@@ -31,7 +31,8 @@ def pack(value: object, bulks: dict[str, Bulk] | None = None) -> bytes:
         bulks[item.digest] = item
         return {"kept": item.digest}
 
-    return zlib.compress(msgspec.msgpack.encode(value, enc_hook=as_stored), 1)
+    packer = zlib.compressobj(1, wbits=13, memLevel=6)  # the default tables take longer to clear than a row to pack
+    return packer.compress(msgspec.msgpack.encode(value, enc_hook=as_stored)) + packer.flush()
 
 
 def check(panel: object) -> None:
