@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 
 SYSTEM, CHAT, REASONING, FRAMING = "system", "chat", "reasoning", "framing"
 TODO, LIBRARY, STATISTICS, TOOLS, TREE, MEMORIES, SPINE = (f"P{number}" for number in range(1, 8))

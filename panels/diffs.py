@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-_SHORT_AREA, _MOST_SPLITS, _CONTEXT = 10_000, 6, 3
+_SHORT_AREA, _MOST_SPLITS, _CONTEXT, _STRIDE = 10_000, 6, 3, 32
 _WIDTHS = 1, 12  # where no line is unique, a run of them may be
 
 
@@ -46,8 +46,12 @@ def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
 
 def _within(old: Sequence[Hashable], new: Sequence[Hashable], region: Hunk, splits: int) -> Iterator[Hunk]:
     a, b, c, d = region
+    while min(b - a, d - c) >= _STRIDE and old[a : a + _STRIDE] == new[c : c + _STRIDE]:
+        a, c = a + _STRIDE, c + _STRIDE
     while a < b and c < d and old[a] == new[c]:
         a, c = a + 1, c + 1
+    while min(b - a, d - c) >= _STRIDE and old[b - _STRIDE : b] == new[d - _STRIDE : d]:
+        b, d = b - _STRIDE, d - _STRIDE
     while a < b and c < d and old[b - 1] == new[d - 1]:
         b, d = b - 1, d - 1
     if (b - a) * (d - c) <= 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from array import array
 from collections.abc import Iterable, Mapping
@@ -41,7 +42,7 @@ def _listing(lines: Mapping[int, str], spans: Iterable[Range], every: int) -> st
 
     def block(start: int, end: int) -> str:
         shown = [lines[n] for n in range(start, end + 1)]
-        odd = [n for n, found in enumerate(map(_MISLEADING.match, shown), start) if found]
+        odd = itertools.compress(itertools.count(start), map(_MISLEADING.match, shown))
         for n in {start, *odd, *range(start + -start % every, end + 1, every)}:
             shown[n - start] = f"{n}\t{lines[n]}"
         return "\n".join(shown)

@@ -31,6 +31,7 @@ _PATTERN = (
 )
 _SLICE = 50_000  # tiktoken panics on a run of a million spaces
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,3}|\d{1,3}|\s{2,}|[!-/:-@[-`{-~]{1,2}|[^ ]")
+_WORD = re.compile(r" [!-~]")  # no token holds two of these
 _loading = threading.Lock()
 guessing = threading.Event()
 T = TypeVar("T")
@@ -68,6 +69,11 @@ def guess(text: str) -> int:
 def count(text: str) -> int:
     if not text or guessing.is_set():
         return guess(text)
+    return _counted(text)
+
+
+@functools.lru_cache(maxsize=1)  # what has been found to fit is then counted for the wire
+def _counted(text: str) -> int:
     encode = load().encode_ordinary
     return sum(len(encode(text[start : start + _SLICE])) for start in range(0, len(text), _SLICE))
 
@@ -100,4 +106,6 @@ def fits(text: str, tokens: int) -> bool:
     """Whether the text is within `tokens`. Text that is plainly short or plainly long is not counted."""
     if len(text) <= tokens and text.isascii():
         return True
-    return len(text) < tokens * 20 and count(text) <= tokens
+    if len(text) >= tokens * 20 or len(_WORD.findall(text)) > tokens:
+        return False
+    return count(text) <= tokens

@@ -143,7 +143,8 @@ def _report(
 
 def _source(document: Document | None) -> str:
     """Unmasked, since a placeholder is no valid code."""
-    return without_surrogates("\n".join(split_lines(document.decoded.text))) if document else ""
+    text = document.decoded.text if document else ""
+    return without_surrogates("\n".join(split_lines(text)) if "\r" in text else text.removesuffix("\n"))
 
 
 def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Document:

@@ -7,20 +7,17 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import threading
-from collections.abc import Callable, Sequence
-from contextvars import copy_context
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from paneldeck.panels import deck
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import entry_named
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.waiting import heeding
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
+from paneldeck.panels.values import replace
 from paneldeck.panels.world import Allowance
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.tool import Tool
@@ -45,8 +42,8 @@ from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Recall
+from paneldeck.workspace.worker import Worker
 
-T = TypeVar("T")
 CHILDREN_SHOWN = 8
 
 
@@ -75,7 +72,7 @@ class Session:
         self.seconds_waited = 0.0  # for the person's answers
         self.refused: list[str] = []  # the actions that nobody could be asked about, since a task last ended
         self.named = set[str]()  # the skipped files that the person has been told of
-        self.lock = asyncio.Lock()
+        self.lock, self.off_loop = asyncio.Lock(), Worker().do
         self.snapshot: dict[str, Any] | None = None  # the usage of the latest model call
         self._current, self._said = CurrentModel(self._confirm, self.emit), set[str]()
         self.assumed_window: int | None = None  # while the catalogue is put off; 0 if nothing can be assumed
@@ -279,22 +276,6 @@ class Session:
         for change in changes:
             draft.add(change)
         self.commit(draft)
-
-    async def off_loop(self, work: Callable[[], T], stop: threading.Event | None = None) -> T:
-        """Does work that may block on a worker thread, so that the screen and Ctrl-C stay alive.
-
-        When cancelled, it sets `stop` and waits for the work to end, so that nothing runs on once `lock` is let go.
-        """
-        stop = stop or threading.Event()
-        running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, heeding, stop, work)
-        while not running.done():
-            try:
-                await asyncio.wait([running])
-            except asyncio.CancelledError:
-                stop.set()
-        if stop.is_set():
-            raise asyncio.CancelledError from running.exception()
-        return running.result()
 
     def emit(self, event: Event) -> None:
         self.audience.emit(event)

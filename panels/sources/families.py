@@ -60,7 +60,7 @@ class Family:
 
     @property
     def alive(self) -> bool:
-        return bool(self._running(set()))
+        return not self._over and bool(self._running(set()))
 
     def end(self) -> None:
         """Asks each member to end, and after a moment kills what is left."""

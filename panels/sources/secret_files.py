@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ class Secret(NamedTuple):
     after: str = ""  # if the value is also an ordinary word, the name that it must follow to be a secret
 
 
+@functools.lru_cache(maxsize=4_096)
 def holds_secrets(name: str) -> bool:
     name = re.sub(r"^#|[#~]$|\.(bak|old|orig|save|backup)$", "", folded(name))  # an editor's copy
     return bool(_FILE.fullmatch(name)) and not _SAMPLE_FILE.fullmatch(name)

@@ -31,16 +31,16 @@ def begin(session: Session) -> None:
         tokens.guessing.set()
         session.assumed_window = _LARGE_WINDOW if re.search(_LARGE_WINDOWS, model.spec.lower()) else 0
         session.apply(Checkpoint(replace(session.state, guessed=True)))
-        model.on_sent = lambda: _load_meanwhile(session)
 
 
-def _load_meanwhile(session: Session) -> None:
+def load_the_rest(session: Session) -> None:
+    """Once the request has left."""
+
     def load() -> None:
         with contextlib.suppress(Problem):  # it is met again when something is counted
             tokens.load()
 
-    if session.model and tokens.guessing.is_set():
-        session.model.on_sent = None
+    if tokens.guessing.is_set():
         tokens.guessing.clear()
         threading.Thread(target=load, daemon=True).start()
         session.start_pricing()

@@ -7,7 +7,6 @@ import logging
 import random
 import re
 import time
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -15,8 +14,9 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import excerpt
 from paneldeck.panels.text import without_surrogates
 from paneldeck.panels.tokens import count, guessing
+from paneldeck.panels.values import replace
 from paneldeck.workspace import toolset
-from paneldeck.workspace.agent import haste, keep_alive
+from paneldeck.workspace.agent import haste, keep_alive, meanwhile
 from paneldeck.workspace.context import economy
 from paneldeck.workspace.context.changes import Added, Billed, Counted, Sent
 from paneldeck.workspace.context.fitting import TooLarge, load
@@ -146,7 +146,6 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
     keep_alive.stop(session)
     state = session.state
     waste = economy.carrying_cost(economy.forecast(state), model.prices)
-    session.apply(Sent(time.time(), waste, prepare.expired(session)))
     streamed: list[str] = []
 
     def on_delta(channel: Literal["text", "reasoning"], text: str) -> None:
@@ -155,7 +154,8 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
 
     request = request_of(state, session.cache_key)
     try:
-        reply = await with_retries(session, model, request, on_delta, streamed, seconds)
+        async with meanwhile.sending(session, Sent(time.time(), waste, prepare.expired(session))):
+            reply = await with_retries(session, model, request, on_delta, streamed, seconds)
     except (asyncio.CancelledError, OutOfTime) as cause:
         if text := without_surrogates("".join(streamed)).strip():
             why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from paneldeck.panels.deck import Card, Standing
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import KEPT_SIZES, Record
 from paneldeck.workspace.context.meter import rows_of

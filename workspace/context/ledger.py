@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import field
 
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage, cost_of
 from paneldeck.workspace.context.savings import Savings
 

@@ -6,9 +6,7 @@ repack alone made it miss. That request never outgrows the window, and is charge
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from dataclasses import field, replace
+from dataclasses import field
 from functools import cached_property
 from itertools import takewhile
 from typing import TypeVar
 
 from paneldeck.panels.deck import FIRST_DYNAMIC, FRAMING, SYSTEM, TOOLS, Card
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import Ledger
 from paneldeck.workspace.context.limits import Limits

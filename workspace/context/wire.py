@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.deck import CHAT, FRAMING, REASONING
 from paneldeck.panels.panel import Picture
 from paneldeck.panels.tokens import count, counted_once
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.prices import Usage
 
 MESSAGE_TOKENS = 4  # the role and delimiters that a chat template puts round a message

@@ -119,3 +119,14 @@ def of_command(session: Session, turn: int, effects: list[str]) -> Iterator[None
             heeding(threading.Event(), record)  # what an interrupted command did must be undone too
         except (Problem, OSError) as problem:
             give_up(problem)
+
+
+def look_ahead(session: Session) -> None:
+    """Copies what the agent has edited, which the next command would otherwise wait for."""
+    with session.world.sharing.turn():
+        snapshots = session.world.snapshots
+        try:
+            if snapshots.quick:
+                snapshots.differences()
+        except (Problem, OSError):
+            snapshots.close()  # that command starts afresh, and says so if it cannot

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
 from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.context.wire import Message, Reply
 from paneldeck.workspace.providers import listings
 from paneldeck.workspace.providers.chat_reader import SENT_BACK, ChatReader
 from paneldeck.workspace.providers.faults import says
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionContentPartParam, ChatCompletionMessageParam
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
-    _Spelt = dict[int, tuple[Reply, ChatCompletionMessageParam]]  # by the reply's identity
+    _Spelt = dict[int, tuple[Message, ChatCompletionMessageParam]]  # by the message's identity
 
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 _MISTRAL = r"[a-z]stral|mixtral"
@@ -150,20 +150,20 @@ class Chat(Remote):
             if waiting and message.role != "tool":
                 yield {"role": "user", "content": waiting}
                 waiting = []
+            marked = bool(request.cache_key) and (message.boundary or message is request.messages[-1])
+            if message.role != "user" and not (marked or message.pictures):  # most are as in the last request
+                kept = self._spelt[1][id(message)] = spelt.get(id(message)) or (message, self._plainly(message))
+                yield kept[1]
+                continue
             text, pictures = self.seen(message)
             images: list[ChatCompletionContentPartParam] = [
                 {"type": "image_url", "image_url": {"url": data_url(picture)}} for picture in pictures
             ]
-            marked = bool(request.cache_key) and (message.boundary or message is request.messages[-1])
             if message.reply:
-                yield self._said_before(message.reply, spelt)
+                yield self.said(message.reply)
             elif message.role == "tool":
                 waiting += images
-                result: ChatCompletionMessageParam = {
-                    "role": "tool",
-                    "tool_call_id": self._id(message.call),
-                    "content": text,
-                }
+                result = self._result(message.call, text)
                 if marked and self.cache_mark:  # OpenRouter and LiteLLM look for a result's mark on the message
                     cast(Json, result)["cache_control"] = self.cache_mark
                 yield result
@@ -172,10 +172,11 @@ class Chat(Remote):
         if waiting:
             yield {"role": "user", "content": waiting}
 
-    def _said_before(self, reply: Reply, spelt: _Spelt) -> ChatCompletionMessageParam:
-        """Each request repeats nearly all of the last one's replies."""
-        kept = self._spelt[1][id(reply)] = spelt.get(id(reply)) or (reply, self.said(reply))
-        return kept[1]
+    def _plainly(self, message: Message) -> ChatCompletionMessageParam:
+        return self.said(message.reply) if message.reply else self._result(message.call, message.text)
+
+    def _result(self, call: str, text: str) -> ChatCompletionMessageParam:
+        return {"role": "tool", "tool_call_id": self._id(call), "content": text}
 
     def _id(self, id: str) -> str:
         """Another provider's ids may be too long. Kimi reads its own, which hold `.` and `:`."""

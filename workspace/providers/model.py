@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from contextvars import ContextVar
 from typing import Any, Literal, Protocol
 
 import msgspec
 
 from paneldeck.panels.text import one_line, plain_json
+from paneldeck.panels.values import replace
 from paneldeck.workspace.context.prices import Prices, Usage
 from paneldeck.workspace.context.request import Request, arguments_of
 from paneldeck.workspace.context.wire import Call, Reply
@@ -18,6 +19,8 @@ from paneldeck.workspace.providers.faults import Fault
 
 MAX_CALLS, MAX_REPLY_CHARS = 1_000, 4_000_000
 OnDelta = Callable[[Literal["text", "reasoning"], str], None]
+# Called as a request for a reply leaves. It is the task's, since sub-agents share a model.
+on_sent = ContextVar[Callable[[], None]]("on_sent", default=lambda: None)
 
 
 class Provider(Protocol):
@@ -40,7 +43,6 @@ class Model:
         self.window: int | None = None
         self.prices: Prices = ()
         self.notices: list[str] = []  # for the person, taken after each call
-        self.on_sent: Callable[[], None] | None = None  # once a request for a reply has left
         self.warmed = 0.0  # when a keep-alive last left
         self.unbilled: list[Usage] = []  # of replies that failed or were stopped, taken likewise
 
@@ -83,6 +85,7 @@ class Custom(Model):
         self._provider = provider
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        on_sent.get()()
         try:
             reply = await self._provider.complete(request, on_delta)
             usage = self._provider.get_last_usage() or {}

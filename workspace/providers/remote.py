@@ -11,17 +11,17 @@ import re
 import time
 import typing
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from paneldeck.panels.panel import Picture
+from paneldeck.panels.values import replace
 from paneldeck.workspace.config.settings import Effort
 from paneldeck.workspace.context.prices import Prices
 from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.wire import Message, Reply
 from paneldeck.workspace.providers import faults, images
 from paneldeck.workspace.providers.faults import Fault, Rejected, Retryable, says
-from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, settled
+from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, on_sent, settled
 from paneldeck.workspace.providers.reading import MALFORMED, Reader
 from paneldeck.workspace.providers.text_calls import left_as_text, with_calls
 from paneldeck.workspace.providers.think_tags import Sorter, without_thinking
@@ -243,7 +243,7 @@ class Remote(Model):
         try:
             async with (
                 asyncio.timeout(seconds) as silence,
-                self._transport.open(self.endpoint, *target, self.headers, self.on_sent) as response,
+                self._transport.open(self.endpoint, *target, self.headers, on_sent.get()) as response,
                 contextlib.aclosing(events_of(response)) as events,
             ):
                 if not response.is_success:

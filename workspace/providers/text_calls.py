@@ -86,9 +86,9 @@ def _call(name: str, arguments: dict[str, Any], tools: dict[str, Definition]) ->
 
 def with_calls(reply: Reply, offered: Collection[Definition]) -> Reply:
     """Takes up what are plainly calls: they end the reply, stand in no code block, and are not called an example."""
-    text, tools = reply.text.strip(), {tool.name: tool for tool in offered}
-    if reply.calls or reply.stop != "end" or not tools:
+    if reply.calls or reply.stop != "end" or not offered:
         return reply
+    text, tools = reply.text.strip(), {tool.name: tool for tool in offered}
     bare = text.startswith(("{", "[{"))
     start = 0 if bare else match.start() if (match := _START.search(outside_fences(text))) else None
     if start is None or _EXAMPLE.search(text[:start]) or text.startswith(("    ", "\t"), start):

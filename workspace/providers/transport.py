@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 MAX_REPLY_BYTES = 100_000_000
+_LENIENT = json.JSONDecoder(strict=False)
 _CONNECT_SECONDS, _MAX_REDIRECTS, _MOST_DATA_LINES = 10, 5, 1_000
 # So that a long silence neither loses the connection at a router nor hides that it has gone.
 _IDLE = getattr(socket, "TCP_KEEPIDLE", 0x10)  # macOS calls it TCP_KEEPALIVE
@@ -193,5 +194,5 @@ async def events_of(response: httpx2.Response) -> AsyncGenerator[Json | None]:
 def _json_or_text(data: bytes | bytearray) -> Any:
     text = data.decode(errors="replace")
     with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(text, strict=False)
+        return _LENIENT.decode(text)
     return text
