@@ -6,6 +6,8 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
+import math
 import os
 import selectors
 import shutil
@@ -15,7 +17,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -26,7 +27,7 @@ from paneldeck.panels.sources.printout import Printout
 from paneldeck.panels.sources.sandbox import Sandbox
 from paneldeck.panels.sources.secrets import Secrets
 
-MAX_BACKGROUND, _MOST_LOOKOUTS, _TAIL_CHARS = 32, 20, 8_000
+MAX_BACKGROUND, _MOST_LOOKOUTS, _TAIL_CHARS, _DRAINING_SECONDS = 32, 20, 8_000, 0.1
 MAX_COMMAND_BYTES = 131_000  # Linux takes no longer argument
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
@@ -61,22 +62,30 @@ class Process:
         self._latest: tuple[str, int] | None = None
         self._lookouts: dict[tuple[str, int], _Lookout] = {}
         self._lock = threading.Lock()
-        self._drained, self._ended = threading.Event(), threading.Event()
-        threading.Thread(target=self._read, daemon=True).start()
-        threading.Thread(target=self._reap, daemon=True).start()
+        self._ended = threading.Event()
+        threading.Thread(target=self._follow, daemon=True).start()
 
-    def _read(self) -> None:
+    def _follow(self) -> None:
+        """Reads to the end. A child left in the background may hold the pipe long after the process has ended."""
+        exited = math.inf
         with contextlib.suppress(OSError), selectors.DefaultSelector() as source:  # a PTY's end is an error
             source.register(self._source, selectors.EVENT_READ)
-            while source.select() and (chunk := os.read(self._source, 1 << 16)):
-                self._take(chunk)
-                self.on_change()
+            while True:
+                if source.select(None if self._ended.is_set() else _DRAINING_SECONDS):
+                    if not (chunk := os.read(self._source, 1 << 16)):
+                        break
+                    self._take(chunk)
+                    self.on_change()
+                if self._child.poll() is not None:
+                    exited = min(exited, time.monotonic())
+                if time.monotonic() - exited >= _DRAINING_SECONDS:
+                    self._conclude()
         self._take(b"")
-        self._drained.set()
-        self._ended.wait()  # closing a PTY earlier would hang up on a process that is still exiting
+        self._child.wait()  # closing a PTY earlier would hang up on a process that is still exiting
         with self._lock:
             os.close(self._source)
             self._source = -1
+        self._conclude()
 
     def _take(self, chunk: bytes) -> None:
         with self._lock:
@@ -86,9 +95,9 @@ class Process:
                 for lookout in waiting:
                     lookout.line = lookout.pattern.first_line(text)
 
-    def _reap(self) -> None:
-        self._child.wait()
-        self._drained.wait(0.1)  # a child left in the background may hold the pipe for ever
+    def _conclude(self) -> None:
+        if self._ended.is_set():
+            return
         if self.sandbox:
             with contextlib.suppress(OSError, Problem):
                 left, code, end = self.sandbox.leave(), self._child.returncode, "\n".join(self.last_lines(60))
@@ -166,6 +175,11 @@ class Process:
         self._ended.wait(1)
 
 
+@functools.cache
+def _shell_on(path: str | None) -> str:
+    return shutil.which("bash", path=path) or "/bin/sh"
+
+
 def _launch(
     arguments: Sequence[str],
     env: Mapping[str, str],
@@ -222,9 +236,9 @@ class Processes:
             raise Problem(f"The command is over the limit of {MAX_COMMAND_BYTES:,} bytes. Put its text in a file.")
         if background:
             self._check_room()
-        shell = [shutil.which("bash") or "/bin/sh", "-c", command]
+        shell = [_shell_on(os.environ.get("PATH")), "-c", command]
         env = {**self._secrets.environment(), **_UNATTENDED, **(env or {})}
-        launch = partial(_launch, cwd=cwd or self._root, streams=streams, on_terminal=background)
+        launch = functools.partial(_launch, cwd=cwd or self._root, streams=streams, on_terminal=background)
         try:
             if confined:
                 self.sandbox.fault()

@@ -13,6 +13,7 @@ import hmac
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,7 +33,7 @@ _FOLDERS_SEARCHED = 300  # nearest first; a deeper file is learnt when it is ope
 _HISTORY = ["git", "-c", "log.showSignature=false", "log", "--all", "--reflog", "-p", "-m", "--no-color"]
 _HISTORY += ["--no-ext-diff", "--no-textconv", "--format=", "--"]
 _STAGED = ["git", "-c", "core.fsmonitor=", "diff", "--staged", "--no-color", "--no-ext-diff", "--no-textconv", "--"]
-_HISTORY_SECONDS = 20
+_HISTORY_SECONDS, _REMEMBERED, _REMEMBERED_CHARS = 20, 8, 100_000
 _OLD_TEXT = re.compile(
     r"\bgit\b.*\b(grep|cat-file|word-diff|color-words|no-prefix|(diff|log|show|stash)\b.*\|)", re.DOTALL
 )
@@ -49,6 +50,7 @@ class Secrets:
         self._originals: dict[str, str] = {}
         self._known: KnownSecrets | None = None
         self._public: set[str] = set()
+        self._clean = deque[str](maxlen=_REMEMBERED)  # the latest texts that held none, as each route masks again
         self._looked_back: set[str] = set()
         self._lock = threading.RLock()
         self.edition = 0  # grows whenever the same text might be masked differently
@@ -130,7 +132,7 @@ class Secrets:
             self._changed()
 
     def _changed(self) -> None:
-        self._known = None
+        self._known, self._clean = None, deque(maxlen=_REMEMBERED)
         self.edition += 1
 
     def _compiled(self) -> KnownSecrets:
@@ -147,11 +149,14 @@ class Secrets:
                 self._learn(source)
                 if source in self.faults:  # too large to learn at once, so it is learnt as it is read
                     self._hold(source, secrets_in(source.name, text))
-            if source in self._allowed:
+            if source in self._allowed or text in self._clean:
                 return text
             self._learn_patches(text)
-            known, public = self._compiled(), self._public
+            known, public, clean = self._compiled(), self._public, self._clean
         spans = [*known.spans_in(text), *(span for span in shapes_in(text) if text[slice(*span)] not in public)]
+        if not spans and len(text) <= _REMEMBERED_CHARS:
+            with self._lock:
+                clean.append(text)
         if spans and "[secret:" in text:  # masking twice changes nothing
             masked = {place for match in PLACEHOLDER.finditer(text) for place in range(*match.span())}
             spans = [(start, end) for start, end in spans if start not in masked or end - 1 not in masked]
