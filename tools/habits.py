@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 import shlex
@@ -142,6 +143,12 @@ _CONVERSIONS: dict[str, Callable[[Arguments, Arguments, str], None]] = {
 }
 
 
+@functools.cache
+def _meanings(tool: str, taken: tuple[str, ...]) -> dict[str, str]:
+    meanings = {other: own for own, others in _ARGUMENTS.get(tool, {}).items() for other in others.split()}
+    return meanings | {_key(own): own for own in taken}
+
+
 def own_arguments(name: str, tool: str, taken: Collection[str], arguments: Mapping[str, Any]) -> list[Arguments]:
     """The arguments as `tool` takes them, once for each run of it. What is not understood stays, to be refused."""
     edits = arguments.get("edits") if tool == "edit_file" else None
@@ -150,8 +157,7 @@ def own_arguments(name: str, tool: str, taken: Collection[str], arguments: Mappi
     if isinstance(edits, list) and edits and all(isinstance(each, dict) and "edits" not in each for each in edits):
         shared = {key: value for key, value in arguments.items() if key != "edits"}
         return [own_arguments(name, tool, taken, shared | each)[0] for each in edits]
-    meanings = {other: own for own, others in _ARGUMENTS.get(tool, {}).items() for other in others.split()}
-    meanings |= {_key(own): own for own in taken}
+    meanings = _meanings(tool, tuple(taken))
     given = {key: value for key, value in arguments.items() if key in taken and value is not None}
     others, spellings = {}, {}
     for key, value in arguments.items():

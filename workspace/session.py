@@ -260,6 +260,8 @@ class Session:
             raise Problem("A change was worked out from an older state of the session, so it was not made. Try again.")
         if draft.changes:
             self.journal.append(draft.changes)
+        elif self.shown is self.state:
+            return
         self.state = self.shown = draft.state
         if not self._titled and worth_keeping(self.state):
             said = next((unit.parts[0].text for unit in self.state.units if unit.speaker == "person"), "")
