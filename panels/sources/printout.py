@@ -106,4 +106,4 @@ class Printout:
         else:
             gap = f"[… about {lost + 2 * _MARGIN:,} characters were not kept; send output to a file to keep it all …]"
             text = f"{mask(self._head[position:])[:-_MARGIN]}\n{gap}\n{mask(rest)[_MARGIN:]}"
-        return _REPEATED.sub(_BINARY + "\n", text)
+        return _REPEATED.sub(_BINARY + "\n", text) if _BINARY in text else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from typing import Any
 
@@ -44,12 +45,12 @@ class Request:
 
 
 def request_of(state: State, cache_key: str = "") -> Request:
-    head = [Message.of((part,)) for part in state.head]
+    head = [part.message for part in state.head]
     ranks = [state.cards[part.owner].panel.rank if part.owner in state.cards else Rank.CHAT for part in state.head]
     for end in (state.stable, sum(rank <= Rank.FILE for rank in ranks)):
         if end:
             head[end - 1] = replace(head[end - 1], boundary=True)
-    messages = (*head, *(message for unit in state.units for message in unit.messages))
+    messages = tuple(itertools.chain(head, *[unit.messages for unit in state.units]))
     limits, setup = state.setup.limits, state.setup
     spare = (limits.budget or 0) - int(state.estimate * 1.2) - PICTURE_TOKENS * state.size.pictures
     room = max(spare, limits.reserve) if limits.reserve else None

@@ -31,6 +31,11 @@ class Part:
     def of(cls, text: str, owner: str = CHAT, panel: str = "", label: str = "") -> Part:
         return cls(text, count(text), owner, panel, label)
 
+    @cached_property
+    def message(self) -> Message:
+        """As it stands in the head, by itself."""
+        return Message.of((self,))
+
 
 @frozen
 class Call:

@@ -15,6 +15,7 @@ from paneldeck.panels.text import one_line
 from paneldeck.workspace.context.changes import Change
 
 DAMAGE = (msgspec.DecodeError, zlib.error, KeyError, IndexError, TypeError)
+_SHORT_ROW = 600
 _CHANGES = {kind.__name__: kind for kind in Change.__subclasses__()}
 
 
@@ -31,8 +32,10 @@ def pack(value: object, bulks: dict[str, Bulk] | None = None) -> bytes:
         bulks[item.digest] = item
         return {"kept": item.digest}
 
-    packer = zlib.compressobj(1, wbits=13, memLevel=6)  # the default tables take longer to clear than a row to pack
-    return packer.compress(msgspec.msgpack.encode(value, enc_hook=as_stored)) + packer.flush()
+    data = msgspec.msgpack.encode(value, enc_hook=as_stored)
+    # A short row would hardly shrink, and zlib's default tables take longer to clear than most rows to pack.
+    packer = zlib.compressobj(int(len(data) > _SHORT_ROW), wbits=13, memLevel=6)
+    return packer.compress(data) + packer.flush()
 
 
 def check(panel: object) -> None:
