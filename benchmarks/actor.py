@@ -164,7 +164,8 @@ class Actor:
         lines = self._lines(count, call["out_chars"] // count)
         (self.outputs / name).write_text("\n".join(lines) + "\n")
         self.recent[-1][name] = set(tags(lines)), SHELL_CHARS_OWED // (len(lines[0]) + 1)
-        self.commands.setdefault(name, f"cat {self.outputs / name} # {self._filler(call['cmd_chars'] - 36)}")
+        filler = self._filler(call["cmd_chars"] - 41)
+        self.commands.setdefault(name, f"exec cat {self.outputs / name} # {filler}")  # a plain cat gets no snapshots
         return "run_command", {"command": self.commands[name]}
 
     def _target(self, call: Json) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from benchmarks.stage import row, stage
 from tests.rig import PANELDECK, git
 
 RELEASE, CHECKOUT = "a3f979c", Path(__file__).resolve().parent.parent
+RUNS = 15
 MODELS = ("compat:scripted", "openai:gpt-6.2-sol", "anthropic:claude-sonnet-5-6")
 # A child starts with its parent's peak, so a small parent goes between.
 PEAK = "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
@@ -58,7 +59,7 @@ def steps(release):
 
     trace = traces.synthetic(0, 100, steps_a_turn=0)
     commands = [any(call["op"] == "shell" for call in step["calls"]) for step in trace if step["op"] == "step"]
-    runs = [[measured(command) for command in (PANELDECK, release)] for _ in range(5)]
+    runs = [[measured(command) for command in (PANELDECK, release)] for _ in range(RUNS)]
     ours, theirs = ([statistics.median(run[side][n] for run in runs) for n in range(3)] for side in (0, 1))
     row(
         f"Peak memory over 100 steps / {RELEASE}",

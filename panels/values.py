@@ -32,8 +32,8 @@ def _replace(value: Any, /, **changes: Any) -> Any:
     """As `dataclasses.replace`. It is for the state, which a step copies dozens of times."""
     if (names := _PLAIN.get(type(value))) is None or not changes.keys() <= names.keys():
         return dataclasses.replace(value, **changes)
-    old, new = vars(value), object.__new__(type(value))
-    vars(new).update({name: old[name] for name in names}, **changes)
+    new = object.__new__(type(value))
+    vars(new).update({name: getattr(value, name) for name in names}, **changes)
     return new
 
 

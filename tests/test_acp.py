@@ -175,8 +175,8 @@ async def test_attached_files_become_panels_and_the_clients_servers_are_used(edi
         await client.say(
             "Look at", *links, selection, embedded("c.py", "unsaved = 1"), embedded("key", "hidden"), image
         )
-        await client.say("/mcp")
-        await client.until(lambda: "MCP server theirs" in client.text())
+        while "theirs: connected" not in client.text():
+            await client.say("/mcp")
     sent = server.requests[0]
     wanted = (
         'file="my file.py"',

@@ -15,6 +15,7 @@ from paneldeck.panels import deck
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import entry_named
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.sources.worker import Worker
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
 from paneldeck.panels.values import replace
@@ -42,7 +43,6 @@ from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Recall
-from paneldeck.workspace.worker import Worker
 
 CHILDREN_SHOWN = 8
 

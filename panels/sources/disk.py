@@ -59,9 +59,10 @@ def real_paths(paths: Iterable[Path | str]) -> list[str]:
     @functools.cache
     def real(path: str) -> str:
         folder, _, name = path.rpartition("/")
-        if not folder or name in ("", ".", "..") or os.path.islink(path):
+        if not folder or name in ("", ".", ".."):
             return os.path.realpath(path)
-        return f"{real(folder).rstrip('/')}/{name}"
+        path = f"{real(folder).rstrip('/')}/{name}"
+        return os.path.realpath(path) if os.path.islink(path) else path
 
     return [real(str(path)) for path in paths]
 

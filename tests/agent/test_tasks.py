@@ -11,7 +11,7 @@ from paneldeck.panels.tokens import count
 from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer
 from tests.loopback import Say, call
-from tests.rig import write
+from tests.rig import eventually, write
 
 SKILL = "---\nname: deploy\ndescription: Ship it: use when releasing\n---\nRun the secret handshake.\n"
 CALLBACK = '[[callbacks]]\nname = "lint"\nglob = "*.py"\ncommand = "! grep -n BAD $PANELDECK_FILES"\n'
@@ -316,3 +316,15 @@ def test_a_callback_with_a_bad_glob_does_not_end_the_turn(start, home, project):
     rig = start()
     rig.tool("write_file", path="a", content="x")
     assert (project / "a").exists() and rig.of(events.Done)[-1].status == "done"
+
+
+def test_a_request_is_in_the_journal_once_and_before_its_reply(rig, server):
+    def recorded():
+        return len(rig.session.journal.query("SELECT seq FROM events WHERE type = 'Sent'"))
+
+    def busy(_):
+        eventually(recorded)
+        return 503, {"retry-after": "0"}, {"error": {"message": "Busy."}}
+
+    rig.turn(busy, "Here.")
+    assert (len(server.requests), recorded()) == (2, 1)

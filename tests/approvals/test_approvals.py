@@ -134,11 +134,13 @@ def test_whatever_is_judged_read_only_changes_nothing_in_a_real_shell(scene):
     @settings(max_examples=1_500)
     @given(st.sampled_from(["cat ", "echo ", "sort "]), st.lists(st.sampled_from(pieces), max_size=7))
     def check(first, rest):
-        if judge(command := first + "".join(rest), scene).reads_only:
+        verdict = judge(command := first + "".join(rest), scene)
+        assert verdict.writes_nothing or not verdict.reads_only
+        if verdict.writes_nothing:
             ran = subprocess.run(
                 ["bash", "-c", command], cwd=scene, stdin=subprocess.DEVNULL, capture_output=True, check=False
             )
-            assert b"OUTSIDE" not in ran.stdout and sorted(scene.parent.rglob("*")) == files
+            assert not (verdict.reads_only and b"OUTSIDE" in ran.stdout) and sorted(scene.parent.rglob("*")) == files
             assert (scene / "a.py").read_text() == "text\n"
 
     check()

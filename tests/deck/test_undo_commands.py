@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from paneldeck.panels.sources import layouts, shadow, snapshots
 from tests.loopback import Say, call
-from tests.rig import Rig, git, write
+from tests.rig import Rig, eventually, git, write
 
 
 def everything(folder):
@@ -136,8 +136,8 @@ def test_an_interrupted_command_is_covered_and_so_is_one_that_destroys_git(rig, 
 
 def test_readers_take_none_and_snapshots_are_private_capped_and_free_of_stale_locks(start, project, home, monkeypatch):
     write(project / "a", "0")
-    run(rig := start(), "cat a")
-    assert not list(home.rglob("snapshots"))
+    run(rig := start(), "cat a", "ls .. | wc -l")
+    assert not list(home.rglob("snapshots")) and "ls .." not in rig.do("/undo preview")
     run(rig, "echo 1 > a")
     (folder,) = home.rglob("snapshots/*.git")
     assert stat.S_IMODE(folder.stat().st_mode) == stat.S_IMODE(folder.parent.stat().st_mode) == 0o700
@@ -248,3 +248,17 @@ def test_a_small_project_starts_no_git_for_a_command_that_adds_no_name(rig, repo
     monkeypatch.setattr(shadow, "git", None)
     run(rig, "echo y >> calc.py")
     assert [row.path for row in rig.session.journal.originals()] == ["calc.py", "calc.py"]
+
+
+def test_an_edit_is_copied_while_the_model_thinks_and_what_the_person_saves_then_stays_theirs(rig, project, home):
+    run(rig, "echo 1 > made")
+    copies = len(list(home.rglob("objects/*/*")))
+
+    def thinking(_):
+        eventually(lambda: len(list(home.rglob("objects/*/*"))) > copies)
+        write(project / "theirs", "kept")
+        return call("run_command", command="echo more >> new")
+
+    rig.turn(call("write_file", path="new", content="fresh\n"), thinking)
+    assert (project / "new").read_text() == "fresh\nmore\n"
+    assert "Removed: new." in rig.do("/undo") and (project / "theirs").read_text() == "kept"

@@ -24,12 +24,16 @@ async def sending(session: Session, sent: Sent) -> AsyncIterator[None]:
         if due:
             session.apply(due.pop())
             haste.load_the_rest(session)
-            if edited and session.world.snapshots.quick:
+            if edited and session.world.snapshots.quick and not session.parent:  # a sibling may be at work
                 chores.append(asyncio.create_task(session.off_loop(partial(recording.look_ahead, session))))
 
     token = on_sent.set(has_left)
     try:
         yield
+    except asyncio.CancelledError:
+        for chore in chores:
+            chore.cancel()
+        raise
     finally:
         on_sent.reset(token)
         if due:

@@ -151,7 +151,7 @@ class ToolRun:
 
     @contextlib.contextmanager
     def recording(self, command: str | None) -> Iterator[None]:
-        if self.deck.actor == "person" or (command is not None and judge(command, self.world.root).reads_only):
+        if self.deck.actor == "person" or (command is not None and judge(command, self.world.root).writes_nothing):
             yield
             return
         with self.world.sharing.turn(), recording.of_command(self._session, self.deck.draft.state.turn, self.effects):

@@ -32,6 +32,7 @@ class _Unclear(Exception):
 class Verdict:
     understood: bool
     acting: tuple[Words, ...] = ()  # the commands in it that may do more than read the project
+    writes_nothing: bool = False  # though it may read elsewhere, or a secret
 
     @property
     def reads_only(self) -> bool:
@@ -54,7 +55,7 @@ def judge(command: str, root: Path) -> Verdict:
         walk.statement(parser().parse(walk.source).root_node)
     except (_Unclear, RecursionError):
         return Verdict(False)
-    return Verdict(True, tuple(walk.acting))
+    return Verdict(True, tuple(walk.acting), not walk.may_write)
 
 
 class _Walk:
@@ -62,6 +63,7 @@ class _Walk:
         self.root, self.source = root, source
         self.folders = {root}  # where the shell may be: a `cd` can fail, be skipped, or sit in a subshell
         self.acting: list[Words] = []
+        self.may_write = False
 
     def _text(self, node: Node) -> str:
         return self.source[node.start_byte : node.end_byte].decode()
@@ -113,6 +115,7 @@ class _Walk:
         paths = paths_read(words)
         if paths is None or not all(map(self._readable, paths)) or self._reaches_further(name, paths):
             self.acting.append(words)
+            self.may_write |= paths is None or name == "git"  # another repository's config can start programs
         return None
 
     def _reaches_further(self, name: str, paths: list[str]) -> bool:

@@ -123,10 +123,7 @@ def of_command(session: Session, turn: int, effects: list[str]) -> Iterator[None
 
 def look_ahead(session: Session) -> None:
     """Copies what the agent has edited, which the next command would otherwise wait for."""
-    with session.world.sharing.turn():
-        snapshots = session.world.snapshots
-        try:
-            if snapshots.quick:
-                snapshots.differences()
-        except (Problem, OSError):
-            snapshots.close()  # that command starts afresh, and says so if it cannot
+    try:
+        session.world.snapshots.differences()
+    except (Problem, OSError):
+        session.world.snapshots.close()  # that command starts afresh, and says so if it cannot

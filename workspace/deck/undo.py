@@ -135,7 +135,7 @@ def _remaining(session: Session, after: int, turns: Sequence[int]) -> list[str]:
     ran = [command for result in results for command in result.commands]
     groups = {
         "These stay:": [one_line(effect, 600) for result in results for effect in result.effects],
-        _BEYOND: [one_line(command) for command in ran if not judge(command, session.world.root).reads_only],
+        _BEYOND: [one_line(command) for command in ran if not judge(command, session.world.root).writes_nothing],
     }
     lines = [[heading, *(f"  {each}" for each in dict.fromkeys(found))] for heading, found in groups.items() if found]
     if any(effect.startswith("the commit ") for effect in groups["These stay:"]):
