@@ -61,3 +61,13 @@ def test_a_closed_pipe_ends_the_run_quietly(server, project, flags):
     ran = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=writing, stderr=subprocess.PIPE, check=False)
     os.close(writing)
     assert (ran.returncode, ran.stderr) == (1, b"")
+
+
+def test_a_burst_of_hang_ups_ends_every_process_of_the_plain_prompt(server, project):
+    server.will(call("run_command", command="trap '' TERM HUP; echo $$ > new; mv new pid; sleep 600", background=True))
+    command = [PANELDECK, "--plain", "--approve", "all", *model_flags(server)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child:
+        child.stdin.write(b"Go.\n"), child.stdin.flush()
+        eventually((project / "pid").exists)
+        eventually(lambda: child.poll() is not None or child.send_signal(signal.SIGHUP))
+    assert not alive((project / "pid").read_text())

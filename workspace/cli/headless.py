@@ -87,10 +87,10 @@ async def _task(session: Session, text: str, deck: str | None) -> str:
 
 
 async def _run(open_session: Callable[[FrontEnd], Session], text: str, front: FrontEnd, deck: str | None) -> int:
-    task = asyncio.current_task()
+    task, closing = asyncio.current_task(), False
     assert task
     for number in _SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        asyncio.get_running_loop().add_signal_handler(number, lambda: closing or task.cancel())
     try:
         session = open_session(front)
     except Problem as problem:
@@ -109,8 +109,7 @@ async def _run(open_session: Callable[[FrontEnd], Session], text: str, front: Fr
     except asyncio.CancelledError:
         return INTERRUPTED
     finally:
-        for number in _SIGNALS:  # one more must not cut the closing short, and leave processes behind
-            asyncio.get_running_loop().add_signal_handler(number, lambda: None)
+        closing = True  # a further signal, even one that is queued already, must not leave processes behind
         await session.close()
 
 

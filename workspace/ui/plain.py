@@ -226,9 +226,14 @@ async def _run(open_session: Callable[[FrontEnd], Session], opening: Sequence[st
     assert main_task
     front.printer.theme = session.settings.theme
     commands = CommandLine(controller := Controller(session))
-    loop.add_signal_handler(signal.SIGINT, lambda: controller.interrupt() or front.attended or main_task.cancel())
+    closing = False
+
+    def leave() -> bool:
+        return closing or main_task.cancel()
+
+    loop.add_signal_handler(signal.SIGINT, lambda: controller.interrupt() or front.attended or leave())
     for number in (signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, main_task.cancel)
+        loop.add_signal_handler(number, leave)
     try:
         controller.start()
         controller.spawn(commands.begin(opening))
@@ -244,6 +249,7 @@ async def _run(open_session: Callable[[FrontEnd], Session], opening: Sequence[st
         else:
             await _from_pipe(commands)
     finally:
+        closing = True  # a further signal must not leave processes behind
         await controller.close()
 
 
