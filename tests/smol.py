@@ -88,9 +88,10 @@ def convert(source, target):
 
 
 if __name__ == "__main__":
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     folder = Path(sys.argv[1])
-    snapshot_download(REPOSITORY, local_dir=folder / "source", allow_patterns=["*.json", "model.safetensors"])
+    for name in ("config.json", "tokenizer.json", "model.safetensors"):  # by name, as a mirror may list no folders
+        hf_hub_download(REPOSITORY, name, local_dir=folder / "source")
     convert(folder / "source", folder / f"draft-{os.getpid()}")
     os.replace(folder / f"draft-{os.getpid()}", folder / "smol.gguf")
