@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import field, replace
 from typing import Self
 
@@ -13,6 +14,7 @@ from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 RUNNING = "running"
+BAD_END = re.compile(r"(P\d+ )?\[(exit [1-9]|ended by signal|timed out|interrupted)")  # how its gist then begins
 
 
 @frozen

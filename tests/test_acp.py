@@ -217,6 +217,19 @@ async def test_each_way_that_a_prompt_ends(editor, project, server):
 
 
 @in_a_loop
+async def test_a_command_that_fails_is_drawn_as_failed_also_when_loaded(editor, project, server):
+    commands = ["true", "echo '[exit 1]'", "exit 3", "seq 9000; exit 10", "kill $$", "sleep 600"]
+    async with editor("--approve", "all") as first:
+        await first.new()
+        server.will(*(call("run_command", command=each, timeout=0.1 if "sleep" in each else 60) for each in commands))
+        await first.say("Go.")
+    async with editor() as later:
+        await later.agent.load_session(cwd=str(project), session_id=first.id, mcp_servers=[])
+    for client in (first, later):
+        assert [each.status for each in client.of("tool_call_update")] == ["completed"] * 2 + ["failed"] * 4
+
+
+@in_a_loop
 async def test_an_empty_session_can_be_loaded_and_a_sub_agents_question_has_its_call(editor, project, server):
     async with editor() as first:
         await first.new()

@@ -68,9 +68,10 @@ class Returned(Event):
     diff: str = ""
     outcome: str = ""  # the end of the summary
     edits: tuple[Callable[[], Edit], ...] = ()
+    ended_badly: bool = False  # the call failed, or its command did
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in super().as_dict().items() if name != "edits"}
+        return {name: value for name, value in super().as_dict().items() if name not in ("edits", "ended_badly")}
 
 
 @frozen

@@ -24,6 +24,7 @@ def test_after_a_kill_finished_steps_remain_and_the_cut_call_is_never_rerun(star
     rig = start(resume=True)
     rig.do("Where were we?")
     assert rig.sent.extends(server.requests[-2]) and "Outcome unknown" in rig.sent.text
+    assert "It may still be running" in rig.sent.text
     assert (project / "log").read_text() == "ran\n" and not (project / "second").exists()
 
 

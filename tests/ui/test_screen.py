@@ -81,6 +81,14 @@ def test_escape_stops_a_command_and_a_queued_message_comes_back(show, server):
     screen.wait("❯ And this.")
 
 
+def test_a_command_that_fails_is_marked(show, server):
+    server.will(call("run_command", command="true"), call("run_command", command="false"), "Over.")
+    screen = show()
+    screen.type("Go.\r")
+    frame = screen.until(lambda frame: "Over." in frame.text)
+    assert "▸ run_command true" in frame.text and "✗ run_command false" in frame.text
+
+
 def test_a_retry_counts_down(show, server):
     server.will(Fail(429, headers={"retry-after": "100"}))
     screen = show()

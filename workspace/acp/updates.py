@@ -199,7 +199,7 @@ class Updates:
         self.put(
             schema.ToolCallProgress(
                 tool_call_id=self._calls.pop(key).tool_call_id,
-                status="failed" if result.failed else "completed",
+                status="failed" if result.ended_badly else "completed",
                 content=[*diffs, text_content(fenced(excerpt(result.text, _RESULT_CHARS)))],
             )
         )

@@ -53,7 +53,7 @@ def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edite
     prepare.commit(session, editor, every=False)
     diff = tool_run.preview() if tool_run.written and session.front.attended else ""
     text, edits = "\n".join(part.text for part in parts), tuple(tool_run.edits[: len(tool_run.written)])
-    session.emit(Returned(call.id, call.name, line, text, result.failed, diff, outcome, edits))
+    session.emit(Returned(call.id, call.name, line, text, result.failed, diff, outcome, edits, result.ended_badly))
 
 
 def _waiting(session: Session) -> tuple[Call, ...]:
@@ -90,7 +90,8 @@ def answer_cut_calls(session: Session) -> None:
     unknown = "Outcome unknown: paneldeck stopped while this ran. It was not run again, so check its effects."
     for call in _waiting(session)[:1]:
         lasting = toolset.effect_of(session, call) in (None, "runs", "reaches out")  # a server's may not be back
-        _leave_undone(session, call, unknown, [f"{described(session, call)} (outcome unknown)"] if lasting else [])
+        text = f"{unknown} It may still be running." if lasting else unknown
+        _leave_undone(session, call, text, [f"{described(session, call)} (outcome unknown)"] if lasting else [])
     for call in _waiting(session):
         _leave_undone(session, call, "Not run: paneldeck stopped first.")
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
+from paneldeck.panels.console import BAD_END
 from paneldeck.panels.deck import CHAT, FRAMING, REASONING
 from paneldeck.panels.panel import Picture
 from paneldeck.panels.tokens import count, counted_once
@@ -74,6 +75,11 @@ class Result:
     effects: tuple[str, ...] = ()  # all else that it did which undo cannot take back
     quoting: bool = False  # it only repeats what the session holds, so recall passes over it
     edited: str = ""  # the file, if the call was an edit of which there is nothing more to say
+
+    @property
+    def ended_badly(self) -> bool:
+        """To the model, a command that failed is a call that worked. To the person it is not."""
+        return self.failed or bool(self.commands and BAD_END.match(self.outcome))
 
 
 @frozen

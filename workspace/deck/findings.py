@@ -70,7 +70,7 @@ def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
         if write.agent == id:
             told.append(f"Lines that it wrote in {session.world.name(write.path)} have been replaced by a command.")
     unanswered = [f"{call.name} {one_line(call.arguments, 100)}" for unit in units for call in unit.unanswered[:1]]
-    told += [f"The outcome of its last call is unknown: {each}" for each in unanswered]
+    told += [f"The outcome of its last call is unknown: {each}. A command may still be running." for each in unanswered]
     text = excerpt(transcript(units, panels=False), MAX_CHARS)
     steps = editor.put_away(Output(f"steps of {child.id} {child.name}", text, session.world.allowance.output_chars), id)
     editor.say(" ".join([*told, f"For reopen_panel: {'; '.join([*read[-_NAMED:], f'{steps} its steps'])}."]))

@@ -29,4 +29,6 @@ def past_events(journal: Journal, whole: bool = False) -> Iterator[Event]:
             yield Replied(unit.reply.text, unit.reply.reasoning)
             for call, result in zip(unit.reply.calls, unit.results, strict=False):
                 text = "\n".join(part.text for part in result.parts)
-                yield Returned(call.id, call.name, result.line, text, result.failed, outcome=result.outcome)
+                yield Returned(
+                    call.id, call.name, result.line, text, result.failed, "", result.outcome, (), result.ended_badly
+                )

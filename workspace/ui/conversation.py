@@ -149,7 +149,7 @@ class Conversation:
         heading, outcome = event.summary.removesuffix(f" → {event.outcome}"), event.outcome
         if (fold := self._calls.pop(event.id, None)) is None:
             self._add(fold := Fold(heading, self.expanded))
-        fold.mark = ("class:bad", "✗ ") if event.failed else ("class:good", "▸ ")
+        fold.mark = ("class:bad", "✗ ") if event.ended_badly else ("class:good", "▸ ")
         fold.outcome, fold.text, fold.diff = outcome, event.text, event.diff
         fold.forget()
 

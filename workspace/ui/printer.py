@@ -63,13 +63,13 @@ class Printer:
                 self._streamed, self._language = False, None
             case events.Returned():
                 self.show(
-                    f"{'✗' if event.failed else '•'} {event.summary}",
-                    style="class:bad" if event.failed else "class:dim",
+                    f"{'✗' if event.ended_badly else '•'} {event.summary}",
+                    style="class:bad" if event.ended_badly else "class:dim",
                 )
             case events.FromChild(event=events.Prompted(text)):
                 self.show(f"  {event.label} starts: {one_line(text, 100)}", style="class:dim")
             case events.FromChild(event=events.Returned() as result):
-                self.show(f"  {'✗' if result.failed else '•'} {event.label}: {result.summary}", style="class:dim")
+                self.show(f"  {'✗' if result.ended_badly else '•'} {event.label}: {result.summary}", style="class:dim")
             case events.FromChild(event=events.Notice(text) | events.Retrying(text) | events.Failed(text)):
                 self.show(f"{event.label}: {text}", style="class:warning")
             case events.Shown(text, syntax, name):
