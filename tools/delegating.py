@@ -24,7 +24,7 @@ _ID = re.compile(r"[PST]?\d+|logs|scratchpad", re.IGNORECASE)
 @tool("delegation", "delegates")
 def delegate(context: Context, task: str, agent: str = "", panels: list[str] | None = None) -> None:
     """Give a sub-agent a task that takes much reading; get only its answer. It sees just task and panels
-    (ids or paths). Up to 4 at once. agent: explorer to find, reviewer to check, none to edit too."""
+    (ids or paths). Up to 4 at once. agent: explorer to find, reviewer to check, default to edit too."""
     if not task.strip():
         raise Problem("The task is empty.")
     names = [name for each in panels or () for name in _split(each)]

@@ -47,6 +47,19 @@ def test_a_proposed_cleaning_shows_reasons_and_price_and_waits_for_a_yes(rig, pr
     assert "close nothing. It said: none" in rig.turn("none", text="/clean --ask")
 
 
+def test_a_proposal_may_hold_ranges_and_says_what_was_cut_or_could_not_be_read(rig, project):
+    for name in "abcd":
+        write(project / f"{name}.py", numbered(name, 100))
+    rig.turn(*(call("open_file", path=f"{name}.py") for name in "abcd"))
+    assert rig.turn("P9-P11: docs", text="/clean --ask").endswith("/close P9 P10 P11")
+    assert rig.questions[-1].detail.count("tokens): docs") == 3
+    assert rig.turn("P8 - P9 has it too", text="/clean --ask").endswith("/close P8")
+    told = rig.turn(prose := "I would close P8 and P10.", text="/clean --ask")
+    assert "could not be read" in told and prose in told and "close nothing" not in told
+    rig.turn(Say("Perhaps P11 too.\nP8: done\nP9: do", stop="length"), text="/clean --ask")
+    assert "cut off" in rig.questions[-1].detail and "Perhaps P11 too." in rig.questions[-1].detail
+
+
 def test_continue_takes_the_session_that_was_left_last(cli):
     def newest():
         return json.loads(cli("status", "--json", model=False).stdout)["session"]

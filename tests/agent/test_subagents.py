@@ -117,7 +117,8 @@ def test_children_keep_each_others_edits_and_undo_takes_all_back(rig, project, s
         )
 
     edit = call("edit_file", path="a.py", old_text="value_3 ", new_text="first_3 ")
-    seen = children(server, one=[edit, call("run_command", command="touch made"), "Ok."], two=[after_the_first, "Ok."])
+    first = [edit, delegations("Refused."), call("run_command", command="touch made"), "Ok."]
+    seen = children(server, one=first, two=[after_the_first, "Ok."])
     rig.turn(delegations("ONE", "TWO", panels=["P8"]))
     assert seen["two"][1].text.count("would replace lines of a.py which A1") == 2
     assert (project / "a.py").read_text() == original.replace("value_3 ", "first_3 ").replace("value_20 ", "second_20 ")
@@ -248,6 +249,27 @@ def test_a_childs_cost_stops_the_task(start, server):
     assert 2 < len(server.requests) < 5
 
 
+def test_requests_with_no_price_are_never_passed_off_as_counted(start, server, cli):
+    children(server, one=[call("search", pattern="x"), "Ok."])
+    rig = start(child_model="compat:cheap", **PRICED)
+    rig.turn(delegations("ONE"))
+    told = [each.event.text for each in rig.of(events.FromChild) if isinstance(each.event, events.Notice)]
+    assert ["compat:cheap has no known price" in text for text in told] == [True]
+    assert re.search(r"cost \$[\d.]+\+\nThe cost leaves out 2 requests", rig.do("/cost"))
+    assert json.loads(cli("status", "--json", model=False).stdout)["bill"]["requests_without_cost"] == 2
+    assert "--max-cost leave such requests out" in cli("-p", "Hi", "--max-cost", "1").stderr
+    assert "--max-cost" not in cli("-p", "Hi").stderr
+
+
+def test_the_parent_is_told_which_lines_it_lacks_as_they_are_numbered_now(rig, project, server):
+    write(project / "a.py", numbered("a", 30)), write(project / "b.py", numbered("b", 300))
+    rig.do("/open a.py b.py:1-100")
+    longer = [call("edit_file", path=f"{name}.py", old_text="value_3 ", new_text="x\ny ") for name in "ab"]
+    children(server, one=[call("open_file", path="a.py"), call("open_file", path="b.py"), *longer, "Ok."])
+    rig.turn(delegations("ONE"))
+    assert re.findall(r"which you have open([^;]*)", results(rig)[0]) == ["", " without lines 102-301"]
+
+
 def test_a_child_that_fails_returns_why_and_ends_no_other(rig, server):
     children(server, one=[Say("Half way.", [("search", {"pattern": "x"})]), Fail(400, "no such luck")], two=["Fine."])
     rig.turn(delegations("ONE", "TWO"), delegations("X", agent="nobody"), delegations("X", panels=["P99"]))
@@ -268,6 +290,7 @@ def test_an_interrupt_stops_them_all(rig, project, server):
     rig.interrupt(), hold.set()
     assert not alive((project / "pid").read_text())
     assert ["was stopped" in text for text in results(rig)] == [True, True]
+    assert rig.state.ledger.requests == len(server.requests)
     assert rig.turn("Resumed.") == "Resumed."
     assert not server.refusals
 
@@ -347,6 +370,7 @@ def test_a_setting_gives_children_another_model(start, server):
     seen = children(server, one=["Ok."])
     (rig := start(child_model="compat:cheap")).turn(delegations("ONE"))
     assert (seen["one"][0].body["model"], rig.sent.body["model"]) == ("cheap", "scripted")
+    assert spec_for("Inherit", "compat:big", "compat:cheap") == ("compat:big", "")
 
 
 @pytest.mark.parametrize(

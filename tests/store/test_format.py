@@ -127,7 +127,7 @@ def test_a_session_of_the_release_resumes_and_extends_the_same_prefix(start, pro
     write(project / ".paneldeck/skills/release/SKILL.md", "---\ndescription: Cut a release\n---\nTag, then build.\n")
     write(home / "config.toml", "tools.delegation = false")  # any new tool costs a repack
     rig = start(resume=installed("v1-every-kind").stem, window=100_000, repack="threshold")
-    assert rig.do("Go on.").endswith("Done.")
+    assert rig.do("Go on.").startswith("P8 closed: file deleted\nDone.\ncompat:scripted has no known price")
     blocks = [(block.role, block.text) for block in rig.sent.blocks[: LAST_REQUEST[0]]]
     assert hashlib.sha256(json.dumps(blocks).encode()).hexdigest() == LAST_REQUEST[1]
     assert "The last answer." in rig.sent.text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -29,11 +30,14 @@ _CLEANING = (
     "or will be needed again. Answer with one line for each that should close, as `P12: the reason`, or with `none`."
 )
 _PROPOSED = re.compile(
-    r"^[\s>*`|-]*(?:\d+[.)]\s*)?[*`]*(?:close\s+)?((?:P\d+(?:[*`]*(?:,| and| &)+\s*[*`]*)?)+)(.*)$", re.I | re.M
+    r"^[\s>*`|-]*(?:\d+[.)]\s*)?[*`]*(?:close\s+)?"
+    r"((?:P\d+(?:[-\u2013]P\d+)?(?:[*`]*(?:,| and| &)+\s*[*`]*)?)+)(.*)$",
+    re.I | re.M,
 )
 _KEPT = re.compile(
     r"^\W*(?:to |i would |i'd )?(?:keep|still needed)\b(?:(?!P\d).)*$(?:\n(?!\W*(?:to )?close\b).*)*", re.I | re.M
 )
+_IDS = re.compile(r"P(\d{1,9})(?:[-\u2013]P(\d{1,9}))?", re.IGNORECASE)
 _KEEPING = re.compile(r"\W*(\([^)]*\))?\W*(keep|do not close|don't close|still needed)\b", re.IGNORECASE)
 
 
@@ -41,6 +45,7 @@ _KEEPING = re.compile(r"\W*(\([^)]*\))?\W*(keep|do not close|don't close|still n
 class Answer:
     text: str
     price: str
+    cut: bool
 
 
 async def _state(session: Session) -> State:
@@ -74,7 +79,7 @@ async def _put(session: Session, state: State, unit: Unit, stage: str) -> Answer
     costs = [cost for _, cost in usages if cost is not None]
     price = f"It took {sent:,} tokens in, {cached:,} of them cached{f', for {money(sum(costs))}' if costs else ''}."
     cut = "\n[cut off at the length limit]" if reply.stop == "length" else ""
-    return Answer(session.world.secrets.mask(reply.text.strip()) + cut, price if usages else "")
+    return Answer(session.world.secrets.mask(reply.text.strip()) + cut, price if usages else "", bool(cut))
 
 
 async def ask(session: Session, question: str) -> Answer:
@@ -85,7 +90,7 @@ async def ask(session: Session, question: str) -> Answer:
 
 
 async def propose_closing(session: Session, wishes: str) -> tuple[dict[str, str], list[str], Answer]:
-    """Gives a line for each panel that the model would close, the ids that it named in vain, and its answer."""
+    """Gives a line for each panel that the model would close, what else the person should know, and its answer."""
     state = await _state(session)
     free = {card.id for card in state.dynamic() if not (card.standing.pin or card.standing.closing or card.panel.live)}
     rows = {row.id: f"{row.id} {row.kind} {one_line(row.title, 60)} ({row.tokens:,} tokens)" for row in elements(state)}
@@ -93,11 +98,27 @@ async def propose_closing(session: Session, wishes: str) -> tuple[dict[str, str]
         raise Problem("No panel could be closed: all are core, pinned or running. /clean folds old steps.")
     text = "\n".join([f"{_CLEANING} Call no tool.", *offered, *([f"The person adds: {wishes}"] if wishes else [])])
     answer = await _put(session, state, Unit("person", state.turn, parts=(frames.note(text),)), "clean")
+    text = _KEPT.sub("", answer.text)
     reasons = {
-        id.upper(): one_line(match[2].strip(" \t*`|:–—-"), 200)
-        for match in _PROPOSED.finditer(_KEPT.sub("", answer.text))
+        id: one_line(match[2].strip(" \t*`|:–—-"), 200)
+        for match in _PROPOSED.finditer(text)
         if not _KEEPING.match(match[2])
-        for id in re.findall(r"P\d+", match[1], re.IGNORECASE)
+        for id in _named(match[1], free)
     }
     lines = {id: f"{rows[id]}: {reason or 'no reason given'}" for id, reason in reasons.items() if id in free}
-    return lines, [id for id in reasons if id not in free], answer
+    notes = ["Its answer was cut off at the length limit."] if answer.cut else []
+    if in_vain := [id for id in reasons if id not in free]:
+        notes.append(f"It also named {', '.join(in_vain)}, which it cannot close.")
+    rest = [each for each in _PROPOSED.sub("", text).split("\n") if free & set(_named(each, free)) - lines.keys()]
+    if unread := one_line(" ".join(rest), 600):
+        notes.append(f"This could not be read as a proposal, so use /close if you agree: {unread}")
+    return lines, notes, answer
+
+
+def _named(text: str, free: set[str]) -> Iterator[str]:
+    """A range stands for those in it that can close."""
+    for first, last in _IDS.findall(text):
+        if last:
+            yield from (f"P{n}" for n in sorted(int(id[1:]) for id in free) if int(first) <= n <= int(last))
+        else:
+            yield f"P{first}"

@@ -161,6 +161,8 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
             why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"
             cut = Reply(f"{excerpt(text, _KEPT_CHARS)}\n[{why}]", stop="interrupted")
             session.apply(Billed(None, None), Added(Unit.replying(cut, state.turn)))
+        elif session.state.ledger.requests == state.ledger.requests:  # its input and its thinking may be charged for
+            session.apply(Billed(None, None, aside=True))
         raise
     usage, state = reply.usage, session.state
     unit = Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0)
@@ -231,9 +233,20 @@ async def _attempts(session: Session, model: Model, request: Request, on_delta: 
         await asyncio.sleep(wait)
 
 
+def _say_if_uncounted(session: Session, billed: Billed) -> None:
+    """Where the person counts on a limit that they have set, or would take the other requests' cost for the whole."""
+    relied_on = "max_cost" in session.project.config.chosen or session.root.state.ledger.cost is not None
+    if relied_on and not billed.rates:
+        why = "has no known price" if billed.usage else "reported no usage"
+        remedy = " input_price and output_price in the config give one." if billed.usage else ""
+        missed = "so the cost and --max-cost leave such requests out"
+        session.notice(f"{session.state.setup.model} {why}, {missed}.{remedy}", once=True)
+
+
 def report(session: Session, billed: Billed, stage: str, estimate: int) -> None:
     """Records the snapshot of one model call, logs it, and tells the subscribers."""
     usage, window = billed.usage, session.state.setup.limits.window
+    _say_if_uncounted(session, billed)
     if usage is None:
         session.snapshot = None
         log.info("Context window usage (%s): not reported by the provider", stage)

@@ -20,6 +20,8 @@ Loop = Callable[[Session, deque[str], bool, TaskLimits], Awaitable[Done]]
 
 async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[str, Brief]) -> dict[str, str]:
     """`briefs` are by call. Gives, for each whose session could not be opened, why not."""
+    if not briefs:  # as when a child tries to delegate, whose siblings' writes must stay on record
+        return {}
     places, asking, faults = asyncio.Semaphore(AT_ONCE), Asking(), dict[str, str]()
 
     async def work(call: str, brief: Brief) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from paneldeck.panels.deck import STATISTICS
+from paneldeck.panels.text import plural
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context.statistics import money
 from paneldeck.workspace.context.wire import Unit
@@ -77,9 +78,9 @@ class TaskLimits:
             )
             return f"Stopped: the model kept {what}, for {self.repeats} steps (max_repeats)."
         if self._most_steps and self.requests >= self._most_steps:
-            return f"Stopped at its agent's limit of {self._most_steps:,} steps (maxTurns)."
+            return f"Stopped at its agent's limit of {plural(self._most_steps, 'step')} (maxTurns)."
         if root.requests + (root is not self) >= settings.max_steps:  # the last step is the parent's, for its answer
-            return f"Stopped at the limit of {settings.max_steps:,} steps (--max-steps)."
+            return f"Stopped at the limit of {plural(settings.max_steps, 'step')} (--max-steps)."
         if spent >= settings.max_cost:
             return f"Stopped at the cost limit: {money(spent)} of {money(settings.max_cost)} (--max-cost)."
         if self.seconds_left <= 0:

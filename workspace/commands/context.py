@@ -62,12 +62,10 @@ async def clean(controller: Controller, text: str) -> str | None:
 
 async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
     session = controller.session
-    lines, unclosable, answer = await aside.propose_closing(session, wishes)
-    notes = [f"It also named {', '.join(unclosable)}, which it cannot close."] if unclosable else []
+    lines, notes, answer = await aside.propose_closing(session, wishes)
     if not lines:
-        return " ".join(
-            [f"The model proposes to close nothing. It said: {one_line(answer.text, 600)}", *notes, answer.price]
-        )
+        nothing = f"The model proposes to close nothing. It said: {one_line(answer.text, 600)}"
+        return " ".join([*(["Nothing was closed.", *notes] if notes else [nothing]), answer.price])
     price = await session.off_loop(partial(close.price, session, list(lines)))
     proposal, by_hand = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"]), " ".join(lines)
     if not controller.front.attended:

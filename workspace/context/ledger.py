@@ -38,6 +38,7 @@ class Ledger:
     compactions: int = 0
     records: tuple[Record, ...] = ()
     savings: Savings = Savings()
+    unpriced: int = 0  # requests that came with usage, and are not in the cost
 
     @property
     def hit_rate(self) -> float | None:
@@ -60,6 +61,7 @@ class Ledger:
             cached=self.cached + (usage.cached or 0),
             output=self.output + usage.output,
             cost=self.cost if cost is None else (self.cost or 0) + cost,
+            unpriced=self.unpriced + (cost is None),
         )
 
     def attributed(self, rows: Mapping[str, int], usage: Usage | None, rates: Rates | None) -> Ledger:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from paneldeck.panels.deck import Card
 from paneldeck.panels.history import History
 from paneldeck.panels.text import one_line, plural
+from paneldeck.workspace.context.ledger import Ledger
 from paneldeck.workspace.context.meter import elements, percentage, rows_of
 from paneldeck.workspace.context.savings import Savings
 from paneldeck.workspace.context.state import State
@@ -14,6 +15,12 @@ _IDLE_STEPS = 3
 
 def money(dollars: float | None) -> str:
     return "unknown" if dollars is None else f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.4f}"
+
+
+def cost_so_far(ledger: Ledger) -> str:
+    """A plus says that some requests are not in it."""
+    partial = ledger.cost is not None and (ledger.unpriced or ledger.reported < ledger.requests)
+    return money(ledger.cost) + ("+" if partial else "")
 
 
 def usage_line(state: State) -> str:
@@ -65,12 +72,14 @@ def bill(state: State) -> list[str]:
     ledger = state.ledger
     total = f"Bill: {plural(ledger.requests, 'request')}"
     if ledger.reported:
-        total += f", {ledger.input:,} tokens in, {ledger.output:,} out, cost {money(ledger.cost)}"
+        total += f", {ledger.input:,} tokens in, {ledger.output:,} out, cost {cost_so_far(ledger)}"
     lines = [
         total + (f" ({ledger.requests - ledger.reported} without usage)" if ledger.reported < ledger.requests else "")
     ]
     if ledger.reported and ledger.cost is None:
         lines.append("This model's prices are unknown. input_price and output_price in the config give them.")
+    elif ledger.unpriced:
+        lines.append(f"The cost leaves out {plural(ledger.unpriced, 'request')} to a model with no known price.")
     if ledger.hit_rate is not None:
         lines.append(f"Cache: {ledger.hit_rate:.0%} of input read from it; last miss: {ledger.miss or 'none'}")
     if ledger.reported:

@@ -15,7 +15,8 @@ from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import one_line, plural, some
 from paneldeck.panels.values import frozen
-from paneldeck.workspace.context.statistics import money
+from paneldeck.panels.world import World
+from paneldeck.workspace.context.statistics import cost_so_far
 from paneldeck.workspace.context.transcript import transcript
 from paneldeck.workspace.context.wire import Unit
 from paneldeck.workspace.deck.editor import DeckEditor
@@ -55,7 +56,7 @@ def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
         child, units, state = Child.of(journal), list(journal.units()), journal.state()
         words = [unit.reply.text.strip() for unit in units if unit.reply]
         answer = words[-1] if child.status == "done" and words else "\n\n".join(filter(None, words[-10:]))
-        cost = "" if state.ledger.cost is None else f", {money(state.ledger.cost)}"
+        cost = "" if state.ledger.cost is None else f", {cost_so_far(state.ledger)}"
         how = f"{child.id} {child.name} {_ENDS[child.status]} ({plural(state.ledger.requests, 'request')}{cost})."
         lead = "" if child.status == "done" and answer else "It had said:" if answer else "It gave no answer."
         editor.say(" ".join(filter(None, [how, child.reason, lead])), how)
@@ -63,7 +64,7 @@ def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
             editor.show(Output(f"answer of {child.id}", answer, session.world.allowance.output_chars))
         else:
             editor.say(answer)
-        read = list(_taken_over(editor, journal, units, answer))
+        read = list(_taken_over(editor, session.world, journal, units, answer))
     results = [result for unit in units for result in unit.results]
     told = [f"It changed {some(changed, _NAMED)}."] if (changed := _changed(session, id)) else []
     for write in siblings.overwritten(session.world.sharing.writes):
@@ -89,7 +90,7 @@ def _changed(session: Session, id: str) -> list[str]:
     return list(dict.fromkeys(row.path for row in rows if row.agent == id))
 
 
-def _taken_over(editor: DeckEditor, journal: Journal, units: list[Unit], answer: str) -> Iterator[str]:
+def _taken_over(editor: DeckEditor, world: World, journal: Journal, units: list[Unit], answer: str) -> Iterator[str]:
     """Deals the child's panels into the parent's deck, closed, and names each. What it was handed is there already."""
     handed = journal.about().get("handed", "").split()
     used = {part.panel for unit in units for result in unit.results for part in result.parts}
@@ -100,14 +101,16 @@ def _taken_over(editor: DeckEditor, journal: Journal, units: list[Unit], answer:
             continue
         name = f"{panel.kind} {one_line(panel.title, 60)}" + (f" ({panel.extent})" if panel.extent else "")
         if held := editor.holding(panel.key):
-            yield f"{held.id} {name}, which you have open{_lacking(held.panel, panel)}"
+            yield f"{held.id} {name}, which you have open{_lacking(held.panel, panel, world)}"
             continue
         ours = editor.put_away(_at_rest(panel), journal.id)
         yield f"{ours} {name}" + (f", its {id}" if ours != id and re.search(rf"\b{id}\b", answer) else "")
 
 
-def _lacking(held: Panel, read: Panel) -> str:
-    if isinstance(held, File) and isinstance(read, File) and (more := ranges.without(read.spans, held.spans)):
+def _lacking(held: Panel, read: Panel, world: World) -> str:
+    """Both are numbered as the file is now, since edits may have moved their lines."""
+    ours, theirs = (each.refresh(world) if isinstance(each, File) else each for each in (held, read))
+    if isinstance(ours, File) and isinstance(theirs, File) and (more := ranges.without(theirs.spans, ours.spans)):
         return f" without lines {ranges.spelt(more)}"
     return ""
 

@@ -16,7 +16,7 @@ def spec_for(wanted: str, parent: str, setting: str | None) -> tuple[str, str]:
     usual, kind = parent if setting in (None, NO_MODEL) else str(setting), parent.partition(":")[0]
     word, claude = wanted.lower(), _CLAUDE.search(parent)
     if word in ("", "inherit"):
-        return usual, ""
+        return parent if word else usual, ""
     if word in _FAMILIES or word.startswith("claude-"):
         if not claude:
             return usual, f"the session's model is no Claude model, so it cannot have {wanted}"

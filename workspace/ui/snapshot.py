@@ -92,7 +92,7 @@ class Snapshot:
             limits.threshold,
             (*statistics.readings(state), *statistics.records(state, 5)),
             state.ledger.sizes,
-            "" if state.ledger.cost is None else statistics.money(state.ledger.cost),
+            "" if state.ledger.cost is None else statistics.cost_so_far(state.ledger),
             session.world.git.branch() or "",
             state.fixture.agent,
             controller.busy,
