@@ -24,7 +24,11 @@ PARTS = {
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["tasks"]:
-        sys.exit(command.main(sys.argv[2:]))
+        try:
+            sys.exit(command.main(sys.argv[2:]))
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(PARTS)}; or first and alone, tasks")
     parser.add_argument(

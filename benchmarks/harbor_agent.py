@@ -11,6 +11,8 @@ from harbor.agents.capabilities import AgentCapabilities
 from harbor.agents.installed.base import BaseInstalledAgent, with_prompt_template
 from harbor.agents.options import Cli, InstalledAgentOptions
 
+from benchmarks.harbor_variables import variables_for
+
 CHECKOUT, INSTALLED = Path(__file__).resolve().parent.parent, "/installed-agent"
 _COMMAND = f'"$(PATH={INSTALLED}/bin:$PATH command -v paneldeck || echo paneldeck)"'  # the task keeps its own PATH
 _INSTALL = f"""set -e
@@ -67,9 +69,7 @@ class Paneldeck(BaseInstalledAgent):
         kind, _, name = (self.model_name or "").partition("/")
         if not name:
             raise ValueError("Give the model as -m KIND/NAME, as in -m anthropic/claude-sonnet-5-6.")
-        # The model's commands inherit these, so no other provider's key goes in.
-        wanted = ("PANELDECK_API_KEY" if kind == "compat" else f"{kind.upper()}_",)
-        env = {variable: value for variable, value in os.environ.items() if variable.startswith(wanted)}
+        env = variables_for(kind, os.environ)
         env |= {"PANELDECK_MODEL": f"{kind}:{name}", "PANELDECK_HOME": "/tmp/paneldeck"}
         task, events = f"{INSTALLED}/task.md", self.environment_logs_dir / _EVENTS
         await self._upload_config_text(environment, content=instruction, remote_path=task, filename="task.md")

@@ -33,6 +33,8 @@ _HABITS = """
 their purpose, with a note of what you learnt.
 - Nothing is lost. Idle panels close, and old steps fold into histories. recall finds anything, and reopen_panel \
 brings it back."""
+_OWN_LOOP = """
+- Where a note names a tool that you lack, such as page_panel or recall, get that text again with the tools you have."""
 _CHILD = """
 
 Another agent has given you this task, and sees nothing of your work but your last message. Make that a whole answer, \
@@ -56,7 +58,7 @@ class System(Panel):
     strict: bool = False  # the general rules are held to that too
     matched: tuple[str, ...] = ()  # the rules files that are tied to paths, of which the work has touched one
     tools: AgentTools = AgentTools()
-    given: str = ""  # a program's own system prompt, which takes the agent's place
+    given: str = ""  # a program's own system prompt, which takes the place of the agent's and of the rules
     kind: str = field(default="system", init=False)
     verbatim = ("agent", "prompt", "rules", "folders", "matched", "tools")
     title = "System prompt"
@@ -104,6 +106,12 @@ class System(Panel):
 
     def refresh(self, world: World) -> System:
         agent, rules, skipped = agent_named(world, self.agent), dict[str, str](), list[str]()
+        placeholders = _PLACEHOLDERS if self.masking else ""
+        if self.given:
+            prompt = f"{self.given}\n\n{_DECK}{_OWN_LOOP}{placeholders}"
+            return System(
+                self.agent, prompt, agent.read_only, masking=self.masking, tools=agent.tools, given=self.given
+            )
 
         def gather(files: Iterable[RuleFile]) -> None:
             for found in (found for file in files for found in rule_files.loaded(file, world)):
@@ -126,12 +134,11 @@ class System(Panel):
         where = f"Working folder: {without_surrogates(str(world.root))} ({_SYSTEMS.get(system, system)})"
         branch = world.git.branch()
         where += f"\nDate: {date.today()}" + (f"\nBranch: {one_line(branch)}" if branch else "")
-        role = (self.given or agent.body) + (_CHILD if world.of_child else "")
-        deck = _DECK + ("" if self.given else _HABITS)  # a program's own loop may lack the tools that they name
+        role = agent.body + (_CHILD if world.of_child else "")
         return replace(
             self,
             tools=agent.tools,
-            prompt=f"{role}\n\n{deck}{_PLACEHOLDERS if self.masking else ''}\n\n{where}",
+            prompt=f"{role}\n\n{_DECK}{_HABITS}{placeholders}\n\n{where}",
             read_only=agent.read_only,
             rules=tuple((name, text) for text, name in rules.items()),
             general=general,

@@ -161,6 +161,7 @@ async def test_attached_files_become_panels_and_the_clients_servers_are_used(edi
         for n in ("my file.py", "gone")
     ]
     selection = embedded("b.py#L3:4", "\r\n".join(numbered("b", 4).splitlines()[2:]))
+    shifted = embedded("c.py#L30:30", numbered("c", 20).splitlines()[-1])  # by lines that are not saved yet
     image = schema.ImageContentBlock(
         type="image", mime_type="image/png", data=base64.b64encode(picture.getvalue()).decode()
     )
@@ -173,7 +174,7 @@ async def test_attached_files_become_panels_and_the_clients_servers_are_used(edi
     async with editor() as client:
         await client.new([given])
         await client.say(
-            "Look at", *links, selection, embedded("c.py", "unsaved = 1"), embedded("key", "hidden"), image
+            "Look at", *links, selection, shifted, embedded("c.py", "unsaved = 1"), embedded("key", "hidden"), image
         )
         while "theirs: connected" not in client.text():
             await client.say("/mcp")
@@ -182,6 +183,7 @@ async def test_attached_files_become_panels_and_the_clients_servers_are_used(edi
         'file="my file.py"',
         "lines 3-4 of 40",
         "c.py as the editor has it",
+        "c:20.",
         "unsaved = 1",
         "image/png",
         "Look at [my file.py]",

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from paneldeck.workspace import Problem, Workspace, effect
 from tests.loopback import Say, call
-from tests.rig import alive, numbered, write
+from tests.rig import PANELDECK, alive, model_flags, numbered, write
+from tests.terminal import Terminal
 
 SECRET = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
 
@@ -221,6 +222,46 @@ def test_system_messages_add_up_and_name_none_of_our_tools(project):
     assert prompt.startswith("You are mine.\n\nBe brief.\n\nbrief.\n\nYour context") and "reopen_panel" not in prompt
 
 
+@pytest.mark.parametrize("looked_first", [False, True])
+def test_ones_own_prompt_brings_nothing_of_the_project(project, home, looked_first):
+    (
+        write(project / "AGENTS.md", "Use tabs."),
+        write(project / "otter.py", "x"),
+        write(home / ".claude/CLAUDE.md", "Hm."),
+    )
+    write(project / ".paneldeck/skills/release/SKILL.md", "---\ndescription: Cut a release\n---\nTag.\n")
+    with Workspace(config={"callbacks": [{"name": "lint", "glob": "*.py", "command": "ruff"}]}) as workspace:
+        assert not looked_first or workspace.panels()
+        workspace.add([{"role": "system", "content": "You are mine."}, {"role": "user", "content": "Hi."}])
+        system, *rest = workspace.request().as_chat()["messages"]
+    assert rest == [{"role": "user", "content": "Hi."}]
+    assert [words for words in ("Use tabs.", "Hm.", str(project)) if words in system["content"]] == []
+
+
+def test_nothing_that_a_message_says_is_dropped_unsaid(project):
+    use = {"type": "tool_use", "id": "a", "name": "look", "input": {}}
+    failure = {"type": "tool_result", "tool_use_id": "a", "content": "42", "is_error": True}
+    with Workspace() as workspace:
+        for odd, why in (
+            ({"role": "assistant", "function_call": {"name": "look", "arguments": "{}"}}, "use tool_calls"),
+            ({"role": "assistant", "audio": {"id": "a"}}, "audio"),
+            ({"role": "user", "content": [use]}, "only the assistant"),
+            ({"role": "assistant", "content": [failure]}, "only a user's"),
+        ):
+            with pytest.raises(Problem, match=why):
+                workspace.add([odd])
+        workspace.add([{"role": "user", "content": "Hi."}, {"role": "assistant", "content": [use], "audio": None}])
+        workspace.add([{"role": "user", "content": [failure]}, {"role": "assistant", "refusal": "No way."}])
+        result, refusal = workspace.request().as_chat()["messages"][-2:]
+    assert (result["content"], refusal["content"]) == ("[The call failed.]\n42", "No way.")
+
+
+def test_a_notice_that_nobody_hears_is_logged(opened, project, caplog):
+    write(project / ".paneldeck/config.toml", 'max_cost = 99\nbase_url = "http://127.0.0.1:1"')
+    with opened():
+        assert [(each.levelname, "until you trust" in each.message) for each in caplog.records] == [("WARNING", True)]
+
+
 def test_anthropics_blocks_and_results_in_any_order_are_taken_and_the_agent_can_go_on(opened, server):
     uses = [{"type": "tool_use", "id": id, "name": "look", "input": {}} for id in "ab"]
     with opened() as workspace:
@@ -283,6 +324,7 @@ class Ticket(Panel):
 @effect("reads")
 def ticket(name: str) -> Ticket:
     """Open a ticket."""
+    print("chatter about", name)
     return Ticket(name)
 
 def undeclared() -> str:
@@ -324,6 +366,22 @@ def test_a_package_adds_a_tool_a_kind_and_a_command_and_a_broken_part_is_named(
     assert [words for words in wanted if words not in said] == []
     assert "T-3: closed again at once (its refresh failed" in cli(stdin="/open-ticket T-3\n").stdout
     assert "the panel kind ticket" in cli("doctor", model=False).stdout
+
+
+def test_what_a_package_prints_joins_the_conversation_and_ones_own_command_keeps_its_name(
+    project, server, tmp_path, monkeypatch
+):
+    write(tmp_path / "site/tickets.py", PACKAGE)
+    write(tmp_path / "site/tickets-1.0.dist-info/entry_points.txt", POINTS)
+    write(project / ".paneldeck/commands/shout.md", "Mine.")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    server.will(call("ticket", name="T-1"))
+    with Terminal([PANELDECK, *model_flags(server), "/shout"]) as terminal:
+        terminal.wait("Done.")
+        terminal.wait("│ chatter about T-1")
+        terminal.type("/package:shout quiet\r")
+        terminal.wait("QUIET")
+    assert "Mine." in server.requests[0].last
 
 
 @pytest.mark.parametrize(

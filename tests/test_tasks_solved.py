@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.harbor_variables import variables_for
 from benchmarks.tasks import grading, sets
+from paneldeck.workspace.providers.routes import ROUTES
 from tests.loopback import Fail, call
 from tests.rig import git, numbered, write
 
@@ -145,6 +147,12 @@ def test_an_exercise_reads_the_same_as_windows_saves_it_and_a_broken_one_is_name
     assert a.prompt.replace("a/calc.py", "b/calc.py") == b.prompt
     assert ["lacks the key 'files'" in faults[0], "outside the exercise" in faults[1]] == [True, True]
     assert "e/.meta/config.json" in faults[2]
+
+
+@pytest.mark.parametrize("kind", sorted(ROUTES.keys() - {"compat"}))
+def test_a_container_gets_its_providers_variables_and_no_others(kind):
+    own = {k: {*r.keys, r.url_variable, r.headers_variable} - {""} for k, r in ROUTES.items()}
+    assert variables_for(kind, dict.fromkeys(set().union(*own.values()), "x")).keys() == own[kind]
 
 
 @needs_sandbox

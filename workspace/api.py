@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
+import logging
 import os
 import threading
 from collections import deque
@@ -17,6 +18,7 @@ from typing import Any, Self, TypeVar
 from paneldeck.panels.deck import normal_id
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.waiting import in_background
+from paneldeck.panels.text import visible
 from paneldeck.tools import reading
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.context import Context
@@ -32,7 +34,7 @@ from paneldeck.workspace.context.state import State
 from paneldeck.workspace.deck import close, prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.importing import Importer
-from paneldeck.workspace.events import Done, Event
+from paneldeck.workspace.events import Done, Event, FromChild, Notice
 from paneldeck.workspace.extensions.functions import awaited, tool_from
 from paneldeck.workspace.front_end import Audience, FrontEnd, SubscriberFailed
 from paneldeck.workspace.project import Project
@@ -60,6 +62,12 @@ class _Program(FrontEnd):
         self._on_approval, self.attended = on_approval, on_approval is not None
         self.loop: asyncio.AbstractEventLoop | None = None  # the program's own, during `arun`
         self.audience: Audience | None = None
+
+    def take(self, event: Event) -> None:
+        """A notice that no subscriber hears, as none can at start-up, goes to the log."""
+        said = event.event if isinstance(event, FromChild) else event
+        if isinstance(said, Notice) and not (self.audience and self.audience.subscribed):
+            logging.getLogger("paneldeck").warning("%s", visible(said.text))
 
     def is_on_its_loop(self) -> bool:
         with contextlib.suppress(RuntimeError):

@@ -61,6 +61,11 @@ class Audience:
         self._failure: SubscriberFailed | None = None
         self._dismissed = False
 
+    @property
+    def subscribed(self) -> bool:
+        """Whether anyone listens beside the front end."""
+        return len(self._subscribers) > 1
+
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         """Adds a subscriber, and gives the function that removes it."""
         self._subscribers.append(subscriber)

@@ -201,6 +201,8 @@ class Session:
         if self.assumed_window is None:
             await self.priced()
         await self.project.servers.settle()
+        for name in self.project.servers.connecting():
+            self.notice(f"MCP server {name} is still connecting, so the model starts without its tools.", once=True)
         self.pass_on_notices(model)
         if model.window and (told := self.settings.window_for(model.spec) or 0) > model.window:
             mismatch = f"The window is set to {told:,} tokens, but the server has only {model.window:,}"

@@ -183,6 +183,8 @@ def find(session: Session, state: State, call: Call) -> Tool:
 def switched(session: Session, state: State, name: str, on: bool, by_person: bool) -> Setup:
     every, setup = {group.name: group for group in groups(session, state)}, state.setup
     if (group := every.get(name.strip().lower()) or every.get(name.strip())) is None:
+        if name.strip().lower() == "github" and not _has_gh(os.environ.get("PATH")):
+            raise Problem("The github tools need GitHub's `gh`, which is not installed.")
         raise Problem(f"There is no group {name!r}. The groups are: {', '.join(every)}.")
     if group.name == "core" and not on:
         raise Problem("The core tools cannot be switched off.")

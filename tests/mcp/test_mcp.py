@@ -87,6 +87,7 @@ def test_slow_dead_and_huge_servers_neither_block_nor_flood(start, project):
     assert rig.tool("mcp", server="huge", tool="extra_17", arguments={"word": "a", "times": 2}).strip() == "a a"
     assert rig.rows()["P4"].tokens < 2_600 and "too large" in rig.tool("enable_tools", group="mcp:huge")
     assert "dead failed" in rig.notices and "missing failed" in rig.notices and "slow: connecting" in rig.do("/tools")
+    assert "MCP server slow is still connecting" in rig.notices
 
 
 def test_an_http_server(start, project):

@@ -73,20 +73,22 @@ def _image(data: str, name: str, context: Context) -> Outcome:
 def _file(uri: str, text: str | None, context: Context) -> Outcome:
     """The file itself, which stays current, unless the editor holds other text than the disk does."""
     path, lines, world = _path(uri), _LINES.fullmatch(uri.partition("#")[2]), context.world
+    span = [int(lines[1]), int(lines[2] or lines[1])] if lines else []
     if text is None and os.path.isdir(path):
         return reading.search(context, path=path)
-    if text is None or (path and _is_saved(context, path, text, bool(lines))):
-        return reading.open_page(context, path, *([int(lines[1]), int(lines[2] or lines[1])] if lines else []))
+    if text is None or (path and _is_saved(context, path, text, span)):
+        return reading.open_page(context, path, *span)
     if len(text) > MAX_CHARS:
         raise Problem(f"It has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
-    title = f"{world.name(world.resolve(path))} as the editor has it, not as saved" if path else uri
+    where = ":{}-{}".format(*span) if span else ""
+    title = f"{world.name(world.resolve(path))}{where} as the editor has it, not as saved" if path else uri
     masked = world.secrets.mask(without_surrogates(text), *([world.resolve(path)] if path else []))
     return Output(one_line(title, 300), masked, world.allowance.page_tokens * 3)
 
 
-def _is_saved(context: Context, path: str, text: str, in_part: bool) -> bool:
+def _is_saved(context: Context, path: str, text: str, span: Sequence[int]) -> bool:
     paths.readable(context, path)  # a deny holds for the editor's copy too
     with contextlib.suppress(Problem):
-        theirs, saved = ("\n".join(split_lines(each)) for each in (text, context.world.read(path).decoded.text))
-        return theirs in saved if in_part else theirs == saved
+        theirs, saved = split_lines(text), split_lines(context.world.read(path).decoded.text)
+        return "\n".join(theirs) in "\n".join(saved[span[0] - 1 : span[1]]) if span else theirs == saved
     return False

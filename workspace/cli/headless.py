@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import os
 import selectors
@@ -56,6 +57,9 @@ class _AsJson(FrontEnd):
 
 
 class _AsText(FrontEnd):
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
     def take(self, event: Event) -> None:
         if isinstance(event, Notice | Failed):
             complain(event.text if isinstance(event, Notice) else event.message)
@@ -66,7 +70,7 @@ class _AsText(FrontEnd):
             complain(f"{event.reason} Trying again in {event.seconds:.0f} s.")
         elif isinstance(event, Done):
             if event.answer:
-                print(visible(event.answer))
+                print(visible(event.answer), file=self._stream)
             if event.status == "limit":
                 complain(event.reason)
 
@@ -144,7 +148,9 @@ def _run_task(open_session: Callable[[FrontEnd], Session], prompt: str, as_json:
         raise WrongUsage("The task is empty.")
     prompt = prompt.rstrip("\r\n")
     if not as_json:
-        return asyncio.run(_run(open_session, prompt, _AsText(), deck))
+        answering = _AsText(sys.stdout)
+        with contextlib.redirect_stdout(sys.stderr):  # what a package prints is not the answer
+            return asyncio.run(_run(open_session, prompt, answering, deck))
     with open(os.dup(1), "w", encoding="ascii") as events:
         os.dup2(2, 1)  # whatever a library prints, from Python or from C, goes to stderr
         front = _AsJson(events)

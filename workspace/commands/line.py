@@ -60,7 +60,7 @@ class CommandLine:
         self._topics = built_in_commands()
         self._topics["Sessions"].append(Command("help", "", "List the commands", self._help, waits=False))
         for name, function in controller.session.project.packages.commands.items():
-            own = f"package:{name}" if shadowed(name) else name
+            own = f"package:{name}" if shadowed(name) or name in own_commands(controller.session) else name
             self._topics.setdefault("From packages", []).append(packaged.command_from(own, function))
         self.commands = {each.name: each for commands in self._topics.values() for each in commands}
 
@@ -114,7 +114,8 @@ class CommandLine:
         own = every.get(typed) or (None if typed.startswith("builtin:") else every.get(name))
         built_in = None if typed.startswith("my:") else self.commands.get(_ALIASES.get(name, name))
         if own and built_in:
-            session.notice(f"/{name} is both a built-in and {own.source}: {shadowed(name)}.", once=True)
+            choice = shadowed(name) or f"the package's wins, and /my:{name} runs yours"
+            session.notice(f"/{name} is both a built-in and {own.source}: {choice}.", once=True)
         if found := (own or built_in) if name in _YIELDING else (built_in or own):
             return found
         like = difflib.get_close_matches(name, [*self.commands, *every], 1)

@@ -255,8 +255,9 @@ class Fitting:
         sizes = [(round(tokens * packed.scale), names.get(id, id)) for id, tokens in packed.size.tokens.most_common(3)]
         setup = self.state.setup
         advice = ": this one was learnt from a refusal, and --window replaces it" * (setup.model in setup.learnt)
+        limit = f"window{advice}" if setup.limits.budget == setup.limits.window else "budget"
         listed = ", ".join(f"{name} {tokens:,}" for tokens, name in sizes)
         return (
             f"The request is too large: it needs {self._load():,} tokens ({listed}), and {ceiling:,} can be sent. "
-            f"Shorten the largest, or choose a larger window{advice}."
+            f"Shorten the largest, or choose a larger {limit}."
         )

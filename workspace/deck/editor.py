@@ -8,13 +8,27 @@ from functools import partial
 from typing import TypeVar
 
 from paneldeck.panels.console import Console
-from paneldeck.panels.deck import CHAT, CORE, FRAMING, REASONING, SPINE, Actor, Card, normal_id
+from paneldeck.panels.deck import (
+    CHAT,
+    CORE,
+    FRAMING,
+    LIBRARY,
+    MEMORIES,
+    REASONING,
+    SPINE,
+    SYSTEM,
+    TREE,
+    Actor,
+    Card,
+    normal_id,
+)
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.kinds import is_ours
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Gone, Panel
 from paneldeck.panels.sources.waiting import Interrupted
 from paneldeck.panels.spine import Alarm, Spine
+from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line, without_surrogates
 from paneldeck.panels.tokens import fits
 from paneldeck.workspace.context import appending, frames
@@ -29,6 +43,7 @@ P = TypeVar("P", bound=Panel)
 INLINE_TOKENS, MAX_HITS = 200, 12
 _MOST_WORDS_DROPPED = 8  # in turn, from a search that finds nothing
 NO_HITS = "Nothing has all of those words. Try fewer."
+_OF_THE_PROJECT = (LIBRARY, MEMORIES, TREE)  # which a program with a prompt of its own has not asked for
 _STRETCH = re.compile(r"[ST]\d+")
 
 
@@ -108,7 +123,8 @@ class DeckEditor:
         if card.standing.gone:
             return
         try:
-            fresh = card.panel.refresh(self._world)
+            unwanted = id in _OF_THE_PROJECT and self.core(SYSTEM, System).given
+            fresh = type(card.panel)() if unwanted else card.panel.refresh(self._world)
             if fresh is not card.panel and not (isinstance(fresh, Gone) or is_ours(type(card.panel))):
                 codec.check(fresh)
         except Exception as error:  # someone else's kind must not stop every request

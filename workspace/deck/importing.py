@@ -47,6 +47,23 @@ class _Message(msgspec.Struct):
     content: str | list[str | dict[str, Any]] | None = None
     tool_calls: list[_Call] | None = None
     tool_call_id: str = ""
+    refusal: str | None = None
+    function_call: Any = None
+    audio: Any = None
+
+    def parts(self) -> _Content:
+        """Refuses what has no place to go."""
+        content = _Content.of(self.content)
+        content.texts += filter(None, [self.refusal])
+        if self.function_call or self.audio:
+            raise Problem("audio cannot be taken" if self.audio else "function_call cannot be taken; use tool_calls")
+        if content.pictures and self.role not in ("user", "tool"):
+            raise Problem("only a user's message or a result can hold an image")
+        if (content.calls or self.tool_calls) and self.role != "assistant":
+            raise Problem("only the assistant can make a call")
+        if content.results and self.role != "user":
+            raise Problem("only a user's message can hold a tool_result")
+        return content
 
 
 @dataclass
@@ -114,7 +131,7 @@ class Importer:
         return self._session.world.secrets.mask(without_surrogates(text))
 
     def _take(self, editor: DeckEditor, message: _Message, prompts: list[str]) -> None:
-        content, role = _Content.of(message.content), message.role
+        content, role = message.parts(), message.role
         if role in ("system", "developer"):
             return prompts.extend(content.texts)
         if role not in ("user", "assistant", "tool"):
@@ -158,6 +175,7 @@ class Importer:
         self._early[id] = content
         while waiting() and (result := self._early.pop((call := waiting()[0]).id, None)):
             title, text = one_line(f"{call.name} {call.arguments}", 110), self._mask("\n".join(result.texts))
+            editor.say("[The call failed.]" if result.failed else "")  # Chat Completions has no flag for it
             panel = editor.show(Output(title, text, self._session.world.allowance.page_tokens * 3))
             for picture in result.pictures:
                 editor.show(McpImage(title, picture))

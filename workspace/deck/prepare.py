@@ -73,7 +73,8 @@ def refresh(session: Session, editor: DeckEditor) -> None:
     if session.agent and session.agent != system.agent:
         editor.change(SYSTEM, replace(system, agent=session.agent))
     mask = session.world.secrets.mask
-    configured = tuple(Callback(c.name, c.glob, mask(c.command), c.blocking) for c in session.settings.callbacks)
+    listed = () if system.given else session.settings.callbacks
+    configured = tuple(Callback(c.name, c.glob, mask(c.command), c.blocking) for c in listed)
     editor.change(CALLBACKS, replace(editor.core(CALLBACKS, Callbacks), configured=configured))
     editor.refresh_all()
     editor.annex()

@@ -63,10 +63,13 @@ class Servers:
             raise Problem(f"MCP server {name} is {self._idle[name]}.")
         raise Problem(f"There is no MCP server {name!r}. The servers are: {', '.join(self._servers) or 'none'}.")
 
+    def connecting(self) -> list[str]:
+        return [name for name, state in self.states().items() if state == CONNECTING]
+
     @property
     def awaited(self) -> bool:
         """Whether the next request would wait for some server's tools."""
-        return time.monotonic() < self._awaited_until and CONNECTING in self.states().values()
+        return time.monotonic() < self._awaited_until and bool(self.connecting())
 
     async def settle(self, seconds: float = 0) -> None:
         self._awaited_until = max(self._awaited_until, time.monotonic() + seconds)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import io
 import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit import Application
 from prompt_toolkit.filters import Condition
@@ -16,6 +18,7 @@ from prompt_toolkit.styles import DynamicStyle
 
 from paneldeck.panels.text import visible
 from paneldeck.workspace.config.settings import Settings
+from paneldeck.workspace.events import Shown
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.ui import keys
 from paneldeck.workspace.ui.layout import layout_of
@@ -45,6 +48,22 @@ def application_of(screen: Screen, input: Input | None = None, output: Output | 
     return app
 
 
+class _Printed(io.RawIOBase):
+    """Takes what a package or a library prints into the conversation, since it would garble the screen."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen, self._loop = screen, asyncio.get_running_loop()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if text := bytes(data).decode(errors="replace").rstrip():
+            with contextlib.suppress(RuntimeError):  # the screen has gone
+                self._loop.call_soon_threadsafe(self._screen.take, Shown(text))
+        return len(data)
+
+
 def main(
     open_session: Callable[[FrontEnd], Session], settings: Settings, project_state: Path, opening: Sequence[str]
 ) -> None:
@@ -54,8 +73,10 @@ def main(
         application_of(screen := Screen(thread, settings, project_state))
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, screen.leave)
+        printed = io.TextIOWrapper(io.BufferedWriter(_Printed(screen)), "utf-8", "replace", line_buffering=True)
         try:
-            await screen.run_async()
+            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+                await screen.run_async()
         except EOFError:
             pass  # the terminal has gone
         finally:
