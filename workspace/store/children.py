@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
@@ -58,13 +57,7 @@ def _paths(parent: Path) -> list[Path]:
 def create(parent: Path) -> Path:
     """Makes the empty file of the next one's journal."""
     number = max((int(path.stem[1:]) for path in _paths(parent)), default=0) + 1
-    path = folder_of(parent) / f"A{number}.db"
-    try:
-        path.parent.mkdir(exist_ok=True, mode=0o700)
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    except OSError as error:
-        raise Problem(f"Cannot create a session in {path.parent}: {error.strerror}.") from None
-    return path
+    return Journal.reserve(folder_of(parent) / f"A{number}.db")
 
 
 def reading(parent: Path, id: str, kinds: Sequence[type[Panel]] = ()) -> contextlib.closing[Journal]:

@@ -65,6 +65,16 @@ class Journal:
         return str(codec.unpack(self.query(f"SELECT data FROM {_KEPT}", digest)[0][0])["text"])
 
     @staticmethod
+    def reserve(path: Path) -> Path:
+        """Makes a new one's empty file."""
+        try:
+            path.parent.mkdir(exist_ok=True, mode=0o700)
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise Problem(f"Cannot create a session in {path.parent}: {error.strerror}.") from None
+        return path
+
+    @staticmethod
     @contextlib.contextmanager
     def claimed(path: Path) -> Iterator[None]:
         """Keeps everyone out of a journal without reading it, which a damaged one would not allow."""

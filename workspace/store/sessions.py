@@ -41,13 +41,7 @@ class Sessions:
 
     def create(self) -> Path:
         """Makes the empty file of a new journal."""
-        path = self._folder / f"{os.urandom(4).hex()}.db"
-        try:
-            self._folder.mkdir(exist_ok=True, mode=0o700)
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-        except OSError as error:
-            raise Problem(f"Cannot create a session in {self._folder}: {error.strerror}.") from None
-        return path
+        return Journal.reserve(self._folder / f"{os.urandom(4).hex()}.db")
 
     def fork(self, journal: Journal, turn: int | None = None) -> str:
         """Copies a journal as it was just before `turn`, or as it is, and gives the new session's id."""

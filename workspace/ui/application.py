@@ -57,6 +57,9 @@ class _Printed(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
+    def fileno(self) -> int:
+        return 2  # for a library that hands its stream to a process
+
     def write(self, data: Any) -> int:
         if text := bytes(data).decode(errors="replace").rstrip():
             with contextlib.suppress(RuntimeError):  # the screen has gone
