@@ -15,6 +15,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 _OWN_VARIABLE = re.compile(r"(PANELDECK|ANTHROPIC|OPENAI|AZURE|OLLAMA|XDG|AWS|GOOGLE|CLOUD(SDK)?|LM)_|.*_API_KEY$")
 _REAL_CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or llama.cpp's threads spin on the cores that other tests need
 
 
 @pytest.fixture(scope="session")
