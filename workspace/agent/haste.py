@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib
 import re
 import threading
 from dataclasses import replace
@@ -39,6 +40,7 @@ def load_the_rest(session: Session) -> None:
     def load() -> None:
         with contextlib.suppress(Problem):  # it is met again when something is counted
             tokens.load()
+        importlib.import_module("regex")  # which the first search would wait for
 
     if tokens.guessing.is_set():
         tokens.guessing.clear()
