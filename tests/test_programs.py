@@ -224,11 +224,9 @@ def test_system_messages_add_up_and_name_none_of_our_tools(project):
 
 @pytest.mark.parametrize("looked_first", [False, True])
 def test_ones_own_prompt_brings_nothing_of_the_project(project, home, looked_first):
-    (
-        write(project / "AGENTS.md", "Use tabs."),
-        write(project / "otter.py", "x"),
-        write(home / ".claude/CLAUDE.md", "Hm."),
-    )
+    write(project / "AGENTS.md", "Use tabs.")
+    write(project / "otter.py", "x")
+    write(home / ".claude/CLAUDE.md", "Hm.")
     write(project / ".paneldeck/skills/release/SKILL.md", "---\ndescription: Cut a release\n---\nTag.\n")
     with Workspace(config={"callbacks": [{"name": "lint", "glob": "*.py", "command": "ruff"}]}) as workspace:
         assert not looked_first or workspace.panels()

@@ -44,6 +44,11 @@ class Ledger:
     def hit_rate(self) -> float | None:
         return self.cached / self.input if self.input else None
 
+    @property
+    def uncounted(self) -> int:
+        """The requests that the cost leaves out, for want of their usage or of a price."""
+        return self.requests - self.reported + self.unpriced
+
     def compacted(self, record: Record) -> Ledger:
         records = (*self.records, record)[-KEPT_RECORDS:]
         return replace(self, compactions=self.compactions + 1, records=records, last_input=None)

@@ -114,7 +114,7 @@ def status(state: State) -> dict[str, object]:
             "cached_tokens": ledger.cached if ledger.reported else None,
             "output_tokens": ledger.output if ledger.reported else None,
             "cost_usd": ledger.cost,
-            "requests_without_cost": ledger.requests - ledger.reported + ledger.unpriced,
+            "requests_without_cost": ledger.uncounted,
         },
         "estimated_savings": {
             "input_tokens": round(ledger.savings.tokens) if ledger.reported else None,

@@ -19,8 +19,7 @@ def money(dollars: float | None) -> str:
 
 def cost_so_far(ledger: Ledger) -> str:
     """A plus says that some requests are not in it."""
-    partial = ledger.cost is not None and (ledger.unpriced or ledger.reported < ledger.requests)
-    return money(ledger.cost) + ("+" if partial else "")
+    return money(ledger.cost) + ("+" if ledger.cost is not None and ledger.uncounted else "")
 
 
 def usage_line(state: State) -> str:

@@ -30,5 +30,11 @@ def past_events(journal: Journal, whole: bool = False) -> Iterator[Event]:
             for call, result in zip(unit.reply.calls, unit.results, strict=False):
                 text = "\n".join(part.text for part in result.parts)
                 yield Returned(
-                    call.id, call.name, result.line, text, result.failed, "", result.outcome, (), result.ended_badly
+                    call.id,
+                    call.name,
+                    result.line,
+                    text,
+                    result.failed,
+                    outcome=result.outcome,
+                    ended_badly=result.ended_badly,
                 )
