@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paneldeck.panels.errors import Problem
-from paneldeck.workspace.approvals.judge import judge
+from paneldeck.workspace.approvals.judge import judge, writes_nothing
 from paneldeck.workspace.approvals.questions import Answer
 from tests.rig import write
 
@@ -136,6 +136,8 @@ def test_whatever_is_judged_read_only_changes_nothing_in_a_real_shell(scene):
     def check(first, rest):
         verdict = judge(command := first + "".join(rest), scene)
         assert verdict.writes_nothing or not verdict.reads_only
+        for each in (command, "".join(rest), f"cd . && {command}"):
+            assert writes_nothing(each, scene) == judge(each, scene).writes_nothing
         if verdict.writes_nothing:
             ran = subprocess.run(
                 ["bash", "-c", command], cwd=scene, stdin=subprocess.DEVNULL, capture_output=True, check=False

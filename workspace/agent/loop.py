@@ -31,7 +31,7 @@ _NOT_RUN = (
 
 
 async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, patient: bool) -> Done:
-    repack_wanted, nudges, blocked, session.hooks.halt = False, 0, 0, ""
+    after, nudges, blocked, session.hooks.halt = tool_calls.SoFar(), 0, 0, ""
     delegate = partial(subagents.run, run, task_limits)
     while True:
         if reason := task_limits.admit():
@@ -42,8 +42,8 @@ async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, pa
                 await person_input.deliver(session, inbox)
             await alarms.fire_due(session)
             stage = f"iteration_{task_limits.requests}"
-            reply = await model_call.ask(session, stage, repack_wanted, task_limits.seconds_left)
-            repack_wanted = await tool_calls.run_calls(session, delegate)
+            reply = await model_call.ask(session, stage, after.repack_wanted, task_limits.seconds_left, after.ahead)
+            after = await tool_calls.run_calls(session, delegate)
             task_limits.observe(session.state.units[-1])
             nudges = 0 if reply.calls else nudges + 1
             note = task_limits.warning() if reply.calls else _reason_to_go_on(session, reply, nudges)

@@ -8,6 +8,7 @@ import random
 import re
 import time
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal
 
 from paneldeck.panels.errors import Problem
@@ -17,6 +18,7 @@ from paneldeck.panels.tokens import count, guessing
 from paneldeck.panels.values import replace
 from paneldeck.workspace import toolset
 from paneldeck.workspace.agent import haste, keep_alive, meanwhile
+from paneldeck.workspace.agent.head_start import HeadStart
 from paneldeck.workspace.context import economy
 from paneldeck.workspace.context.changes import Added, Billed, Counted, Sent
 from paneldeck.workspace.context.fitting import TooLarge, load
@@ -43,7 +45,13 @@ class OutOfTime(Problem):
     """The task's time ran out while a reply was awaited."""
 
 
-async def ask(session: Session, stage: str, repack_wanted: bool = False, seconds: float | None = None) -> Reply:
+async def ask(
+    session: Session,
+    stage: str,
+    repack_wanted: bool = False,
+    seconds: float | None = None,
+    ahead: HeadStart | None = None,
+) -> Reply:
     """`seconds` is how long the task may still take."""
     asked = RepackRequest("asked by the model") if repack_wanted else None
     tried, proven = set[type](), session.state.setup.learnt
@@ -61,7 +69,12 @@ async def ask(session: Session, stage: str, repack_wanted: bool = False, seconds
             await haste.end(session)
         session.configure()
         try:
-            await session.off_loop(fit)
+            if asked or refits or not (ahead and ahead.holds(session)):
+                await session.off_loop(fit)
+            elif ahead.packed:
+                await session.off_loop(partial(prepare.carry_out, session, ahead.editor, ahead.packed))
+            else:
+                prepare.commit(session, ahead.editor)
             session.audience.check()
             await _count_exactly(session, model)
             return await _send(session, model, stage, seconds)

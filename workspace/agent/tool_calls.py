@@ -15,10 +15,12 @@ from pathlib import Path
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import one_line, some
 from paneldeck.tools import callbacks
+from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.context import Brief
 from paneldeck.workspace import toolset
-from paneldeck.workspace.agent import hook_points
+from paneldeck.workspace.agent import head_start, hook_points
 from paneldeck.workspace.agent.call_summary import as_meant, described, failed_callbacks, outcome_of
+from paneldeck.workspace.agent.head_start import HeadStart
 from paneldeck.workspace.agent.hook_points import Hooked
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.context import frames
@@ -34,12 +36,14 @@ Delegate = Callable[[Session, Mapping[str, Brief]], Awaitable[dict[str, str]]]
 
 
 @dataclass
-class _SoFar:
-    """What the reply's earlier calls mean for its later ones."""
+class SoFar:
+    """What the reply's earlier calls mean for its later ones, and for the next request."""
 
     edited: list[Path] = field(default_factory=list)  # and not yet given to the callbacks
     unedited: list[str] = field(default_factory=list)  # the paths of the edits that failed
     delegated: dict[str, Hooked | str] = field(default_factory=dict)  # by id: the call, or why no sub-agent began
+    repack_wanted: bool = False
+    ahead: HeadStart | None = None
 
 
 def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edited: str = "") -> None:
@@ -96,9 +100,9 @@ def answer_cut_calls(session: Session) -> None:
         _leave_undone(session, call, "Not run: paneldeck stopped first.")
 
 
-async def run_calls(session: Session, delegate: Delegate) -> bool:
-    """Runs the calls of the last reply, and gives whether the model has asked for a repack."""
-    wanted, so_far, seen = False, _SoFar(), session.state
+async def run_calls(session: Session, delegate: Delegate) -> SoFar:
+    """Runs the calls of the last reply."""
+    so_far, seen = SoFar(), session.state
     try:
         while waiting := _waiting(session):
             if toolset.effect_of(session, waiting[0]) == "delegates":
@@ -106,17 +110,18 @@ async def run_calls(session: Session, delegate: Delegate) -> bool:
                 continue
             tool_run = ToolRun(session)
             tool_run.deck.seen = seen
-            await _run(session, tool_run, waiting, so_far)
-            wanted |= tool_run.deck.repack_wanted
+            _announced(session, tool_run, waiting[0])
+            own = waiting[0].name in built_in_by_name()  # a server's or a program's tool runs on the loop
+            await session.off_loop(partial(_run, session, tool_run, waiting, so_far), tool_run.stop, quick=own)
     except (asyncio.CancelledError, SubscriberFailed) as cause:
         reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the person interrupted"
         for call in _waiting(session):
             _leave_undone(session, call, f"Not run: {reason}.")
         raise
-    return wanted
+    return so_far
 
 
-async def _run_delegation(session: Session, waiting: Sequence[Call], so_far: _SoFar, delegate: Delegate) -> None:
+async def _run_delegation(session: Session, waiting: Sequence[Call], so_far: SoFar, delegate: Delegate) -> None:
     """Answers the first call. Its sub-agent starts with all the others that no edit or command has to precede."""
     if waiting[0].id not in so_far.delegated:
         harmless = ("reads", "arranges", "delegates")
@@ -137,7 +142,7 @@ async def _run_delegation(session: Session, waiting: Sequence[Call], so_far: _So
     _answer(session, tool_run, call, outcome_of(tool_run.deck))
 
 
-async def _brief(session: Session, call: Call, so_far: _SoFar) -> Brief | None:
+async def _brief(session: Session, call: Call, so_far: SoFar) -> Brief | None:
     """Its draft is dropped: the parent's state moves on while the children work, as their requests are billed."""
     tool_run = _announced(session, ToolRun(session), call)
     await tool_run.run(lambda: so_far.delegated.update({call.id: _work(session, tool_run, call)}))
@@ -175,18 +180,17 @@ def _work(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
     return hooked
 
 
-async def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_far: _SoFar) -> None:
+def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_far: SoFar) -> None:
+    """Runs the first call and answers it, also when it is interrupted."""
     call, deck, effect = waiting[0], tool_run.deck, toolset.effect_of(session, waiting[0])
-    _announced(session, tool_run, call)
 
     def work() -> None:
         _work(session, tool_run, call)
 
-    try:
-        await tool_run.run(work)
-    except asyncio.CancelledError:
+    tool_run.attempt(work)
+    if tool_run.stop.is_set():
         _answer(session, tool_run, call, outcome_of(deck))
-        raise
+        return
     failed, outcome, parts = tool_run.failed, outcome_of(deck, tool_run.failed), len(deck.parts)
     if failed and effect == "edits":
         so_far.unedited.append(one_line(str(as_meant(session, call)[1].get("path", "a file"))))
@@ -194,15 +198,16 @@ async def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_
         deck.say(f"This ran without the edit to {some(list(dict.fromkeys(so_far.unedited)), 5)}, which failed above.")
     so_far.edited += tool_run.written
     edited = session.world.name(tool_run.written[0]) if tool_run.written and not failed else ""
-    try:
-        # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
-        if so_far.edited and not (waiting[1:] and toolset.effect_of(session, waiting[1]) == "edits"):
-            await tool_run.run(partial(_run_callbacks, session, tool_run, tuple(so_far.edited)))
-            so_far.edited.clear()
-    finally:
-        tool_run.failed = failed  # a callback's fault is not the call's
-        broken = failed_callbacks(deck, parts)
-        _answer(session, tool_run, call, outcome + broken, "" if broken or tool_run.remarked else edited)
+    # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
+    if so_far.edited and not (waiting[1:] and toolset.effect_of(session, waiting[1]) == "edits"):
+        tool_run.attempt(partial(_run_callbacks, session, tool_run, tuple(so_far.edited)))
+        so_far.edited.clear()
+    tool_run.failed = failed  # a callback's fault is not the call's
+    broken = failed_callbacks(deck, parts)
+    _answer(session, tool_run, call, outcome + broken, "" if broken or tool_run.remarked else edited)
+    so_far.repack_wanted |= deck.repack_wanted
+    if not (waiting[1:] or so_far.repack_wanted or tool_run.stop.is_set()):
+        so_far.ahead = head_start.make(session)
 
 
 def _run_callbacks(session: Session, tool_run: ToolRun, edited: Sequence[Path]) -> None:

@@ -27,7 +27,7 @@ from paneldeck.panels.text import one_line
 from paneldeck.tools.context import Brief, Permission
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace import toolset
-from paneldeck.workspace.approvals.judge import judge
+from paneldeck.workspace.approvals.judge import writes_nothing
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.context.changes import Configured, Saved
 from paneldeck.workspace.deck import recording
@@ -67,7 +67,7 @@ class ToolRun:
 
     async def run(self, work: Callable[[], Outcome]) -> None:
         """When cancelled, it stops the work and waits for it, so that what it did so far is still in the draft."""
-        await self._session.off_loop(lambda: self._guarded(work), self.stop)
+        await self._session.off_loop(lambda: self.attempt(work), self.stop)
 
     def take(self, outcome: Outcome) -> None:
         if isinstance(outcome, Panel):
@@ -75,7 +75,7 @@ class ToolRun:
         elif outcome:
             self.deck.say(outcome)
 
-    def _guarded(self, work: Callable[[], Outcome]) -> None:
+    def attempt(self, work: Callable[[], Outcome]) -> None:
         try:
             self.take(work())
         except (Problem, OSError) as problem:
@@ -151,7 +151,7 @@ class ToolRun:
 
     @contextlib.contextmanager
     def recording(self, command: str | None) -> Iterator[None]:
-        if self.deck.actor == "person" or (command is not None and judge(command, self.world.root).writes_nothing):
+        if self.deck.actor == "person" or (command is not None and writes_nothing(command, self.world.root)):
             yield
             return
         with self.world.sharing.turn(), recording.of_command(self._session, self.deck.draft.state.turn, self.effects):

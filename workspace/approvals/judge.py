@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from paneldeck.panels.sources.secret_files import holds_secrets
 from paneldeck.panels.values import frozen
-from paneldeck.workspace.approvals.readers import paths_read
+from paneldeck.workspace.approvals.readers import is_reader, paths_read
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -21,6 +21,7 @@ MAX_CHARS, _MAX_MATCHES = 10_000, 2_000
 _JOINERS = {"&&", "||", ";", "|", "|&", "\n"}
 _UNPLAIN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0]|\\\n")  # here the parser and the shell may disagree
 _PLAIN_WORD = re.compile(r"(?:[^\s\\$`'\"{}~<>|&;()#]|(?<=[^=:])~|(?<=.)#|\\[!-~ ])+")
+_FIRST_WORD = re.compile(r"[\w./+-]+(?= |$)")
 Words = tuple[str, ...]
 
 
@@ -56,6 +57,13 @@ def judge(command: str, root: Path) -> Verdict:
     except (_Unclear, RecursionError):
         return Verdict(False)
     return Verdict(True, tuple(walk.acting), not walk.may_write)
+
+
+def writes_nothing(command: str, root: Path) -> bool:
+    """Most commands that may write are known by their first word, with no parsing."""
+    if (first := _FIRST_WORD.match(command)) and not (first[0] == "cd" or is_reader(first[0])):
+        return False
+    return judge(command, root).writes_nothing
 
 
 class _Walk:

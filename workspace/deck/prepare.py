@@ -10,7 +10,6 @@ import os
 import re
 import time
 from concurrent import futures
-from dataclasses import replace
 
 from paneldeck.panels.callbacks import Callback, Callbacks
 from paneldeck.panels.deck import CALLBACKS, CORE, STATISTICS, SYSTEM, Actor, Card
@@ -19,7 +18,7 @@ from paneldeck.panels.sources.secrets import PLACEHOLDER
 from paneldeck.panels.sources.waiting import Interrupted, stop_signal
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line, some
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context import caps, economy, frames, statistics
 from paneldeck.workspace.context.changes import Annexed, Checkpoint, Compacted, Dealt, Noted
@@ -167,7 +166,13 @@ def prepare(
     """Commits the editor's draft together with its plan. If the request cannot fit, nothing is committed."""
     editor = editor or DeckEditor(session)
     editor.annex()
-    packed = plan(session, editor, asked, sending)
+    return carry_out(session, editor, plan(session, editor, asked, sending), asked)
+
+
+def carry_out(
+    session: Session, editor: DeckEditor, packed: Repack | None, asked: RepackRequest | None = None
+) -> Repack | None:
+    """Commits a plan, with the hooks and notices that its repack calls for."""
     if packed and asked and editor.actor == "model" and editor.repack_wanted:
         _add_note(editor, packed.report())
     if packed and packed.cause == THRESHOLD:
