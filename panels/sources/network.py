@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import ipaddress
 import os
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ def server_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2].lower()
 
 
+@functools.lru_cache(maxsize=16)
 def origin_of(url: str) -> str:
     scheme = urlsplit(url).scheme
     return f"{scheme}://{server_of(url)}".removesuffix(":443" if scheme == "https" else ":80")

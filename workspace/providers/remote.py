@@ -238,7 +238,7 @@ class Remote(Model):
     def _patience(self, request: Request) -> float:
         return THINKING_SECONDS if self.self_hosted or self.thinks(request) else SILENCE_SECONDS
 
-    async def _read(self, target: tuple[str, object], reader: Reader, seconds: float) -> None:
+    async def _read(self, target: tuple[str, Mapping[str, object]], reader: Reader, seconds: float) -> None:
         clock = asyncio.get_running_loop().time
         try:
             async with (
@@ -255,7 +255,8 @@ class Remote(Model):
                         raise faults.Reported(event)
                     elif not reader.done and reader.add(event):
                         reader.begun = True
-                        silence.reschedule(clock() + seconds)
+                        if (silence.when() or 0) < clock() + seconds:  # with some slack, so that few events set a timer
+                            silence.reschedule(clock() + seconds * 1.01)
                     if reader.done:  # the rest is read only so that the connection can be used again
                         silence.reschedule(min(silence.when() or 0, clock() + _DRAINING_SECONDS))
         except faults.Reported as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import codecs
 import contextlib
+import functools
 import json
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -12,10 +13,9 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
-import msgspec
-
 from paneldeck.panels.sources.network import is_loopback, options_for, origin_of, proxy_for, server_of
 from paneldeck.panels.values import frozen
+from paneldeck.workspace.providers.bodies import BodyEncoder
 from paneldeck.workspace.providers.credentials import Key
 from paneldeck.workspace.providers.faults import Fault, Retryable, Unreachable
 
@@ -58,6 +58,7 @@ class Endpoint:
 class Transport:
     def __init__(self) -> None:
         self.reached = False
+        self._encoder = BodyEncoder()
         self._clients: dict[str, httpx2.AsyncClient] = {}
 
     @staticmethod
@@ -79,7 +80,7 @@ class Transport:
         self,
         endpoint: Endpoint,
         path: str,
-        body: object,
+        body: Mapping[str, object] | None,
         headers: Mapping[str, str],
         on_sent: Callable[[], None] | None = None,
     ) -> AsyncIterator[httpx2.Response]:
@@ -90,7 +91,7 @@ class Transport:
             if on_sent and step.endswith("receive_response_headers.started") and about["request"].method != b"CONNECT":
                 on_sent()
 
-        method, data = ("GET", b"") if body is None else ("POST", msgspec.json.encode(body))
+        method, data = ("GET", b"") if body is None else ("POST", self._encoder.encode(body))
         url, own = endpoint.address(path), origin_of(endpoint.url)
         try:
             for _ in range(_MAX_REDIRECTS):
@@ -100,7 +101,7 @@ class Transport:
                     sent |= await endpoint.key.headers(method, url, data) | dict(endpoint.headers)
                 client = await self.client_for(url)
                 async with client.stream(
-                    method, url, content=data, headers=sent, extensions={"trace": trace} if on_sent else {}
+                    method, _parsed(url), content=data, headers=sent, extensions={"trace": trace} if on_sent else {}
                 ) as response:
                     self.reached = True
                     if not response.has_redirect_location:
@@ -119,6 +120,13 @@ class Transport:
     async def close(self) -> None:
         while self._clients:
             await self._clients.popitem()[1].aclose()
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(url: str) -> httpx2.URL:
+    import httpx2
+
+    return httpx2.URL(url)
 
 
 def _cannot_reach(url: str, cause: str) -> str:
