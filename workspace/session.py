@@ -68,6 +68,7 @@ class Session:
         self.gate = self._new_gate()
         self.tools, kinds = (*built_in(), *project.packages.tools, *tools), (*project.packages.kinds, *kinds)
         self.definitions: dict[tuple[str, str], Definition] = {}  # kept, so that each is counted once
+        self.offered: tuple[object, tuple[Definition, ...]] = None, ()  # what last decided the tools, and those
         self.agent: str | None = None
         self.seconds_waited = 0.0  # for the person's answers
         self.refused: list[str] = []  # the actions that nobody could be asked about, since a task last ended
@@ -115,7 +116,7 @@ class Session:
 
     @property
     def settings(self) -> Settings:
-        kept: dict[str, Any] = self._kept_limits()
+        kept: dict[str, Any] = self._kept_limits() if self._resumed.chosen else {}
         return replace(self.project.settings, **kept) if kept else self.project.settings
 
     def _kept_limits(self) -> dict[str, int]:

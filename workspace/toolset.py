@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from paneldeck.panels.values import frozen
 from paneldeck.tools import habits
 from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.tool import Effect, Tool
+from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.state import Setup, State
 from paneldeck.workspace.context.wire import Call, Definition
@@ -30,6 +31,7 @@ _LISTED_WHEN_OFF, _TOOLS_SHARE = 8, 0.55
 _USUAL = ("git", "notes", "tree", "consoles", "questions")
 _ALWAYS_USUAL = ("skills", "mcp", "sandbox", "delegation", "program", "packages")
 _PURPOSES = {"notes": "todos, memories", "consoles": "background processes", "questions": "ask the person"}
+_ANY = AgentTools()
 _has_gh = functools.cache(lambda path: shutil.which("gh", path=path) is not None)
 
 
@@ -49,6 +51,31 @@ class Group:
         return "too large: the mcp tool reaches it" if self.too_large else ""
 
 
+@frozen
+class _Rights:
+    read_only: bool
+    limits: tuple[AgentTools, ...]
+    delegating: bool
+
+    def cover(self, tool: Tool) -> bool:
+        if (self.read_only and tool.writes) or (tool.effect == "delegates" and not self.delegating):
+            return False
+        return all(each == _ANY or each.has(tool.full_name) for each in self.limits)
+
+
+@frozen
+class _Basis:
+    """All that decides which tools are on. It seldom changes from one request to the next."""
+
+    tools: tuple[Tool, ...]
+    rights: _Rights
+    denied: list[Rule]
+    configured: Mapping[str, bool]
+    setup: Setup
+    absent: Mapping[str, bool]  # by group, whether it has nothing to work with
+    guessed: bool  # the sizes of their definitions
+
+
 def _definition(session: Session, tool: Tool, addition: str = "") -> Definition:
     known = session.definitions.get((tool.name, addition))
     if known is None or known.parameters is not tool.parameters:
@@ -65,64 +92,63 @@ def _every_tool(session: Session) -> tuple[Tool, ...]:
     return (*session.tools, *session.project.servers.tools())
 
 
-def _agents(session: Session, state: State) -> list[System]:
+def _rights(session: Session, state: State) -> _Rights:
     """A sub-agent is bound by its parent's agent as well as its own."""
-    return [each.core(SYSTEM, System) for each in (state, *([session.parent.state] if session.parent else []))]
+    agents = [each.core(SYSTEM, System) for each in (state, *([session.parent.state] if session.parent else []))]
+    return _Rights(any(each.read_only for each in agents), tuple(each.tools for each in agents), not session.parent)
 
 
 def read_only(session: Session, state: State) -> bool:
-    return any(agent.read_only for agent in _agents(session, state))
-
-
-def _within_rights(session: Session, state: State) -> Callable[[Tool], bool]:
-    agents, reading = _agents(session, state), read_only(session, state)
-    limits = [agent.tools for agent in agents if agent.tools != AgentTools()]
-
-    def within(tool: Tool) -> bool:
-        if (reading and tool.writes) or (session.parent and tool.effect == "delegates"):
-            return False
-        return not limits or all(each.has(tool.full_name) for each in limits)
-
-    return within
+    return _rights(session, state).read_only
 
 
 def check_rights(session: Session, state: State, tool: Tool) -> None:
-    if not _within_rights(session, state)(tool):
+    if not _rights(session, state).cover(tool):
         raise Problem(f"This agent does not have the tool {tool.name}.")
 
 
-def groups(session: Session, state: State) -> list[Group]:
-    within, setup = _within_rights(session, state), state.setup
-    budget = setup.limits.budget or 10**6
-    members: dict[str, list[Tool]] = {}
-    denied, configured = session.project.rulebook().tool_rules("deny"), session.settings.tools
-    for tool in _every_tool(session):
-        if within(tool) and not (denied and any(rule.names(tool.full_name) for rule in denied)):
-            members.setdefault(tool.group, []).append(tool)
+def _basis(session: Session, state: State) -> _Basis:
     absent = {
         "skills": not state.core(LIBRARY, Library).skills,
         "sandbox": not session.world.processes.sandbox.active,
         "github": not _has_gh(os.environ.get("PATH")),
     }
+    denied, configured = session.project.rulebook().tool_rules("deny"), session.settings.tools
+    return _Basis(_every_tool(session), _rights(session, state), denied, configured, state.setup, absent, state.guessed)
+
+
+def groups(session: Session, state: State) -> list[Group]:
+    return _groups(session, _basis(session, state))
+
+
+def _groups(session: Session, basis: _Basis) -> list[Group]:
+    setup, configured = basis.setup, basis.configured
+    budget = setup.limits.budget or 10**6
+    members: dict[str, list[Tool]] = {}
+    for tool in basis.tools:
+        if basis.rights.cover(tool) and not any(rule.names(tool.full_name) for rule in basis.denied):
+            members.setdefault(tool.group, []).append(tool)
     found = []
     for name, tools in members.items():
-        usual, too_large = (
-            name in _ALWAYS_USUAL or (name in _USUAL and budget > SMALL_BUDGET),
-            False,
-        )
+        usual, too_large = name in _ALWAYS_USUAL or (name in _USUAL and budget > SMALL_BUDGET), False
         if name.startswith("mcp:"):
             usual = _tokens(session, tools) <= min(SERVER_TOKENS, budget // 20)
             too_large = _tokens(session, tools) > min(MOST_SERVER_TOKENS, budget // 5)
         forbidden = name in setup.forbidden or (name not in setup.groups and configured.get(name) is False)
         wanted = setup.groups.get(name, configured.get(name, usual))
-        if not absent.get(name):
+        if not basis.absent.get(name):
             on = name == "core" or (wanted and not (forbidden or too_large))
             found.append(Group(name, tuple(tools), on, forbidden, too_large))
     return found
 
 
 def definitions(session: Session, state: State) -> tuple[Definition, ...]:
-    every = groups(session, state)
+    if (basis := _basis(session, state)) != (offered := session.offered)[0]:
+        offered = session.offered = basis, _definitions(session, _groups(session, basis))
+    return offered[1]
+
+
+def _definitions(session: Session, every: list[Group]) -> tuple[Definition, ...]:
     off = [
         g.name + (f" ({_PURPOSES[g.name]})" if g.name in _PURPOSES else "") for g in every if not g.on and not g.barred
     ]
@@ -167,7 +193,7 @@ def find(session: Session, state: State, call: Call) -> Tool:
     tool = named(session, call)
     if tool and (rule := session.project.rulebook().about_tool("deny", tool.full_name)):
         raise Problem(f"Denied by {rule}. Nothing was done.")
-    if tool and tool.group == "core" and _within_rights(session, state)(tool):
+    if tool and tool.group == "core" and _rights(session, state).cover(tool):
         return tool
     for group in (every := groups(session, state)):
         if tool and any(tool is member for member in group.tools):
