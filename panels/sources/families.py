@@ -9,6 +9,7 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.sources.launcher import Child
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 _GRACE_SECONDS, _KILLING_SECONDS = 0.3, 2
+_YOUNG_SECONDS, _FEW = 0.2, 50  # too soon for the numbers to have gone all the way round
 
 
 def _session_of(pid: int) -> int | None:
@@ -26,16 +28,31 @@ def _session_of(pid: int) -> int | None:
         return None
 
 
+def _newest() -> int:
+    """The number that Linux last gave out, or 0."""
+    with contextlib.suppress(OSError, ValueError), open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
+        return int(file.read(20))
+    return 0
+
+
 class Family:
     def __init__(self, leader: Child) -> None:
-        self._leader, self._over = leader, False
+        self._leader, self._over, self._began = leader, False, time.monotonic()
+
+    def _candidates(self) -> Iterable[int]:
+        """Linux numbers processes in turn, so a young family is among the few since its leader."""
+        import psutil
+
+        if time.monotonic() - self._began < _YOUNG_SECONDS and 0 <= (since := _newest() - self._leader.pid) < _FEW:
+            return range(self._leader.pid, self._leader.pid + since + 1)
+        return psutil.pids()
 
     def _in_session(self) -> set[Process]:
         import psutil
 
         leader, found = self._leader, set[psutil.Process]()
         reaped = leader.returncode is not None
-        pids = [] if self._over else [pid for pid in psutil.pids() if _session_of(pid) == leader.pid]
+        pids = [] if self._over else [pid for pid in self._candidates() if _session_of(pid) == leader.pid]
         if reaped and (not pids or leader.pid in pids):  # the number is free, or has gone to a stranger
             self._over, pids = True, []
         for pid in pids:

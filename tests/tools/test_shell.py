@@ -184,3 +184,9 @@ def test_a_child_in_a_group_of_its_own_ends_with_the_session(rig, project, how, 
     pid = pid_in(project)
     rig.close()
     assert not alive(pid) and "Ended with the session" in rig.notices
+
+
+@pytest.mark.parametrize("first", ["true", "for n in {1..60}; do /bin/sh -c :; done", "sleep 0.3"])
+def test_a_process_left_in_another_group_is_told_of_however_many_came_before(rig, first):
+    assert "left processes running" in rig.tool("run_command", command=f"{first}; set -m; sleep 600 >/dev/null 2>&1 &")
+    assert "left processes" not in rig.tool("run_command", command=first)
