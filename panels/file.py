@@ -6,7 +6,7 @@ import itertools
 import re
 from array import array
 from collections.abc import Iterable, Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -21,7 +21,7 @@ from paneldeck.panels.sources.disk import Missing, reappears
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.text import plural
 from paneldeck.panels.tokens import fits, lines_within
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.panels.world import World
 
 WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from paneldeck.panels.diffs import changed_lines
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import escape_frames
 from paneldeck.panels.tokens import count, counted_once
-from paneldeck.panels.values import frozen
+from paneldeck.panels.values import frozen, replace
 from paneldeck.panels.world import World
 
 T = TypeVar("T")

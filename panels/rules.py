@@ -23,6 +23,7 @@ MAX_CHARS, _MOST_HOPS, _MOST_IMPORTS = 64_000, 5, 100
 _OURS = ("AGENTS.override.md", "AGENTS.md")
 _OTHERS = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".cursorrules")
 _FOLDERS = (".claude/rules", ".cursor/rules")
+_FIRST_NAMES = {name.partition("/")[0].lower() for name in (*_OURS, *_OTHERS, *_FOLDERS)}
 _PATH_KEYS = ("paths", "globs", "path", "glob", "applyto")
 _IMPORT = re.compile(r"(?<![^\s(\[*_>\"'])@((?:\\ |[^\s`])+)")
 _MEANT_AS_FILE = re.compile(r"(~|\.\.?)/.*|[^/]+(/.*)?\.(mdc?|txt|rst|json|ya?ml|toml)|/.+\.\w+", re.IGNORECASE)
@@ -90,6 +91,8 @@ def _scoped(top: Path, base: Path, world: World, found: list[Found], personal: b
 def in_folder(folder: Path, world: World) -> tuple[list[RuleFile], list[Found]]:
     """Its rules, and the files among them that have no effect."""
     found, listing = list[Found](), names_in(folder)
+    if listing and _FIRST_NAMES.isdisjoint(map(str.lower, listing)):
+        return [], []
     rules = [RuleFile(path) for path in _named_in(folder, listing, world, found, folder in world.levels)]
     tops = [folder / name for name in _present(folder, listing, _FOLDERS)]
     return rules + [rule for top in tops for rule in _scoped(top, folder, world, found)], found

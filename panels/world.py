@@ -98,7 +98,7 @@ class World:
         """The file behind a name that was once permitted. A link that has since been put there gets no further."""
         if self.denies and (rule := self.denied(self.root / name)):
             raise Problem(f"{rule} denies reading it")
-        stamp, known = disk.stamp(os.path.join(self.root, name)), self._revisited.get(name)
+        stamp, known = disk.stamp(name if name[0] == "/" else self._inside + name), self._revisited.get(name)
         if known and known[0] == stamp:  # the very same file, unchanged
             return known[1]
         real = self.resolve(name)

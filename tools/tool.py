@@ -123,6 +123,8 @@ def _schema(kind: Any) -> dict[str, Any]:
 
 def _converted(value: Any, kind: Any) -> Any:
     """Forgives what models often do: a number as a string, a list as JSON text, one item for a list."""
+    if type(value) is kind:
+        return value
     kind = _bare(kind)
     origin = typing.get_origin(kind)
     if origin in (list, dict) and isinstance(value, str) and value[:1] in ("[", "{"):

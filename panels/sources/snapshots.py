@@ -231,7 +231,9 @@ class Snapshots:
         since, self._looked, found = self._looked, time.time_ns(), Differences()
         self._real.clear()
         layout = self._layout and layouts.layout_of(self._root, self._outer_rules)
-        names, outer = (set[str](), self._outer) if layout and layout == self._layout else self._listing()
+        if (same_names := layout and layout == self._layout) and self._all_as_followed():
+            return found
+        names, outer = (set[str](), self._outer) if same_names else self._listing()
         self._layout, budget = layout, self._size + MAX_BYTES
         arrivals: dict[str, os.stat_result] = {}
         for name in sorted(names | self._followed.keys()):
@@ -258,6 +260,9 @@ class Snapshots:
         self._folders = (self._folders | _parents(arrivals)) - set(found.lost_folders)
         self._outer, self._bare, self._lost = outer, bare, self._lost | set(lost)
         return found
+
+    def _all_as_followed(self) -> bool:
+        return all(stamp == _stamp(self._status(name)) for name, stamp in self._followed.items())
 
     def _bare_among(self, folders: set[str]) -> set[str]:
         return {name for name in folders if not disk.holds_anything(self._root / name)}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -31,6 +30,7 @@ from paneldeck.panels.spine import Alarm, Spine
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line, without_surrogates
 from paneldeck.panels.tokens import fits
+from paneldeck.panels.values import replace
 from paneldeck.workspace.context import appending, frames
 from paneldeck.workspace.context.changes import Annexed, Cut, Dealt, Draft, Marked
 from paneldeck.workspace.context.wire import Part
@@ -208,9 +208,9 @@ class DeckEditor:
 
     def follow_lead(self, path: str) -> None:
         state = self.draft.state
-        naming = re.compile(rf"^[ +?AMRU]{{0,3}}(?:\./)?{re.escape(path)}(?![\w./])", re.MULTILINE)
+        naming = rf"(?m)^[ +?AMRU]{{0,3}}(?:\./)?{re.escape(path)}(?![\w./])"
         for card in state.of_kind(Output) if self.actor == "model" else ():
-            if path in card.panel.content and naming.search(card.panel.content):
+            if path in card.panel.content and re.search(naming, card.panel.content):
                 if not card.standing.closing:
                     used = card.marked(step=state.step, turn=state.turn, leads=card.standing.leads + 1)
                     self.draft.add(Marked(card.id, used.standing))

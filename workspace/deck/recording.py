@@ -93,8 +93,7 @@ def of_command(session: Session, turn: int, effects: list[str]) -> Iterator[None
 
     def record() -> None:
         effects.extend(_commits(root, head))
-        if covered:
-            found = snapshots.differences()
+        if covered and (found := snapshots.differences()) != Differences():
             rows = list(_rows(turn, found))
             odd = {row.path: "its name is not UTF-8" for row in rows if without_surrogates(row.path) != row.path}
             save(session, [row for row in rows if row.path not in odd])
