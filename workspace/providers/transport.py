@@ -154,6 +154,7 @@ def _check_size(response: httpx2.Response) -> None:
 
 
 async def _lines_of(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """Blank ones are left out: servers do not all put them where the standard does."""
     pieces: list[bytes] = []
     async for chunk in response.aiter_bytes():
         _check_size(response)
@@ -161,7 +162,8 @@ async def _lines_of(response: httpx2.Response) -> AsyncIterator[bytes]:
             pieces.append(piece)
             if piece.endswith((b"\n", b"\r")):
                 line, pieces = b"".join(pieces), []
-                yield line.strip()
+                if line := line.strip():
+                    yield line
     yield b"".join(pieces).strip()
 
 
@@ -173,7 +175,7 @@ async def events_of(response: httpx2.Response) -> AsyncGenerator[Json | None]:
     """
     name, data, loose, streamed = b"", list[bytes](), list[bytes](), False
     async for line in _lines_of(response):
-        field, _, value = (part.strip() for part in line.removeprefix(codecs.BOM_UTF8).partition(b":"))
+        field, _, value = map(bytes.strip, line.removeprefix(codecs.BOM_UTF8).partition(b":"))
         if field == b"event":
             name = value
         elif field == b"error" or (field, name) == (b"data", b"error"):
@@ -201,6 +203,7 @@ async def events_of(response: httpx2.Response) -> AsyncGenerator[Json | None]:
 
 def _json_or_text(data: bytes | bytearray) -> Any:
     text = data.decode(errors="replace")
-    with contextlib.suppress(ValueError, RecursionError):
+    try:
         return _LENIENT.decode(text)
-    return text
+    except (ValueError, RecursionError):
+        return text
