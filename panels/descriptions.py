@@ -27,7 +27,7 @@ def _stored(world: World) -> dict[str, tuple[str, str]]:
 
 def _digest(world: World, path: str) -> str:
     try:
-        return "" if path.endswith("/") else world.documents.read(world.revisit(path), path).digest
+        return "" if path.endswith("/") else world.digest_of(path)
     except Problem:
         return ""
 

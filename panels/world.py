@@ -65,7 +65,7 @@ class World:
         self.denial: Callable[[], Callable[[Path], str] | None] = lambda: None
         self.server_notes: Callable[[], tuple[str, ...]] = tuple  # what MCP servers say of themselves
         self.numbered_every = 5  # in a file's panel, each so many lines carry a number
-        self._revisited: dict[str, tuple[disk.Stamp, Path]] = {}
+        self._digests: dict[str, tuple[disk.Stamp | None, int, str]] = {}
         self._recent: dict[str, tuple[float, object]] = {}
 
     def work_beside(self, parent: World) -> None:
@@ -98,17 +98,23 @@ class World:
         """The file behind a name that was once permitted. A link that has since been put there gets no further."""
         if self.denies and (rule := self.denied(self.root / name)):
             raise Problem(f"{rule} denies reading it")
-        stamp, known = disk.stamp(name if name[0] == "/" else self._inside + name), self._revisited.get(name)
-        if known and known[0] == stamp:  # the very same file, unchanged
-            return known[1]
         real = self.resolve(name)
         if not real.is_relative_to(self.root) and real != self.root / name:
             raise Problem("it now leads outside the project")
         if rule := self.denied(real):
             raise Problem(f"{rule} denies reading it")
-        if stamp and stamp.settled and real == self.root / name:
-            self._revisited[name] = stamp, real
         return real
+
+    def digest_of(self, name: str) -> str:
+        """Of the file that `revisit` leads to. It is asked before every request, so an unchanged one costs one look."""
+        stamp, edition = disk.stamp(name if name[0] == "/" else self._inside + name), self.secrets.edition
+        if (known := self._digests.get(name)) and known[:2] == (stamp, edition) and not self.denies:
+            return known[2]
+        settled = stamp is not None and stamp.settled
+        digest = self.documents.read(self.revisit(name), name).digest
+        if settled:
+            self._digests[name] = stamp, edition, digest
+        return digest
 
     def read(self, path: str) -> Document:
         return self.documents.read(self.resolve(path), path)

@@ -1,4 +1,4 @@
-"""Spells a request's body as JSON. It mostly extends the last one, so the messages that they share are spelt once."""
+"""Spells a request's body as JSON. Its lists mostly extend the last one's, and what they share is spelt once."""
 
 from __future__ import annotations
 
@@ -9,17 +9,18 @@ import msgspec
 
 
 class BodyEncoder:
-    """A message must not be changed in place once it has been given."""
+    """Nothing in a body may be changed in place once it has been given."""
 
     def __init__(self) -> None:
-        self._messages: list[object] = []
-        self._spelt: list[msgspec.Raw] = []
+        self._last: dict[str, tuple[list[object], list[msgspec.Raw]]] = {}
 
     def encode(self, body: Mapping[str, object]) -> bytes:
-        key = "input" if "input" in body else "messages"
-        if not isinstance(messages := body.get(key), list):
-            return msgspec.json.encode(body)
-        shared = [*map(operator.eq, messages, self._messages), False].index(False)
-        self._spelt[shared:] = [msgspec.Raw(msgspec.json.encode(message)) for message in messages[shared:]]
-        self._messages = messages
-        return msgspec.json.encode({**body, key: self._spelt})
+        lists = {key: self._spelt(key, value) for key, value in body.items() if isinstance(value, list)}
+        return msgspec.json.encode({**body, **lists})
+
+    def _spelt(self, key: str, items: list[object]) -> list[msgspec.Raw]:
+        before, spelt = self._last.get(key, ([], []))
+        shared = [*map(operator.eq, items, before), False].index(False)
+        spelt = spelt[:shared] + [msgspec.Raw(msgspec.json.encode(item)) for item in items[shared:]]
+        self._last[key] = items, spelt
+        return spelt
