@@ -251,6 +251,8 @@ def test_nothing_that_a_message_says_is_dropped_unsaid(project):
         workspace.add([{"role": "user", "content": "Hi."}, {"role": "assistant", "content": [use], "audio": None}])
         workspace.add([{"role": "user", "content": [failure]}, {"role": "assistant", "refusal": "No way."}])
         result, refusal = workspace.request().as_chat()["messages"][-2:]
+        with pytest.raises(Problem, match="over the limit"):
+            workspace.add([{"role": "assistant", "refusal": "No. " * 10**7}])
     assert (result["content"], refusal["content"]) == ("[The call failed.]\n42", "No way.")
 
 

@@ -53,8 +53,8 @@ class _Message(msgspec.Struct):
 
     def parts(self) -> _Content:
         """Refuses what has no place to go."""
-        content = _Content.of(self.content)
-        content.texts += filter(None, [self.refusal])
+        given = [self.content] if isinstance(self.content, str) else self.content or []
+        content = _Content.of([*given, *filter(None, [self.refusal])])
         if self.function_call or self.audio:
             raise Problem("audio cannot be taken" if self.audio else "function_call cannot be taken; use tool_calls")
         if content.pictures and self.role not in ("user", "tool"):
