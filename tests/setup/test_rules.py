@@ -97,6 +97,12 @@ def test_doctor_lists_every_file_without_a_model_call(crowded, cli, server, proj
     assert "allow Bash(make *)" in cli("doctor", model=False).stdout and not server.requests
 
 
+def test_doctor_says_what_is_lost_with_a_missing_program(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path / "nowhere"))
+    told = cli("doctor", model=False).stdout
+    assert "gh: missing: there are no github tools" in told and "git: missing" in told and "rg: missing" in told
+
+
 def test_doctor_names_a_config_that_stops_the_start(cli, home):
     write(home / "config.toml", '\n[permissions]\ndeny = [\n  "Read(.env)",\n  "Bsah(rm *)",\n]')
     ran = cli("doctor", model=False)

@@ -42,6 +42,11 @@ _RULES_BELOW = re.compile(
 _OTHERS_BELOW = re.compile(
     r"(.+?)/(\.mcp\.json|\.claude/settings.*\.json|\.(claude|agents|paneldeck)/(commands/.*\.md|skills/.*/SKILL\.md))"
 )
+_PROGRAMS = {  # and what is lost without each
+    "git": "there are no git panels, and .gitignore is read without it",
+    "rg": "search works, and is slower in large projects",
+    "gh": "there are no github tools",
+}
 
 
 def _rules(world: World, below: Sequence[str]) -> Iterator[Found]:
@@ -123,7 +128,7 @@ def _report() -> dict[str, Any]:
         {"kind": each.kind, "path": str(each.path), "state": each.state, "why": each.why, "tokens": count(each.text)}
         for each in dict.fromkeys(_files(project))
     ]
-    report: dict[str, Any] = {"model": _route(project), "git": _version("git"), "rg": _version("rg"), "files": files}
+    report: dict[str, Any] = {"model": _route(project), **{name: _version(name) for name in _PROGRAMS}, "files": files}
     report["sandbox"] = {"works": not fault, "fault": fault or None}
     report |= {
         "mcp": servers,
@@ -148,8 +153,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     route = report["model"]
     where = route["fault"] or f"at {route['url']}, with {route['key'] or 'no key'}"
     yield f"Model: {route['model'] or 'none'}; {where}"
-    yield f"git: {report['git'] or 'missing: there are no git panels, and .gitignore is read without it'}"
-    yield f"rg: {report['rg'] or 'missing: search works, and is slower in large projects'}"
+    yield from (f"{name}: {report[name] or f'missing: {loss}'}" for name, loss in _PROGRAMS.items())
     fault = report["sandbox"]["fault"]
     yield f"Sandbox: {f'none, as {fault}' if fault else 'works, so --approve auto can use it'}"
     yield from () if report["other_agents"] else ["Other agents' files are not read: other_agents is false."]
