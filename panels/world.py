@@ -107,7 +107,7 @@ class World:
 
     def digest_of(self, name: str) -> str:
         """Of the file that `revisit` leads to. It is asked before every request, so an unchanged one costs one look."""
-        stamp, edition = disk.stamp(name if name[0] == "/" else self._inside + name), self.secrets.edition
+        stamp, edition = disk.stamp(name if name[:1] == "/" else self._inside + name), self.secrets.edition
         if (known := self._digests.get(name)) and known[:2] == (stamp, edition) and not self.denies:
             return known[2]
         settled = stamp is not None and stamp.settled

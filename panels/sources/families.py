@@ -9,7 +9,6 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.sources.launcher import Child
@@ -39,20 +38,20 @@ class Family:
     def __init__(self, leader: Child) -> None:
         self._leader, self._over, self._began = leader, False, time.monotonic()
 
-    def _candidates(self) -> Iterable[int]:
-        """Linux numbers processes in turn, so a young family is among the few since its leader."""
-        import psutil
-
-        if time.monotonic() - self._began < _YOUNG_SECONDS and 0 <= (since := _newest() - self._leader.pid) < _FEW:
-            return range(self._leader.pid, self._leader.pid + since + 1)
-        return psutil.pids()
+    def _plainly_gone(self) -> bool:
+        """Linux numbers processes and threads in turn, so a young family would be among the few since its leader."""
+        first = self._leader.pid
+        if time.monotonic() - self._began > _YOUNG_SECONDS or not first <= (last := _newest()) < first + _FEW:
+            return False
+        return all(_session_of(pid) != first for pid in range(first, last + 1))
 
     def _in_session(self) -> set[Process]:
         import psutil
 
         leader, found = self._leader, set[psutil.Process]()
         reaped = leader.returncode is not None
-        pids = [] if self._over else [pid for pid in self._candidates() if _session_of(pid) == leader.pid]
+        gone = self._over or self._plainly_gone()
+        pids = [] if gone else [pid for pid in psutil.pids() if _session_of(pid) == leader.pid]
         if reaped and (not pids or leader.pid in pids):  # the number is free, or has gone to a stranger
             self._over, pids = True, []
         for pid in pids:

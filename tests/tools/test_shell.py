@@ -8,7 +8,9 @@ import time
 
 import pytest
 
-from paneldeck.workspace import events
+from paneldeck.panels.sources import families, launcher
+from paneldeck.workspace import Problem, events
+from paneldeck.workspace.context.changes import Answered
 from paneldeck.workspace.store.replay import past_events
 from tests.loopback import Say, call
 from tests.rig import alive, eventually
@@ -190,3 +192,30 @@ def test_a_child_in_a_group_of_its_own_ends_with_the_session(rig, project, how, 
 def test_a_process_left_in_another_group_is_told_of_however_many_came_before(rig, first):
     assert "left processes running" in rig.tool("run_command", command=f"{first}; set -m; sleep 600 >/dev/null 2>&1 &")
     assert "left processes" not in rig.tool("run_command", command=first)
+
+
+def test_a_young_process_is_one_member_however_many_threads_it_has(monkeypatch):
+    monkeypatch.setattr(families, "_YOUNG_SECONDS", 600)
+    threads = "import threading as t\nfor _ in range(5): t.Thread(target=t.Event().wait).start()\nprint()"
+    with launcher.launch([sys.executable, "-uc", threads], stdout=launcher.PIPE) as child:
+        child.stdout.readline()
+        members = (family := families.Family(child))._running(set())
+        family.end()
+    assert [member.pid for member in members] == [child.pid]
+
+
+def test_an_interrupted_command_whose_result_cannot_be_saved_is_not_said_not_to_have_run(rig, project, monkeypatch):
+    rig.server.will(call("run_command", command="echo $$ > pid; sleep 600"))
+    rig.submit("Go.")
+    rig.until((project / "pid").exists)
+    append = rig.session.journal.append
+    faults = [Problem("The disk is full.")]
+
+    def appended(changes):
+        if faults and any(isinstance(change, Answered) for change in changes):
+            raise faults.pop()
+        append(changes)
+
+    monkeypatch.setattr(rig.session.journal, "append", appended)
+    rig.interrupt()
+    assert not faults and "Outcome unknown" in rig.of(events.Returned)[-1].text

@@ -42,6 +42,7 @@ class SoFar:
     edited: list[Path] = field(default_factory=list)  # and not yet given to the callbacks
     unedited: list[str] = field(default_factory=list)  # the paths of the edits that failed
     delegated: dict[str, Hooked | str] = field(default_factory=dict)  # by id: the call, or why no sub-agent began
+    begun: Call | None = None  # the latest
     repack_wanted: bool = False
     ahead: HeadStart | None = None
 
@@ -115,6 +116,8 @@ async def run_calls(session: Session, delegate: Delegate) -> SoFar:
             await session.off_loop(partial(_run, session, tool_run, waiting, so_far), tool_run.stop, quick=own)
     except (asyncio.CancelledError, SubscriberFailed) as cause:
         reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the person interrupted"
+        if so_far.begun in _waiting(session):  # it ran, and its result could not be saved
+            answer_cut_calls(session)
         for call in _waiting(session):
             _leave_undone(session, call, f"Not run: {reason}.")
         raise
@@ -187,6 +190,7 @@ def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_far: S
     def work() -> None:
         _work(session, tool_run, call)
 
+    so_far.begun = call
     tool_run.attempt(work)
     if tool_run.stop.is_set():
         _answer(session, tool_run, call, outcome_of(deck))
