@@ -175,6 +175,14 @@ def test_loopback_never_goes_to_a_proxy(start, server, monkeypatch, scheme):
     assert not any(map(network.proxy_for, ["http://LOCALHOST:1", "http://[::1]", "http://127.1.2.3", "http://0.0.0.0"]))
 
 
+def test_a_password_in_the_address_and_a_balancers_cookie_are_sent(start, server):
+    server.will((503, {"Set-Cookie": "node=7; Path=/", "Retry-After": "0"}, {"error": "Busy."}), "Hello.")
+    assert "Hello." in start(base_url=server.url.replace("//", "//ann:p%40ss@")).do("Hello.")
+    first, second = (request.headers for request in server.requests)
+    assert first["authorization"] == second["authorization"] == "Basic YW5uOnBAc3M="
+    assert "cookie" not in first and second["cookie"] == "node=7"
+
+
 def test_any_other_server_goes_through_the_proxy_which_an_error_names(start, server, setenv):
     setenv(http_proxy=server.root, all_proxy="socks://127.0.0.1:1", no_proxy="10.0.0.0/8, .inside.test")
     assert start(base_url="http://g.test/v1").do("Hello.") == "Done."

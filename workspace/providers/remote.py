@@ -108,7 +108,7 @@ class Remote(Model):
 
     async def prepare(self) -> None:
         async with self._preparing:
-            await self._transport.client_for(self.endpoint.url)
+            await self._transport.pool_for(self.endpoint.url)
             if not self._learnt:
                 self._learnt = True
                 with contextlib.suppress(*MALFORMED):

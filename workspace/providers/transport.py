@@ -26,6 +26,11 @@ Json = dict[str, Any]
 MAX_REPLY_BYTES = 100_000_000
 _LENIENT = json.JSONDecoder(strict=False)
 _CONNECT_SECONDS, _MAX_REDIRECTS, _MOST_DATA_LINES = 10, 5, 1_000
+_HEADERS = {
+    **dict.fromkeys(("content-type", "accept"), "application/json"),
+    "accept-encoding": "gzip, deflate",
+    "user-agent": "paneldeck",
+}
 # So that a long silence neither loses the connection at a router nor hides that it has gone.
 _IDLE = getattr(socket, "TCP_KEEPIDLE", 0x10)  # macOS calls it TCP_KEEPALIVE
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.IPPROTO_TCP, _IDLE, 60)]
@@ -56,24 +61,38 @@ class Endpoint:
 
 
 class Transport:
+    """It goes without httpx2's client, whose redirects we cannot use, and whose other layers slow every step."""
+
     def __init__(self) -> None:
         self.reached = False
         self._encoder = BodyEncoder()
-        self._clients: dict[str, httpx2.AsyncClient] = {}
+        self._pools: dict[str, tuple[httpx2.AsyncHTTPTransport, httpx2.Cookies]] = {}
 
     @staticmethod
-    def _connect(url: str) -> httpx2.AsyncClient:
+    def _connect(url: str) -> tuple[httpx2.AsyncHTTPTransport, httpx2.Cookies]:
         import httpx2
 
-        transport = httpx2.AsyncHTTPTransport(socket_options=_KEEP_ALIVE, **options_for(url))
-        return httpx2.AsyncClient(
-            transport=transport, trust_env=False, timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS)
-        )
+        return httpx2.AsyncHTTPTransport(socket_options=_KEEP_ALIVE, **options_for(url)), httpx2.Cookies()
 
-    async def client_for(self, url: str) -> httpx2.AsyncClient:
-        if origin_of(url) not in self._clients:
-            self._clients.setdefault(origin_of(url), await asyncio.to_thread(self._connect, url))
-        return self._clients[origin_of(url)]
+    async def pool_for(self, url: str) -> tuple[httpx2.AsyncHTTPTransport, httpx2.Cookies]:
+        if origin_of(url) not in self._pools:
+            self._pools.setdefault(origin_of(url), await asyncio.to_thread(self._connect, url))
+        return self._pools[origin_of(url)]
+
+    async def _send(self, method: str, url: str, data: bytes, headers: dict[str, str], more: Json) -> httpx2.Response:
+        """A balancer's cookie keeps a session on the server that has its cache."""
+        import httpx2
+
+        (pool, cookies), address = await self.pool_for(url), _parsed(url)
+        more = {"timeout": {"connect": _CONNECT_SECONDS}, **more}
+        request = httpx2.Request(method, address, content=data, headers=headers, cookies=cookies, extensions=more)
+        if address.userinfo:
+            request = next(httpx2.BasicAuth(address.username, address.password).auth_flow(request))
+        response = await pool.handle_async_request(request)
+        response.request = request
+        if "set-cookie" in response.headers:
+            cookies.extract_cookies(response)
+        return response
 
     @contextlib.asynccontextmanager
     async def open(
@@ -95,14 +114,11 @@ class Transport:
         url, own = endpoint.address(path), origin_of(endpoint.url)
         try:
             for _ in range(_MAX_REDIRECTS):
-                sent = {"content-type": "application/json", "accept": "application/json", "user-agent": "paneldeck"}
-                sent |= headers
+                sent = {**_HEADERS, **headers}
                 if origin_of(url) in (own, own.replace("http:", "https:")):
                     sent |= await endpoint.key.headers(method, url, data) | dict(endpoint.headers)
-                client = await self.client_for(url)
-                async with client.stream(
-                    method, _parsed(url), content=data, headers=sent, extensions={"trace": trace} if on_sent else {}
-                ) as response:
+                response = await self._send(method, url, data, sent, {"trace": trace} if on_sent else {})
+                async with contextlib.aclosing(response):
                     self.reached = True
                     if not response.has_redirect_location:
                         yield response
@@ -118,8 +134,9 @@ class Transport:
             raise Retryable(f"The connection to {endpoint.server} broke.") from None
 
     async def close(self) -> None:
-        while self._clients:
-            await self._clients.popitem()[1].aclose()
+        while self._pools:
+            _, (pool, _) = self._pools.popitem()
+            await pool.aclose()
 
 
 @functools.lru_cache(maxsize=16)

@@ -15,7 +15,7 @@ from paneldeck.panels.text import one_line
 from paneldeck.workspace.context.changes import Change
 
 DAMAGE = (msgspec.DecodeError, zlib.error, KeyError, IndexError, TypeError)
-_SHORT_ROW = 600
+_SHORT_ROW = 1_500
 _CHANGES = {kind.__name__: kind for kind in Change.__subclasses__()}
 
 
@@ -33,7 +33,7 @@ def pack(value: object, bulks: dict[str, Bulk] | None = None) -> bytes:
         return {"kept": item.digest}
 
     data = msgspec.msgpack.encode(value, enc_hook=as_stored)
-    # A short row would hardly shrink, and zlib's default tables take longer to clear than most rows to pack.
+    # A short row is not worth shrinking, and zlib's default tables take longer to clear than most rows to pack.
     packer = zlib.compressobj(int(len(data) > _SHORT_ROW), wbits=13, memLevel=6)
     return packer.compress(data) + packer.flush()
 
