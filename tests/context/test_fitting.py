@@ -5,7 +5,6 @@ import random
 import pytest
 
 from paneldeck.workspace import events
-from paneldeck.workspace.context.meter import rows_of
 from tests.loopback import Say, Server, call
 from tests.rig import Rig, numbered, write
 
@@ -120,7 +119,7 @@ class Walk:
             state = self.rig.state
             facts = {
                 "fits": state.estimate <= state.setup.limits.ceiling and seen.tokens <= self.options["window"],
-                "adds up": sum(rows_of(state).values()) == state.estimate,
+                "adds up": sum(state.rows.values()) == state.estimate,
                 "extends": self.previous is None or seen.extends(self.previous),
                 "current": all(self.is_current(card, seen) for card in state.dynamic() if card.panel.kind == "file"),
             }

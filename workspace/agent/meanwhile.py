@@ -23,6 +23,7 @@ async def sending(session: Session, sent: Sent) -> AsyncIterator[None]:
     def has_left() -> None:
         if due:
             session.apply(due.pop())
+            _ = session.state.rows  # for the reply's bill
             haste.load_the_rest(session)
             if edited and session.world.snapshots.quick and not session.parent:  # a sibling may be at work
                 chores.append(asyncio.create_task(session.off_loop(partial(recording.look_ahead, session))))

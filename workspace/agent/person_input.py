@@ -18,7 +18,6 @@ from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Added
-from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.wire import Unit
 from paneldeck.workspace.deck import prepare, reports
 from paneldeck.workspace.deck.editor import DeckEditor
@@ -75,7 +74,7 @@ async def act_on_each(
 
 
 def _sizes(editor: DeckEditor) -> str:
-    state, rows = editor.draft.state, rows_of(editor.draft.state)
+    state, rows = editor.draft.state, editor.draft.state.rows
     ids = sorted({said.panel for said in editor.said} & state.cards.keys(), key=lambda id: -rows.get(id, 0))
     return "\n".join(f"{rows.get(id, 0):>7,}  {state.cards[id].panel.title}" for id in ids)
 

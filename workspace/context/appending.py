@@ -9,7 +9,6 @@ from paneldeck.panels.panel import Panel
 from paneldeck.panels.values import replace
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Cut, Dealt, Draft, Marked
-from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.packing import noted, rewritten
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Part
@@ -73,4 +72,4 @@ def cut(state: State, card: Card, reason: str) -> Cut | None:
 
     head = None if in_head is None else tuple(part for part in state.head if part.owner != card.id)
     units = tuple(filter(None, (rewritten(old, remove) for old in state.units[start:])))
-    return Cut(card.id, reason, rows_of(state).get(card.id, 0), head, start, units)
+    return Cut(card.id, reason, state.rows.get(card.id, 0), head, start, units)

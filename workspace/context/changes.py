@@ -6,7 +6,6 @@ from paneldeck.panels.deck import Card, Standing
 from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import KEPT_SIZES, Record
-from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.prices import Rates, Usage
 from paneldeck.workspace.context.state import Setup, State
 from paneldeck.workspace.context.wire import Part, Result, Unit
@@ -188,9 +187,7 @@ class Billed(Change):
             missed = usage.cached < readable // 4
             miss = "the provider did not use its cache" if missed else ledger.miss
             ledger = replace(ledger, cold=ledger.cold + 1 if missed else 0, miss=miss)
-        ledger = replace(
-            ledger.attributed(rows_of(state), usage, self.rates), last_input=usage.input if usage else None
-        )
+        ledger = replace(ledger.attributed(state.rows, usage, self.rates), last_input=usage.input if usage else None)
         state = replace(state, ledger=ledger).remembering(state)
         return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
 

@@ -56,19 +56,6 @@ def percentage(used: float, whole: int | None) -> float | None:
     return round(100 * used / whole, 2) if whole else None
 
 
-def rows_of(state: State) -> dict[str, int]:
-    """Each element's part of the estimate. They add up to it exactly."""
-    size = state.size
-    weights = {
-        name: state.calibration.fitted(tokens, size.chars[name]) for name, tokens in size.tokens.items() if tokens
-    }
-    scale = state.estimate / (sum(weights.values()) or 1)
-    rows = {name: round(weight * scale) for name, weight in weights.items()}
-    if rows:
-        rows[max(rows, key=rows.__getitem__)] += state.estimate - sum(rows.values())
-    return rows
-
-
 def _state_of(card: Card) -> str:
     standing = card.standing
     flags = {
@@ -83,7 +70,7 @@ def _state_of(card: Card) -> str:
 
 def elements(state: State) -> list[Element]:
     """Every element in priority order."""
-    rows, ledger = rows_of(state), state.ledger
+    rows, ledger = state.rows, state.ledger
     named = [(c.id, c.panel.kind, c.panel.title, _state_of(c)) for c in in_priority_order(state.cards.values())]
     named += [(name, name, title, "") for name, title in _CONVERSATION.items()]
     found = []

@@ -12,7 +12,6 @@ from paneldeck.panels.values import frozen
 from paneldeck.workspace.context import folding, frames, statistics
 from paneldeck.workspace.context.changes import Annexed
 from paneldeck.workspace.context.fitting import Fitting, load
-from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.packing import laid_out, noted, rewritten, unseen_panels
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Part, Unit
@@ -64,7 +63,7 @@ def repack(
 
     With a `size`, it comes as near to that as it can while the pins stay whole.
     """
-    rows = rows_of(before)
+    rows = before.rows
     for card in [card for card in state.dynamic() if card.standing.closing]:
         state = _closed(state, card, card.standing.reason or "closed", rows.get(card.id, 0))
     if tidy:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import field
 from functools import cached_property
 from itertools import takewhile
@@ -129,6 +129,17 @@ class State:
     def estimate(self) -> int:
         """The tokens of the request that stands on the wire, as the model would count them."""
         return self.calibration.estimate(self.size.tokens.total(), self.size.chars.total())
+
+    @cached_property
+    def rows(self) -> Mapping[str, int]:
+        """Each element's part of the estimate. They add up to it exactly."""
+        size, fitted = self.size, self.calibration.fitted
+        weights = {name: fitted(tokens, size.chars[name]) for name, tokens in size.tokens.items() if tokens}
+        scale = self.estimate / (sum(weights.values()) or 1)
+        rows = {name: round(weight * scale) for name, weight in weights.items()}
+        if rows:
+            rows[max(rows, key=rows.__getitem__)] += self.estimate - sum(rows.values())
+        return rows
 
     @property
     def scale(self) -> float:

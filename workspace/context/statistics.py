@@ -6,7 +6,7 @@ from paneldeck.panels.deck import Card
 from paneldeck.panels.history import History
 from paneldeck.panels.text import one_line, plural
 from paneldeck.workspace.context.ledger import Ledger
-from paneldeck.workspace.context.meter import elements, percentage, rows_of
+from paneldeck.workspace.context.meter import elements, percentage
 from paneldeck.workspace.context.savings import Savings
 from paneldeck.workspace.context.state import State
 
@@ -31,7 +31,7 @@ def usage_line(state: State) -> str:
 
 
 def brief(state: State) -> str:
-    rows = rows_of(state)
+    rows = state.rows
 
     def idle(card: Card) -> bool:
         standing = card.standing

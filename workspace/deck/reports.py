@@ -14,7 +14,6 @@ from paneldeck.panels.tokens import count
 from paneldeck.panels.values import frozen
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context import statistics as words
-from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.transcript import transcript
 from paneldeck.workspace.deck import elsewhere
@@ -35,7 +34,7 @@ class Said:
 
 def with_sizes(state: State, told: Sequence[Said]) -> list[str]:
     """For the person: a panel that was dealt is named with its tokens."""
-    rows = rows_of(state)
+    rows = state.rows
 
     def line(said: Said) -> str:
         if card := state.cards.get(said.panel):

@@ -17,7 +17,6 @@ from paneldeck.panels.spine import Spine
 from paneldeck.panels.text import one_line, plural, some, split_lines, without_surrogates
 from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.context.changes import Change, Checkpoint, Dealt, Redone, Undoing, Undone, Withdrawn
-from paneldeck.workspace.context.meter import rows_of
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.deck import prepare, restoring
 from paneldeck.workspace.deck.editor import DeckEditor
@@ -100,7 +99,7 @@ def _go_back(session: Session, earlier: State, marks: Sequence[Change]) -> list[
     now, editor = session.state, DeckEditor(session, "person")
     kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration")}
     state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
-    staying, leaving, rows = list[Card](), list[str](), rows_of(now)
+    staying, leaving, rows = list[Card](), list[str](), now.rows
     for card in now.dynamic():
         pinned = card.standing.pin == "person"
         if card.id in state.cards:

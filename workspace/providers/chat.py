@@ -107,16 +107,8 @@ class Chat(Remote):
         return reasoned or self._listed.reasons or self._named(_REASONERS)
 
     def body(self, request: Request) -> CompletionCreateParamsStreaming:
-        messages: list[ChatCompletionMessageParam] = [{"role": "system", "content": self._marked(request.system, True)}]
-        bridging = "users after tools" in self.declined or self._named(_MISTRAL)
-        for message in self._messages(request):
-            last = messages[-1]
-            if "neighbours" in self.declined and last["role"] == "user" and message["role"] == "user":
-                last["content"] = [*_as_parts(last["content"]), *_as_parts(message["content"])]
-            elif bridging and (last["role"], message["role"]) == ("tool", "user"):
-                messages += [{"role": "assistant", "content": "I have the results."}, message]
-            else:
-                messages.append(message)
+        system: ChatCompletionMessageParam = {"role": "system", "content": self._marked(request.system, True)}
+        messages = self._in_turns([system, *self._messages(request)])
         body: CompletionCreateParamsStreaming = {"model": self.endpoint.name, "messages": messages, "stream": True}
         if request.tools:
             body["tools"] = [
@@ -135,6 +127,22 @@ class Chat(Remote):
         if effort := self.effort(request):
             body["reasoning_effort"] = effort
         return body
+
+    def _in_turns(self, given: list[ChatCompletionMessageParam]) -> list[ChatCompletionMessageParam]:
+        """For a server that objects to one role after another."""
+        joining, bridging = "neighbours" in self.declined, "users after tools" in self.declined or self._named(_MISTRAL)
+        if not (joining or bridging):
+            return given
+        messages = given[:1]
+        for message in given[1:]:
+            last = messages[-1]
+            if joining and last["role"] == "user" and message["role"] == "user":
+                last["content"] = [*_as_parts(last["content"]), *_as_parts(message["content"])]
+            elif bridging and (last["role"], message["role"]) == ("tool", "user"):
+                messages += [{"role": "assistant", "content": "I have the results."}, message]
+            else:
+                messages.append(message)
+        return messages
 
     def _marked(self, content: Any, marked: bool) -> Any:
         if not (marked and (mark := self.cache_mark)):
