@@ -39,7 +39,7 @@ def finished(
     world.invalidate_caches()
     world.secrets.look_around(command)
     console = Console.of(process, world, status)
-    if not (status or console.live) and process.lingering:
+    if not (status or console.live) and process.left_some():
         return replace(console, status=f"{console.status}; it left processes running, which end with the session")
     return console
 

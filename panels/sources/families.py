@@ -16,7 +16,7 @@ from paneldeck.panels.sources.launcher import Child
 if TYPE_CHECKING:
     from psutil import Process
 
-_GRACE_SECONDS, _KILLING_SECONDS = 0.3, 2
+_PARTING_SECONDS, _GRACE_SECONDS, _KILLING_SECONDS = 0.1, 0.3, 2
 _YOUNG_SECONDS, _FEW = 0.2, 50  # too soon for the numbers to have gone all the way round
 
 
@@ -32,6 +32,14 @@ def _newest() -> int:
     with contextlib.suppress(OSError, ValueError), open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
         return int(file.read(20))
     return 0
+
+
+def _runs(process: Process) -> bool:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 class Family:
@@ -57,7 +65,7 @@ class Family:
         for pid in pids:
             with contextlib.suppress(psutil.Error):
                 found.add(psutil.Process(pid))
-        return found
+        return set(filter(_runs, found))
 
     def _running(self, known: set[Process]) -> set[Process]:
         """`known` are members that may have lost their parent since they were found."""
@@ -68,15 +76,21 @@ class Family:
         for process in psutil.process_iter(["ppid"]) if waiting else ():
             children.setdefault(process.info["ppid"], []).append(process)
         for process in waiting:
-            with contextlib.suppress(psutil.Error):
-                if process not in found and process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    found.add(process)
-                    waiting += children.get(process.pid, ())
+            if process not in found and _runs(process):
+                found.add(process)
+                waiting += children.get(process.pid, ())
         return found
 
     @property
     def alive(self) -> bool:
-        return not self._over and bool(self._running(set()))
+        return not self._over and bool(self._in_session())
+
+    def stays(self) -> bool:
+        """Whether it is still alive after a moment. A process closes its output a little before it has gone."""
+        deadline = time.monotonic() + _PARTING_SECONDS
+        while (alive := self.alive) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return alive
 
     def end(self) -> None:
         """Asks each member to end, and after a moment kills what is left."""

@@ -99,6 +99,7 @@ class Process:
         if self._ended.is_set():
             return
         if self.sandbox:
+            self._family.end()  # bwrap gives the exit code before its processes have gone, and sandbox-exec ends none
             with contextlib.suppress(OSError, Problem):
                 left, code, end = self.sandbox.leave(), self._child.returncode, "\n".join(self.last_lines(60))
                 remark = self.sandbox.remark(self.command, end, code > 0, self._on_terminal) if code >= 0 else ""
@@ -123,6 +124,10 @@ class Process:
     def lingering(self) -> bool:
         """Whether it, or anything that it started, still runs."""
         return self._family.alive
+
+    def left_some(self) -> bool:
+        """Once it has ended: whether anything that it started goes on."""
+        return self._family.stays()
 
     def wait(self, seconds: float, stop: threading.Event) -> bool:
         deadline = time.monotonic() + seconds

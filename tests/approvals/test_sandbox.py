@@ -15,7 +15,7 @@ import pytest
 from paneldeck.panels.sources import confinement
 from paneldeck.panels.sources.sandbox import Sandbox
 from tests.loopback import call
-from tests.rig import Rig, free_port, git, write
+from tests.rig import Rig, alive, free_port, git, write
 
 COMMIT = "git -c user.name=test -c user.email=test@example.org commit -q"
 
@@ -219,6 +219,14 @@ def test_a_command_that_began_is_never_run_again_and_one_that_cannot_says_why(co
     told = run(rig, "touch hopeless")
     assert told.count("/gone") == 1 and "it could not be set up" in told
     assert [path.name for path in project.iterdir()] == ["count"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
+def test_a_result_waits_until_the_sandbox_has_gone(confined, tmp_path, monkeypatch):
+    """bwrap gives the exit code while its other process is still ending. Here that one takes ten minutes."""
+    slow = f"sleep 600 >/dev/null 2>&1 3>&- & echo $! > {tmp_path}/pid"
+    before_bwrap(f'case "$*" in *brief*) {slow};; esac', tmp_path, monkeypatch)
+    assert run(confined(), ": brief") == "[exit 0]" and not alive((tmp_path / "pid").read_text())
 
 
 def test_the_macos_profile_takes_paths_only_as_parameters(project):

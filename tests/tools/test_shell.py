@@ -194,6 +194,11 @@ def test_a_process_left_in_another_group_is_told_of_however_many_came_before(rig
     assert "left processes" not in rig.tool("run_command", command=first)
 
 
+def test_a_process_that_is_about_to_end_is_not_said_to_be_left(rig, monkeypatch):
+    monkeypatch.setattr(families, "_PARTING_SECONDS", 600)
+    assert rig.tool("run_command", command="echo sent > >(cat; exec sleep 0.3 >&- 2>&-)") == "sent\n[exit 0]"
+
+
 def test_a_young_process_is_one_member_however_many_threads_it_has(monkeypatch):
     monkeypatch.setattr(families, "_YOUNG_SECONDS", 600)
     threads = "import threading as t\nfor _ in range(5): t.Thread(target=t.Event().wait).start()\nprint()"
