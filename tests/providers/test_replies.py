@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import gzip
 import itertools
 import json
 
@@ -13,7 +14,7 @@ from paneldeck.workspace import events
 from paneldeck.workspace.context.changes import Added
 from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.wire import Reply, Unit
-from paneldeck.workspace.providers import faults
+from paneldeck.workspace.providers import faults, transport
 from paneldeck.workspace.providers.bodies import BodyEncoder
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.messages import Messages
@@ -114,6 +115,14 @@ def test_max_minutes_stops_a_reply_that_never_ends(start):
     rig.do("Warm.")
     assert "max_minutes" in rig.turn(sse(chunk(content="again ")) for _ in itertools.count())
     assert rig.of(events.Done)[-1].status == "limit" and "time limit" in rig.state.units[-1].reply.text
+
+
+@pytest.mark.parametrize("status", [200, 400])
+def test_a_compressed_reply_is_read_and_its_limit_is_on_what_it_unpacks_to(start, monkeypatch, status):
+    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 10_000)
+    rig, headers, stream = start(retries=0), STREAM | {"Content-Encoding": "gzip"}, sse(chunk("stop", content="Hi"))
+    assert rig.turn((200, headers, gzip.compress(stream))) == "Hi"
+    assert "past the limit of 10,000" in rig.turn((status, headers, gzip.compress(b"\n" * 10_000 + stream)))
 
 
 def test_a_model_that_thinks_is_given_longer():

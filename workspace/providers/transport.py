@@ -161,20 +161,20 @@ async def body_of(response: httpx2.Response) -> Any:
     data = bytearray()
     async for chunk in response.aiter_bytes():
         data += chunk
-        _check_size(response)
+        _check_size(len(data))
     return _json_or_text(data)
 
 
-def _check_size(response: httpx2.Response) -> None:
-    if response.num_bytes_downloaded > MAX_REPLY_BYTES:
+def _check_size(unpacked: int) -> None:
+    if unpacked > MAX_REPLY_BYTES:
         raise Fault(f"The reply went past the limit of {MAX_REPLY_BYTES:,} bytes, and was stopped.")
 
 
 async def _lines_of(response: httpx2.Response) -> AsyncIterator[bytes]:
     """Blank ones are left out: servers do not all put them where the standard does."""
-    pieces: list[bytes] = []
+    pieces, size = list[bytes](), 0
     async for chunk in response.aiter_bytes():
-        _check_size(response)
+        _check_size(size := size + len(chunk))
         for piece in chunk.splitlines(keepends=True):
             pieces.append(piece)
             if piece.endswith((b"\n", b"\r")):
