@@ -14,7 +14,7 @@ from paneldeck.workspace import events
 from paneldeck.workspace.context.changes import Added
 from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.wire import Reply, Unit
-from paneldeck.workspace.providers import faults, transport
+from paneldeck.workspace.providers import faults, streams
 from paneldeck.workspace.providers.bodies import BodyEncoder
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.messages import Messages
@@ -55,6 +55,26 @@ def test_a_cut_reply_from_claude_is_billed(start, server):
 def test_an_error_is_heard_however_a_stream_spells_it(start, error):
     stream = sse(chunk(content="Half")) + error + b"\n\n" + sse("[DONE]")
     assert "died" in start(retries=0).turn((200, STREAM, stream))
+
+
+@pytest.mark.parametrize("ending", [["[DONE]"], [{"choices": [], **USAGE}, "[DONE]"], []])
+@pytest.mark.parametrize("words", ["it died", '"it died"', {"detail": "it died"}, {"code": 500, "message": "it died"}])
+def test_a_reply_that_ends_in_words_outside_the_format_has_failed(start, words, ending):
+    rig = start(retries=0)
+    assert "it died" in rig.turn((200, STREAM, sse(chunk(content="Half"), words, *ending)))
+    assert rig.of(events.Done)[-1].status == "failed"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        ["busy", chunk(content="") | USAGE, chunk(content=".")],
+        [chunk("stop", content="."), "bye"],
+        [chunk(content="."), "keep-alive", {"type": "ping"}, {}, USAGE],
+    ],
+)
+def test_other_words_in_a_stream_do_no_harm(rig, rest):
+    assert rig.turn((200, STREAM, sse(chunk(content="Whole"), *rest, "[DONE]"))) == "Whole."
 
 
 @pytest.mark.parametrize(
@@ -119,7 +139,7 @@ def test_max_minutes_stops_a_reply_that_never_ends(start):
 
 @pytest.mark.parametrize("status", [200, 400])
 def test_a_compressed_reply_is_read_and_its_limit_is_on_what_it_unpacks_to(start, monkeypatch, status):
-    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 10_000)
+    monkeypatch.setattr(streams, "MAX_REPLY_BYTES", 10_000)
     rig, headers, stream = start(retries=0), STREAM | {"Content-Encoding": "gzip"}, sse(chunk("stop", content="Hi"))
     assert rig.turn((200, headers, gzip.compress(stream))) == "Hi"
     assert "past the limit of 10,000" in rig.turn((status, headers, gzip.compress(b"\n" * 10_000 + stream)))

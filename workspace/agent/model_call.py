@@ -240,7 +240,8 @@ async def _attempts(session: Session, model: Model, request: Request, on_delta: 
         backoff = min(2.0 ** (attempt - (0 if failure.rate_limit else 2)), 30) * random.uniform(0.8, 1.2)
         wait = backoff if failure.wait is None else max(0, failure.wait)
         if attempt > session.settings.retries or wait > MAX_WAIT_SECONDS:
-            outlook = f"It asks for a wait of {wait:,.0f} s." if wait > MAX_WAIT_SECONDS else f"Tried {attempt} times."
+            tried = f"Tried {attempt} times." if attempt > 1 else "Tried once."
+            outlook = f"It asks for a wait of {wait:,.0f} s." if wait > MAX_WAIT_SECONDS else tried
             raise Fault(f"{failure} {outlook}")
         session.emit(Retrying(session.world.secrets.mask(str(failure)), round(wait, 2), attempt))
         await asyncio.sleep(wait)

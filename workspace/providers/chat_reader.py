@@ -11,7 +11,7 @@ from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.wire import Call, Reply
 from paneldeck.workspace.providers.faults import Reported
 from paneldeck.workspace.providers.model import OnDelta, whole
-from paneldeck.workspace.providers.reading import Reader, Stop, stop_of
+from paneldeck.workspace.providers.reading import Reader, Stop
 from paneldeck.workspace.providers.transport import Json
 
 _REASONING = ("reasoning_content", "reasoning")
@@ -51,6 +51,8 @@ class ChatReader(Reader):
             self._add(delta := choice.get("delta") or choice.get("message") or {})
             self._finish = choice.get("finish_reason") or self._finish
             return any(value for name, value in delta.items() if name != "role") or bool(choice.get("finish_reason"))
+        if event.keys().isdisjoint(("choices", "usage", "id")):
+            self.overhear(event)
         return False
 
     def _add(self, delta: Json) -> None:
@@ -86,7 +88,9 @@ class ChatReader(Reader):
         call.extras |= {name: fragment[name] for name in SENT_BACK if fragment.get(name)}
 
     def reply(self) -> Reply:
-        stop = stop_of(self._finish or ("stop" if self.done and self.begun else None), _STOPS)
+        stop = self._stop_for(
+            self._finish or ("stop" if self.done and self.begun and not self.last_words else None), _STOPS
+        )
         self.calling = self._finish in _CALLING
         joined = {name: "".join(each) if name in _REASONING else _joined(each) for name, each in self._lists.items()}
         extras, call_extras = self._extras | joined, [call.extras for call in self._calls]

@@ -131,13 +131,13 @@ def output_cap_in(detail: str, sent: int) -> int | None:
     return max((n for n in numbers if 512 <= n < sent), default=None) if says(_OUTPUT_CAP, detail) else None
 
 
-def _words(body: object) -> str:
+def words_of(body: object) -> str:
     if isinstance(body, list) and body:
-        return _words(body[0])
+        return words_of(body[0])
     if isinstance(body, dict):
-        words = _words(body.get("error") or body.get("message") or body.get("detail") or str(body))
+        words = words_of(body.get("error") or body.get("message") or body.get("detail") or str(body))
         cause = metadata.get("raw") if isinstance(metadata := body.get("metadata"), dict) else None
-        return f"{words}: {_words(cause)}" if cause else words
+        return f"{words}: {words_of(cause)}" if cause else words
     text = str(body or "no reason given")[:20_000]
     inner = re.search(r'<title>([^<]+)</title>|"message": ?"((?:\\.|[^"\\])+)"', text)
     return one_line(without_surrogates(inner[1] or inner[2] if inner else text), 300).rstrip(".")
@@ -169,7 +169,7 @@ def _over_the_rate(detail: str, words: str, wait: float | None, server: str) -> 
 
 def fault_of(status: int, body: object, headers: Mapping[str, str], server: str, key_name: str) -> Fault:
     """`status` is 200 for an error that arrived inside a stream."""
-    detail, words = str(body)[:20_000], _words(body)
+    detail, words = str(body)[:20_000], words_of(body)
     if request := headers.get("request-id") or headers.get("x-request-id") or headers.get("x-amzn-requestid"):
         words += f" (request {one_line(request, 80)})"
     if status == 401 or says(_BAD_KEY, detail):

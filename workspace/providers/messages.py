@@ -14,7 +14,7 @@ from paneldeck.workspace.context.request import Request, arguments_of
 from paneldeck.workspace.context.wire import Call, Message, Reply
 from paneldeck.workspace.providers.faults import Retryable
 from paneldeck.workspace.providers.model import OnDelta, whole
-from paneldeck.workspace.providers.reading import Reader, Stop, stop_of
+from paneldeck.workspace.providers.reading import Reader, Stop
 from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, legal
 from paneldeck.workspace.providers.transport import Endpoint, Json
 
@@ -75,7 +75,7 @@ class MessagesReader(Reader):
     def reply(self) -> Reply:
         if self._stop == "schema_enforcement_failed":
             raise Retryable("The model's reply did not follow the tools' schemas.")
-        stop, calls, self.calling = stop_of(self._stop, _STOPS), [], self._stop == "tool_use"
+        stop, calls, self.calling = self._stop_for(self._stop, _STOPS), [], self._stop == "tool_use"
         for (index, field), pieces in self._pieces.items():
             self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
         blocks = list(self._blocks.values())

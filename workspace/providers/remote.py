@@ -23,9 +23,10 @@ from paneldeck.workspace.providers import faults, images
 from paneldeck.workspace.providers.faults import Fault, Rejected, Retryable, says
 from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, on_sent, settled
 from paneldeck.workspace.providers.reading import MALFORMED, Reader
+from paneldeck.workspace.providers.streams import body_of, events_of
 from paneldeck.workspace.providers.text_calls import left_as_text, with_calls
 from paneldeck.workspace.providers.think_tags import Sorter, without_thinking
-from paneldeck.workspace.providers.transport import Endpoint, Json, Transport, body_of, events_of
+from paneldeck.workspace.providers.transport import Endpoint, Json, Transport
 
 NO_ANSWER = "(no answer)"
 EFFORTS: tuple[str, ...] = typing.get_args(Effort)
@@ -251,10 +252,12 @@ class Remote(Model):
                 async for event in events:
                     if event is None:
                         reader.done = True
+                    elif isinstance(event, str):
+                        reader.overhear(event)
                     elif event.get("error") or "error" in (event.get("type"), event.get("object")):
                         raise faults.Reported(event)
                     elif not reader.done and reader.add(event):
-                        reader.begun = True
+                        reader.begun, reader.last_words = True, ""
                         if (silence.when() or 0) < clock() + seconds:  # with some slack, so that few events set a timer
                             silence.reschedule(clock() + seconds * 1.01)
                     if reader.done:  # the rest is read only so that the connection can be used again

@@ -11,7 +11,7 @@ from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.wire import Call, Message, Reply
 from paneldeck.workspace.providers.faults import Fault, Reported
 from paneldeck.workspace.providers.model import OnDelta, whole
-from paneldeck.workspace.providers.reading import Reader, Stop, stop_of
+from paneldeck.workspace.providers.reading import Reader, Stop
 from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, data_url, legal
 from paneldeck.workspace.providers.transport import Json
 
@@ -62,7 +62,7 @@ class ResponsesReader(Reader):
         return kind not in ("keepalive", "ping", "response.keep_alive", "response.in_progress")
 
     def reply(self) -> Reply:
-        stop, items = stop_of(self._reason, _STOPS), self._items
+        stop, items = self._stop_for(self._reason, _STOPS), self._items
 
         def words(kind: str, *fields: str) -> str:
             parts = (part for item in items if item["type"] == kind for name in fields for part in item.get(name) or [])
