@@ -95,3 +95,8 @@ def cli(project, server):
         return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120, check=False)
 
     return run
+
+
+@pytest.fixture
+def setenv(monkeypatch):
+    return lambda **variables: [monkeypatch.setenv(name, value) for name, value in variables.items()]

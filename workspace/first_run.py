@@ -11,7 +11,7 @@ from paneldeck.workspace.config.settings import NO_MODEL
 from paneldeck.workspace.providers.choice import Choice, configured_url
 from paneldeck.workspace.providers.current import HOW_TO_GET_ONE
 from paneldeck.workspace.providers.embedded import DEFAULT
-from paneldeck.workspace.providers.faults import Unavailable
+from paneldeck.workspace.providers.faults import BadKey, Fault, Unavailable
 from paneldeck.workspace.providers.offers import line_for, offers, served
 from paneldeck.workspace.providers.routes import ROUTES, usual_url
 from paneldeck.workspace.session import Session
@@ -59,9 +59,15 @@ async def _pick_at(session: Session, kind: str) -> tuple[str, str] | None:
         name = await session.front.ask("The deployment's name")
     else:
         address = url or (configured_url(f"{kind}:any", session.settings) if not session.choice.url else None)
-        models = await served(kind, address, session.settings, session.project.access)
+        try:
+            models = await served(kind, address, session.settings, session.project.access)
+        except Fault as fault:
+            models = {}
+            session.notice(f"Cannot list its models. {fault}")
+            if isinstance(fault, BadKey) and kind != "ollama":
+                return await log_in(session, kind, address or "")
         lines = {line_for(name, listing): name for name, listing in models.items()}
-        question = "Which of its models?" if lines else "It lists no models, or is not running. The model's name"
+        question = "Which of its models?" if lines else "No models are listed. The model's name"
         name = lines.get(answer := await session.front.ask(question, list(lines)) or "", answer)
     return (f"{kind}:{name.strip()}", url) if name else None
 
@@ -82,7 +88,7 @@ async def log_in(session: Session, named: str = "", url: str = "") -> tuple[str,
     name = name or (current.spec or "").partition(":")[2] or ROUTES[kind].usual
     if not (name := name or await session.front.ask("The model's name") or ""):
         return None
-    if not (key := await session.front.ask_secret(f"Paste the key for {ROUTES[kind].title}. It is not shown.")):
+    if not (key := await session.front.ask_secret(f"{ROUTES[kind].title}: paste its key. It is not shown.")):
         return None
     session.notice(await session.project.access.log_in(f"{kind}:{name}", address or None, session.settings, key))
     return f"{kind}:{name}", address
@@ -103,7 +109,7 @@ async def warm_up(session: Session, lock: asyncio.Lock | None = None) -> None:
 
 
 async def welcome(session: Session) -> None:
-    """Offers a model if none was ever chosen, and remembers the choice once it has worked."""
+    """Offers a model if none was ever chosen, and remembers the choice unless the model cannot be loaded."""
     choice = None
     try:
         if session.model is None and session.settings.model is None and (choice := await pick_model(session)):

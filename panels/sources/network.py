@@ -6,6 +6,7 @@ import contextlib
 import functools
 import ipaddress
 import os
+import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     import ssl
 
 _MORE_CERTIFICATES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_BAD_PROXY = (
+    "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY holds no http, https or socks5 address. "
+    "Check its port, and in a password write / ? and # as %2F %3F and %23."
+)
 
 
 def server_of(url: str) -> str:
@@ -62,9 +67,26 @@ def _certificates() -> ssl.SSLContext:
         context = httpx2.create_ssl_context()
         for variable in filter(os.environ.get, _MORE_CERTIFICATES):
             context.load_verify_locations(os.environ[variable])
+        if os.environ.get(variable := "SSL_CERT_DIR"):  # httpx2 passes over it if there is a file too
+            context.load_verify_locations(capath=os.environ[variable])
     except OSError as error:
         raise Problem(f"Cannot read the certificates that {variable} names: {error.strerror}.") from None
     return context
+
+
+def certificate_advice(cause: str) -> str:
+    if re.search("mismatch|expired|not yet valid", cause):
+        return "Check the host's name in the address, and this machine's clock."
+    if (folders := os.environ.get("SSL_CERT_DIR")) and not any(map(os.path.isdir, folders.split(os.pathsep))):
+        return "SSL_CERT_DIR names no folder that exists."
+    return "If your company or the server has its own certificate authority, name its file in SSL_CERT_FILE."
+
+
+def _has_sound_port(url: str) -> bool:
+    try:
+        return urlsplit(url).port != 0
+    except ValueError:
+        return False
 
 
 def options_for(url: str) -> dict[str, Any]:
@@ -73,10 +95,14 @@ def options_for(url: str) -> dict[str, Any]:
 
     import httpx2
 
+    if not _has_sound_port(url):
+        raise Problem(f"The port in {server_of(url)} must be a number from 1 to 65535.")
     try:
         proxy = httpx2.Proxy(address) if (address := proxy_for(url)) else None
+        if address and not _has_sound_port(address):
+            raise ValueError("port")
     except (ValueError, httpx2.InvalidURL):
-        raise Problem("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY holds no http, https or socks5 address.") from None
+        raise Problem(_BAD_PROXY) from None
     secure = urlsplit(url).scheme == "https"  # loading certificates takes a while
     verify = _certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if proxy and proxy.url.scheme == "https":

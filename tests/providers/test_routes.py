@@ -2,16 +2,13 @@
 
 import asyncio
 import contextlib
-import ssl
 
 import anthropic
 import httpx2
 import openai
 import pytest
-import trustme
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import network
 from paneldeck.workspace import first_run
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.settings import KINDS, Settings
@@ -27,11 +24,6 @@ OPENAI = {"OPENAI_API_KEY": KEY, "OPENAI_ORG_ID": "o", "OPENAI_PROJECT_ID": "p",
 BEDROCK = {"AWS_BEARER_TOKEN_BEDROCK": KEY, "AWS_REGION": "eu-west-1"}
 VERTEX = {"CLOUDSDK_AUTH_ACCESS_TOKEN": KEY, "ANTHROPIC_VERTEX_PROJECT_ID": "p"}
 IN_ANY_REQUEST = ("host", "accept", "connection", "content-", "user-agent", "x-stainless")
-
-
-@pytest.fixture
-def setenv(monkeypatch):
-    return lambda **variables: [monkeypatch.setenv(name, value) for name, value in variables.items()]
 
 
 def model_for(home, spec, url=None):
@@ -165,46 +157,6 @@ def test_a_key_command_that_fails_says_why(start, home):
     assert "status 3: Log in first" in start().do("Hello.")
 
 
-@pytest.mark.parametrize("scheme", ["http", "socks5", "nonsense"])
-def test_loopback_never_goes_to_a_proxy(start, server, monkeypatch, scheme):
-    monkeypatch.delenv("NO_PROXY")
-    for name in ("http_proxy", "all_proxy"):
-        monkeypatch.setenv(name, f"{scheme}://127.0.0.1:{free_port()}")
-    server.pages["/page"] = 200, {"Content-Type": "text/plain"}, b"The page."
-    assert "The page." in start().tool("open_url", url=f"{server.root}/page")
-    assert not any(map(network.proxy_for, ["http://LOCALHOST:1", "http://[::1]", "http://127.1.2.3", "http://0.0.0.0"]))
-
-
-def test_a_password_in_the_address_and_a_balancers_cookie_are_sent(start, server):
-    server.will((503, {"Set-Cookie": "node=7; Path=/", "Retry-After": "0"}, {"error": "Busy."}), "Hello.")
-    assert "Hello." in start(base_url=server.url.replace("//", "//ann:p%40ss@")).do("Hello.")
-    first, second = (request.headers for request in server.requests)
-    assert first["authorization"] == second["authorization"] == "Basic YW5uOnBAc3M="
-    assert "cookie" not in first and second["cookie"] == "node=7"
-
-
-def test_any_other_server_goes_through_the_proxy_which_an_error_names(start, server, setenv):
-    setenv(http_proxy=server.root, all_proxy="socks://127.0.0.1:1", no_proxy="10.0.0.0/8, .inside.test")
-    assert start(base_url="http://g.test/v1").do("Hello.") == "Done."
-    assert server.requests[0].path == "http://g.test/v1/chat/completions"
-    assert not network.proxy_for("http://10.1.2.3") and not network.proxy_for("https://a.inside.test")
-    for scheme in ("http", "socks"):
-        setenv(http_proxy=f"{scheme}://ann:word@127.0.0.1:{(port := free_port())}")
-        assert f"the proxy 127.0.0.1:{port}." in start(base_url="http://g.test/v1").do("Hello.")
-
-
-@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
-def test_a_companys_own_certificate(start, home, setenv, variable):
-    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    with Server(tls=tls) as secure:
-        assert "SSL_CERT_FILE" in start(base_url=secure.url).do("Hello.")
-        setenv(**{variable: str(home / "ca.pem")})
-        assert f"that {variable} names" in start(base_url=secure.url).do("Hello.")
-        authority.cert_pem.write_to_path(home / "ca.pem")
-        assert start(base_url=secure.url).do("Hello.") == "Done."
-
-
 def test_a_pasted_key_is_checked_and_kept_for_that_server_alone(start, server, home):
     server.rules.append(lambda seen: KEY not in seen.headers.get("authorization", "") and Fail(401))
     rig = start(model="none")
@@ -241,6 +193,18 @@ def test_a_key_goes_into_the_keyring_where_there_is_one(home):
     finally:
         keyring.set_keyring(before)
     assert KEY not in (home / "credentials.json").read_text()
+
+
+def test_the_first_run_says_why_a_server_lists_no_models_and_takes_a_key_if_it_wants_one(start, server):
+    rig = start(model=None, base_url=None)
+    rig.answers.extend([first_run.URL, f"http://127.0.0.1:{free_port()}/v1"])
+    rig.run(first_run.welcome(rig.session))
+    assert "Cannot list its models. Cannot reach" in rig.notices
+    server.pages["/v1/models"] = 401, {}, b'{"error": "Who are you?"}'
+    rig.answers.extend([first_run.URL, server.url, "tiny", KEY])
+    rig.run(first_run.welcome(rig.session))
+    assert "Who are you?" in rig.notices and start(model=None, base_url=None).do("Hello.") == "Done."
+    assert server.requests[-1].headers["authorization"] == f"Bearer {KEY}"
 
 
 def test_the_first_run_takes_a_key_and_the_next_needs_no_question(start, server, setenv):

@@ -97,7 +97,7 @@ class Access:
         if own.api_key_env or (hosted and not any(map(_CREDENTIAL.search, map(str.lower, own.headers)))):
             otherwise = ", or for IAM install paneldeck's `aws` extra" if kind == "bedrock" else ""
             raise Problem(f"{spec} needs a key: set {name}, or use /login{otherwise}.")
-        return Key(name=name)
+        return Key(name=f"{name}, which is not set, or use /login")
 
     def _headers(self, spec: str, own: ModelSettings, at_home: bool) -> dict[str, str]:
         kind, headers = kind_of(spec), dict[str, str]()

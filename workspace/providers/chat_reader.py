@@ -51,7 +51,7 @@ class ChatReader(Reader):
             self._add(delta := choice.get("delta") or choice.get("message") or {})
             self._finish = choice.get("finish_reason") or self._finish
             return any(value for name, value in delta.items() if name != "role") or bool(choice.get("finish_reason"))
-        if event.keys().isdisjoint(("choices", "usage", "id")):
+        if event.keys().isdisjoint(("choices", "usage")):
             self.overhear(event)
         return False
 
@@ -88,9 +88,8 @@ class ChatReader(Reader):
         call.extras |= {name: fragment[name] for name in SENT_BACK if fragment.get(name)}
 
     def reply(self) -> Reply:
-        stop = self._stop_for(
-            self._finish or ("stop" if self.done and self.begun and not self.last_words else None), _STOPS
-        )
+        ended_well = self.done and self.begun and not self.last_words
+        stop = self._stop_for(self._finish or ("stop" if ended_well else None), _STOPS)
         self.calling = self._finish in _CALLING
         joined = {name: "".join(each) if name in _REASONING else _joined(each) for name, each in self._lists.items()}
         extras, call_extras = self._extras | joined, [call.extras for call in self._calls]

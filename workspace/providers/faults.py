@@ -179,9 +179,9 @@ def fault_of(status: int, body: object, headers: Mapping[str, str], server: str,
     if status == 402 or says(_NO_MONEY, detail):
         return NoQuota(f"{server} says that the account has no quota left: {words}.")
     if status == 403:
-        return BadKey(f"{server} denied access: {words}. Check {key_name}, and its right to this model from here.")
+        return BadKey(f"{server} denied access: {words}. Check your right to this model from here, and {key_name}.")
     if status == 407:
-        return Fault(f"The proxy on the way to {server} wants a password. Put it in the proxy's address.")
+        return Fault(f"The proxy on the way to {server} wants a password. Put the right one in the proxy's address.")
     if status == 429 or (status in (200, 413) and says(_RATE, detail)) or says(_THROTTLED, detail):
         return _over_the_rate(detail, words, _wait(headers, detail), server)
     limit = _number(_LIMIT, detail)

@@ -32,10 +32,10 @@ async def served(kind: str, url: str | None, settings: Settings, access: Access)
     """The models that a server lists, by name."""
     model, found = Chat(kind, access.endpoint(f"{kind}:any", url, settings)), {}
     try:
-        listed = (await model.enquire("/models")).get("data")
+        listed = await model.listing()
     finally:
         await model.close()
-    for entry in listed[:_MOST_LISTED] if isinstance(listed, list) else ():
+    for entry in listed[:_MOST_LISTED]:
         with contextlib.suppress(*MALFORMED):
             if (about := listings.described(entry)).tools:
                 found[one_line(entry["id"], 200).removeprefix("models/")] = Listing(about.window, about.prices)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.faults import Fault
 from paneldeck.workspace.providers.model import whole
 from paneldeck.workspace.providers.transport import Json
+
+if TYPE_CHECKING:
+    from httpx2 import Response
 
 _SMALL_WINDOW = 8_192
 
@@ -42,10 +45,10 @@ class Ollama(Chat):
         if window and window < _SMALL_WINDOW:
             self.notices.append(f"Ollama loaded a window of only {window:,} tokens. OLLAMA_CONTEXT_LENGTH raises it.")
 
-    def fault(self, body: object, status: int, headers: Mapping[str, str]) -> Fault:
-        if status == 404 and re.search(r"model .* not found", str(body)):
+    def fault(self, body: object, response: Response) -> Fault:
+        if response.status_code == 404 and re.search(r"model .* not found", str(body)):
             return Fault(f"Ollama has no model {self.endpoint.name}. Get it with `ollama pull {self.endpoint.name}`.")
-        return super().fault(body, status, headers)
+        return super().fault(body, response)
 
 
 def _weights(about: Json) -> list[str]:

@@ -11,9 +11,10 @@ import re
 import time
 import typing
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from paneldeck.panels.panel import Picture
+from paneldeck.panels.sources.network import server_of
 from paneldeck.panels.values import replace
 from paneldeck.workspace.config.settings import Effort
 from paneldeck.workspace.context.prices import Prices
@@ -26,7 +27,10 @@ from paneldeck.workspace.providers.reading import MALFORMED, Reader
 from paneldeck.workspace.providers.streams import body_of, events_of
 from paneldeck.workspace.providers.text_calls import left_as_text, with_calls
 from paneldeck.workspace.providers.think_tags import Sorter, without_thinking
-from paneldeck.workspace.providers.transport import Endpoint, Json, Transport
+from paneldeck.workspace.providers.transport import Endpoint, Json, Transport, way_to
+
+if TYPE_CHECKING:
+    from httpx2 import Response
 
 NO_ANSWER = "(no answer)"
 EFFORTS: tuple[str, ...] = typing.get_args(Effort)
@@ -115,18 +119,32 @@ class Remote(Model):
                 with contextlib.suppress(*MALFORMED):
                     await self.learn()
 
+    async def _answer(self, path: str, body: Mapping[str, object] | None, seconds: float) -> tuple[Any, Response]:
+        async with asyncio.timeout(seconds), self._transport.open(self.endpoint, path, body, self.headers) as response:
+            return await body_of(response), response
+
     async def enquire(self, path: str, body: Mapping[str, object] | None = None, seconds: float = 5) -> Json:
         """A side question. A server that does not know it, or is not there, gives an empty answer."""
         await self.endpoint.key.ready()
         try:
-            async with asyncio.timeout(seconds), self._transport.open(self.endpoint, path, body, self.headers) as got:
-                answer = await body_of(got)
+            answer, response = await self._answer(path, body, seconds)
         except faults.Unreachable:
             self._learnt = False  # it may come up later
             return {}
         except (Fault, TimeoutError):
             return {}
-        return answer if got.is_success and isinstance(answer, dict) else {}
+        return answer if response.is_success and isinstance(answer, dict) else {}
+
+    async def listing(self) -> list[Any]:
+        """The server's list of models. Unlike `enquire`, it says why there is none."""
+        await self.endpoint.key.ready()
+        try:
+            answer, response = await self._answer("/models", None, 5)
+        except TimeoutError:
+            raise Retryable(f"{self.endpoint.server} did not answer.") from None
+        if not response.is_success:
+            raise self.fault(answer, response)
+        return entries if isinstance(answer, dict) and isinstance(entries := answer.get("data"), list) else []
 
     def effort(self, request: Request) -> Any:
         """The level asked for, or the nearest that is taken."""
@@ -248,7 +266,7 @@ class Remote(Model):
                 contextlib.aclosing(events_of(response)) as events,
             ):
                 if not response.is_success:
-                    raise self.fault(await body_of(response), response.status_code, response.headers)
+                    raise self.fault(await body_of(response), response)
                 async for event in events:
                     if event is None:
                         reader.done = True
@@ -263,7 +281,7 @@ class Remote(Model):
                     if reader.done:  # the rest is read only so that the connection can be used again
                         silence.reschedule(min(silence.when() or 0, clock() + _DRAINING_SECONDS))
         except faults.Reported as error:
-            raise self.fault(error.args[0], 200, response.headers) from None
+            raise self.fault(error.args[0], response) from None
         except TimeoutError:
             if not reader.done:
                 raise Retryable(f"{self.endpoint.server} was silent for {seconds:g} s (the timeout setting).") from None
@@ -281,8 +299,11 @@ class Remote(Model):
         self.said(reply := settled(reply))  # what could not be sent back must not be stored
         return reply
 
-    def fault(self, body: object, status: int, headers: Mapping[str, str]) -> Fault:
-        return faults.fault_of(status, body, headers, self.endpoint.server, self.endpoint.key.name)
+    def fault(self, body: object, response: Response) -> Fault:
+        url, status = str(response.url), 200 if response.is_success else response.status_code
+        server = server_of(url) if url.startswith("https:") else way_to(url)  # a proxy cannot answer inside TLS
+        key = "the password in the base URL, which takes any key's place" if self.endpoint.password else None
+        return faults.fault_of(status, body, response.headers, server, key or self.endpoint.key.name)
 
     def seen(self, message: Message) -> tuple[str, tuple[Picture, ...]]:
         """A message's text and images, as far as this model takes them."""

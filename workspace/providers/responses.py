@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from paneldeck.workspace.context.prices import Usage
@@ -16,6 +15,7 @@ from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, data_url, le
 from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
+    from httpx2 import Response
     from openai.types.responses import ResponseInputImageParam, ResponseInputItemParam, ResponseInputTextParam
     from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
@@ -95,9 +95,9 @@ class Responses(Remote):
     def thinks(self, request: Request) -> bool:
         return request.effort != "none" and not re.match("gpt-[34]", self.names[-1])
 
-    def fault(self, body: object, status: int, headers: Mapping[str, str]) -> Fault:
-        fault = super().fault(body, status, headers)
-        if status in (404, 405) and not self.endpoint.hosted:
+    def fault(self, body: object, response: Response) -> Fault:
+        fault = super().fault(body, response)
+        if response.status_code in (404, 405) and not self.endpoint.hosted:
             return Fault(f"{fault} If the server has only Chat Completions, use compat:{self.endpoint.name}.")
         return fault
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import contextlib
 import functools
 import socket
@@ -11,7 +12,15 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
-from paneldeck.panels.sources.network import is_loopback, options_for, origin_of, proxy_for, server_of
+from paneldeck.panels.sources.network import (
+    certificate_advice,
+    is_loopback,
+    options_for,
+    origin_of,
+    proxy_for,
+    server_of,
+)
+from paneldeck.panels.text import one_line
 from paneldeck.panels.values import frozen
 from paneldeck.workspace.providers.bodies import BodyEncoder
 from paneldeck.workspace.providers.credentials import Key
@@ -50,6 +59,13 @@ class Endpoint:
     def server(self) -> str:
         return server_of(self.url)
 
+    @property
+    def password(self) -> dict[str, str]:
+        """The header for one in the address. It takes the key's place."""
+        address = _parsed(self.url)
+        pair = f"{address.username}:{address.password}".encode()
+        return {"authorization": f"Basic {base64.b64encode(pair).decode()}"} if address.userinfo else {}
+
     def address(self, path: str) -> str:
         """`path` is below the base URL, or is a whole address on the same server."""
         url = path if "://" in path else self.url + path
@@ -79,11 +95,9 @@ class Transport:
         """A balancer's cookie keeps a session on the server that has its cache."""
         import httpx2
 
-        (pool, cookies), address = await self.pool_for(url), _parsed(url)
+        pool, cookies = await self.pool_for(url)
         more = {"timeout": {"connect": _CONNECT_SECONDS}, **more}
-        request = httpx2.Request(method, address, content=data, headers=headers, cookies=cookies, extensions=more)
-        if address.userinfo:
-            request = next(httpx2.BasicAuth(address.username, address.password).auth_flow(request))
+        request = httpx2.Request(method, _parsed(url), content=data, headers=headers, cookies=cookies, extensions=more)
         response = await pool.handle_async_request(request)
         response.request = request
         if "set-cookie" in response.headers:
@@ -109,14 +123,16 @@ class Transport:
         method, data = ("GET", b"") if body is None else ("POST", self._encoder.encode(body))
         url, own = endpoint.address(path), origin_of(endpoint.url)
         try:
-            for _ in range(_MAX_REDIRECTS):
+            for redirects in range(_MAX_REDIRECTS):
                 sent = {**_HEADERS, **headers}
-                if origin_of(url) in (own, own.replace("http:", "https:")):
-                    sent |= await endpoint.key.headers(method, url, data) | dict(endpoint.headers)
+                if at_home := origin_of(url) in (own, own.replace("http:", "https:")):
+                    sent |= await endpoint.key.headers(method, url, data) | dict(endpoint.headers) | endpoint.password
                 response = await self._send(method, url, data, sent, {"trace": trace} if on_sent else {})
                 async with contextlib.aclosing(response):
                     self.reached = True
                     if not response.has_redirect_location:
+                        if redirects:
+                            _check_arrival(endpoint, path, response, at_home)
                         yield response
                         return
                     url = urljoin(url, response.headers["location"])
@@ -126,8 +142,10 @@ class Transport:
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             text = _cannot_reach(url, str(error) or "it does not answer")
             raise (Retryable if self.reached else Unreachable)(text) from None
+        except httpx2.DecodingError:
+            raise Retryable(f"{way_to(url)} sent a reply that cannot be unpacked.") from None
         except httpx2.HTTPError:
-            raise Retryable(f"The connection to {endpoint.server} broke.") from None
+            raise Retryable(f"The connection to {way_to(url)} broke.") from None
 
     async def close(self) -> None:
         while self._pools:
@@ -142,9 +160,24 @@ def _parsed(url: str) -> httpx2.URL:
     return httpx2.URL(url)
 
 
+def way_to(url: str) -> str:
+    """The server, and any proxy, since what goes wrong may be the proxy's doing."""
+    return f"{server_of(url)} (through the proxy {server_of(proxy)})" if (proxy := proxy_for(url)) else server_of(url)
+
+
+def _check_arrival(endpoint: Endpoint, path: str, response: httpx2.Response, at_home: bool) -> None:
+    """After a redirect, a refusal may say nothing of the key, and a web page nothing of the model."""
+    place = server_of(str(response.url)) + one_line(response.url.path, 100)
+    if response.status_code in (401, 403) and not at_home:
+        advice = "If that is the model's server, make it the base URL."
+        raise Fault(f"{endpoint.server} redirects to {place}, which wants a key and is never sent yours. {advice}")
+    if "text/html" in response.headers.get("content-type", "") and path.rpartition("/")[2] not in response.url.path:
+        raise Fault(f"{endpoint.server} redirects to a web page, {place}. It may want a sign-in, or another base URL.")
+
+
 def _cannot_reach(url: str, cause: str) -> str:
     if "certificate" in cause.lower():
-        advice = "If your company or the server has its own certificate authority, name its file in SSL_CERT_FILE."
+        advice = certificate_advice(cause)
     elif proxy := proxy_for(url):
         advice = f"That went through the proxy {server_of(proxy)}. Check it, or put the server in NO_PROXY."
     else:
