@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import time
 from dataclasses import replace
 
 from paneldeck.panels.console import Console
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources.processes import Process
 from paneldeck.panels.spine import MAX_SECONDS, Alarm
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context, Permission
@@ -15,6 +17,7 @@ from paneldeck.tools.tool import Outcome, tool
 
 DEFAULT_SECONDS, MOST_SECONDS, WATCH_SECONDS = 120, 3_600, 600
 _SETTLE_SECONDS = 0.3
+_DETACHES, _QUOTED = re.compile(r"(?<![&<>|])&(?![&>])"), re.compile("'[^']*'|\"[^\"]*\"")
 
 
 def _within(seconds: float, most: int) -> float:
@@ -38,6 +41,10 @@ def finished(
         status = world.processes.see_out(process, seconds, context.stop, movable)
     world.invalidate_caches()
     world.secrets.look_around(command)
+    return _console_of(process, world, status)
+
+
+def _console_of(process: Process, world: World, status: str = "") -> Console:
     console = Console.of(process, world, status)
     if not (status or console.live) and process.left_some():
         return replace(console, status=f"{console.status}; it left processes running, which end with the session")
@@ -78,7 +85,10 @@ def _run(context: Context, permission: Permission, timeout: float, background: b
     with context.recording(command):
         process = context.world.processes.start(command, background=True, confined=permission.confined)
         process.wait(_SETTLE_SECONDS, context.stop)
-    return replace(Console.of(process, context.world), process=process.handle)
+    console = _console_of(process, context.world)
+    if console.status == "exit 0" and not permission.confined and _DETACHES.search(_QUOTED.sub("", command)):
+        console = replace(console, status="exit 0; what & started ends with its terminal, so leave the & out")
+    return replace(console, process=process.handle)
 
 
 def _now(context: Context, id: str) -> Console:

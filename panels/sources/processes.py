@@ -24,7 +24,7 @@ from paneldeck.panels.sources import launcher
 from paneldeck.panels.sources.families import Family
 from paneldeck.panels.sources.patterns import Pattern
 from paneldeck.panels.sources.printout import Printout
-from paneldeck.panels.sources.sandbox import Sandbox
+from paneldeck.panels.sources.sandbox import CUT_SHORT, Sandbox
 from paneldeck.panels.sources.secrets import Secrets
 
 MAX_BACKGROUND, _MOST_LOOKOUTS, _TAIL_CHARS, _DRAINING_SECONDS = 32, 20, 8_000, 0.1
@@ -58,7 +58,7 @@ class Process:
         self.movable = self.moved = False  # to the background, by the person
         self.on_change: Callable[[], None] = lambda: None
         self._child, self._source, self._secrets = child, source, secrets
-        self._printout, self._family, self._on_terminal = Printout(), Family(child), os.isatty(source)
+        self._printout, self._family = Printout(), Family(child)
         self._latest: tuple[str, int] | None = None
         self._lookouts: dict[tuple[str, int], _Lookout] = {}
         self._lock = threading.Lock()
@@ -99,11 +99,12 @@ class Process:
         if self._ended.is_set():
             return
         if self.sandbox:
-            self._family.end()  # bwrap gives the exit code before its processes have gone, and sandbox-exec ends none
+            cut = CUT_SHORT if self._child.returncode >= 0 and self._family.stays() else ""  # sandbox-exec ends none
+            self._family.end()
             with contextlib.suppress(OSError, Problem):
                 left, code, end = self.sandbox.leave(), self._child.returncode, "\n".join(self.last_lines(60))
-                remark = self.sandbox.remark(self.command, end, code > 0, self._on_terminal) if code >= 0 else ""
-                if told := "\n".join(filter(None, [left, remark])):
+                remark = self.sandbox.remark(self.command, end, code > 0) if code >= 0 else ""
+                if told := "\n".join(filter(None, [cut, left, remark])):
                     self._take(f"{chr(10) if self._printout.unfinished else ''}{told}\n".encode(errors="replace"))
         self._ended.set()
         self.on_change()

@@ -44,7 +44,11 @@ _SIGNS = {
     r"No such process": "each command sees only its own processes; closing a console ends it",
     r"(^|\n)(bwrap|nsenter|sandbox-exec): ": "it could not be set up",
 }
-_LEAVES_RUNNING = re.compile(r"(?<![&>|])&(?![&>])|\b(nohup|setsid|disown)\b")
+CUT_SHORT = "[It left processes running, which have ended with its sandbox. For a server, set background, with no &.]"
+# The first process in a command's namespace. All the others end with it, and only from there can they be seen in time.
+_KEEPER = f"""exec 9>&2 2>/dev/null; (exec "$@" 2>&9 9>&-); code=$?
+for _ in 1 2 3 4 5; do kill -0 -1 || exit $code; sleep 0.02; done
+printf '\\n%s\\n' '{CUT_SHORT}' >&9; exit $code"""
 _TRIES, _SET_UP_SECONDS = 10, 2
 T = TypeVar("T")
 
@@ -185,7 +189,9 @@ class Sandbox:
                 with contextlib.suppress(OSError):  # where we cannot make it, nor can the command
                     path.mkdir()
                     self._standing_in.append(path)
-            entry = [*self._entry, *confinement.bwrap_options(confined), "--block-fd", str(go_ahead)]
+            shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"  # dash drops exported functions
+            keeper = ["--as-pid-1", shell, "-c", _KEEPER, "sandbox"]
+            entry = [*self._entry, *confinement.bwrap_options(confined), "--block-fd", str(go_ahead), *keeper]
             if on_terminal and self._resets_signals:  # Ctrl-C is for the command, and would end bwrap
                 entry = ["/bin/sh", "-c", 'trap "" INT; exec "$@"', "sh", *entry, "env", "--default-signal=INT"]
             return [*entry, *arguments], confinement.environment_in(env, self.temp)
@@ -208,7 +214,7 @@ class Sandbox:
                     return f"[The sandbox has put {path} aside, since it would redirect git's config.]"
         return ""
 
-    def remark(self, command: str, output: str, failed: bool, in_background: bool) -> str:
+    def remark(self, command: str, output: str, failed: bool) -> str:
         """What the sandbox may have had to do with how a command went."""
         causes = [cause for sign, cause in _SIGNS.items() if re.search(sign, output)]
         if failed and not causes and re.search(r"\b(curl|wget|ssh|nc|ping)\b|://", command):
@@ -218,8 +224,6 @@ class Sandbox:
         causes += [f"{path} is hidden" for path in hidden if str(path).removeprefix(home) in command + output][:2]
         if causes and (failed or "Read-only file system" in output):
             return f"[The sandbox may be why: {'; '.join(causes)}. run_outside asks the person to run it without.]"
-        if not in_background and _LEAVES_RUNNING.search(re.sub("'[^']*'|\"[^\"]*\"", "", command)):
-            return "[Whatever it left running has ended with its sandbox. Set background for a server.]"
         return ""
 
     def close(self) -> None:

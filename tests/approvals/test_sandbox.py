@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from paneldeck.panels.sources import confinement
-from paneldeck.panels.sources.sandbox import Sandbox
+from paneldeck.panels.sources.sandbox import CUT_SHORT, Sandbox
 from tests.loopback import call
 from tests.rig import Rig, alive, free_port, git, write
 
@@ -163,7 +163,7 @@ def test_consoles_callbacks_and_live_panels_are_confined_too(confined, project, 
     run(rig, f"{sys.executable} -q", background=True), rig.tool("console", id="P8", until=">>>")
     assert "Matched" in rig.tool("console", id="P8", keys="\x03", until="KeyboardInterrupt")
     assert "Matched" in rig.tool("console", id="P8", keys="open('../a', 'w')\n", until="Read-only")
-    assert "Read-only" in rig.do("/live touch ../b") and "Set background" in run(rig, "sleep 600 &")
+    assert "Read-only" in rig.do("/live touch ../b")
     rig.tool("callback", name="c", command="touch ../c")
     assert not rig.questions
     rig.do("/close live"), rig.do("/set approve edits")
@@ -222,11 +222,25 @@ def test_a_command_that_began_is_never_run_again_and_one_that_cannot_says_why(co
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
-def test_a_result_waits_until_the_sandbox_has_gone(confined, tmp_path, monkeypatch):
-    """bwrap gives the exit code while its other process is still ending. Here that one takes ten minutes."""
+def test_what_the_sandbox_itself_does_not_end_is_ended_and_told_of(confined, tmp_path, monkeypatch):
+    """As on macOS, where there is no namespace to end."""
     slow = f"sleep 600 >/dev/null 2>&1 3>&- & echo $! > {tmp_path}/pid"
     before_bwrap(f'case "$*" in *brief*) {slow};; esac', tmp_path, monkeypatch)
-    assert run(confined(), ": brief") == "[exit 0]" and not alive((tmp_path / "pid").read_text())
+    assert run(confined(), ": brief") == f"{CUT_SHORT}\n[exit 0]" and not alive((tmp_path / "pid").read_text())
+
+
+def test_processes_that_end_with_the_sandbox_are_told_of_whatever_the_command_looks_like(confined, project):
+    write(project / "serve.sh", "sleep 600 >/dev/null 2>&1 &\necho started")
+    rig = confined()
+    for command in ("sleep 600 &", "bash serve.sh", "set -m; bash serve.sh; exit 3"):
+        assert run(rig, command).count(CUT_SHORT) == 1
+    assert run(rig, "sleep 0.05 & wait") == run(rig, "exec 2>&-; sleep 600 & kill -9 $!; wait") == "[exit 0]"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
+def test_a_confined_command_keeps_its_streams_its_functions_and_its_code(confined, monkeypatch):
+    monkeypatch.setenv("BASH_FUNC_greet%%", "() { echo hello >&2; }")
+    assert run(confined(), "greet; ls /proc/self/fd | wc -l; kill -9 $$") == "hello\n4\n[exit 137]"
 
 
 def test_the_macos_profile_takes_paths_only_as_parameters(project):
