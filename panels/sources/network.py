@@ -82,7 +82,7 @@ def certificate_advice(cause: str) -> str:
     return "If your company or the server has its own certificate authority, name its file in SSL_CERT_FILE."
 
 
-def _has_sound_port(url: str) -> bool:
+def has_sound_port(url: str) -> bool:
     try:
         return urlsplit(url).port != 0
     except ValueError:
@@ -95,11 +95,11 @@ def options_for(url: str) -> dict[str, Any]:
 
     import httpx2
 
-    if not _has_sound_port(url):
+    if not has_sound_port(url):
         raise Problem(f"The port in {server_of(url)} must be a number from 1 to 65535.")
     try:
         proxy = httpx2.Proxy(address) if (address := proxy_for(url)) else None
-        if address and not _has_sound_port(address):
+        if address and not has_sound_port(address):
             raise ValueError("port")
     except (ValueError, httpx2.InvalidURL):
         raise Problem(_BAD_PROXY) from None

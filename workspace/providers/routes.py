@@ -7,7 +7,7 @@ import re
 from urllib.parse import urlsplit
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.network import is_loopback, origin_of
+from paneldeck.panels.sources.network import has_sound_port, is_loopback, origin_of
 from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.settings import kind_of
 from paneldeck.workspace.providers.chat import Chat
@@ -182,7 +182,7 @@ def address_of(spec: str, given: str | None) -> tuple[str, str]:
         url = f"http://{url}" if ":" in url else f"http://{url.rstrip('/')}:11434"
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+        sound = parts.scheme in ("http", "https") and parts.hostname and has_sound_port(url) and url.isprintable()
     except ValueError:
         sound = False
     if not sound:
