@@ -54,6 +54,8 @@ class Actor:
         self.root, self.outputs, self.audit = root, outputs, Audit()
         self.random, self.serial, self.step = random.Random(0), itertools.count(), 0
         self.files: dict[str, list[str]] = {}
+        self.shown: dict[int, list[str]] = {}  # per call, the lines that it read or wrote
+        self.heirs: dict[str, str] = {}  # per replaced line, the one that took its place
         self.widths: dict[str, int] = {}
         self.commands: dict[str, str] = {}
         self.focus: dict[str, set[str]] = {}  # per file, the lines last read or written
@@ -147,6 +149,7 @@ class Actor:
         wanted = max(1, min(call["out_lines"], len(lines)))
         start = min(max(0, (call["start"] or 1) - 1), len(lines) - wanted)
         seen = self._look_at(name, lines[start : start + wanted])
+        self.shown[call["n"]] = tags(lines[start : start + wanted])
         self.recent[-1][f"{name}:{start}:{wanted}"] = set(seen), wanted
         self.turn_reads[-1].update(seen)
         return self._open(name, start + 1, start + wanted)
@@ -157,6 +160,7 @@ class Actor:
         self.outside.pop(name, None)
         self.files[name] = self._lines(count, call["chars"] // count)
         self._look_at(name, self.files[name])
+        self.shown[call["n"]] = tags(self.files[name])
         return "write_file", {"path": self._path(name), "content": self._text(name)}
 
     def _shell(self, call: Json) -> Call:
@@ -169,8 +173,14 @@ class Actor:
         return "run_command", {"command": self.commands[name]}
 
     def _target(self, call: Json) -> tuple[int, int]:
-        """A run of lines among those last read: a trace does not say where an edit fell."""
+        """Where the edit really fell, or if the trace does not say, a run of lines among those last read."""
         lines, focus = self.files[call["file"]], self.focus.get(call["file"])
+        if (place := call.get("place")) and (shown := self.shown.get(place[0])):
+            tag = shown[max(0, min(place[1], len(shown) - 1))]
+            while tag in self.heirs:
+                tag = self.heirs[tag]
+            if tag in (now := tags(lines)):
+                return now.index(tag), min(len(lines), now.index(tag) + place[2])
         spots = [n for n, tag in enumerate(tags(lines)) if not focus or tag in focus] or list(range(len(lines)))
         size = max(1, min(call["old_chars"] // self.widths[call["file"]], len(spots)))
         start = spots[self.random.randrange(len(spots) - size + 1)]
@@ -183,6 +193,7 @@ class Actor:
             self._lines(max(1, call["new_chars"] // self.widths[name]), self.widths[name]),
         )
         self._replace(name, start, end, new)
+        self.shown[call["n"]] = tags(new)
         self.visible.update(tags(new))
         self.audit.edits += 1
         return "edit_file", {"path": self._path(name), "old_text": "\n".join(old), "new_text": "\n".join(new)}
@@ -204,6 +215,7 @@ class Actor:
         self.files[name][start:end] = new
         self.gone.update(old)
         self.replaced[old[0]] = tags(new)[0]
+        self.heirs.update((tag, new[min(n, len(new) - 1)][-7:]) for n, tag in enumerate(old))
         self.focus.setdefault(name, set()).update(tags(new))
 
     def _look_at(self, name: str, lines: list[str]) -> set[str]:

@@ -1,20 +1,30 @@
 """A session as sizes only: seeded and synthetic, or read from a Claude Code or pi transcript.
 
 A trace is a list of events. `user` has `chars`. `step` has `say_chars`, its time `at` in seconds, and `calls`,
-each a read, write, edit or shell.
+each a read, write, edit or shell. An edit's `place` says where it fell: the number of the call that showed that text,
+counted from 0 through the whole trace, the line within what that call showed, and how many lines it replaced.
 """
 
 import contextlib
 import itertools
 import json
 import random
+import re
 from datetime import datetime
 from pathlib import Path
+
+_LINE_NUMBER = re.compile(r"(?m)^ *\d+[\t→]")
+
+
+def calls_of(trace):
+    return [call for event in trace for call in event.get("calls", ())]
 
 
 def turns_of(trace):
     """As (the size of the person's message, the model's steps)."""
     turns = []
+    for number, call in enumerate(calls_of(trace)):
+        call["n"] = number
     for event in trace:
         if event["op"] == "user":
             unanswered = turns.pop()[0] if turns and not turns[-1][1] else 0
@@ -74,6 +84,7 @@ def synthetic(seed, steps=220, steps_a_turn=14):
             trace.append({"op": "user", "chars": size(150, 1.2, 6_000) + 10})
         calls = [a_call(f"{step}_{n}") for n in range(chance.choices([1, 2, 3], [85, 10, 5])[0])]
         trace.append({"op": "step", "say_chars": size(90, 0.8, 1_500) * (chance.random() < 0.5), "calls": calls})
+    _place_edits(calls_of(trace), random.Random(seed))
     clock, now = random.Random(seed), 0.0
     for before, event in itertools.pairwise(trace):  # about one pause in 40 outlasts five minutes
         now += 600 if clock.random() < (0.2 if before["op"] == "user" else 0.005) else 7
@@ -81,8 +92,23 @@ def synthetic(seed, steps=220, steps_a_turn=14):
     return trace
 
 
+def _place_edits(calls, chance):
+    """Most edits fall in the file's latest read, and the others in an earlier one."""
+    reads = {}
+    for number, call in enumerate(calls):
+        if call["op"] == "read":
+            reads.setdefault(call["file"], []).append(number)
+        elif call["op"] == "edit":
+            shown = reads[call["file"]][-1] if chance.random() < 0.7 else chance.choice(reads[call["file"]])
+            lines = min(calls[shown]["out_lines"], call["old_chars"] // 38 + 1)
+            call["place"] = [shown, chance.randint(0, calls[shown]["out_lines"] - lines), lines]
+
+
 def load(path):
-    """A trace as it is, or a transcript with all its text and names left behind."""
+    """A trace as it is, or a transcript with all its text and names left behind.
+
+    A trace's places may also stand in a `needs.json` beside it, under its name, `edits` and each call's number.
+    """
     records = []
     for line in Path(path).read_text("utf-8-sig", "replace").split("\n"):
         try:
@@ -92,6 +118,10 @@ def load(path):
     trace = records if any(record.get("op") == "step" for record in records) else _from_transcript(records)
     if not turns_of(trace):
         raise ValueError(f"{path} holds no Claude Code or pi conversation.")
+    if (beside := Path(path).with_name("needs.json")).exists():
+        calls = calls_of(trace)
+        for number, place in json.loads(beside.read_text()).get(Path(path).stem, {}).get("edits", {}).items():
+            calls[int(number)]["place"] = place[:3]
     return trace
 
 
@@ -103,10 +133,27 @@ def _text(content):
 
 def _from_transcript(records):
     trace, waiting, names, last_id = [], {}, {}, None
+    calls, shown = [], {}  # by file and then by call's number, the text that the call read or wrote
+
+    def called(block):
+        arguments = block.get("input") or block.get("arguments") or {}
+        call = _call(block["name"].lower(), arguments, names)
+        if call["op"] == "edit":
+            old, new = (_sides(arguments, side) for side in ("old", "new"))
+            call |= _place_of(old[0], shown.get(call["file"], {})) if old else {}
+            shown.setdefault(call["file"], {})[len(calls)] = "\n".join(new)
+        elif call["op"] == "write":
+            shown[call["file"]] = {len(calls): str(arguments.get("content", ""))}
+        waiting[block.get("id")] = len(calls)
+        calls.append(call)
+        return call
 
     def answered(id, content):
-        if call := waiting.pop(id, None):
-            call |= {"out_chars": len(text := _text(content)), "out_lines": text.count("\n") + 1}
+        if (number := waiting.pop(id, None)) is not None:
+            call, text = calls[number], _text(content)
+            call |= {"out_chars": len(text), "out_lines": text.count("\n") + 1}
+            if call["op"] == "read":
+                shown.setdefault(call["file"], {})[number] = _LINE_NUMBER.sub("", text)
 
     for record in records:
         message = record.get("message")
@@ -126,11 +173,7 @@ def _from_transcript(records):
                     step["at"] = datetime.fromisoformat(record["timestamp"]).timestamp()
             last_id = message.get("id")
             step["say_chars"] += len(_text(content))
-            for block in (block for block in blocks if block.get("type") in ("tool_use", "toolCall")):
-                waiting[block.get("id")] = call = _call(
-                    block["name"].lower(), block.get("input") or block.get("arguments") or {}, names
-                )
-                step["calls"].append(call)
+            step["calls"] += [called(block) for block in blocks if block.get("type") in ("tool_use", "toolCall")]
         elif message.get("role") == "toolResult":
             answered(message.get("toolCallId"), content)
         elif results := [block for block in blocks if block.get("type") == "tool_result"]:
@@ -139,6 +182,20 @@ def _from_transcript(records):
         elif message.get("role") == "user" and _text(content):
             trace.append({"op": "user", "chars": len(_text(content))})
     return trace
+
+
+def _sides(arguments, side):
+    """The old or the new text of each of a call's edits."""
+    edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
+    return [edit.get(f"{side}_string") or edit.get(f"{side}Text") or "" for edit in edits]
+
+
+def _place_of(old, shown):
+    """In the latest call that showed the text."""
+    for number in sorted(shown, reverse=True):
+        if old and (at := shown[number].find(old)) >= 0:
+            return {"place": [number, shown[number].count("\n", 0, at), old.rstrip("\n").count("\n") + 1]}
+    return {}
 
 
 def _call(tool, arguments, names):
@@ -153,10 +210,7 @@ def _call(tool, arguments, names):
         content = str(arguments.get("content", ""))
         return {"op": "write", "file": alias("f", path), "lines": content.count("\n") + 1, "chars": len(content)}
     if path and tool in ("edit", "multiedit"):
-        edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
-        old, new = (
-            sum(len(e.get(f"{side}_string") or e.get(f"{side}Text") or "") for e in edits) for side in ("old", "new")
-        )
+        old, new = (sum(map(len, _sides(arguments, side))) for side in ("old", "new"))
         return {"op": "edit", "file": alias("f", path), "old_chars": old, "new_chars": new}
     command = str(arguments.get("command") or json.dumps(arguments))  # any other tool counts as a command
     return {"op": "shell", "cmd": alias("c", command), "cmd_chars": len(command), **empty}

@@ -33,9 +33,25 @@ def test_transcripts_of_either_agent_give_the_same_sizes_and_no_text(project):
     ]
     for name, messages in (("claude", claude), ("pi", pi)):
         write(project / name, "".join(json.dumps({"message": message}) + "\n" for message in messages) + '{"half')
-    read = {"op": "read", "file": "f0", "start": None, "out_chars": 12, "out_lines": 2}
+    read = {"op": "read", "file": "f0", "start": None, "out_chars": 12, "out_lines": 2, "n": 0}
     expected = [{"op": "user", "chars": 7}, {"op": "step", "say_chars": 4, "calls": [read]}]
     assert traces.load(project / "claude") == traces.load(project / "pi") == expected
+
+
+def test_an_edit_of_a_transcript_is_placed_in_the_read_that_showed_its_text(project):
+    def step(id, name, given, result):
+        use = {"type": "tool_use", "id": id, "name": name, "input": {"file_path": "a.py", **given}}
+        answer = {"type": "tool_result", "tool_use_id": id, "content": result}
+        return {"role": "assistant", "content": [use]}, {"role": "user", "content": [answer]}
+
+    messages = [
+        {"role": "user", "content": "Go."},
+        *step("1", "Read", {}, "     1→one\n     2→two\n     3→three"),
+        *step("2", "Read", {"offset": 4}, "     4→four"),
+        *step("3", "Edit", {"old_string": "two\nthree", "new_string": "2"}, "Done."),
+    ]
+    write(project / "claude", "".join(json.dumps({"message": message}) + "\n" for message in messages))
+    assert traces.calls_of(traces.load(project / "claude"))[2]["place"] == [0, 1, 2]
 
 
 def test_delegating_keeps_the_parent_small_and_a_hand_saves_the_child_a_step():
