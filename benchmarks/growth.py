@@ -60,7 +60,8 @@ def panels(root, size):
 def images(root, size):
     for n in range(4):
         (root / f"{n}.png").write_bytes(b"\x89PNG" + os.urandom(size))
-    return Say(calls=[("open_file", {"path": f"{n}.png"}) for n in range(4)]), *[call("deck", action="repack")] * 5
+    repacks = (call("enable_tools", group=group) for group in ("web", "timers", "callbacks"))  # new tools force one
+    return Say(calls=[("open_file", {"path": f"{n}.png"}) for n in range(4)]), *repacks
 
 
 def secret_values(root, size):
@@ -80,7 +81,7 @@ JOBS = {
     "A scattered change to an open file; rows": (scattered, 40_000),
     "replace_all; rows": (replace_all, 40_000),
     "Files opened in one reply, and fitted": (panels, 100),
-    "Four images and five repacks; bytes each": (images, 350_000),
+    "Four images and three repacks; bytes each": (images, 350_000),
     "Values in a secret file": (secret_values, 10_000),
     "Lines of a command's output": (output, 2_000_000),
 }

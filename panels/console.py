@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import field, replace
+from functools import cached_property
 from typing import Self
 
+from paneldeck.panels import verdicts
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.output import Output, excerpt
 from paneldeck.panels.panel import Gone, Panel
 from paneldeck.panels.sources.processes import Process
@@ -15,6 +18,8 @@ from paneldeck.panels.world import World
 
 RUNNING = "running"
 BAD_END = re.compile(r"(P\d+ )?\[(exit [1-9]|ended by signal|timed out|interrupted)")  # how its gist then begins
+_INLINE = re.compile(r"(?s)(.+)\n\[([^\n]+)\]")
+_OF_THE_WHOLE_TREE = re.compile(r"\bgit\b[^;&|]* diff\b")
 
 
 @frozen
@@ -25,6 +30,7 @@ class Console(Output):
     files: tuple[str, ...] = ()  # that the callback was given
     code: int | None = None  # None unless it ended by itself
     position: int = 0  # of the text's end, in all that the process has printed
+    command: str = ""  # whole, where the title is cut short
     kind: str = field(default="console", init=False)
     verbatim = ("process", "callback", "files", "status")
 
@@ -33,19 +39,57 @@ class Console(Output):
         """`status` says why we ended it, if we did."""
         code = None if status else process.code  # read first: the output of an ended process is complete
         status = status or (code is not None and process.status) or RUNNING
-        title = one_line(world.secrets.mask(process.command), 120)
+        command = world.secrets.mask(process.command)
         handle = process.handle if status == RUNNING else ""
         text, position = process.reading()
-        return cls(title, text, world.allowance.output_chars, status, handle, code=code, position=position)
+        title, chars = one_line(command, 120), world.allowance.command_chars
+        return cls(title, text, chars, status, handle, code=code, position=position, command=command)
+
+    @classmethod
+    def of_inline(cls, command: str, result: str) -> Console | None:
+        """Read back what `inline` wrote. Return None if the command printed nothing."""
+        if not (match := _INLINE.fullmatch(result)):
+            return None
+        return cls(one_line(command, 120), match[1], len(match[1]), match[2], command=command)
 
     @property
     def passed(self) -> bool:
         return self.code == 0
 
+    @cached_property
+    def summaries(self) -> list[str]:
+        """What a test runner said of its run, if this was one."""
+        return verdicts.summaries(self.text)
+
+    @property
+    def failed(self) -> bool:
+        """A pipe, as in `pytest | tail`, hides the exit code, so a summary counts too."""
+        if self.live:
+            return False
+        return bool(BAD_END.match(f"[{self.status}")) or any(map(verdicts.reports_failure, self.summaries))
+
     @property
     def gist(self) -> str:
-        """Its last line, which is where a command gives its verdict."""
-        return "" if self.live else f"[{self.status}] {self.text[-400:].rstrip().rpartition(chr(10))[2]}".rstrip()
+        """Its test summaries, and its last line, which is where any other command gives its verdict."""
+        if self.live:
+            return ""
+        last = self.text[-400:].rstrip().rpartition("\n")[2]
+        ending = [] if verdicts.summaries(last) else [one_line(last, 140)]
+        told = "; ".join(filter(None, [*verdicts.in_brief(self.summaries), *ending]))
+        return f"[{self.status}] {told}".rstrip()
+
+    @property
+    def question(self) -> str:
+        return f"command {self.command}" if self.command and not (self.live or self.callback) else ""
+
+    def is_outdated_by(self, change: FileChange) -> bool:
+        """A test run and a diff speak of every file. Any other command must name this one, or quote it."""
+        if self.live:
+            return False
+        command = self.command or self.title
+        if self.summaries or _OF_THE_WHOLE_TREE.search(command):
+            return True
+        return change.is_named_in(command) or change.is_quoted_in(self.content)
 
     @property
     def live(self) -> bool:
@@ -76,7 +120,7 @@ class Console(Output):
     def reopened(self, world: World) -> Panel:
         fresh = self.refresh(world)
         last = fresh if isinstance(fresh, Console) else replace(self, status="ended")
-        return replace(last, chars=world.allowance.output_chars)
+        return replace(last, chars=world.allowance.command_chars)
 
     def correction(self, old: Self) -> str:
         """The output since, from the start of a line that was unfinished."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.text import some
 from paneldeck.panels.values import frozen, replace
 
 SYSTEM, CHAT, REASONING, FRAMING = "system", "chat", "reasoning", "framing"
@@ -14,6 +15,7 @@ TODO, LIBRARY, STATISTICS, TOOLS, TREE, MEMORIES, SPINE = (f"P{number}" for numb
 CALLBACKS, SCRATCHPAD, LOGS = "callbacks", "scratchpad", "logs"
 CORE = (SYSTEM, TOOLS, MEMORIES, CALLBACKS, LIBRARY, SCRATCHPAD, TREE, TODO, LOGS, SPINE, STATISTICS)
 FIRST_DYNAMIC = 8
+CLOSED_BY_MODEL = "closed by the model"
 
 Actor = Literal["person", "model"]
 
@@ -32,6 +34,11 @@ class Standing:
     changed: bool = False  # corrected since it was last sent whole
     outdated: bool = False  # changed by more than a correction could carry; the model has been told so
     leads: int = 0  # how often the model went on to a file that it names
+    attached_until: int = 0  # the last turn for which the person attached it
+    changed_files: tuple[str, ...] = ()  # that this snapshot describes, and that have changed since it was taken
+    replaced: bool = False  # by a later answer to the same question
+    spent: bool = False  # it has not been used since it was first outdated, or since it was replaced
+    idle: bool = False  # policy closed it, so it returns as it left. Only the journal's copy has this
 
 
 @frozen
@@ -45,6 +52,18 @@ class Card:
     @cached_property
     def core(self) -> bool:
         return self.id in CORE
+
+    @property
+    def staleness(self) -> str:
+        """Why this snapshot no longer holds. Empty if it may."""
+        if self.standing.replaced:
+            return "outdated: a later result replaces it"
+        if self.standing.changed_files:
+            return f"outdated: {some(self.standing.changed_files, 3)} changed after it was taken"
+        return ""
+
+    def used(self, step: int, turn: int) -> Card:
+        return self.marked(step=step, turn=turn, spent=False)
 
     def marked(self, **changes: Any) -> Card:
         return replace(self, standing=replace(self.standing, **changes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
 from pathlib import Path
@@ -16,16 +16,17 @@ from paneldeck.panels.diffs import Hunk, hunks
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import IDLE_STEPS, Gone, Panel, Rank
-from paneldeck.panels.ranges import Copy, Range
+from paneldeck.panels.ranges import Copy, Range, Use
 from paneldeck.panels.sources.disk import Missing, reappears
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.text import plural
-from paneldeck.panels.tokens import fits, lines_within
+from paneldeck.panels.tokens import count, fits, lines_within
 from paneldeck.panels.values import frozen, replace
 from paneldeck.panels.world import World
 
 WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer
-_EDITED_STEPS, _EDITED_CHAR_STEPS = (25, 60), 150_000
+_MOST_EDITED_STEPS, _EDITED_CHAR_STEPS = 200, 200_000
+MARGIN = 10  # the lines either side of an edit that stay with it
 MAX_LINE, _NAMED_SPANS = 4_000, 40
 _MISLEADING = re.compile(r" *[-+]?\d+[\t→]|…$|\[lines \d")
 _WORTH_A_POINTER = 12  # a shorter run of known lines is sent again, which reads better than a gap
@@ -57,6 +58,19 @@ def _page_end(document: Document, start: int, end: int, tokens: int) -> int:
     return end if fits("\n".join(listed), tokens) else start - 1 + max(1, lines_within(listed, tokens))
 
 
+def _with_margin(use: Use) -> Range:
+    start, end = use.span
+    return (start - MARGIN, end + MARGIN) if use.wrote else use.span
+
+
+def _joined_uses(old: Sequence[Use], new: Sequence[Use]) -> tuple[Use, ...]:
+    """Keep every edit, and only the latest step's reads."""
+    if not new:
+        return tuple(old)
+    latest = new[-1].step
+    return tuple(use for use in dict.fromkeys((*old, *new)) if use.wrote or use.step == latest)
+
+
 @frozen
 class File(Panel):
     title: str  # the path
@@ -70,8 +84,11 @@ class File(Panel):
     encoding: str = "utf-8"
     every: int = 1  # each so many lines carry a number
     copies: tuple[Copy, ...] = ()  # lines that stand on the wire with their present text, under whatever number
+    uses: tuple[Use, ...] = ()  # the recent edits, and the latest step's reads, the newest last
+    idle: tuple[Range, ...] = ()  # lines that policy took because nobody used them, and that the next use brings back
+    dropped: tuple[Range, ...] = ()  # lines that have left the wire, which a context that keeps everything would hold
     kind: str = field(default="file", init=False)
-    verbatim = ("title", "lines", "digest")
+    verbatim = ("title", "lines", "digest", "uses")
     rank = Rank.FILE
     syntax = "source"
 
@@ -146,7 +163,28 @@ class File(Panel):
         usual = WORKING_STEPS if used_this_turn else IDLE_STEPS
         if not self.edited:
             return usual
-        return max(usual, min(max(_EDITED_CHAR_STEPS // len(self.content), _EDITED_STEPS[0]), _EDITED_STEPS[1]))
+        return max(usual, min(_EDITED_CHAR_STEPS // len(self.content), _MOST_EDITED_STEPS))
+
+    def asked_for(self, step: int, turn: int) -> File:
+        edits = (use for use in self.uses if use.wrote)
+        return replace(self, uses=(*edits, *(Use(span, step, turn) for span in self.spans)))
+
+    def lines_used(self, wanted: Callable[[Use], bool]) -> list[Range]:
+        return ranges.within([_with_margin(use) for use in self.uses if wanted(use)], self.spans)
+
+    def shows_edits_of(self, step: int) -> bool:
+        written = [use.span for use in self.uses if use.wrote and use.step == step]
+        return bool(written) and not ranges.without(written, self.spans)
+
+    def succeeding(self, earlier: Self, still_open: bool) -> tuple[Self, int]:
+        was_sent = earlier.known or earlier.edited  # a sub-agent's panel is neither
+        left = (*earlier.dropped, *earlier.spans) if was_sent and not still_open else earlier.dropped
+        if not left:
+            return self, 0
+        changes = earlier._hunks(self.marks)
+        dropped = [ranges.follow(span, changes) for span in left]
+        again = _listing(self.numbered, ranges.within(dropped, self.spans), self.every)
+        return replace(self, dropped=tuple(ranges.without(dropped, self.spans))), count(again)
 
     def searched(self, world: World) -> list[str]:
         return world.read(self.title).lines
@@ -171,7 +209,16 @@ class File(Panel):
         spans += ranges.uncovered(also, spans)
         exact, copies = tuple(ranges.in_place(self.exact, changes)), tuple(ranges.carried(self.copies, changes))
         later = File.of(self.title, document, spans, self.every)
-        return replace(later, exact=exact, copies=copies, edited=self.edited, known=self.known)
+        return replace(
+            later,
+            exact=exact,
+            copies=copies,
+            edited=self.edited,
+            known=self.known,
+            uses=tuple(replace(use, span=ranges.follow(use.span, changes)) for use in self.uses),
+            idle=tuple(ranges.without((ranges.follow(span, changes) for span in self.idle), spans)),
+            dropped=tuple(ranges.without((ranges.follow(span, changes) for span in self.dropped), spans)),
+        )
 
     def refresh(self, world: World) -> File | Gone:
         try:
@@ -190,6 +237,9 @@ class File(Panel):
         fresh = self.refresh(world)
         if isinstance(fresh, Gone):
             return Output(f"{self.title} as last seen ({fresh.reason})", self.content, len(self.content))
+        if fresh.idle:
+            whole = File.of(self.title, world.read(self.title), (*fresh.idle, *fresh.spans), self.every)
+            fresh = replace(whole, edited=fresh.edited, uses=fresh.uses)
         return fresh.printed(True) if fresh.lines or not fresh.total else File.open(world, self.title)
 
     def correction(self, old: Self) -> str:
@@ -216,6 +266,7 @@ class File(Panel):
             lines=tuple(lines[n] for n in ranges.numbers(spans)),
             exact=tuple(ranges.merged([*old.exact, *self.spans])),
             edited=old.edited,
+            uses=_joined_uses(old.uses, self.uses),
         )
         unsent = ranges.without(self.spans, old.exact)
         if not unsent:
@@ -237,16 +288,53 @@ class File(Panel):
         fresh = replace(self.as_shown(), known=True) if on_wire else replace(self, exact=(), copies=(), known=False)
         return self if (fresh.exact, fresh.copies, fresh.known) == (self.exact, self.copies, self.known) else fresh
 
+    def with_edit(self, edit: Sequence[Use], still_recent: Callable[[Use], bool]) -> File:
+        """Record the places that an edit wrote, and forget the earlier uses that are no longer recent."""
+        return replace(self, edited=True, idle=(), uses=_joined_uses(list(filter(still_recent, self.uses)), edit))
+
     def shrunk(self, tokens: int) -> File:
-        """Keeps the ranges that were asked for last."""
+        return self.cut_down(tokens, ())
+
+    def cut_down(self, tokens: int, keep: Sequence[Range]) -> File:
         if fits(self.content, tokens):
             return self
-        newest_first = list(dict.fromkeys(n for a, b in reversed(self.spans) for n in range(a, b + 1)))
-        kept = sorted(newest_first[: lines_within((f"{n}\t{self.numbered[n]}" for n in newest_first), tokens)])
-        spans = ranges.merged((n, n) for n in kept)
-        exact = ranges.without(spans, ranges.without(spans, self.exact))
-        lines, copies = tuple(self.numbered[n] for n in kept), tuple(ranges.copies_within(self.copies, spans))
-        return replace(self, spans=tuple(spans), lines=lines, exact=tuple(exact), copies=copies)
+        needed = ranges.numbers(ranges.within(keep, self.spans))
+        order = list(dict.fromkeys([*needed, *self._most_wanted_first()]))
+        room = lines_within((f"{n}\t{self.numbered[n]}" for n in order), tokens)
+        return self._with_only(ranges.merged((n, n) for n in order[: max(room, len(needed))]))
+
+    def set_aside(self, keep: Sequence[Range]) -> File:
+        if not (rest := ranges.without(self.spans, keep)):
+            return self
+        cut = self._with_only(ranges.within(keep, self.spans))
+        return replace(cut, idle=tuple(ranges.merged([*self.idle, *rest])))
+
+    def _most_wanted_first(self) -> list[int]:
+        """Order the lines: those round the edits and those just read, in turn, and then the newest ranges."""
+        edits = [use for use in reversed(self.uses) if use.wrote]
+        near_edits = [
+            n
+            for use in edits
+            for n in ranges.nearest_first(ranges.numbers(ranges.within([_with_margin(use)], self.spans)), [use.span])
+        ]
+        near_edits += ranges.nearest_first(self.numbered, (use.span for use in edits)) if edits else []
+        just_read = [n for use in reversed(self.uses) if not use.wrote for n in ranges.numbers([use.span])]
+        in_turn = itertools.chain.from_iterable(itertools.zip_longest(dict.fromkeys(near_edits), just_read))
+        newest = (n for span in reversed(self.spans) for n in ranges.numbers([span]))
+        return [n for n in itertools.chain(in_turn, newest) if n is not None and n in self.numbered]
+
+    def _with_only(self, spans: list[Range]) -> File:
+        if not (rest := ranges.without(self.spans, spans)):
+            return self
+        return replace(
+            self,
+            spans=tuple(spans),
+            lines=tuple(self.numbered[n] for n in ranges.numbers(spans)),
+            exact=tuple(ranges.within(spans, self.exact)),
+            copies=tuple(ranges.copies_within(self.copies, spans)),
+            idle=(),
+            dropped=tuple(ranges.merged([*self.dropped, *rest])),
+        )
 
     def page(self, number: int, world: World) -> Panel:
         """Where the page before it is only partly shown, it starts with the first line that is not."""

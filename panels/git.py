@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Gone, Panel
 from paneldeck.panels.values import frozen
@@ -67,6 +68,7 @@ def _changed_hunks(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]
 @frozen
 class Git(Output):
     arguments: tuple[str, ...]
+    current: bool = True  # False once it is only a snapshot
     kind: str = field(default="git", init=False)
     verbatim = ("arguments",)
     syntax = "diff"
@@ -82,16 +84,27 @@ class Git(Output):
 
     @property
     def detail(self) -> str:
-        return "kept current"
+        return "kept current" if self.current else "snapshot"
 
     @property
     def reference(self) -> tuple[str, ...]:
         return "git", *self.arguments
 
+    def after_its_turn(self) -> Panel:
+        """End a diff, which would go on repeating each of the model's own edits."""
+        return replace(self, current=False) if self.arguments[0] == "diff" else self
+
+    def is_outdated_by(self, change: FileChange) -> bool:
+        return not self.current
+
     def awaited(self, world: World) -> Future[bool] | None:
+        if not self.current:
+            return None
         return world.git_answers.renew(shlex.join(self.arguments), partial(_read, world, self.arguments))
 
     def refresh(self, world: World) -> Panel | Gone:
+        if not self.current:
+            return self
         answer = world.git_answers.latest(shlex.join(self.arguments), partial(_read, world, self.arguments))
         if isinstance(answer, Problem):
             return Gone(str(answer).rstrip("."))
@@ -99,6 +112,8 @@ class Git(Output):
 
     def correction(self, old: Self) -> str:
         """A patch is corrected with whole hunks, as git gives them, and never with a diff of its own."""
+        if not self.current:
+            return "Its turn has ended, so it is no longer kept current."
         if self.text == old.text or not any(re.search(r"^(diff --|@@)", each.text, re.M) for each in (old, self)):
             return super().correction(old)
         before, after = _hunks_by_file(old.text), _hunks_by_file(self.text)
@@ -107,6 +122,9 @@ class Git(Output):
             if len(news) < len(self.content):
                 return news or "Only its line numbers have moved."
         return f"Disregard the copy above. It now reads:\n{self.content}"
+
+    def joined(self, old: Self) -> tuple[Panel, str]:
+        return super().joined(old) if old.current else (self, self.content)
 
     def reopened(self, world: World) -> Panel:
         try:

@@ -16,6 +16,7 @@ from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 _READ = re.compile(r"open_file \S+ → P\d+ (?=\([^()]*\)$)")  # the last one's brackets hold all that the panel showed
+_SEVERAL_EDITS = re.compile(r"→ \d+ edits: ")  # such a call keeps a row of its own, which tells them all
 
 
 @frozen
@@ -23,7 +24,7 @@ class Entry:
     speaker: Literal["person", "model", "note"]
     turn: int
     text: str
-    step: int = 0
+    step: int = 0  # the person's words have one only if they answered a call
     calls: tuple[str, ...] = ()
     below: bool = False  # the message still stands in the conversation, so it is not repeated here
     edited: tuple[str, ...] = ()  # for each call, the file that it edited, if any
@@ -32,9 +33,18 @@ class Entry:
     def tokens(self) -> int:
         return count(self.written() + "\n")
 
+    @property
+    def reference(self) -> str:
+        """The id that reopens it."""
+        return f"S{self.step}" if self.step else f"T{self.turn}"
+
+    @property
+    def is_message(self) -> bool:
+        return self.speaker == "person" and not self.step
+
     def written(self) -> str:
         if self.speaker == "person":
-            return f"[T{self.turn}] Person: {'(the message stands below)' if self.below else self.text}"
+            return f"[{self.reference}] Person: {'(the message stands below)' if self.below else self.text}"
         said = [f"You: {self.text}" if self.speaker == "model" else self.text] if self.text else []
         return "\n".join([*said, *(f"[S{self.step}] {call}" for call in self.calls)])
 
@@ -48,13 +58,14 @@ def _joined(entries: tuple[Entry, ...]) -> Iterator[Entry]:
             if read := _READ.match(call):
                 last_read[entry.turn, read[0]] = entry.step, place
         for place, path in enumerate(entry.edited):
-            made.setdefault((entry.turn, path), []).append((entry.step, place))
+            if not _SEVERAL_EDITS.search(entry.calls[place]):
+                made.setdefault((entry.turn, path), []).append((entry.step, place))
     for entry in entries:
         calls = []
         for place, (call, path) in enumerate(zip_longest(entry.calls, entry.edited)):
             if (read := _READ.match(call)) and last_read[entry.turn, read[0]] != (entry.step, place):
                 continue
-            if not path or len(edits := made[entry.turn, path]) == 1:
+            if not path or _SEVERAL_EDITS.search(call) or len(edits := made[entry.turn, path]) == 1:
                 calls.append(call)
             elif edits[-1] == (entry.step, place):
                 steps = ranges.spelt((step, step) for step, _ in edits)
@@ -82,6 +93,10 @@ class History(Panel):
         steps = [entry.step for entry in entries if entry.calls]
         title = span("turn", [entry.turn for entry in entries])
         return cls(f"{title}, {span('step', steps)}" if steps else title, entries)
+
+    @property
+    def has_persons_words(self) -> bool:
+        return any(entry.speaker == "person" and not entry.below for entry in self.entries)
 
     @property
     def start(self) -> tuple[int, int]:

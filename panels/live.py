@@ -27,7 +27,7 @@ class Live(Output):
     def start(cls, world: World, command: str) -> Live:
         run = world.reruns.run(command := world.secrets.mask(command), anyway=True)
         world.invalidate_caches()
-        return cls(one_line(command, 120), run.text, world.allowance.output_chars, command, run.status, run.mark)
+        return cls(one_line(command, 120), run.text, world.allowance.command_chars, command, run.status, run.mark)
 
     @property
     def key(self) -> str:
@@ -54,7 +54,7 @@ class Live(Output):
         run = world.reruns.latest(self.command)
         if run is None or (run.mark, run.status) == (self.run, self.status):
             return self
-        return replace(self, text=run.text, status=run.status, run=run.mark, chars=world.allowance.output_chars)
+        return replace(self, text=run.text, status=run.status, run=run.mark, chars=world.allowance.command_chars)
 
     def correction(self, old: Self) -> str:
         """Even an unchanged result is news, or the model would run the command itself to find out."""

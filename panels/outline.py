@@ -4,20 +4,42 @@ from __future__ import annotations
 
 import difflib
 import re
+from dataclasses import field
 
 from paneldeck.panels import ranges
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.file import File
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.output import Output
 from paneldeck.panels.sources import grammars
 from paneldeck.panels.sources.definitions import Definition, definitions_in, has_definitions
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.text import some
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 HEAD_LINES = 200
 LARGE_LINES, LARGE_TOKENS = 400, 5_000  # a file over both is large
-_OUTLINE_SHARE = 0.6  # of the room that a command's output has
+_OUTLINE_SHARE = 0.6  # of the room that a result has
+
+
+@frozen
+class Outline(Output):
+    """Its title is the file's path."""
+
+    kind: str = field(default="outline", init=False)
+    verbatim = ("title",)
+
+    @property
+    def question(self) -> str:
+        return f"outline {self.title}"
+
+    @property
+    def companion(self) -> str:
+        return f"file:{self.title}"
+
+    def is_outdated_by(self, change: FileChange) -> bool:
+        return change.path == self.title
 
 
 def is_large(page: File) -> bool:
@@ -51,8 +73,8 @@ def of_the_rest(world: World, document: Document, first: int) -> Output:
     while depth and len(_rows(found, depth)) > chars - 200 and sum(each.depth < depth for each in found) > 10:
         depth -= 1
     shallow = " Inner definitions are not listed, but open by name too." if depth < deepest else ""
-    text = f"{rest}. Open a range of them, or one of these by name.{shallow}\n{_rows(found, depth)}"
-    return Output(f"outline of {name}", text, chars)
+    text = f"{rest} here. Open a range of them, or one of these by name.{shallow}\n{_rows(found, depth)}"
+    return Outline(name, text, chars)
 
 
 def _meant(found: list[Definition], wanted: str) -> list[Definition]:

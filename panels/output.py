@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import field, replace
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import around, plural
 from paneldeck.panels.tokens import count, fits
@@ -85,6 +86,10 @@ class Output(Panel):
 
     def whole_text(self) -> str:
         return self.text
+
+    def is_outdated_by(self, change: FileChange) -> bool:
+        """Go by the title of a plain result, such as a page of a file. Each other kind decides for itself."""
+        return self.kind == "output" and change.is_named_in(self.title)
 
     def reopened(self, world: World) -> Panel:
         return replace(self, chars=max(self.chars, world.allowance.output_chars))

@@ -7,7 +7,7 @@ The journal stores its fields, so they are part of the stored format.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import fields, is_dataclass
 from enum import IntEnum
@@ -17,6 +17,8 @@ from typing import ClassVar, Self, TypeVar, cast
 
 from paneldeck.panels.diffs import changed_lines
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.file_change import FileChange
+from paneldeck.panels.ranges import Range, Use
 from paneldeck.panels.text import escape_frames
 from paneldeck.panels.tokens import count, counted_once
 from paneldeck.panels.values import frozen, replace
@@ -83,6 +85,7 @@ class Panel:
     rank: ClassVar[Rank] = Rank.RESULT
     syntax: ClassVar[str] = "text"  # how a screen should colour the body: text, source, diff or markdown
     lasting: ClassVar[bool] = False  # fitting treats it as pinned
+    attached_turns: ClassVar[int] = 1  # for how many turns it stays when the person adds it
     acts: ClassVar[bool] = False  # keeping it open runs a command, so only the person can reopen it as it was
     verbatim: ClassVar[tuple[str, ...]] = ()  # fields that `masked` leaves alone: operands, and text from documents
 
@@ -154,6 +157,21 @@ class Panel:
         return False
 
     @property
+    def failed(self) -> bool:
+        """Whether it is the output of a command that went wrong."""
+        return False
+
+    @property
+    def question(self) -> str:
+        """What a snapshot answers, such as a command. A later answer to the same question replaces it."""
+        return ""
+
+    @property
+    def companion(self) -> str:
+        """The key of the panel without which this one is of no use."""
+        return ""
+
+    @property
     def reference(self) -> tuple[str, ...]:
         """The words that bring it back with today's content, as a line of a saved deck. A snapshot has none."""
         return ()
@@ -165,6 +183,30 @@ class Panel:
     def patience(self, used_this_turn: bool) -> int | None:
         """After how many unused steps a repack closes it. None is never."""
         return IDLE_STEPS
+
+    def is_outdated_by(self, change: FileChange) -> bool:
+        """Tell whether it is a snapshot that described the file as it was before the change."""
+        return False
+
+    def after_its_turn(self) -> Panel:
+        """Return the panel as it goes on once the turn that used it has ended."""
+        return self
+
+    def asked_for(self, step: int, turn: int) -> Panel:
+        """Record that all of it was asked for in that step."""
+        return self
+
+    def lines_used(self, wanted: Callable[[Use], bool]) -> list[Range]:
+        """Return the shown lines of the wanted uses, with some either side of an edit. Only a file has any."""
+        return []
+
+    def shows_edits_of(self, step: int) -> bool:
+        """Tell whether that step edited it, and every line that the step wrote is shown."""
+        return False
+
+    def succeeding(self, earlier: Self, still_open: bool) -> tuple[Self, int]:
+        """Take over from the last panel of this id. Also return how many of its tokens were sent once already."""
+        return self, self.tokens if self.whole_text() == earlier.whole_text() else 0
 
     def searched(self, world: World) -> list[str]:
         """The lines that a search of the panel looks through."""
@@ -203,6 +245,14 @@ class Panel:
 
     def shrunk(self, tokens: int) -> Panel:
         """The panel paged down to about `tokens`, if it can be."""
+        return self
+
+    def cut_down(self, tokens: int, keep: Sequence[Range]) -> Panel:
+        """Page it down to about `tokens`, but keep those lines whatever they take."""
+        return self.shrunk(tokens)
+
+    def set_aside(self, keep: Sequence[Range]) -> Panel:
+        """Cut it down to those lines because it is idle. The rest comes back when it is used again."""
         return self
 
     def in_full(self) -> Panel:

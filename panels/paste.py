@@ -1,6 +1,7 @@
-"""A long paste. In a prompt it is a short chip; its text waits in a file, and becomes a panel when the chip is sent.
+"""A long paste. In a prompt it is a short chip, and its text waits in a file until the chip is sent.
 
 So a chip still works after an interrupt has given the message back, from the history, and in a later session.
+The text then joins the message, or becomes a panel if it is very long.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from dataclasses import field
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import Output
+from paneldeck.panels.output import Output, excerpt
 from paneldeck.panels.sources import disk
 from paneldeck.panels.text import one_line, plural
 from paneldeck.panels.values import frozen
@@ -20,7 +21,9 @@ from paneldeck.panels.world import World
 
 CHIP = re.compile(r"\[paste ([0-9a-f]{8})(?:: [\d,]* ?\w*)?\]?")
 MAX_CHARS = 4_000_000
-_LONG_LINES, _LONG_CHARS, _KEPT, _IDLE_STEPS = 15, 1_500, 200, 30
+MESSAGE_TOKENS = 4_000  # a larger paste is a panel
+_LONG_LINES, _LONG_CHARS, _KEPT = 15, 1_500, 200
+_LEFT_CHARS = 800  # of its first and last lines, which stay in the message
 
 
 def is_long(text: str) -> bool:
@@ -65,19 +68,18 @@ class Paste(Output):
     name: str
     kind: str = field(default="paste", init=False)
     verbatim = ("name",)
+    attached_turns = 2  # it may be the task itself, which "Yes, go on" then confirms
 
     @classmethod
-    def open(cls, world: World, chip: re.Match[str]) -> Paste:
-        text = text_of(world, chip)
-        whole = cls(
-            one_line(text.lstrip().partition("\n")[0], 40),
-            text,
-            min(len(text), world.allowance.page_tokens * 8),
-            chip[1],
-        )
-        paged = whole.shrunk(world.allowance.page_tokens)
+    def of(cls, text: str, page_tokens: int) -> Paste:
+        title = one_line(text.lstrip().partition("\n")[0], 40)
+        paged = cls(title, text, min(len(text), page_tokens * 8), _name(text)).shrunk(page_tokens)
         assert isinstance(paged, Paste)
         return paged
+
+    def stand_in(self, id: str) -> str:
+        """Return what takes its place in the message: its first and last lines, and where the rest is."""
+        return excerpt(self.text, _LEFT_CHARS, f"the whole paste is panel {id}")
 
     @property
     def key(self) -> str:
@@ -85,11 +87,7 @@ class Paste(Output):
 
     @property
     def detail(self) -> str:
-        return f"pasted by the person, {_extent(self.text)}"
+        return f"pasted or piped by the person, {_extent(self.text)}"
 
     def inline(self) -> None:
         return None
-
-    def patience(self, used_this_turn: bool) -> int | None:
-        """It may be the task itself."""
-        return None if used_this_turn else _IDLE_STEPS

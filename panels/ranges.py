@@ -7,9 +7,20 @@ from collections.abc import Iterable, Sequence
 
 from paneldeck.panels.diffs import Hunk
 from paneldeck.panels.text import some
+from paneldeck.panels.values import frozen
 
 Range = tuple[int, int]
 Copy = tuple[int, int, int]  # a range, and the number that its first line was shown under
+
+
+@frozen
+class Use:
+    """Lines that a step read or wrote. They follow their text through later changes."""
+
+    span: Range
+    step: int
+    turn: int
+    wrote: bool = False
 
 
 def merged(ranges: Iterable[Range]) -> list[Range]:
@@ -38,6 +49,24 @@ def without(ranges: Iterable[Range], taken: Iterable[Range]) -> list[Range]:
             at += 1
         result += [(start, end)] if start <= end else []
     return result
+
+
+def within(ranges: Sequence[Range], bounds: Iterable[Range]) -> list[Range]:
+    """Return the parts of the ranges that lie inside the bounds."""
+    return without(ranges, without(ranges, bounds))
+
+
+def nearest_first(lines: Iterable[int], to: Iterable[Range]) -> list[int]:
+    """Sort line numbers by their distance from the nearest of the ranges."""
+    blocks = merged(to)
+
+    def distance(line: int) -> int:
+        after = bisect.bisect(blocks, (line, line))
+        return min(
+            (max(start - line, line - end, 0) for start, end in blocks[max(0, after - 1) : after + 1]), default=0
+        )
+
+    return sorted(lines, key=distance)
 
 
 def uncovered(ranges: Iterable[Range], cover: Iterable[Range]) -> list[Range]:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.output import GAP_CHARS, Output
 from paneldeck.panels.sources import disk, scanning
 from paneldeck.panels.sources.encodings import NotText
@@ -42,6 +43,13 @@ class Search(Output):
     @property
     def reference(self) -> tuple[str, ...]:
         return ("search", *self.query) if self.query else ()
+
+    @property
+    def question(self) -> str:
+        return repr(self.reference) if self.query else ""
+
+    def is_outdated_by(self, change: FileChange) -> bool:
+        return change.is_quoted_in(self.content)
 
     def inline(self) -> str | None:
         return super().inline() if self.files <= _FILES_INLINE else None

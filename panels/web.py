@@ -56,6 +56,10 @@ class Web(Output):
     def reference(self) -> tuple[str, ...]:
         return "web", self.title
 
+    @property
+    def question(self) -> str:
+        return f"web {self.title}"
+
     def inline(self) -> None:
         return None
 

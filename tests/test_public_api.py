@@ -143,7 +143,7 @@ def test_the_settings(project):
 
 def test_the_keys_of_events_and_of_the_subcommands_that_read_a_session(cli, server, project):
     write(project / "a.py", numbered("a", 50))
-    calls = [call("open_file", path="a.py"), call("deck", action="repack"), call("run_command", command="touch b")]
+    calls = [call("open_file", path="a.py"), call("enable_tools", group="web"), call("run_command", command="touch b")]
     server.will(Fail(429, headers={"retry-after": "0"}), Say("Looking.", calls[0].calls), *calls[1:], Fail(401))
     ran = cli("-p", "Look.", "--json")
     seen = {event["type"]: event for event in map(json.loads, ran.stdout.splitlines())}

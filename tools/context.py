@@ -10,8 +10,11 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from paneldeck.panels.deck import Card
 from paneldeck.panels.diffs import Edit
+from paneldeck.panels.file import File
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.ranges import Range
 from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
@@ -55,11 +58,20 @@ class Deck(Protocol):
     def announce(self, text: str) -> None:
         """Says it, and gives the person a line of its own too."""
 
-    def show(self, panel: Panel) -> str | None:
-        """Adds a panel to the result, and gives its id. A small snapshot goes in as text, and has none."""
+    def show(self, panel: Panel, *, asked: bool = True) -> str | None:
+        """Add a panel to the result, and return its id. A small snapshot goes in as text, and has none.
+
+        Lines that were not `asked` for are the first to go if room runs out.
+        """
 
     def put(self, panel: Panel) -> str:
         """Deals a panel whose content the model already knows."""
+
+    def put_edited(self, panel: File, places: Sequence[Range], change: FileChange) -> str:
+        """Deal a file that the model has just changed in those places, which become work in hand."""
+
+    def outdate(self, change: FileChange) -> None:
+        """Mark the snapshots that the change outdates, and name them in the result."""
 
     def put_away(self, panel: Panel) -> str:
         """Deals a panel closed, so that it costs nothing until it is paged or reopened."""
@@ -77,6 +89,9 @@ class Deck(Protocol):
         """A panel, open or closed."""
 
     def holding(self, key: str) -> Card | None: ...
+
+    def last_card(self, key: str) -> Card | None:
+        """Return the card with that key, open or as it was last stored."""
 
     def last_known(self, key: str) -> Panel | None: ...
 

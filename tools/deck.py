@@ -80,7 +80,7 @@ def deck(
         return context.deck.statistics()
     if action == "repack":
         context.deck.ask_for_repack()
-        return "Repacking."
+        return "A repack is asked for."
     _each(context, ids or [], lambda id: context.deck.pin(id, action == "pin"))
     return None
 

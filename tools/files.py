@@ -14,13 +14,15 @@ from paneldeck.panels import ranges
 from paneldeck.panels.diffs import Edit, hunks, unified
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.file import File
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.ranges import Range
 from paneldeck.panels.sources import disk, syntax
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.sources.encodings import decode
 from paneldeck.panels.sources.secrets import PLACEHOLDER
 from paneldeck.panels.text import escape_frames, plural, some, split_lines, unescape_frames, without_surrogates
-from paneldeck.tools import gutters, paths, replacing, splice
+from paneldeck.tools import gutters, paths, replacing, returning, splice
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import tool
 
@@ -70,18 +72,27 @@ def edit_file(
     changed = [
         (hunk.new_start + 1, hunk.new_end) for hunk in hunks(array("I", document.marks), array("I", after.marks))
     ]
-    followed = changed[:_PLACES_FOLLOWED]
+    followed, left = changed[:_PLACES_FOLLOWED], returning.idle_part(context, name)
     card, last = context.deck.holding(f"file:{name}"), context.deck.last_known(f"file:{name}")
     if card and isinstance(card.panel, File):
         panel = card.panel.followed(after, followed)
     else:
         known = isinstance(last, File) and last.known and last.digest == document.digest
         panel = replace(File.of(name, after, followed, world.numbered_every), known=known)
-    id = context.deck.put(replace(panel, edited=True))
+    touched = [_or_its_neighbours(span, len(after.lines)) for span in followed]
+    id = context.deck.put_edited(panel, touched, made := FileChange(name, document.lines, after.lines))
     where = f"new text at {ranges.spelt(changed)}" if ranges.merged(changed) else "lines removed"
     places = f" in {len(change.spans)} places" if len(change.spans) > 1 else ""
     outcome = f"{places}: {where}; {plural(len(after.lines), 'line')} in all."
     _report(context, f"Edited {id}", outcome, change.remarks, document, after)
+    context.deck.outdate(made)
+    returning.bring_back(context, left, after, touched)
+
+
+def _or_its_neighbours(span: Range, total: int) -> Range:
+    """Lines that were only removed leave an empty span, for which the lines either side stand."""
+    start, end = span
+    return span if start <= end else (max(1, end), min(start, total))
 
 
 @tool("core", "edits")
@@ -107,8 +118,9 @@ def write_file(context: Context, path: str, content: str) -> None:
             )
             data = splice.spliced(document.data, document.decoded, [(0, len(text))], content, name)
         after = _save(context, real, document, data)
-    panel = File.of(name, after, [(1, len(after.lines))], world.numbered_every).shrunk(world.allowance.page_tokens)
-    id, remarks = context.deck.put(replace(panel, edited=True)), [remark]
+    whole, made = [(1, len(after.lines))], FileChange(name, document.lines if document else (), after.lines)
+    panel = File.of(name, after, whole, world.numbered_every).shrunk(world.allowance.page_tokens)
+    id, remarks = context.deck.put_edited(panel, whole, made), [remark]
     if document and unseen:
         text = excerpt(document.text, MAX_CHARS, "the person's /undo restores the file")
         kept = context.deck.put_away(Output(f"{name} before it was overwritten", text, len(text)))
@@ -117,6 +129,7 @@ def write_file(context: Context, path: str, content: str) -> None:
             "the person's /undo restores it."
         )
     _report(context, f"Wrote {id}", f": {plural(len(after.lines), 'line')}.", remarks, document, after)
+    context.deck.outdate(made)
 
 
 def _unseen_lines(context: Context, document: Document, name: str) -> int:

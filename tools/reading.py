@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from paneldeck.panels import image, outline
@@ -14,7 +15,7 @@ from paneldeck.panels.sources.disk import TooBig
 from paneldeck.panels.sources.encodings import NotText
 from paneldeck.panels.sources.globs import from_folder
 from paneldeck.panels.world import World
-from paneldeck.tools import paths
+from paneldeck.tools import paths, returning
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import tool
 
@@ -34,7 +35,7 @@ def _page_of(world: World, real: Path, path: str, start_line: int | None, end_li
 @tool("core", "reads")
 def open_file(
     context: Context, path: str, start_line: int | None = None, end_line: int | None = None, name: str = ""
-) -> Panel:
+) -> Panel | None:
     """Open a text file, a range of its lines (from 1, inclusive), a definition by name, or an image as a panel."""
     world, real = context.world, paths.readable(context, path)
     if real.is_dir():
@@ -47,14 +48,20 @@ def open_file(
         raise Problem(f"{problem} search it, or read a part with a command.") from None
     except NotText as problem:
         raise Problem(f"{problem} Look at it with a command.") from None
-    if not isinstance(panel, File) or start_line or end_line:
+    if not isinstance(panel, File):
         return panel
-    if name:
-        return outline.definitions_named(world, world.read(path), name)
-    if not outline.is_large(panel):
+    document, unranged = world.documents.read(real, path), not (start_line or end_line)
+    outlined = unranged and not name and outline.is_large(panel)
+    if unranged and name:
+        panel = outline.definitions_named(world, document, name)
+    elif outlined:
+        panel = outline.head_of(world, document)
+    left = returning.idle_part(context, panel.title)
+    if not (left or outlined):
         return panel
-    context.deck.show(head := outline.head_of(world, world.read(path)))
-    return outline.of_the_rest(world, world.read(path), head.spans[0][1] + 1)
+    context.deck.show(replace(panel, edited=left.edited) if left else panel)
+    returning.bring_back(context, left, document, panel.spans)
+    return outline.of_the_rest(world, document, panel.spans[0][1] + 1) if outlined else None
 
 
 @tool("core", "reads")

@@ -86,7 +86,7 @@ class _Program(FrontEnd):
         except Exception as error:
             assert self.audience
             self.audience.fail(SubscriberFailed("on_approval failed", error))
-            return Answer("no", "the program could not be asked")
+            return Answer("no", cause="the program could not be asked")
         return Answer("once") if answer is True else Answer("no", answer if isinstance(answer, str) else "")
 
 

@@ -31,7 +31,7 @@ class FrontEnd:
         """Returns a message that was not delivered to the one who typed it."""
 
     async def approve(self, question: Question) -> Answer:
-        return Answer("no", "it needs approval, and nobody is here to give it (see --approve)")
+        return Answer("no", cause="it needs approval, and nobody is here to give it (see --approve)")
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         """Asks for one of the options, or other words. None is no answer."""

@@ -308,7 +308,7 @@ def test_a_history_tells_an_edit_from_its_callback_and_the_person_from_a_notific
     rig.until(lambda: len(rig.of(events.Done)) == 2)
     rig.do("/compact")
     assert "write_file a.py → Wrote P9: 1 line. Callback lint: exit 1 (P10)." in rig.sent.last
-    assert "The person opened P8" in rig.sent.last and "(Callback slow failed. Shown: P11" in rig.sent.last
+    assert "The person opened P8" in rig.sent.last and "(Callback slow failed. Opened: P11" in rig.sent.last
 
 
 def test_a_callback_with_a_bad_glob_does_not_end_the_turn(start, home, project):

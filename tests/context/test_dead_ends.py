@@ -54,13 +54,15 @@ def test_more_images_than_a_request_takes_close_the_oldest(rig, project):
         (project / f"{n}.png").write_bytes(b"\x89PNG" + bytes([n]))
     rig.turn(Say(calls=[("open_file", {"path": f"{n}.png"}) for n in range(25)]))
     assert max(str(seen.body).count("data:image/png") for seen in rig.server.requests) == 20
-    assert "P8 closed: one request can hold no more images" in rig.notices
+    assert "P8, P9, P10, P11, P12 closed: one request can hold no more images" in rig.notices
 
 
 def test_an_image_is_stored_once_and_comes_back_after_a_fork(start, project):
     (project / "a.png").write_bytes(b"\x89PNG" + os.urandom(500_000))
     rig = start()
-    rig.turn(call("open_file", path="a.png"), *[call("deck", action="repack")] * 5)
+    rig.turn(call("open_file", path="a.png"))
+    for _ in range(5):
+        rig.do("/clean")
     assert rig.session.journal.query("SELECT sum(length(data)) FROM events")[0][0] < 600_000
     fork = start(resume=rig.session.project.sessions.fork(rig.session.journal))
     assert fork.state.cards["P8"].panel.picture == rig.state.cards["P8"].panel.picture

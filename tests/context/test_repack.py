@@ -58,11 +58,14 @@ def test_old_steps_fold_into_a_history_that_keeps_the_words_and_can_come_back(st
     assert "step 2" in rig.tool("reopen_panel", ids=["S4"])
 
 
-def test_the_message_in_hand_stays_in_the_conversation_once(rig):
-    rig.turn(*chatter(12), call("deck", action="repack"), text="The task.")
-    assert rig.sent.text.count("The task.") == 1 and "Repacked:" in rig.sent.last
-    rig.turn(*chatter(12, 20), call("deck", action="repack"))
-    assert rig.sent.text.count("The task.") == 1 and "[T1] Person: The task." in rig.sent.text
+def test_the_message_in_hand_stays_in_the_conversation_once(start):
+    rig = start(repack="always")
+    rig.turn(*chatter(13), text="The task.")
+    assert rig.sent.text.count("The task.") == 1
+    assert "[S1] run_command" in rig.sent.text
+    rig.turn(*chatter(13, 20))
+    assert rig.sent.text.count("The task.") == 1
+    assert "[T1] Person: The task." in rig.sent.text
 
 
 def test_a_file_read_this_turn_outlasts_a_command_and_a_pin_outlasts_both(start, project):

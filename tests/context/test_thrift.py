@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from paneldeck.panels import ranges
 from paneldeck.panels.diffs import hunks
 from paneldeck.workspace import events
-from paneldeck.workspace.context import folding
+from paneldeck.workspace.context import digest, folding
 from tests.context.test_repack import bulky, chatter
 from tests.loopback import Say, call
 from tests.rig import MODELS, numbered, write
@@ -105,8 +105,7 @@ def test_histories_are_capped_but_for_the_persons_words_and_the_last_three_answe
     text = rig.sent.text
     assert [text.count(f"asked{turn}") for turn in range(9)] == [500] * 9
     assert [text.count(f"answer{turn}") for turn in range(9)] == [0] * 6 + [200] * 3
-    answers = folding.last_answers(rig.state)
-    assert 2_000 < sum(folding.expendable(panel, answers) for _, panel in folding.histories(rig.state)) < 8_000
+    assert 1_000 < digest.expendable_tokens(rig.state) * rig.state.scale <= 5_000
     assert (
         "lack only 'gave'" in (found := rig.tool("recall", words="answer1 gave answer")) and "\nT2 the model" in found
     )
@@ -165,5 +164,7 @@ def test_the_saving_is_below_zero_after_a_repack_and_then_earns_it_back(start, s
 def test_an_edited_file_stays_the_longer_the_smaller_it_is(start, project):
     rig = start(repack="threshold")
     rig.turn(*(call("write_file", path=name, content=numbered(name, n)) for name, n in (("small", 9), ("large", 200))))
-    rig.turn(*chatter(40), call("deck", action="repack"))
+    rig.turn(*chatter(40))
+    rig.do("/clean")
+    rig.do("And?")
     assert "small:9." in rig.sent.text and "large:9." not in rig.sent.text

@@ -130,12 +130,11 @@ def test_a_refreshed_diff_is_corrected_with_whole_hunks(rig, repository):
     git(repository, "add", ".")
     write(repository / "calc.py", "pass\n")
     write(repository / "a.txt", numbered("a", 200).replace("0.\n", "0!\n"))
-    rig.tool("git", command="diff")
-    rig.tool("run_command", command="git checkout -q calc.py; sed -i.old 's/a:50!/a:50?/' a.txt")
-    update = rig.sent.text.rpartition("<deck-update id=P8")[2].partition("</deck-update>")[0]
+    commands = ["git checkout -q calc.py; sed -i.old 's/a:50!/a:50?/' a.txt", "git checkout -q a.txt"]
+    rig.turn(call("git", command="diff"), *(call("run_command", command=command) for command in commands))
+    update = rig.server.requests[-2].text.rpartition("<deck-update id=P8")[2].partition("</deck-update>")[0]
     assert "No longer in the diff: a/calc.py" in update and "Disregard its earlier @@ -47,7 +47,7 @@" in update
     assert "\n+value_50 " in update and "a:60" not in update and not re.search(r"(?m)^[+-]{2}v", update)
-    rig.tool("run_command", command="git checkout -q a.txt")
     assert "It now reads:\n(no output)" in rig.sent.text
 
 

@@ -19,8 +19,8 @@ def marks(seen):
 @pytest.mark.parametrize("model", ["compat:claude-sonnet-5-6", "openrouter:anthropic/claude-x", "openai:us.claude-x"])
 def test_claude_is_cached_through_a_gateway(start, server, project, model):
     write(project / "a", "a")
-    rig = start(model=model)
-    rig.turn(call("open_file", path="a"), call("deck", action="repack"))
+    rig = start(model=model, repack="always")
+    rig.turn(call("open_file", path="a"), call("run_command", command="true"))
     messages = rig.sent.body.get("messages") or rig.sent.body["input"]
     assert "cache_control" in str(messages[0]) and "cache_control" in str(messages[-1]) and 3 <= marks(rig.sent) <= 4
     assert all(isinstance(each["content"], str) for each in messages if each.get("role") == "tool")

@@ -328,7 +328,9 @@ def read_mixed_source(rig, project):
     sources[3:3] = [checkout / "pyproject.toml", checkout / "README.md", checkout / "workspace/providers/faults.py"]
     for source in sources:
         write(project / source.name, source.read_text())
-    rig.turn(*(call("open_file", path=source.name, end_line=90) for source in sources), call("deck", action="repack"))
+    rig.turn(*(call("open_file", path=source.name, end_line=90) for source in sources))
+    rig.do("/clean")
+    rig.do("And?")
     return [abs(event.estimated_tokens / event.prompt_tokens - 1) for event in rig.of(events.Measured)[3:]]
 
 

@@ -22,8 +22,8 @@ def printed(*chunks):
 
 def test_the_pages_of_a_cut_output_are_just_what_was_left_out(rig):
     head, tail = rig.tool("run_command", command="seq -f 'n%g' 6000").split("left out")
-    pages = [rig.tool("page_panel", id="P8", page=page) for page in (1, 2, 3)]
-    assert "it has 2 pages" in pages.pop()
+    pages = [rig.tool("page_panel", id="P8", page=page) for page in (1, 2, 3, 4)]
+    assert "it has 3 pages" in pages.pop()
     assert re.findall(r"(?m)^n(\d+)$", "\n".join([head, *pages, tail])) == [str(n) for n in range(1, 6_001)]
     assert "these are the first 200" in rig.tool("page_panel", id="P8", find="n1")
 

@@ -88,17 +88,14 @@ def test_a_selection_is_priced_and_then_closed_and_reopened_together(show, serve
     assert [f"{name}:50." in sent.text for name in "abc"] == [False, True, False]
 
 
-def test_a_long_paste_is_a_chip_and_then_a_panel(show, server):
+def test_a_long_paste_is_a_chip_and_then_part_of_the_message(show, server):
     screen = show()
     screen.type("Why? " + pasted(LOG))
     frame = screen.wait(": 120 lines]")
     assert "value_1 " not in frame.text
     screen.type("\r")
     screen.ready("Done.")
-    assert LOG.strip() in server.requests[0].shown and server.requests[0].last == "Why? [pasted: P8]"
-    screen.type("/close pastes\rAgain.\r")
-    eventually(lambda: len(server.requests) == 2)
-    assert "log:60." not in server.requests[1].text
+    assert server.requests[0].last == f"Why? {LOG}"
 
 
 def test_a_paste_outlasts_a_cleared_draft_and_the_session(show, server):

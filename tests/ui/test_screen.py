@@ -104,7 +104,7 @@ def test_a_paste_is_one_draft_and_history_completion_and_the_editor_work(show, s
     screen = show()
     screen.type("\x1b[200~" + "\r".join(f"line {n}" for n in range(200)) + "\x1b[201~\x1b\rlast\r")
     screen.ready("Done.")
-    assert [seen.last for seen in server.requests] == ["[pasted: P8]\nlast"]
+    assert [seen.last for seen in server.requests] == ["".join(f"line {n}\n" for n in range(200)) + "last"]
     for typed, offered in (("/han", "/handoff"), ("see @kit", "@src/deep/kite.py"), ("/show s", "System prompt")):
         screen.type(typed)
         screen.wait(f"❯ {typed}")

@@ -57,6 +57,6 @@ def _check(session: Session, editor: DeckEditor, alarm: Alarm) -> bool:
     )
     editor.close(card.id)
     if not passed:
-        status, chars = "timed out" if console.live else console.status, session.world.allowance.output_chars
+        status, chars = "timed out" if console.live else console.status, session.world.allowance.command_chars
         editor.show(replace(console, status=status, chars=chars), card.id)
     return not passed

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.history import History
 from paneldeck.panels.text import one_line
 from paneldeck.panels.values import frozen
 from paneldeck.workspace.agent import haste, model_call
@@ -92,7 +93,8 @@ async def ask(session: Session, question: str) -> Answer:
 async def propose_closing(session: Session, wishes: str) -> tuple[dict[str, str], list[str], Answer]:
     """Gives a line for each panel that the model would close, what else the person should know, and its answer."""
     state = await _state(session)
-    free = {card.id for card in state.dynamic() if not (card.standing.pin or card.standing.closing or card.panel.live)}
+    loose = (card for card in state.dynamic() if not (card.standing.pin or card.standing.closing or card.panel.live))
+    free = {card.id for card in loose if not (isinstance(card.panel, History) and card.panel.has_persons_words)}
     rows = {row.id: f"{row.id} {row.kind} {one_line(row.title, 60)} ({row.tokens:,} tokens)" for row in elements(state)}
     if not (offered := [line for id, line in rows.items() if id in free]):
         raise Problem("No panel could be closed: all are core, pinned or running. /clean folds old steps.")

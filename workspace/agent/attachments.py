@@ -24,11 +24,17 @@ _SUFFIX = "(?:" + "|".join(map(re.escape, image.SUFFIXES)) + ")"
 _DRAGGED = re.compile(rf"""(?<![^\s'"(])(file://(?:localhost)?)?(~?/[^\n\0]{{1,500}}?{_SUFFIX})(?![\w/]|\.\w)""", re.I)
 
 
-class Typed(str):
+class Prompt(str):
+    """A message that knows where its text came from."""
+
+    piped = ""  # the part of it that came on stdin
+
+
+class Typed(Prompt):
     """A message as the person typed it. Only there does a bare path attach an image, which may lie anywhere."""
 
 
-class Expanded(str):
+class Expanded(Prompt):
     """A command's text, whose own files have been opened. Only the person's `arguments` attach more."""
 
     arguments: str

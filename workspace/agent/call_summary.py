@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from paneldeck.panels import ranges
 from paneldeck.panels.console import Console
+from paneldeck.panels.diffs import hunks
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line
+from paneldeck.panels.text import one_line, plural
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context.request import arguments_of
 from paneldeck.workspace.context.wire import Call
@@ -17,6 +19,8 @@ from paneldeck.workspace.session import Session
 
 # A history must not keep a copy of text that can go stale, and the outcome already gives the lines.
 _UNSHOWN = ("old_text", "new_text", "content", "body", "start_line", "end_line", "timeout")
+_GIST_CHARS = 500  # room for a few test summaries
+_PLACES_TOLD = 50
 
 
 def _worded(name: str, value: object) -> str:
@@ -44,11 +48,31 @@ def described(session: Session, call: Call) -> str:
 
 
 def outcome_of(editor: DeckEditor, failed: bool = False) -> str:
-    """What came of a call, in a few words. A failure's cause is the last thing that was said."""
+    """Say what came of a call, in a few words. A failure's cause is the last thing that was said."""
     said = editor.said[-1 if failed else 0] if editor.said else Said("done")
     if card := editor.draft.state.cards.get(said.panel):
-        return one_line(f"{card.id} {card.panel.gist or f'({card.panel.detail or card.panel.kind})'}", 160)
-    return one_line(said.gist, 160) or one_line(said.text.partition("\n")[0], 90)
+        gist = card.panel.gist or f"({one_line(card.panel.detail or card.panel.kind, 150)})"
+        return f"{card.id} {one_line(gist, _GIST_CHARS)}"
+    told = one_line(said.gist, _GIST_CHARS) or one_line(said.text.partition("\n")[0], 90)
+    if failed and editor.edits:
+        return f"{told} Made: {_all_edits(editor)}"
+    return f"{len(editor.edits)} edits: {_all_edits(editor)}" if len(editor.edits) > 1 else told
+
+
+def _all_edits(editor: DeckEditor) -> str:
+    """Tell where each file differs from before the call, by the line numbers that it has after it."""
+    told = []
+    for path in dict.fromkeys(edit.path for edit in editor.edits):
+        own = [edit for edit in editor.edits if edit.path == path]
+        changes = hunks(own[0].old, own[-1].new)
+        written = ranges.spelt(((hunk.new_start + 1, hunk.new_end) for hunk in changes), _PLACES_TOLD)
+        removed = ranges.spelt(
+            ((h.new_start + 1, h.new_start + 1) for h in changes if h.new_start == h.new_end), _PLACES_TOLD
+        )
+        places = [written and f"new text at {written}", removed and f"lines removed before {removed}"]
+        total = f"{plural(len(own[-1].new), 'line')} in all"
+        told.append(f"{path}: {'; '.join(filter(None, [*places, total]))}.")
+    return " ".join(told)
 
 
 def failed_callbacks(editor: DeckEditor, since: int) -> str:

@@ -80,7 +80,7 @@ class _ThroughParent(FrontEnd):
         async with self._turn() as label:
             await self._asking.settled()
             if question.moot():
-                return Answer("no", "the file has changed meanwhile, so look at it again")
+                return Answer("no", cause="the file has changed meanwhile, so look at it again")
             if question.granted():  # by an "always" for another child, while this one waited
                 return Answer("once")
             call = question.call and f"{self._child.row.id} {question.call}"
@@ -175,6 +175,7 @@ class ChildSession(Session):
         editor.draft.add(Checkpoint(replace(self.state, next_id=theirs.next_id)))
         for card in (Card(SYSTEM, system), theirs.cards[CALLBACKS]):
             editor.draft.add(Dealt(card))
+        editor.attaching = True
         for id, panel in self._brief.hand:
             if panel.source:
                 system = system.touching(self.world.resolve(panel.source), self.world)

@@ -128,7 +128,7 @@ def inherit(session: Session, old: State, summary: str, source: str) -> None:
     editor.put(_as_panel(preface + summary, "summary of the session before"))
     for card in old.dynamic():
         if (card.standing.pin or (card.panel.lasting and not card.standing.closing)) and not card.panel.live:
-            standing = replace(card.standing, step=0, turn=0)
+            standing = replace(card.standing, step=0, turn=0, attached_until=0)
             editor.draft.add(Dealt(replace(card, id=f"P{editor.draft.state.next_id}", standing=standing)))
     prepare.prepare(session, editor)
     session.journal.label(title=f"(handed off from {source})")

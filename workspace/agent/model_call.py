@@ -53,7 +53,7 @@ async def ask(
     ahead: HeadStart | None = None,
 ) -> Reply:
     """`seconds` is how long the task may still take."""
-    asked = RepackRequest("asked by the model") if repack_wanted else None
+    asked = RepackRequest(prepare.BY_MODEL) if repack_wanted else None
     tried, proven = set[type](), session.state.setup.learnt
 
     def fit() -> None:
@@ -158,7 +158,8 @@ def _learn(session: Session, model: Model, refusal: Overflow) -> bool:
 async def _send(session: Session, model: Model, stage: str, seconds: float | None) -> Reply:
     keep_alive.stop(session)
     state = session.state
-    waste = economy.carrying_cost(economy.forecast(state), model.prices)
+    ahead = economy.forecast(state)
+    sent = Sent(time.time(), economy.carrying_cost(ahead, model.prices), prepare.expired(session), ahead.removable)
     streamed: list[str] = []
 
     def on_delta(channel: Literal["text", "reasoning"], text: str) -> None:
@@ -167,7 +168,7 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
 
     request = request_of(state, session.cache_key)
     try:
-        async with meanwhile.sending(session, Sent(time.time(), waste, prepare.expired(session))):
+        async with meanwhile.sending(session, sent):
             reply = await with_retries(session, model, request, on_delta, streamed, seconds)
     except (asyncio.CancelledError, OutOfTime) as cause:
         if text := without_surrogates("".join(streamed)).strip():
@@ -179,7 +180,8 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
         raise
     usage, state = reply.usage, session.state
     unit = Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0)
-    billed = bill_for(reply, model)
+    only_tidies = {toolset.effect_of(session, call) for call in reply.calls} == {"arranges"}
+    billed = replace(bill_for(reply, model), tidying=only_tidies)
     session.apply(billed, Added(replace(unit, reasoning_tokens=_reasoning_tokens(unit, reply, usage, state))))
     if usage and state.estimate > 2_000 and usage.input < state.estimate * 0.65:
         warning = "it may have cut the prompt or dropped the tools. Give its real window with --window"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,7 +9,8 @@ from functools import partial
 from paneldeck.panels import paste, tokens
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.paste import MAX_CHARS
-from paneldeck.panels.text import without_surrogates
+from paneldeck.panels.text import escape_frames, without_surrogates
+from paneldeck.panels.world import World
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace.agent import attachments, haste, hook_points
@@ -96,6 +96,7 @@ async def deliver(session: Session, inbox: deque[str]) -> None:
 
     def look() -> list[str]:
         hook_points.prompt_submitted(session, tool_run.deck, text)
+        tool_run.deck.end_turn()
         prepare.catch_up(session)
         prepare.refresh(session, tool_run.deck)
         return attachments.targets_in(session, text)
@@ -117,24 +118,48 @@ def _can_hurry(session: Session, text: str) -> bool:
     )
 
 
+def _pieces(world: World, message: str) -> list[tuple[str, bool]]:
+    """Split the message into its texts, each with whether it was pasted or piped. A chip gives way to its paste."""
+    if isinstance(message, attachments.Typed):
+        pieces, end = [], 0
+        for chip in paste.CHIP.finditer(message):
+            pieces += [(message[end : chip.start()], False), (paste.text_of(world, chip), True)]
+            end = chip.end()
+        return [*pieces, (message[end:], False)]
+    if isinstance(message, attachments.Prompt) and message.piped:
+        before, piped, after = message.rpartition(message.piped)
+        return [(before, False), (piped, True), (after, False)]
+    return [(message, False)]
+
+
+def _in_a_panel(world: World, editor: DeckEditor, text: str) -> str:
+    """Show a paste as a panel, and return what stands for it in the message."""
+    panel = paste.Paste.of(text, world.allowance.page_tokens)
+    id = editor.show(panel) or ""
+    if not panel.whole:
+        editor.announcements.append(f"The paste in {id} is too long to show whole. The model can page the rest.")
+    return panel.stand_in(id)
+
+
 def _add(session: Session, editor: DeckEditor, inbox: deque[str]) -> None:
     """The message leaves the inbox along with its commit, so that an interrupt cannot both keep and return it."""
-
-    def dealt(chip: re.Match[str]) -> str:
-        id = editor.show(panel := paste.Paste.open(session.world, chip))
-        if not panel.whole:
-            editor.announcements.append(f"The paste in {id} is too long to show whole. The model can page the rest.")
-        return f"[pasted: {id}]"
-
-    text = without_surrogates(inbox[0])
-    text = paste.CHIP.sub(dealt, text) if isinstance(inbox[0], attachments.Typed) else text
-    masked = session.world.secrets.mask(text)
+    world, message = session.world, inbox[0]
+    text, pasted, any_masked = "", [], False
+    for piece, is_pasted in _pieces(world, message):
+        masked = world.secrets.mask(piece := without_surrogates(piece))
+        any_masked |= masked != piece
+        if is_pasted and isinstance(message, attachments.Typed) and not tokens.fits(masked, paste.MESSAGE_TOKENS):
+            masked = _in_a_panel(world, editor, masked)
+        elif is_pasted:
+            pasted.append((len(escape_frames(text)), len(escape_frames(text + masked))))
+        text += masked
     editor.annex()
-    editor.draft.add(Added(Unit("person", turn := session.state.turn + 1, parts=(frames.plain(masked),))))
+    turn = session.state.turn + 1
+    editor.draft.add(Added(Unit("person", turn, parts=(frames.plain(text),), pasted=tuple(pasted))))
     prepare.prepare(session, editor, sending=session.settings.repack == "auto")
     inbox.popleft()
-    session.emit(Prompted(masked, turn))
+    session.emit(Prompted(text, turn))
     if session.front.attended and (attached := [said for said in editor.said if said.panel]):
         session.emit(Shown("\n".join(f"Attached {line}" for line in reports.with_sizes(session.state, attached))))
-    if masked != text:
+    if any_masked:
         session.notice("A secret in your message was masked.")

@@ -53,7 +53,8 @@ def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edite
     outcome = f"failed: {outcome}" if tool_run.failed else outcome
     commands, effects = (tuple(map(mask, each)) for each in (tool_run.commands, tool_run.effects))
     line = f"{tool_run.called.summary if tool_run.called else described(session, call)} → {outcome}"
-    result = Result(call.id, parts, line, tool_run.failed, outcome, commands, effects, editor.quoting, edited)
+    words = tuple(editor.words)
+    result = Result(call.id, parts, line, tool_run.failed, outcome, commands, effects, editor.quoting, edited, words)
     editor.draft.add(Answered(state.units[-1].step, state.turn, result))
     prepare.commit(session, editor, every=False)
     diff = tool_run.preview() if tool_run.written and session.front.attended else ""
@@ -201,7 +202,7 @@ def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_far: S
     elif effect == "runs" and so_far.unedited and (tool_run.commands or tool_run.effects):
         deck.say(f"This ran without the edit to {some(list(dict.fromkeys(so_far.unedited)), 5)}, which failed above.")
     so_far.edited += tool_run.written
-    edited = session.world.name(tool_run.written[0]) if tool_run.written and not failed else ""
+    edited = deck.edits[0].path if len({edit.path for edit in deck.edits}) == 1 and not failed else ""
     # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
     if so_far.edited and not (waiting[1:] and toolset.effect_of(session, waiting[1]) == "edits"):
         tool_run.attempt(partial(_run_callbacks, session, tool_run, tuple(so_far.edited)))

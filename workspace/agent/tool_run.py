@@ -140,7 +140,9 @@ class ToolRun:
                     self.world.secrets.mask(called.summary if called else one_line(question.detail, 110))
                 )
             who = "the person" if self.deck.actor == "model" else "you"
-            raise Problem(f"Refused: {answer.reason or f'{who} said no'}. Nothing was done.")
+            if answer.reason:
+                self.deck.keep_words(f"(refusing {called.summary if called else question.title}) {answer.reason}")
+            raise Problem(f"Refused: {answer.reason or answer.cause or f'{who} said no'}. Nothing was done.")
         if answer.verdict == "always":
             question = question.with_rule(answer.rule) if answer.rule and question.with_rule else question
             question.remember()
@@ -192,4 +194,8 @@ class ToolRun:
             raise Problem(f"The group {group} is switched off by the person.")
 
     def ask(self, question: str, options: Sequence[str]) -> str:
-        return self._wait(self._session.front.ask(question, options)) or self._session.front.no_answer
+        if not (answer := self._wait(self._session.front.ask(question, options))):
+            return self._session.front.no_answer
+        offered = "" if answer in options or not options else f" Options: {'; '.join(options)}"
+        self.deck.keep_words(f"(asked: {one_line(question + offered, 1_000)}) {answer}")
+        return answer

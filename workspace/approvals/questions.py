@@ -32,5 +32,6 @@ class Question:
 @frozen
 class Answer:
     verdict: Literal["once", "always", "no"]
-    reason: str = ""
+    reason: str = ""  # for no, in the person's own words
     rule: str = ""  # for always, if the person has edited it
+    cause: str = ""  # for a no that is not the person's

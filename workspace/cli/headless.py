@@ -20,6 +20,7 @@ from paneldeck.panels.sources.encodings import decode
 from paneldeck.panels.text import plain_json, visible
 from paneldeck.workspace import startup
 from paneldeck.workspace.agent import haste, loop
+from paneldeck.workspace.agent.attachments import Prompt
 from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, WrongUsage, complain
 from paneldeck.workspace.events import Done, Event, Failed, FromChild, Notice, Retrying
 from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
@@ -75,7 +76,7 @@ class _AsText(FrontEnd):
                 complain(event.reason)
 
 
-async def _task(session: Session, text: str, deck: str | None) -> str:
+async def _task(session: Session, text: Prompt, deck: str | None) -> str:
     """Loads the deck, and expands a command. Without either, the first request can go in haste."""
     if deck is None and not text.lstrip().startswith("/"):
         haste.begin(session)
@@ -87,10 +88,13 @@ async def _task(session: Session, text: str, deck: str | None) -> str:
         session.configure()
         for fault in (await saved_decks.load(session, deck))[1]:
             session.notice(fault)
-    return await own_commands.as_task(session, text)
+    task = await own_commands.as_task(session, text)
+    message = task if isinstance(task, Prompt) else Prompt(task)
+    message.piped = text.piped.strip()
+    return message
 
 
-async def _run(open_session: Callable[[FrontEnd], Session], text: str, front: FrontEnd, deck: str | None) -> int:
+async def _run(open_session: Callable[[FrontEnd], Session], text: Prompt, front: FrontEnd, deck: str | None) -> int:
     task, closing = asyncio.current_task(), False
     assert task
     for number in _SIGNALS:
@@ -136,17 +140,18 @@ def _waiting_input() -> str | None:
 
 
 def main(open_session: Callable[[FrontEnd], Session], prompt: str, as_json: bool, deck: str | None = None) -> int:
-    prompt, more = (_piped(), "") if prompt == "-" else (prompt, _waiting_input())
-    code = _run_task(open_session, f"{prompt}\n\n{more}" if more else prompt, as_json, deck)
+    typed, more = ([], _piped()) if prompt == "-" else ([prompt], _waiting_input())
+    task = Prompt("\n\n".join([*typed, more] if more else typed).rstrip("\r\n"))
+    task.piped = (more or "").rstrip("\r\n")
+    code = _run_task(open_session, task, as_json, deck)
     if more is None and code != FAILED:  # last, where it is read with the answer; a failure keeps to its one line
         complain("Nothing came on stdin, so the task ran without it.")
     return code
 
 
-def _run_task(open_session: Callable[[FrontEnd], Session], prompt: str, as_json: bool, deck: str | None) -> int:
+def _run_task(open_session: Callable[[FrontEnd], Session], prompt: Prompt, as_json: bool, deck: str | None) -> int:
     if not prompt.strip():
         raise WrongUsage("The task is empty.")
-    prompt = prompt.rstrip("\r\n")
     if not as_json:
         answering = _AsText(sys.stdout)
         with contextlib.redirect_stdout(sys.stderr):  # what a package prints is not the answer

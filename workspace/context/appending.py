@@ -16,19 +16,25 @@ from paneldeck.workspace.context.wire import Part
 CHEAP_TOKENS = 2_000
 
 
-def opened(draft: Draft, id: str, panel: Panel, pin: bool = False, answering: bool = False) -> Part:
-    """Deals the panel, and gives what the wire still lacks of it."""
+def opened(draft: Draft, card: Card, closed: Panel | None = None, answering: bool = False) -> Part:
+    """Deal the card, and return what the wire still lacks of it. `closed` is the last panel of an id that has left."""
     state = draft.state
-    old = state.cards.get(id)
-    card, text = old or Card(id, panel), panel.content
+    old = state.cards.get(card.id)
+    panel, again = card.panel, 0
+    text, earlier = panel.content, old.panel if old else closed
+    if earlier is not None and type(earlier) is type(panel):
+        panel, again = panel.succeeding(earlier, still_open=old is not None)
     if old and not old.standing.outdated and type(old.panel) is type(panel):
         panel, text = panel.joined(old.panel)
-    card = card.marked(step=state.step, turn=state.turn, closing=False, gone=False, outdated=False, note="")
-    card = replace(card.marked(pin="person") if pin else card, panel=panel)
-    draft.add(Marked(id, card.standing) if old and old.panel == panel else Dealt(card))
+    card = replace(card.used(state.step, state.turn), panel=panel)
+    card = card.marked(closing=False, gone=False, outdated=False, note="")
     if text:
-        return frames.shown(card, text, answering)
-    return frames.pointer(id, frames.label_of(card), "already shown above, and unchanged")
+        part = frames.shown(card, text, answering)
+    else:
+        part = frames.pointer(card.id, frames.label_of(card), frames.UNCHANGED)
+    unchanged = old is not None and old.panel == panel
+    draft.add(Marked(card.id, card.standing) if unchanged else Dealt(card, min(again, part.tokens)))
+    return part
 
 
 def corrected(draft: Draft, card: Card, fresh: Panel) -> Part | None:
@@ -67,7 +73,7 @@ def cut(state: State, card: Card, reason: str) -> Cut | None:
 
     def remove(part: Part) -> Part | None:
         if part.panel == card.id:
-            return frames.pointer(card.id, noted(part.label, card), "closed")
+            return frames.pointer(card.id, noted(part.label, card), frames.CLOSED)
         return None if card.id in (part.owner, part.label) else part
 
     head = None if in_head is None else tuple(part for part in state.head if part.owner != card.id)

@@ -7,6 +7,7 @@ from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import KEPT_SIZES, Record
 from paneldeck.workspace.context.prices import Rates, Usage
+from paneldeck.workspace.context.savings import RequestFacts
 from paneldeck.workspace.context.state import Setup, State
 from paneldeck.workspace.context.wire import Part, Result, Unit
 
@@ -27,6 +28,8 @@ class Added(Change):
 
     def apply(self, state: State) -> State:
         unit = self.unit
+        if unit.speaker == "person" and not state.at_work:
+            state = replace(state, task_start=unit.turn)
         return replace(state, units=(*state.units, unit), frozen=False, turn=unit.turn, step=unit.step or state.step)
 
     @property
@@ -65,8 +68,11 @@ class Annexed(Change):
 @frozen
 class Dealt(Change):
     card: Card
+    again: int = 0  # the tokens sent with it that had been sent before, and were tidied away
 
     def apply(self, state: State) -> State:
+        if self.again:
+            state = state.with_savings(state.ledger.savings.sent_again(round(self.again * state.scale)))
         return state.dealt(self.card)
 
     @property
@@ -99,7 +105,7 @@ class Cut(Change):
         state = state.without(self.id, self.reason, self.tokens)
         if self.head is None and self.start == len(state.units):  # it never stood on the wire
             return state
-        state = replace(state, ledger=replace(state.ledger, savings=state.ledger.savings.tidied(self.tokens)))
+        state = state.with_savings(state.ledger.savings.tidied(self.tokens))
         stable = min(state.stable, len(head))
         return replace(state, head=head, units=units, stable=stable, rewritten=f"{self.id} closed")
 
@@ -149,17 +155,19 @@ class Sent(Change):
     time: float
     waste: float
     expired: bool
+    removable: int = 0
 
     def apply(self, state: State) -> State:
         ledger, size = state.ledger, -state.estimate if state.rewritten and state.started else state.estimate
         miss = "the cache had expired" if self.expired else state.rewritten if state.started else "first request"
+        savings = ledger.savings.missed_by_both() if self.expired else ledger.savings
         ledger = replace(
             ledger,
             last_sent=self.time,
             sizes=(*ledger.sizes, size)[-KEPT_SIZES:],
             miss=miss or ledger.miss,
             rows={} if miss else ledger.rows,
-            savings=replace(ledger.savings, cached=0) if self.expired else ledger.savings,
+            savings=replace(savings, removable=self.removable),
         )
         return replace(state, started=True, frozen=True, rewritten="", waste=state.waste + self.waste, ledger=ledger)
 
@@ -169,19 +177,19 @@ class Billed(Change):
     usage: Usage | None
     rates: Rates | None
     aside: bool = False  # a summary, a failed reply or a keep-alive: it is paid for, but says nothing about the context
-    tidying: bool = False  # and counts against the savings
+    tidying: bool = False  # a summary, or a step that only moved panels about: it counts against the savings
 
     def apply(self, state: State) -> State:
         usage, ledger = self.usage, state.ledger.charged(self.usage, self.rates)
         if usage and self.tidying:
-            ledger = replace(ledger, savings=ledger.savings.summarised(usage, self.rates))
+            ledger = replace(ledger, savings=ledger.savings.spent_on_tidying(usage, self.rates))
         if self.aside:
             return replace(state, ledger=ledger)
-        if usage:
+        if usage and not self.tidying:
+            fixed_tokens = round((state.tool_tokens + state.system.tokens) * state.scale)
             caching = ledger.cold < 3 and bool(ledger.cached or usage.written)
-            ledger = replace(
-                ledger, savings=ledger.savings.billed(usage, self.rates, state.setup.limits.window, caching)
-            )
+            request = RequestFacts(state.estimate, state.setup.limits.threshold, fixed_tokens, caching)
+            ledger = replace(ledger, savings=ledger.savings.billed(usage, self.rates, request))
         readable = sum(ledger.rows.values())
         if usage and usage.cached is not None and readable > 4096:  # no provider caches less for certain
             missed = usage.cached < readable // 4
@@ -199,7 +207,7 @@ class Configured(Change):
     def apply(self, state: State) -> State:
         if self.setup.model == state.setup.model:
             return replace(state, setup=self.setup)
-        ledger = replace(state.ledger, last_input=None, cold=0, savings=replace(state.ledger.savings, cached=0))
+        ledger = replace(state.ledger, last_input=None, cold=0, savings=state.ledger.savings.missed_by_both())
         return replace(state, setup=self.setup, calibration=Calibration(), ledger=ledger)
 
 

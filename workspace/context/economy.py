@@ -9,13 +9,16 @@ import math
 from typing import cast
 
 from paneldeck.panels.deck import CHAT
+from paneldeck.panels.panel import Panel
 from paneldeck.panels.values import frozen
-from paneldeck.workspace.context.folding import RECENT_STEPS, fold_point
+from paneldeck.workspace.context import digest
+from paneldeck.workspace.context.folding import can_fold, fold_point
 from paneldeck.workspace.context.prices import TYPICAL, Prices, Rates, rates_for
-from paneldeck.workspace.context.repack import COLLAPSED_TOKENS, Repack, idle
+from paneldeck.workspace.context.ranking import RECENT_STEPS, taken_by_policy
+from paneldeck.workspace.context.repack import Repack
 from paneldeck.workspace.context.state import State
 
-_WORTH_REMOVING = 0.1  # of the request, and no less than:
+WORTH_REMOVING = 0.1  # of the request, and no less than:
 _LEAST_TOKENS = 1_500
 _COLD_REQUESTS = 3
 
@@ -36,25 +39,27 @@ def forecast(state: State) -> Forecast:
 
 def _forecast(state: State) -> Forecast:
     tokens = state.size.tokens
-    cards = list(state.dynamic())
-    leaving = {card.id for card in idle(state)} | {card.id for card in cards if card.standing.closing}
+    remains: dict[str, Panel | None] = {card.id: card.panel for card in state.dynamic() if card.standing.changed}
+    for layer in taken_by_policy(state):
+        if (rest := layer.remainder(layer.card.panel)) is not layer.card.panel:
+            remains[layer.card.id] = rest
+    remains.update((card.id, None) for card in state.dynamic() if card.standing.closing)
     removable = 0
-    for card in cards:
-        if card.id in leaving:
-            removable += max(0, tokens[card.id] - COLLAPSED_TOKENS * card.panel.live)
-        elif card.standing.changed:
-            removable += tokens[card.id] - len(card.panel.content) * tokens[card.id] // (state.size.chars[card.id] or 1)
+    for id, rest in remains.items():
+        removable += tokens[id] - (len(rest.content) if rest else 0) * tokens[id] // (state.size.chars[id] or 1)
     point = fold_point(state, RECENT_STEPS)
     for unit in state.units[point : state.unseen]:
         if unit.reply and any(result.edited for result in unit.results):
             calls = zip(unit.reply.calls, unit.results, strict=False)
-            chars = sum(len(call.arguments) for call, result in calls if result.edited)
+            chars = sum(len(call.arguments) for call, result in calls if can_fold(state, unit, result))
             removable += unit.size.tokens[CHAT] * chars // (unit.size.chars[CHAT] or 1)
     removable += sum(unit.foldable for unit in state.units[:point])
+    history = digest.expendable_tokens(state) + sum(unit.folded_tokens for unit in state.units[:point] if unit.step)
+    removable += history - round(digest.size_after_repack(history, digest.cap(state, state.scale)))
     kept = state.tool_tokens + state.system.tokens
     for part in state.head:
         held = state.cards.get(part.owner)
-        if held is None or held.id in leaving or held.standing.changed or tokens[held.id] != part.tokens:
+        if held is None or held.id in remains or held.standing.changed or tokens[held.id] != part.tokens:
             break
         kept += part.tokens
     scale = state.scale
@@ -78,7 +83,7 @@ def is_cold(state: State) -> bool:
 
 
 def pays(state: State, ahead: Forecast, prices: Prices, expired: bool) -> bool:
-    if ahead.removable < max(_LEAST_TOKENS, ahead.size * _WORTH_REMOVING):
+    if ahead.removable < max(_LEAST_TOKENS, ahead.size * WORTH_REMOVING):
         return False
     waiting = state.units[state.unseen :]
     if any(unit.signed for unit in state.units) and not any(unit.speaker == "person" for unit in waiting):

@@ -1,26 +1,28 @@
-"""Makes any session fit, with no model call, by giving up what matters least until the request is small enough."""
+"""Makes any session fit, with no model call, by giving things up in the ranking's order until the request is small."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from paneldeck.panels.deck import CHAT, STATISTICS, SYSTEM, TODO, TOOLS, Card
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.history import History
+from paneldeck.panels.history import Entry, History
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.search import Search
 from paneldeck.panels.system import System
-from paneldeck.workspace.context import caps, folding
+from paneldeck.workspace.context import caps, digest, folding, long_messages
 from paneldeck.workspace.context.limits import PICTURE_TOKENS
-from paneldeck.workspace.context.packing import laid_out, unseen_panels
+from paneldeck.workspace.context.losses import Losses
+from paneldeck.workspace.context.packing import laid_out
+from paneldeck.workspace.context.ranking import IN_USE_STEPS, RECENT_STEPS, Ranked, Tier, ranked, unseen_panels
 from paneldeck.workspace.context.state import State
 
 _STATISTICS_TOKENS = 110  # P3 is written last, since it describes the outcome
-_HISTORY_SHARE, _GUIDE_SHARE = 0.25, 0.15
 _SMALLEST_PAGE = 60
 _FRAME_TOKENS = 200  # more than a panel's frame and the pointers to it are likely to take
+
+# A relief is a generator that gives something up each time it is advanced. It is left as soon as the request fits.
+Relief = Iterable[None]
 
 
 class TooLarge(Problem):
@@ -28,83 +30,236 @@ class TooLarge(Problem):
 
 
 def load(state: State) -> int:
-    """The estimate, with room for images."""
+    """Return the estimate, with room for images."""
     return state.estimate + PICTURE_TOKENS * state.size.pictures
-
-
-def _guides(state: State) -> set[str]:
-    """The searches and listings that the model is working through. Without them it would lose its place."""
-    listing = [
-        card
-        for card in state.dynamic()
-        if (card.standing.leads or isinstance(card.panel, Search))
-        and card.standing.turn == state.turn
-        and state.step - card.standing.step < folding.RECENT_STEPS
-    ]
-    listing.sort(key=lambda card: (card.standing.leads, card.standing.step), reverse=True)
-    sizes = itertools.accumulate(card.panel.tokens * state.scale for card in listing)
-    fitting = sum(size <= state.setup.limits.threshold * _GUIDE_SHARE for size in sizes)
-    return {card.id for card in listing[: max(1, fitting)]}
 
 
 class Fitting:
     def __init__(self, state: State, before: State) -> None:
         self.state, self._before = state, before
-        self.notices: list[str] = []
-        self.digested: list[Card] = []
+        self.losses = Losses()
+        self.closed_histories: list[Card] = []
+        self.pastes: list[Card] = []
         self._unseen = unseen_panels(state)
-        self._guides, self.paged = _guides(state), list[str]()
+        self._history_tokens = digest.cap(state, before.scale)
         self._measured: tuple[State, int] | None = None
         self._goal = 0
         self._slack: tuple[State, int] | None = None  # at most this much has been freed since the last measuring
 
     def fit(self, to_threshold: bool) -> None:
-        limits = self.state.setup.limits
-        ceiling = limits.ceiling or 10**9
-        self._cap_histories(min(folding.HISTORY_TOKENS / self._before.scale, limits.threshold * _HISTORY_SHARE))
+        """Hold everything to its cap, and make room if the request is still past the threshold."""
+        held = digest.expendable_tokens(self.state, self._protected())
+        self._cap_histories(digest.size_after_repack(held, self._history_tokens))
         for card in caps.spare_pictures(self.state):
-            self.notices.append(f"{card.id} closed: one request can hold no more images.")
+            self.losses.images.append(card.id)
             self._swap(card, None, "too many images")
         self.state = caps.with_core_capped(self.state, self._before.scale)
-        if to_threshold or self._load() > limits.threshold:
-            self._make_room(ceiling)
-        self.notices[:0] = caps.newly_cut(self.state, self._before)
+        if to_threshold or self._load() > self.state.setup.limits.threshold:
+            self._make_room()
+        self.losses.others += caps.newly_cut(self.state, self._before)
 
     def fit_to(self, size: int) -> None:
-        """For the person, who has asked. Only pins, and the results that the model is waiting for, are spared."""
-        results = (result for unit in self.state.units[self.state.unseen :] for result in unit.results)
-        parts = [part for result in results for part in result.parts]
+        """Come as near to a size that the person has asked for as their pins, their words and awaited results allow."""
+        parts = [part for unit in self.state.units[self.state.unseen :] for r in unit.results for part in r.parts]
         added = {part.label for part in parts if not part.panel}  # by the person, after a turn that was stopped
-        self._unseen, self._guides = self._unseen & {part.panel for part in parts} - added, set()
-        self._until(size, self._gently)
-        self._until(size, self._firmly)
-        if not self.state.units[self.state.unseen :] or not self.state.units[self.state.unseen].step:
-            self._until(size, self._drop_the_last_step)
+        self._unseen &= {part.panel for part in parts} - added
+        self._until(size, self._take(Tier.SPENT, Tier.IDLE), self._older_steps(), self._in_use())
+        self._until(size, self._all_history(), self._page(Tier.IN_HAND, size // 8), self._take(Tier.IN_HAND))
 
-    def _make_room(self, ceiling: int) -> None:
+    # The stages
+
+    def _make_room(self) -> None:
+        """Aim well below the threshold with what is idle, and less far with what is not, so that repacks stay rare."""
         limits = self.state.setup.limits
+        ceiling = limits.ceiling or 10**9
+        self.state, self.pastes = long_messages.paged(self.state, ceiling, self._before.scale)
+        self.losses.pastes += [card.id for card in self.pastes]
         floor = self._floor()
         top = limits.threshold if floor < limits.threshold * 0.9 else min(ceiling, floor + limits.threshold)
-        self._until(int(max(top * 0.6, floor + (top - floor) * 0.4)), self._gently)
-        self._until(int(max(top * 0.85, floor + (top - floor) * 0.6)), self._firmly)
-        self._until(ceiling, self._at_any_cost)
+        self._until(int(max(top * 0.6, floor + (top - floor) * 0.4)), self._take(Tier.SPENT, Tier.IDLE))
+        self._until(int(max(top * 0.75, floor + (top - floor) * 0.6)), self._older_steps(), self._in_use())
+        if self._load() > ceiling:
+            self._fit_under(ceiling)
+
+    def _fit_under(self, ceiling: int) -> None:
+        """Go through the upper tiers twice. At first each keeps a share, so that no one of them starves the others."""
+        room = int(ceiling / self._before.scale)
+        self._until(ceiling, self._take(Tier.SPENT, Tier.IDLE, Tier.IN_USE), self._what_only_takes_room(room))
+        if self._load() > ceiling:  # with a margin, or each step would cut a little more
+            self._until(int(ceiling * 0.9), self._page_to_share(Tier.IN_HAND, room // 4))
+        message = sum(unit.size.tokens[CHAT] for unit in self.state.units if unit.speaker == "person")
+        self._until(ceiling, self._page_to_share(Tier.PROTECTED, room // 4), self._words(room // 2 - message))
+        self._until(ceiling, self._everything(room))
         if self._load() > ceiling:
             raise TooLarge(self._what_is_too_large(ceiling))
 
-    def _until(self, goal: int, reliefs: Callable[[], Iterable[None]]) -> None:
+    def _older_steps(self) -> Relief:
+        """Keep a quarter of the histories' cap, since the model must know what it has just done."""
+        for keep in (RECENT_STEPS, 5, IN_USE_STEPS):
+            self.state = folding.folded(self.state, folding.fold_point(self.state, keep))
+            yield None
+            expendable = digest.expendable_tokens(self.state, self._protected())
+            self._cap_histories(max(expendable - self._excess(expendable), self._history_tokens / 4))
+            yield None
+
+    def _in_use(self) -> Relief:
+        yield from self._page(Tier.IN_USE, self._goal // 8)
+        self.state = folding.folded(self.state, folding.with_its_message(self.state, self.state.unseen))
+        self._cap_histories(self._history_tokens / 4)
+        yield None
+        yield from self._take(Tier.IN_USE)
+
+    def _what_only_takes_room(self, room: int) -> Relief:
+        """Cut what has no tier: the lists in core panels, oversized rules, long answers and an oversized call."""
+        yield from self._page_core(lambda id: id not in (SYSTEM, TODO, STATISTICS), _SMALLEST_PAGE)
+        yield from self._cut_rules_and_todos(room // 3)
+        yield from self._shorten(digest.is_answer, room // 8)
+        replies = (unit for unit in self.state.units if unit.reply)
+        if sum(unit.size.tokens[CHAT] + unit.reasoning_tokens for unit in replies) > room // 3:
+            yield from self._drop_the_last_step(self._history_tokens / 4)
+
+    def _all_history(self) -> Relief:
+        self._cap_histories(0)
+        yield None
+        yield from self._shorten(digest.is_answer, 0)
+
+    def _everything(self, room: int) -> Relief:
+        yield from self._all_history()
+        for share in (room // 16, 0):
+            yield from self._page_to_share(Tier.IN_HAND, share)
+            yield from self._page_to_share(Tier.PROTECTED, share)
+        yield from self._drop_the_last_step(0)
+        yield from self._cut_rules_and_todos(_SMALLEST_PAGE)
+        panels = {layer.card.id: layer.card for layer in self._ranked(Tier.IN_HAND, Tier.PROTECTED)}
+        yield from self._close_for_want_of_room(sorted(panels.values(), key=lambda card: card.panel.live))
+        yield from self._words(0)
+        yield from self._close_for_want_of_room(list(self.state.dynamic()))
+        for card in [card for card in self.state.cards.values() if card.core]:  # a cut by estimate can fall short
+            self._swap(card, card.panel.shrunk(0))
+            yield None
+
+    # The ways to give something up
+
+    def _take(self, *tiers: Tier) -> Relief:
+        """Close each panel of those tiers, or cut it down to the lines that rank higher."""
+        for layer in self._ranked(*tiers):
+            if card := self.state.cards.get(layer.card.id):
+                self._cut(layer, card, layer.remainder(card.panel))
+                yield None
+
+    def _page(self, tier: Tier, smallest: int) -> Relief:
+        """Cut each panel of the tier by as much as is needed, but not below `smallest`."""
+        for layer in self._ranked(tier):
+            card = layer.card
+            if card.panel.tokens > smallest:
+                self._cut(layer, card, card.panel.cut_down(self._size_for(card, smallest), layer.keep))
+                yield None
+
+    def _page_to_share(self, tier: Tier, share: int) -> Relief:
+        """Page the tier's panels, but leave them `share` tokens between them. The small ones stay whole."""
+        sizes = (layer.card.panel.tokens for layer in self._ranked(tier))
+        yield from self._page(tier, max(digest.level(sizes, share), _SMALLEST_PAGE))
+
+    def _page_core(self, wanted: Callable[[str], bool], smallest: int) -> Relief:
+        cards = [card for card in self.state.cards.values() if card.core and wanted(card.id)]
+        for card in sorted(cards, key=lambda card: -card.panel.tokens):
+            if card.panel.tokens > smallest:
+                self._swap(card, card.panel.shrunk(self._size_for(card, smallest)))
+                yield None
+
+    def _cut_rules_and_todos(self, smallest: int) -> Relief:
+        """Rules too long from the start are the person's to shorten. Later, the model may have written them."""
+        if self.state.started:
+            system = replace(self.state.core(SYSTEM, System), strict=True)
+            self.state = self.state.dealt(replace(self.state.cards[SYSTEM], panel=system))
+        yield from self._page_core(lambda id: id in (SYSTEM, TODO), smallest)
+
+    def _drop_the_last_step(self, history_tokens: float) -> Relief:
+        dropped = [unit.step for unit in self.state.units[self.state.unseen :] if unit.step]
+        self.state = folding.folded(self.state, folding.fold_point(self.state, 0))
+        self._cap_histories(history_tokens)
+        self.losses.steps += [f"S{step}" for step in dropped]
+        yield None
+
+    def _words(self, least: int) -> Relief:
+        yield from self._shorten(digest.is_persons, least, self.losses.words)
+
+    def _shorten(self, wanted: Callable[[Entry], bool], least: int, told: list[str] | None = None) -> Relief:
+        """Cut entries of the histories by the excess, and again if the marks of the cuts have used up the gain."""
+        for margin in (_FRAME_TOKENS, 4 * _FRAME_TOKENS, 10**9):
+            tokens = digest.tokens_of(self.state, wanted)
+            if tokens > max(least, 0):
+                self.state, cut = digest.shortened(
+                    self.state, wanted, max(least, tokens - self._excess(tokens) - margin)
+                )
+                if told is not None:
+                    told += cut
+                yield None
+
+    def _close_for_want_of_room(self, cards: Iterable[Card]) -> Relief:
+        for card in (self.state.cards[each.id] for each in cards):
+            self.losses.closed.append(card.id)
+            if isinstance(card.panel, History) and card.panel.form == "full":
+                self.closed_histories.append(card)
+                self.state = digest.digested(self.state, card)
+            else:
+                self.closed_histories += [card] if isinstance(card.panel, History) else []
+                self.losses.running += [card.id] if card.panel.live else []
+                self._swap(card, None, "no room")
+            yield None
+
+    def _cap_histories(self, tokens: float) -> None:
+        self.state, closed = digest.capped(self.state, tokens, self._protected())
+        self.closed_histories += closed
+
+    def _cut(self, layer: Ranked, card: Card, panel: Panel | None) -> None:
+        if panel is card.panel:
+            return
+        self._swap(card, panel)
+        if panel:
+            self.losses.paged.append(card.id)
+        if layer.tier >= Tier.IN_HAND:
+            (self.losses.cut if panel else self.losses.closed).append(card.id)
+
+    def _swap(self, card: Card, panel: Panel | None, reason: str = "to fit") -> None:
+        """Put a smaller panel in the card's place, or none."""
+        state, tokens = self.state, card.panel.tokens
+        if panel:
+            self.state = state.dealt(replace(card, panel=panel))
+        else:
+            self.state = state.without(card.id, reason, round(tokens * self._before.scale))
+        if self._slack and self._slack[0] is state and not card.panel.picture:
+            self._slack = self.state, self._slack[1] + int(tokens * 1.5) + _FRAME_TOKENS
+
+    # Measuring
+
+    def _ranked(self, *tiers: Tier) -> Iterator[Ranked]:
+        return (layer for layer in ranked(self.state, self._unseen) if layer.tier in tiers)
+
+    def _protected(self) -> set[str]:
+        return {layer.card.id for layer in self._ranked(Tier.IN_HAND, Tier.PROTECTED)}
+
+    def _until(self, goal: int, *reliefs: Relief) -> None:
         self._goal = goal
-        for _ in reliefs() if self._excess(0) > 0 else ():
+        for relief in reliefs:
             if self._excess(0) <= 0:
                 return
+            for _ in relief:
+                if self._excess(0) <= 0:
+                    return
+
+    def _size_for(self, card: Card, smallest: int) -> int:
+        tokens = card.panel.tokens
+        return max(smallest, tokens - self._excess(tokens - smallest) - _SMALLEST_PAGE)
 
     def _load(self) -> int:
         if self._measured is None or self._measured[0] is not self.state:
             self._measured = self.state, load(laid_out(self.state, self._before)) + _STATISTICS_TOKENS
             self._slack = None
-        return self._measured[1]
+        return self._measured[1] + self.losses.tokens
 
     def _excess(self, enough: int) -> int:
-        """In o200k tokens, which is what panels are cut by. Above `enough`, it may be an understatement.
+        """Return the excess in o200k tokens, which panels are cut by. Above `enough`, it may be an understatement.
 
         Measuring lays out the whole request, so doing it after each of many panels would be quadratic.
         """
@@ -118,131 +273,17 @@ class Fitting:
     def _over(self, load: int) -> int:
         return int((load - self._goal) / self._before.scale) + (load > self._goal)
 
-    def _swap(self, card: Card, panel: Panel | None, reason: str = "to fit") -> None:
-        """Puts a smaller panel in the card's place, or none."""
-        state, tokens = self.state, card.panel.tokens
-        if panel:
-            self.state = state.dealt(replace(card, panel=panel))
-        else:
-            self.state = state.without(card.id, reason, round(tokens * self._before.scale))
-        if self._slack and self._slack[0] is state and not card.panel.picture:
-            self._slack = self.state, self._slack[1] + int(tokens * 1.5) + _FRAME_TOKENS
-
     def _floor(self) -> int:
-        """The size with nothing but what only the last resort may touch."""
-        state = self.state
-        cards = {id: card for id, card in state.cards.items() if card.core or self._guarded(card)}
-        return load(laid_out(replace(state, cards=cards, units=state.units[state.unseen :]), self._before))
-
-    def _guarded(self, card: Card) -> bool:
-        return card.standing.pin is not None or card.panel.lasting or card.id in self._unseen or card.id in self._guides
-
-    def _largest(self, wanted: Callable[[Card], bool]) -> list[Card]:
-        return sorted(filter(wanted, self.state.cards.values()), key=lambda card: -card.panel.tokens)
-
-    def _loose(self, card: Card) -> bool:
-        return not (card.core or self._guarded(card) or isinstance(card.panel, History))
-
-    def _gently(self) -> Iterable[None]:
-        for idle in (folding.RECENT_STEPS, 3):
-            yield from self._close(idle)
-        yield from self._page(self._loose, self._goal // 8)
-        yield from self._shorten(5)
-        yield from self._close(0)
-        yield from self._shorten(3)
-        yield from self._digest(spare=1)
-
-    def _firmly(self) -> Iterable[None]:
-        yield from self._shorten(1)
-        yield from self._digest(spare=0)
-        self.state = folding.indexed(self.state, self._goal // 12)
-        yield None
-
-    def _at_any_cost(self) -> Iterable[None]:
-        yield from self._page(lambda card: card.core and card.id not in (SYSTEM, TODO, STATISTICS), _SMALLEST_PAGE)
-        yield from self._cut_rules_and_todos(self._goal // 3)
-        if sum(unit.size.tokens[CHAT] + unit.reasoning_tokens for unit in self.state.units) > self._goal // 3:
-            yield from self._drop_the_last_step()
-        for smallest in (self._goal // 4, self._goal // 16, _SMALLEST_PAGE):
-            yield from self._page(lambda card: not card.core and card.id not in self._unseen, smallest)
-            yield from self._page(lambda card: not card.core, smallest)
-        yield from self._drop_the_last_step()
-        self.state = folding.indexed(self.state, 100, keep_first=False)
-        yield None
-        yield from self._cut_rules_and_todos(_SMALLEST_PAGE)
-        for card in sorted(self._largest(lambda card: not card.core), key=lambda card: card.panel.live):
-            self.digested += [card] if isinstance(card.panel, History) else []
-            running = " Its process still runs, and it can be reopened." if card.panel.live else ""
-            self.notices.append(f"{card.id} closed: there is no room for it.{running}")
-            self._swap(card, None, "no room")
-            yield None
-        for card in self._largest(lambda card: card.core):  # a cut by the estimated excess can fall short
-            self._swap(card, card.panel.shrunk(0))
-            yield None
-
-    def _cut_rules_and_todos(self, smallest: int) -> Iterable[None]:
-        """Rules too long from the start are the person's to shorten. Later, the model may have written them."""
-        if self.state.started:
-            system = replace(self.state.core(SYSTEM, System), strict=True)
-            self.state = self.state.dealt(replace(self.state.cards[SYSTEM], panel=system))
-        yield from self._page(lambda card: card.id in (SYSTEM, TODO), smallest)
-
-    def _drop_the_last_step(self) -> Iterable[None]:
-        yield from self._shorten(0)
-        yield from self._digest(spare=0)
-        self.state = folding.indexed(self.state, self._goal // 12)
-        yield None
-
-    def _close(self, idle: int) -> Iterable[None]:
-        for card in self._largest(lambda card: self._loose(card) and self.state.step - card.standing.step >= idle):
-            self._swap(card, card.panel.shrunk(_SMALLEST_PAGE) if card.panel.live else None)
-            yield None
-
-    def _page(self, wanted: Callable[[Card], bool], smallest: int) -> Iterable[None]:
-        for card in self._largest(lambda card: wanted(card) and card.panel.tokens > smallest):
-            tokens = card.panel.tokens
-            panel = card.panel.shrunk(max(smallest, tokens - self._excess(tokens - smallest) - 40))
-            if panel is not card.panel:
-                self._swap(card, panel)
-                first = card.id not in self.paged
-                self.paged += [card.id] if first else []
-                if self._guarded(card) and not card.core and first:
-                    self.notices.append(
-                        f"{card.id} was paged down to fit: only a part is shown, and the rest can be paged."
-                    )
-                yield None
-
-    def _shorten(self, keep: int) -> Iterable[None]:
-        self.state = folding.folded(self.state, folding.fold_point(self.state, keep))
-        yield None
-
-    def _foldable(self) -> list[tuple[Card, History]]:
-        found = [pair for pair in folding.histories(self.state) if pair[1].form != "digest"]
-        return sorted(
-            (pair for pair in found if not self._guarded(pair[0])), key=lambda pair: pair[1].form == "summary"
-        )
-
-    def _digest(self, spare: int) -> Iterable[None]:
-        foldable = self._foldable()
-        for card, panel in foldable[: len(foldable) - spare]:
-            self._fold_down(card, panel)
-            yield None
-
-    def _fold_down(self, card: Card, panel: History) -> None:
-        self.digested.append(card)
-        self.state = folding.digested(self.state, card, panel)
-
-    def _cap_histories(self, tokens: float) -> None:
-        """Histories never close by themselves, so without a cap they would crowd out the work in hand."""
-        answers = folding.last_answers(self.state)
-        full = [(card, panel) for card, panel in self._foldable() if panel.form == "full"]
-        excess = sum(folding.expendable(panel, answers) for _, panel in full) - tokens
-        excess += tokens / 3 if excess > 0 else 0  # room for the next stretch
-        for card, panel in full[:-1]:
-            if excess > 0:
-                excess -= folding.expendable(panel, answers)
-                self._fold_down(card, panel)
-        self.state = folding.pruned(self.state)
+        """Return the size with nothing but what is taken only to get under the ceiling."""
+        state = folding.folded(self.state, folding.with_its_message(self.state, self.state.unseen))
+        state, _ = digest.capped(state, self._history_tokens / 4, self._protected())
+        cards = dict(state.cards)
+        for layer in self._ranked(Tier.SPENT, Tier.IDLE, Tier.IN_USE):
+            if rest := layer.remainder(layer.card.panel):
+                cards[layer.card.id] = replace(layer.card, panel=rest)
+            else:
+                del cards[layer.card.id]
+        return load(laid_out(replace(state, cards=cards), self._before))
 
     def _what_is_too_large(self, ceiling: int) -> str:
         packed = laid_out(self.state, self._before)

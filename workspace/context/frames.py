@@ -10,6 +10,8 @@ from paneldeck.panels.text import escape_frames, one_line
 from paneldeck.panels.tokens import count
 from paneldeck.workspace.context.wire import Part
 
+CLOSED, UNCHANGED = "closed", "already shown above, and unchanged"
+
 
 def _quoted(text: str, most: int = 200) -> str:
     return json.dumps(escape_frames(one_line(text, most)), ensure_ascii=False)
@@ -29,7 +31,8 @@ def shown(card: Card, text: str | None = None, answering: bool = False) -> Part:
     panel = card.panel
     title = _quoted(panel.title, 30 if answering and panel.kind == "console" else 200)
     opening = f"<deck-panel id={card.id} {panel.kind}={title}"
-    opening += f" is={_quoted(panel.detail)}>" if panel.detail else ">"
+    opening += f" is={_quoted(panel.detail)}" if panel.detail else ""
+    opening += f" note={_quoted(card.staleness)}>" if card.staleness else ">"
     whole = text is None or text == panel.content
     body = escape_frames(panel.content if text is None else text)
     tokens = count(opening + "\n</deck-panel>") + (panel.tokens if whole else count(body))
@@ -46,10 +49,14 @@ def note(text: str, owner: str = SPINE) -> Part:
     return Part.of(f"<deck-note>{escape_frames(text)}</deck-note>", owner)
 
 
+def is_note(part: Part) -> bool:
+    return part.text.startswith("<deck-note>")
+
+
 def notification(part: Part) -> str:
     """The words of a note from the spine, and nothing for any other part."""
     words = part.text.removeprefix("<deck-note>").removesuffix("</deck-note>")
-    return one_line(words, 200) if part.owner == SPINE and words != part.text else ""
+    return one_line(words, 200) if part.owner == SPINE and is_note(part) else ""
 
 
 def added(id: str) -> Part:
@@ -59,8 +66,15 @@ def added(id: str) -> Part:
 
 def pointer(panel: str, label: str, where: str, old: Part | None = None) -> Part:
     """`old` is kept if it says the same, which saves counting it again."""
-    text = escape_frames(f"[{panel if where.startswith('shown') else label}: {where}]")
+    text = escape_frames(f"[{label if where in (CLOSED, UNCHANGED) else panel}: {where}]")
     return old if old and old.text == text else Part.of(text, panel=panel, label=label)
+
+
+def whereabouts(card: Card | None, side: str) -> str:
+    """Say where a panel stands now. One that holds a part may have lost what was asked for, so it says which part."""
+    if card is None:
+        return CLOSED
+    return f"the panel {side} has {card.panel.extent}" if card.panel.extent else f"shown {side}"
 
 
 def plain(text: str) -> Part:

@@ -42,7 +42,7 @@ def turns_of(state: State) -> list[Turn]:
         for entry in card.panel.entries if isinstance(card.panel, History) else ():
             if entry.speaker != "note":
                 tokens[entry.turn] += entry.tokens
-            if entry.speaker == "person":
+            if entry.is_message:
                 titles[entry.turn] = entry.text
     for unit in state.units:
         if unit.speaker != "note":
@@ -63,7 +63,7 @@ def _state_of(card: Card) -> str:
         "closing": standing.closing,
         "running": card.panel.live,
         "changed": standing.changed and not standing.outdated and not card.core,
-        "outdated": standing.outdated,
+        "outdated": standing.outdated or card.staleness,
     }
     return " ".join(name for name, on in flags.items() if on)
 

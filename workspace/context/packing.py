@@ -13,7 +13,7 @@ from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Part, Unit
 
-_SEAM = "Repacked here: the file panels at the top already include every edit up to this point."
+_SEAM = "Repacked here: the lines in the file panels at the top are as they stood at this point."
 
 
 def noted(label: str, card: Card) -> str:
@@ -39,11 +39,6 @@ def stripped(unit: Unit, model: str | None) -> Unit:
     if unit.reply is None or not (unit.signed or (unit.reasoning_tokens and unit.reply.origin != model)):
         return unit
     return replace(unit, reply=replace(unit.reply, stripped=True), reasoning_tokens=0)
-
-
-def unseen_panels(state: State) -> set[str]:
-    """The panels that the model asked for, or was given, and has not yet replied to."""
-    return {part.panel for unit in state.units[state.unseen :] for part in unit.all_parts()} & state.cards.keys()
 
 
 def _in_order(state: State) -> list[Card]:
@@ -76,7 +71,7 @@ def laid_out(state: State, before: State) -> State:
             return part if part.owner == CHAT or (part.owner == SPINE and not seen) else None
         if in_place.get(part.panel) is part and not seen:
             return frames.shown(cards[part.panel])
-        where = "closed" if part.panel not in cards else "shown below" if part.panel in in_place else "shown above"
+        where = frames.whereabouts(cards.get(part.panel), "below" if part.panel in in_place else "above")
         return frames.pointer(part.panel, part.label, where, part)
 
     units, unseen = [], state.unseen
@@ -86,7 +81,7 @@ def laid_out(state: State, before: State) -> State:
     order = [cards[card.id] for card in _in_order(replace(state, head=before.head))]
     shown = [card for card in order if card.panel.content and card.id not in (SYSTEM, *in_place)]
     head = [frames.shown(card) for card in shown]
-    steps = [number for number, unit in enumerate(units) if unit.results]
+    steps = [number for number, unit in enumerate(units) if unit.step]
     if steps and any(card.panel.rank == Rank.FILE for card in shown):
         units[steps[-1]] = units[steps[-1]].annexed((frames.note(_SEAM, STATISTICS),))
     prompt = cards[SYSTEM].panel

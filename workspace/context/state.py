@@ -15,6 +15,7 @@ from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import Ledger
 from paneldeck.workspace.context.limits import Limits
+from paneldeck.workspace.context.savings import Savings
 from paneldeck.workspace.context.wire import MESSAGE_TOKENS, Definition, Part, Size, Unit
 
 P = TypeVar("P", bound=Panel)
@@ -73,6 +74,7 @@ class State:
     noted: int = 0  # the size of the context when the model was last told of it
     turn: int = 0
     step: int = 0
+    task_start: int = 1  # the turn that began the work in hand. A message that interrupts that work does not end it
     setup: Setup = Setup()
     ledger: Ledger = Ledger()
     calibration: Calibration = Calibration()
@@ -152,6 +154,12 @@ class State:
         return 0 if last is None else last if self.units[last].step else last + 1
 
     @property
+    def at_work(self) -> bool:
+        """The model has not yet given its answer to the latest message."""
+        last = next((unit for unit in reversed(self.units) if unit.speaker != "note"), None)
+        return last is not None and (last.reply is None or bool(last.step) or last.reply.stop == "interrupted")
+
+    @property
     def in_signed_round(self) -> bool:
         """The model is between two steps, on a train of thought that any change to the prefix would cut."""
         waiting = self.units[self.unseen :]
@@ -173,6 +181,9 @@ class State:
 
     def of_kind(self, kind: type[Panel]) -> list[Card]:
         return [self.cards[id] for each, ids in self._ids.items() if issubclass(each, kind) for id in ids.values()]
+
+    def with_savings(self, savings: Savings) -> State:
+        return replace(self, ledger=replace(self.ledger, savings=savings))
 
     def dealt(self, card: Card) -> State:
         next_id = self.next_id if card.core else max(self.next_id, int(card.id[1:]) + 1)

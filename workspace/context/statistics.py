@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from paneldeck.panels.deck import Card
-from paneldeck.panels.history import History
 from paneldeck.panels.text import one_line, plural
 from paneldeck.workspace.context.ledger import Ledger
 from paneldeck.workspace.context.meter import elements, percentage
+from paneldeck.workspace.context.ranking import Tier, ranked
 from paneldeck.workspace.context.savings import Savings
 from paneldeck.workspace.context.state import State
-
-_IDLE_STEPS = 3
 
 
 def money(dollars: float | None) -> str:
@@ -32,13 +29,8 @@ def usage_line(state: State) -> str:
 
 def brief(state: State) -> str:
     rows = state.rows
-
-    def idle(card: Card) -> bool:
-        standing = card.standing
-        kept = standing.pin or standing.closing or isinstance(card.panel, History)  # that holds the person's words
-        return not kept and state.step - standing.step >= _IDLE_STEPS
-
-    largest = sorted(filter(idle, state.dynamic()), key=lambda card: -rows.get(card.id, 0))[:3]
+    idle = (layer.card for layer in ranked(state) if layer.tier <= Tier.IDLE and not layer.keep)
+    largest = sorted((card for card in idle if not card.standing.closing), key=lambda card: -rows.get(card.id, 0))[:3]
     named = ", ".join(f"{card.id} {one_line(card.panel.title, 30)} ({rows.get(card.id, 0):,})" for card in largest)
     return f"Context after step {state.step}: {usage_line(state)}." + (
         f" Largest idle panels: {named}." if named else ""

@@ -75,6 +75,19 @@ class Result:
     effects: tuple[str, ...] = ()  # all else that it did which undo cannot take back
     quoting: bool = False  # it only repeats what the session holds, so recall passes over it
     edited: str = ""  # the file, if the call was an edit of which there is nothing more to say
+    words: tuple[str, ...] = ()  # what the person said in it: why they refused, or their answer to a question
+
+    @property
+    def call_line(self) -> str:
+        """Its line without the outcome."""
+        return self.line.removesuffix(f" → {self.outcome}")
+
+    @property
+    def history_line(self) -> str:
+        """Where the person's words follow it whole, it does not give their start as its outcome."""
+        if not self.words:
+            return self.line
+        return f"{self.call_line} → {'failed' if self.failed else 'done'}"
 
     @property
     def ended_badly(self) -> bool:
@@ -114,6 +127,7 @@ class Unit:
     reply_tokens: int = 0
     reasoning_tokens: int = 0
     record: tuple[tuple[str, str], ...] = ()  # once its edits have folded: each call's line, and its edited file
+    pasted: tuple[tuple[int, int], ...] = ()  # where, in a message's text, each paste or piped input starts and ends
 
     @classmethod
     def replying(cls, reply: Reply, turn: int, step: int = 0) -> Unit:
@@ -133,7 +147,7 @@ class Unit:
 
     @property
     def lines(self) -> tuple[tuple[str, str], ...]:
-        return self.record or tuple((result.line, result.edited) for result in self.results)
+        return self.record or tuple((result.history_line, result.edited) for result in self.results)
 
     @property
     def signed(self) -> bool:
@@ -153,12 +167,18 @@ class Unit:
         return (*said, *results, *([Message.of(self.parts)] if self.parts else ()))
 
     @cached_property
+    def folded_tokens(self) -> int:
+        """About how many tokens its prose and call lines would take in a history."""
+        if self.reply is None:
+            return 0
+        return (len(self.reply.text) + sum(len(line) + 8 for line, _ in self.lines)) * 2 // 7
+
+    @cached_property
     def foldable(self) -> int:
         """About how many of its own tokens would go if it were folded into a history."""
         if self.reply is None:
             return 0
-        stays = (len(self.reply.text) + sum(len(line) + 8 for line, _ in self.lines)) * 2 // 7
-        return sum(self.size.tokens[name] for name in (CHAT, FRAMING, REASONING)) - stays
+        return sum(self.size.tokens[name] for name in (CHAT, FRAMING, REASONING)) - self.folded_tokens
 
     @cached_property
     def size(self) -> Size:

@@ -9,15 +9,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from paneldeck.panels.deck import SYSTEM, TOOLS, normal_id
+from paneldeck.panels.deck import normal_id
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.history import Entry, History
-from paneldeck.panels.text import one_line, plural, some
+from paneldeck.panels.history import Entry
+from paneldeck.panels.text import plural, some
 from paneldeck.workspace.context import economy, folding
-from paneldeck.workspace.context.meter import elements, turns_of
+from paneldeck.workspace.context.meter import turns_of
 from paneldeck.workspace.context.repack import Repack
 from paneldeck.workspace.context.state import KEPT_CLOSED, Departed, State
-from paneldeck.workspace.deck import prepare
+from paneldeck.workspace.deck import obstacles, prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.prepare import RepackRequest
 from paneldeck.workspace.session import Session
@@ -109,27 +109,5 @@ def clean(session: Session, size: int = 0) -> Repack | None:
     asked = RepackRequest("asked by the person", size=size)
     if size and (trial := prepare.plan(session, DeckEditor(session, "person"), asked)):
         if trial.state.estimate > size:
-            raise Problem(_what_prevents(trial.state, size))
+            raise Problem(obstacles.explained(trial.state, size))
     return prepare.prepare(session, DeckEditor(session, "person"), asked)
-
-
-def _what_prevents(least: State, size: int) -> str:
-    rows = sorted((row for row in elements(least) if row.tokens), key=lambda row: -row.tokens)
-    fixed = sum(row.tokens for row in rows if row.id in (SYSTEM, TOOLS))
-    pins = [row for row in rows if "pinned" in row.state]
-    lines = [f"  {row.tokens:>7,}  {row.id} {one_line(row.title, 50)}, pinned" for row in pins[:_NAMED]]
-    if more := pins[_NAMED:]:
-        lines.append(f"  {sum(row.tokens for row in more):>7,}  {len(more):,} more pinned")
-    lines.append(f"  {fixed:>7,}  the system prompt and the tools")
-    loose = {card.id for card in least.dynamic() if not (card.standing.pin or isinstance(card.panel, History))}
-    others = [row for row in rows if row.id in loose]
-    if others:
-        named = some([row.id for row in others], _NAMED)
-        lines.append(f"  {sum(row.tokens for row in others):>7,}  {named}: skills, or results that the model awaits")
-    rest = least.estimate - fixed - sum(row.tokens for row in (*pins, *others))
-    lines.append(f"  {rest:>7,}  the other core panels, and the least of the conversation")
-    remedy = (
-        "/unpin or /close frees a pin" if pins else "/close frees a panel" if others else "/tools switches tools off"
-    )
-    heading = f"Nothing was changed: the request cannot go below {least.estimate:,} tokens, so not to {size:,}."
-    return "\n".join([heading, *lines, f"{remedy}, or try /clean {least.estimate // 1_000 + 1}k."])

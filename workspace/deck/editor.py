@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
 from paneldeck.panels.console import Console
 from paneldeck.panels.deck import (
     CHAT,
+    CLOSED_BY_MODEL,
     CORE,
     FRAMING,
     LIBRARY,
@@ -22,16 +24,20 @@ from paneldeck.panels.deck import (
     normal_id,
 )
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.file import File
+from paneldeck.panels.file_change import FileChange
+from paneldeck.panels.history import History
 from paneldeck.panels.kinds import is_ours
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.ranges import Range, Use
 from paneldeck.panels.sources.waiting import Interrupted
 from paneldeck.panels.spine import Alarm, Spine
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line, without_surrogates
 from paneldeck.panels.tokens import fits
 from paneldeck.panels.values import replace
-from paneldeck.workspace.context import appending, frames
+from paneldeck.workspace.context import appending, frames, outdating, ranking
 from paneldeck.workspace.context.changes import Annexed, Cut, Dealt, Draft, Marked
 from paneldeck.workspace.context.wire import Part
 from paneldeck.workspace.deck import elsewhere, reports
@@ -60,6 +66,9 @@ class DeckEditor:
         self.parts: list[Part] = []
         self.said: list[Said] = []
         self.announcements: list[str] = []
+        self.edits: list[FileChange] = []  # that the call has made
+        self.words: list[str] = []  # that the person said during it
+        self.attaching = actor == "person"  # what is shown is meant for the next message, and stays for its turn
         self.pinning = self.repack_wanted = self.quoting = False
 
     def annex(self) -> None:
@@ -79,30 +88,67 @@ class DeckEditor:
         self.say(text)
         self.announcements.append(self.said[-1].text)
 
+    def keep_words(self, words: str) -> None:
+        """Keep what the person said in the course of a call, so that it outlasts the call's result."""
+        self.words.append(self._mask(words))
+
     def id_for(self, panel: Panel) -> str:
-        known = self.holding(panel.key) or (self._session.journal.card_for(panel.key) if panel.key else None)
+        known = self.last_card(panel.key)
         return known.id if known else f"P{self.draft.state.next_id}"
 
-    def show(self, panel: Panel, id: str = "") -> str | None:
-        panel = panel.masked(self._mask)
-        text = panel.inline() if self.actor == "model" and not id and not self.holding(panel.key) else None
+    def show(self, panel: Panel, id: str = "", asked: bool = True) -> str | None:
+        panel, is_new = panel.masked(self._mask), not id
+        if is_new:
+            outdating.mark_replaced(self.draft, panel)
+        answering = self.actor == "model" and is_new
+        text = panel.inline() if answering and not self.holding(panel.key) else None
         if text is not None and fits(text, INLINE_TOKENS):
             self.say(text, panel.gist)
             return None
-        answering, id = self.actor == "model" and not id, id or self.id_for(panel)
+        id = id or self.id_for(panel)
         if id in self.draft.state.cards:
             self.refresh(id)
-        part = appending.opened(self.draft, id, panel, self.pinning, answering)
+        state, closed = self.draft.state, self._closed(id)
+        card = replace(
+            state.cards.get(id) or Card(id, panel), panel=panel.asked_for(state.step, state.turn) if asked else panel
+        )
+        if closed and not is_new:
+            card = outdating.outdated_by_paths(card, self._session.journal.paths_changed_since(id))
+        elif is_new:
+            card = card.marked(changed_files=(), replaced=False)
+        if self.pinning:
+            card = card.marked(pin="person")
+        if self.attaching:
+            card = card.marked(attached_until=state.turn + panel.attached_turns)
+        part = appending.opened(self.draft, card, closed, answering)
         self.parts += [frames.added(id), part] if self.actor == "person" else [part]
         self.said.append(Said(part.label, id))
         return id
+
+    def _closed(self, id: str) -> Panel | None:
+        """Return the last panel of an id that is no longer open."""
+        state = self.draft.state
+        card = None if id in state.cards or id == f"P{state.next_id}" else self._session.journal.card(id)
+        return card.panel if card else None
 
     def put(self, panel: Panel) -> str:
         panel = panel.masked(self._mask)
         id, state = self.id_for(panel), self.draft.state
         card = replace(state.cards.get(id) or Card(id, panel), panel=panel)
-        self.draft.add(Dealt(card.marked(step=state.step, turn=state.turn, changed=True, closing=False, gone=False)))
+        self.draft.add(Dealt(card.used(state.step, state.turn).marked(changed=True, closing=False, gone=False)))
         return id
+
+    def put_edited(self, panel: File, places: Sequence[Range], change: FileChange) -> str:
+        state = self.draft.state
+        if isinstance(closed := self._closed(self.id_for(panel)), File):
+            panel, _ = panel.succeeding(closed, still_open=False)
+        edit = [Use(place, state.step, state.turn, wrote=True) for place in places]
+        self.edits.append(change)
+        return self.put(panel.with_edit(edit, partial(ranking.is_recent, state=state)))
+
+    def outdate(self, change: FileChange, just_now: bool = True) -> None:
+        if note := outdating.mark_outdated(self.draft, change, just_now):
+            self.parts.append(note)
 
     def put_away(self, panel: Panel, source: str = "") -> str:
         id = self.put(panel)
@@ -135,6 +181,8 @@ class DeckEditor:
             self.retire(card, fresh.reason)
         elif fresh is not card.panel:
             self.change(id, fresh)
+            if isinstance(fresh, File) and isinstance(card.panel, File):
+                self.outdate(FileChange(fresh.title, card.panel.lines, fresh.lines), just_now=False)
             if type(fresh) is type(card.panel) and (news := fresh.news(card.panel)):
                 self.announcements.append(self._mask(f"{id} {news}"))
 
@@ -142,6 +190,13 @@ class DeckEditor:
         self._world.secrets.look_around()
         for id in list(self.draft.state.cards):
             self.refresh(id)
+
+    def end_turn(self) -> None:
+        """Let each panel go on as its kind does after its turn, unless the person has pinned or attached it."""
+        state = self.draft.state
+        for card in state.dynamic():
+            if not (card.standing.pin or card.standing.closing or card.standing.attached_until > state.turn):
+                self.change(card.id, card.panel.after_its_turn())
 
     def retire(self, card: Card, reason: str) -> None:
         """Auto-suicide. Until it is off the wire, the model is told not to rely on it."""
@@ -163,7 +218,8 @@ class DeckEditor:
                 self.notify(f"Watcher on {card.id} closed: its console has gone", alarm)
         self.draft.add(Marked(card.id, card.marked(closing=True, reason=reason).standing))
         unsent = any(part.owner == card.id for part in self.parts)
-        cut = None if unsent or self.actor == "person" else appending.cut(self.draft.state, card, reason)
+        waits = unsent or self.actor == "person" or isinstance(card.panel, History)  # a repack saves its words
+        cut = None if waits else appending.cut(self.draft.state, card, reason)
         if cut:
             self.draft.add(cut)
         return cut is not None
@@ -181,8 +237,8 @@ class DeckEditor:
 
     def card(self, id: str) -> Card:
         card, state = self._open(id), self.draft.state
-        if card.standing.step != state.step:
-            self.draft.add(Marked(card.id, card.marked(step=state.step, turn=state.turn).standing))
+        if (used := card.used(state.step, state.turn)).standing != card.standing:
+            self.draft.add(Marked(card.id, used.standing))
         return self.draft.state.cards[card.id]
 
     def panel(self, id: str) -> Panel:
@@ -198,8 +254,11 @@ class DeckEditor:
     def open_cards(self) -> list[Card]:
         return list(self.draft.state.dynamic())
 
+    def last_card(self, key: str) -> Card | None:
+        return self.holding(key) or (self._session.journal.card_for(key) if key else None)
+
     def last_known(self, key: str) -> Panel | None:
-        card = self.holding(key) or self._session.journal.card_for(key)
+        card = self.last_card(key)
         return card.panel if card else None
 
     def as_seen(self, key: str) -> Panel | None:
@@ -211,8 +270,8 @@ class DeckEditor:
         naming = rf"(?m)^[ +?AMRU]{{0,3}}(?:\./)?{re.escape(path)}(?![\w./])"
         for card in state.of_kind(Output) if self.actor == "model" else ():
             if path in card.panel.content and re.search(naming, card.panel.content):
-                if not card.standing.closing:
-                    used = card.marked(step=state.step, turn=state.turn, leads=card.standing.leads + 1)
+                if not (card.standing.closing or card.standing.replaced or path in card.standing.changed_files):
+                    used = card.used(state.step, state.turn).marked(leads=card.standing.leads + 1)
                     self.draft.add(Marked(card.id, used.standing))
 
     def _dynamic(self, id: str, verb: str) -> Card:
@@ -225,12 +284,14 @@ class DeckEditor:
 
     def close(self, id: str, note: str = "", release: bool = True) -> str:
         card = self._dynamic(id, "closed").marked(note=one_line(self._mask(note), 600), pin=None)
+        if self.actor == "model" and isinstance(card.panel, History) and card.panel.form == "digest":
+            raise Problem(f"{card.id} holds the person's words, and cannot be closed by you.")
         if (card.panel.live or card.panel.acts) and release:
             card.panel.release(self._world)
             if isinstance(last := card.panel.refresh(self._world), Console):
                 self.draft.add(Dealt(card := replace(card, panel=last)))
         tokens = self.draft.state.estimate
-        if self._remove(card, f"closed by the {self.actor}"):
+        if self._remove(card, CLOSED_BY_MODEL if self.actor == "model" else "closed by the person"):
             return f"{card.id} closed: {max(0, tokens - self.draft.state.estimate):,} tokens freed."
         return f"{card.id} is closing: it leaves at the next repack."
 
@@ -258,6 +319,8 @@ class DeckEditor:
         card = self._dynamic(id, "pinned" if on else "unpinned")
         if card.standing.gone:
             raise Problem(f"{card.id} is closed.")
+        if self.actor == "person":
+            card = card.marked(attached_until=0)
         self.draft.add(Marked(card.id, card.marked(pin=self.actor if on else None, closing=False).standing))
         return f"{card.id} {'pinned' if on else 'unpinned'}."
 

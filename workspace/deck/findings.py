@@ -10,6 +10,7 @@ from paneldeck.panels import ranges, siblings
 from paneldeck.panels.console import Console
 from paneldeck.panels.deck import CORE
 from paneldeck.panels.file import File
+from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.history import History
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Panel
@@ -54,8 +55,8 @@ def child_of(session: Session, call: str) -> Child | None:
 def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
     with children.reading(session.journal.path, id, session.kinds) as journal:
         child, units, state = Child.of(journal), list(journal.units()), journal.state()
-        words = [unit.reply.text.strip() for unit in units if unit.reply]
-        answer = words[-1] if child.status == "done" and words else "\n\n".join(filter(None, words[-10:]))
+        prose = [unit.reply.text.strip() for unit in units if unit.reply]
+        answer = prose[-1] if child.status == "done" and prose else "\n\n".join(filter(None, prose[-10:]))
         cost = "" if state.ledger.cost is None else f", {cost_so_far(state.ledger)}"
         how = f"{child.id} {child.name} {_ENDS[child.status]} ({plural(state.ledger.requests, 'request')}{cost})."
         lead = "" if child.status == "done" and answer else "It had said:" if answer else "It gave no answer."
@@ -66,6 +67,9 @@ def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
             editor.say(answer)
         read = list(_taken_over(editor, session.world, journal, units, answer))
     results = [result for unit in units for result in unit.results]
+    for words in (words for result in results for words in result.words):
+        editor.say(f"The person told it: {words}")
+        editor.keep_words(words)
     told = [f"It changed {some(changed, _NAMED)}."] if (changed := _changed(session, id)) else []
     for write in siblings.overwritten(session.world.sharing.writes):
         if write.agent == id:
@@ -77,6 +81,8 @@ def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
     editor.say(" ".join([*told, f"For reopen_panel: {'; '.join([*read[-_NAMED:], f'{steps} its steps'])}."]))
     if earlier := read[:-_NAMED]:
         editor.say(f"It read {len(earlier)} more, which recall finds.")
+    for path in changed:
+        editor.outdate(FileChange(path))
     effects = [each for result in results for each in result.effects]
     return Deeds(
         child.status != "done",

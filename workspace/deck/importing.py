@@ -145,8 +145,10 @@ class Importer:
         if waiting := state.units[-1].unanswered if state.units else ():
             raise Problem(f"the call {waiting[0].id} before it has no result")
         if role == "user":
+            editor.attaching = True
             for picture in content.pictures:
                 editor.show(McpImage("image", picture))
+            editor.attaching = False
             editor.annex()
             return editor.draft.add(Added(Unit("person", state.turn + 1, parts=(frames.plain(text or "(no text)"),))))
         for call in message.tool_calls or ():

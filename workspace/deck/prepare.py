@@ -31,7 +31,7 @@ from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.events import Progress, Repacked
 from paneldeck.workspace.session import Session
 
-THRESHOLD, PAYS, EXPIRED = "threshold", "it pays", "cache expired"
+THRESHOLD, PAYS, EXPIRED, BY_MODEL = "threshold", "it pays", "cache expired", "asked by the model"
 _PATIENCE_SECONDS, _EXPLAINED = 1.5, 3
 
 
@@ -133,6 +133,10 @@ def plan(
     packed = None
     if asked:
         packed = repack(state, before, asked.cause, asked.tidy or size >= limits.threshold, size=asked.size)
+        if asked.cause == BY_MODEL and not (over or _is_worth_it(packed, before)):
+            freed = f"it would free only {max(0, packed.freed):,} of {packed.before:,} tokens"
+            _add_note(editor, f"Not repacked: {freed}, which is not worth the loss of the prompt cache.")
+            return None
     elif size >= limits.threshold:
         packed = repack(state, before, THRESHOLD, to_threshold=True)
         stuck = packed.state.estimate >= limits.threshold * 0.9  # pins may hold it up there for good
@@ -150,6 +154,14 @@ def plan(
     elif sending and not state.frozen and statistics.worth_noting(state):
         _add_note(editor, statistics.brief(state))
     return packed
+
+
+def _is_worth_it(packed: Repack, before: State) -> bool:
+    """Tell whether a repack that the model asked for frees a tenth, or has a cause besides, such as new tools."""
+    old, new = before.fixture, packed.state.fixture
+    same_head = replace(old, tools=new.tools) == new and (old == new or toolset.reworded(old.tools, new.tools))
+    needed = not same_head or caps.too_many_pictures(before)
+    return needed or packed.freed >= packed.before * economy.WORTH_REMOVING
 
 
 def _add_note(editor: DeckEditor, text: str) -> None:

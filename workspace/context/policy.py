@@ -1,0 +1,81 @@
+"""What a repack takes unasked: the panels that the ranking gives it, old steps, and applied edits."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from paneldeck.panels.deck import CHAT, CLOSED_BY_MODEL, Card, Standing
+from paneldeck.panels.history import History
+from paneldeck.panels.panel import Rank
+from paneldeck.workspace.context import digest, folding, frames, outdating
+from paneldeck.workspace.context.packing import noted, rewritten
+from paneldeck.workspace.context.ranking import RECENT_STEPS, Ranked, Tier, ranked, taken_by_policy
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.context.wire import Part
+
+
+def without_closing(state: State, before: State) -> State:
+    """Remove the panels that someone has closed. Only the person can close their own words."""
+    for card in [card for card in state.dynamic() if card.standing.closing]:
+        reason = card.standing.reason or "closed"
+        state = _with_its_note(state, card)
+        if isinstance(card.panel, History) and card.panel.has_persons_words and reason == CLOSED_BY_MODEL:
+            state = digest.digested(state, card, reason)
+        else:
+            state = state.without(card.id, reason, before.rows.get(card.id, 0))
+    return state
+
+
+def _with_its_note(state: State, card: Card) -> State:
+    def leave_note(part: Part) -> Part:
+        return replace(part, text="", label=noted(part.label, card)) if part.panel == card.id else part
+
+    if not card.standing.note:
+        return state
+    return replace(state, units=tuple(rewritten(unit, leave_note) or unit for unit in state.units))
+
+
+def tidied(state: State, before: State) -> tuple[State, list[Card]]:
+    """Return the tidied state, and the files that closed for idleness, which the journal must know as such."""
+    idle_files = []
+    for layer in taken_by_policy(state):
+        card = layer.card
+        if layer.keep:
+            state = state.dealt(replace(card, panel=card.panel.set_aside(layer.keep)))
+        elif rest := layer.remainder(card.panel):
+            state = state.dealt(replace(card, panel=rest))
+        else:
+            state = state.without(card.id, _reason(state, layer), before.rows.get(card.id, 0))
+            idle_files += [card.marked(idle=True)] if card.panel.rank == Rank.FILE else []
+    for layer in ranked(state) if idle_files else ():  # an outline is spent once its file has gone
+        if layer.tier == Tier.SPENT:
+            state = state.without(layer.card.id, _reason(state, layer), before.rows.get(layer.card.id, 0))
+    return folding.edits_folded(folding.folded(state, folding.fold_point(state, RECENT_STEPS))), idle_files
+
+
+def _reason(state: State, layer: Ranked) -> str:
+    if layer.tier == Tier.SPENT:
+        return layer.card.staleness or "its file has closed"
+    return f"unused for {state.step - layer.card.standing.step} steps"
+
+
+def with_failure_as_panel(state: State) -> State:
+    """Give the task's latest failing command a panel, if it was too small to have one, so that it outlasts its step."""
+    later_commands: set[str] = set()
+    for number in reversed(range(len(state.units))):
+        unit = state.units[number]
+        for place in reversed(range(len(unit.results))) if unit.turn >= state.task_start else ():
+            result = unit.results[place]
+            if any(card.panel.failed for part in result.parts if (card := state.cards.get(part.panel))):
+                return state
+            console = outdating.small_console(result)
+            if console and console.failed and console.command not in later_commands:
+                card = Card(f"P{state.next_id}", console, Standing(unit.step, unit.turn))
+                edited = (path for later in state.units[number + 1 :] for _, path in later.lines if path)
+                card = outdating.outdated_by_paths(card, dict.fromkeys(edited))
+                text = next(part for part in result.parts if part.owner == CHAT and not part.panel)
+                result = replace(result, parts=tuple(frames.shown(card) if p is text else p for p in result.parts))
+                unit = replace(unit, results=(*unit.results[:place], result, *unit.results[place + 1 :]))
+                return replace(state.dealt(card), units=(*state.units[:number], unit, *state.units[number + 1 :]))
+            later_commands.update(result.commands)
+    return state

@@ -1,0 +1,76 @@
+"""Says what keeps a request from reaching the size that the person has asked for, and what would free it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from paneldeck.panels.deck import SYSTEM, TOOLS
+from paneldeck.panels.history import History
+from paneldeck.panels.panel import Panel
+from paneldeck.panels.system import System
+from paneldeck.panels.text import one_line, some
+from paneldeck.panels.values import frozen
+from paneldeck.workspace.context.meter import turns_of
+from paneldeck.workspace.context.state import State
+
+_NAMED = 8
+
+
+@frozen
+class Obstacle:
+    tokens: int
+    name: str
+    remedy: str = ""  # empty if nothing frees it
+
+
+def explained(least: State, size: int) -> str:
+    """`least` is the smallest that the request can be made."""
+    obstacles = sorted((each for each in _obstacles(least) if each.tokens), key=lambda each: -each.tokens)
+    lines = [f"  {each.tokens:>7,}  {each.name}" for each in obstacles[:_NAMED]]
+    rest = least.estimate - sum(each.tokens for each in obstacles[:_NAMED])
+    lines += [f"  {rest:>7,}  everything else"] if rest > 0 else []
+    heading = f"Nothing was changed: the request cannot go below {least.estimate:,} tokens, so not to {size:,}."
+    reachable = f"/clean {least.estimate // 1_000 + 1}k"
+    remedies = _remedies(obstacles, least.estimate - size)
+    return "\n".join(
+        [heading, *lines, f"To get there: {remedies}. Or try {reachable}." if remedies else f"Try {reachable}."]
+    )
+
+
+def _remedies(obstacles: list[Obstacle], excess: int) -> str:
+    """Name the largest things that can be freed, until they would be enough. Return nothing if they never would."""
+    needed = []
+    for each in obstacles:
+        if each.remedy and excess > 0:
+            needed.append(each.remedy)
+            excess -= each.tokens
+    return some(needed, _NAMED) if excess <= 0 else ""
+
+
+def _obstacles(least: State) -> Iterator[Obstacle]:
+    rows = Counter(least.rows)
+    rules = sorted(least.core(SYSTEM, System).rules, key=lambda rule: -len(rule[1]))
+    if rules:
+        yield Obstacle(rows[SYSTEM], f"the system prompt, with {rules[0][0]}", f"shorten {rules[0][0]}")
+    else:
+        yield Obstacle(rows[SYSTEM], "the system prompt")
+    yield Obstacle(rows[TOOLS], "the tools", "switch some off with /tools")
+    for turn in turns_of(least):
+        yield Obstacle(turn.tokens, f"T{turn.number} {one_line(turn.title, 50)}, your words", f"/close T{turn.number}")
+    for card in least.cards.values():
+        panel, name = card.panel, f"{card.id} {one_line(card.panel.title, 50)}"
+        if card.core and card.id not in (SYSTEM, TOOLS):
+            yield Obstacle(rows[card.id], name)
+        elif card.standing.pin:
+            yield Obstacle(rows[card.id], f"{name}, pinned", f"/unpin {card.id}")
+        elif not card.core and not (isinstance(panel, History) and panel.form != "summary"):
+            yield Obstacle(rows[card.id], f"{name}, {_why_it_stays(panel)}", f"/close {card.id}")
+
+
+def _why_it_stays(panel: Panel) -> str:
+    if isinstance(panel, History):
+        return "a summary"
+    if panel.lasting:
+        return f"a {panel.kind}"
+    return "running" if panel.live else "which the model has yet to see"
