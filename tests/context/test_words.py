@@ -104,6 +104,13 @@ def test_what_the_person_tells_a_sub_agent_reaches_the_parent_and_stays(start):
     assert RULE in rig.sent.text
 
 
+def test_the_reason_for_refusing_a_sub_agent_stays(start):
+    rig = start(repack="always", permissions={"ask": ["Task"]})
+    rig.answers.append(Answer("no", RULE))
+    rig.turn(call("delegate", task="Migrate.", agent="default"), *long_work())
+    assert f") {RULE}" in rig.sent.text
+
+
 def test_the_model_cannot_close_the_persons_words(rig):
     rig.turn(*chatter(12), text=RULE)
     rig.turn(*chatter(12, 20))

@@ -42,6 +42,7 @@ class SoFar:
     edited: list[Path] = field(default_factory=list)  # and not yet given to the callbacks
     unedited: list[str] = field(default_factory=list)  # the paths of the edits that failed
     delegated: dict[str, Hooked | str] = field(default_factory=dict)  # by id: the call, or why no sub-agent began
+    words: dict[str, list[str]] = field(default_factory=dict)  # by id: what the person said in refusing one of those
     begun: Call | None = None  # the latest
     repack_wanted: bool = False
     ahead: HeadStart | None = None
@@ -135,6 +136,7 @@ async def _run_delegation(session: Session, waiting: Sequence[Call], so_far: SoF
         for mark, fault in (await delegate(session, briefs)).items():
             so_far.delegated[calls[mark].id] = fault
     call, tool_run = waiting[0], ToolRun(session)
+    tool_run.deck.words += so_far.words.get(call.id, [])
 
     def take() -> None:
         hooked, child = so_far.delegated[call.id], findings.child_of(session, _mark(session, call))
@@ -152,6 +154,7 @@ async def _brief(session: Session, call: Call, so_far: SoFar) -> Brief | None:
     await tool_run.run(lambda: so_far.delegated.update({call.id: _work(session, tool_run, call)}))
     if tool_run.failed:
         so_far.delegated[call.id] = tool_run.deck.said[-1].text
+        so_far.words[call.id] = tool_run.deck.words
     return None if tool_run.failed else tool_run.brief
 
 

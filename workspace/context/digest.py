@@ -5,13 +5,14 @@ That is the person's words, the model's last answers, and the ids that reopen th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from paneldeck.panels.deck import Card, Standing
 from paneldeck.panels.history import Entry, History
 from paneldeck.panels.output import excerpt
 from paneldeck.workspace.context.folding import entries_of, histories, with_history
+from paneldeck.workspace.context.ranking import Tier, ranked
 from paneldeck.workspace.context.state import State
 
 HISTORY_TOKENS, _THRESHOLD_SHARE = 5_000, 0.25
@@ -46,40 +47,44 @@ def size_after_repack(tokens: int, cap: float) -> float:
     return cap / 2 if tokens > cap else tokens
 
 
-def expendable_tokens(state: State, spared: Collection[str] = ()) -> int:
+def expendable_tokens(state: State) -> int:
     """Count the tokens of the histories that the cap can take."""
     answers = last_answers(state)
-    return sum(_expendable(entry, answers) for _, panel in _full(state, spared) for entry in panel.entries)
+    return sum(_expendable(entry, answers) for _, panel in _older(state) for entry in panel.entries)
 
 
 def _expendable(entry: Entry, answers: set[Entry]) -> int:
     return 0 if entry.speaker == "person" or entry in answers else entry.tokens
 
 
-def _full(state: State, spared: Collection[str]) -> list[tuple[Card, History]]:
-    return [(card, panel) for card, panel in histories(state) if panel.form == "full" and card.id not in spared]
+def _older(state: State) -> list[tuple[Card, History]]:
+    """Return the histories that the cap can take, which are not those that someone has pinned or just reopened."""
+    ids = {layer.card.id for layer in ranked(state) if layer.tier == Tier.OLDER_STEPS}
+    return [(card, panel) for card, panel in histories(state) if card.id in ids]
 
 
-def capped(state: State, tokens: float, spared: Collection[str] = ()) -> tuple[State, list[Card]]:
+def capped(state: State, tokens: float) -> tuple[State, list[Card]]:
     """Keep the newest `tokens` of prose and call lines. Also return the histories that closed, for the journal."""
     answers, closed = last_answers(state), []
-    excess = expendable_tokens(state, spared) - tokens
-    for card, panel in _full(state, spared):
+    excess = expendable_tokens(state) - tokens
+    for card, panel in _older(state):
         if excess <= 0:
             break
-        going = 0
-        while going < len(panel.entries) and (
-            excess > 0 or panel.entries[going].step == panel.entries[going - 1].step > 0
-        ):
-            excess -= _expendable(panel.entries[going], answers)
+        going, entries = 0, panel.entries
+        while going < len(entries) and (excess > 0 or _answers_a_call(entries[going])):
+            excess -= _expendable(entries[going], answers)
             going += 1
-        if going < len(panel.entries):  # its newer part keeps the id
-            state = state.dealt(replace(card, panel=History.of(panel.entries[going:])))
-            card = Card(f"P{state.next_id}", History.of(panel.entries[:going]), Standing(state.step, state.turn))
+        if going < len(entries):  # its newer part keeps the id
+            state = state.dealt(replace(card, panel=History.of(entries[going:])))
+            card = Card(f"P{state.next_id}", History.of(entries[:going]), Standing(state.step, state.turn))
             state = state.dealt(card)
         closed.append(card)
         state = digested(state, card)
     return _pruned(state), closed
+
+
+def _answers_a_call(entry: Entry) -> bool:
+    return entry.speaker == "person" and not entry.is_message
 
 
 def digest_of(state: State) -> tuple[Card, History] | None:

@@ -48,7 +48,7 @@ class Fitting:
 
     def fit(self, to_threshold: bool) -> None:
         """Hold everything to its cap, and make room if the request is still past the threshold."""
-        held = digest.expendable_tokens(self.state, self._protected())
+        held = digest.expendable_tokens(self.state)
         self._cap_histories(digest.size_after_repack(held, self._history_tokens))
         for card in caps.spare_pictures(self.state):
             self.losses.images.append(card.id)
@@ -98,7 +98,7 @@ class Fitting:
         for keep in (RECENT_STEPS, 5, IN_USE_STEPS):
             self.state = folding.folded(self.state, folding.fold_point(self.state, keep))
             yield None
-            expendable = digest.expendable_tokens(self.state, self._protected())
+            expendable = digest.expendable_tokens(self.state)
             self._cap_histories(max(expendable - self._excess(expendable), self._history_tokens / 4))
             yield None
 
@@ -209,7 +209,7 @@ class Fitting:
             yield None
 
     def _cap_histories(self, tokens: float) -> None:
-        self.state, closed = digest.capped(self.state, tokens, self._protected())
+        self.state, closed = digest.capped(self.state, tokens)
         self.closed_histories += closed
 
     def _cut(self, layer: Ranked, card: Card, panel: Panel | None) -> None:
@@ -235,9 +235,6 @@ class Fitting:
 
     def _ranked(self, *tiers: Tier) -> Iterator[Ranked]:
         return (layer for layer in ranked(self.state, self._unseen) if layer.tier in tiers)
-
-    def _protected(self) -> set[str]:
-        return {layer.card.id for layer in self._ranked(Tier.IN_HAND, Tier.PROTECTED)}
 
     def _until(self, goal: int, *reliefs: Relief) -> None:
         self._goal = goal
@@ -276,7 +273,7 @@ class Fitting:
     def _floor(self) -> int:
         """Return the size with nothing but what is taken only to get under the ceiling."""
         state = folding.folded(self.state, folding.with_its_message(self.state, self.state.unseen))
-        state, _ = digest.capped(state, self._history_tokens / 4, self._protected())
+        state, _ = digest.capped(state, self._history_tokens / 4)
         cards = dict(state.cards)
         for layer in self._ranked(Tier.SPENT, Tier.IDLE, Tier.IN_USE):
             if rest := layer.remainder(layer.card.panel):

@@ -25,10 +25,11 @@ class Losses:
 
     @property
     def notices(self) -> list[str]:
+        closed = set(self.closed)
         sentences = (
             (self.pastes, "The pasted or piped text cannot fit whole, so it is in {}, which can be paged."),
             (
-                [id for id in self.cut if id not in self.closed],
+                [id for id in self.cut if id not in closed],
                 "{} paged down to fit: the rest can be paged or opened.",
             ),
             (self.closed, "{} closed: there is no room. Reopening brings a panel back."),

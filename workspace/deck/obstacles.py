@@ -57,7 +57,7 @@ def _obstacles(least: State) -> Iterator[Obstacle]:
         yield Obstacle(rows[SYSTEM], "the system prompt")
     yield Obstacle(rows[TOOLS], "the tools", "switch some off with /tools")
     for turn in turns_of(least):
-        yield Obstacle(turn.tokens, f"T{turn.number} {one_line(turn.title, 50)}, your words", f"/close T{turn.number}")
+        yield Obstacle(turn.tokens, f"T{turn.number} {one_line(turn.title, 50)}", f"/close T{turn.number}")
     for card in least.cards.values():
         panel, name = card.panel, f"{card.id} {one_line(card.panel.title, 50)}"
         if card.core and card.id not in (SYSTEM, TOOLS):
