@@ -94,7 +94,11 @@ def _check_seen(context: Context, document: Document, span: Range, name: str) ->
         first, last = seen.moved(span, document) if isinstance(seen, File) and seen.shows(span) else span
         first = min(first, len(document.lines))
         context.deck.show(File.open(context.world, name, max(1, first - 3), min(last + 3, first + _LINES_SHOWN_AGAIN)))
-        why = "have changed or moved since you saw them, or were not shown" if seen else "have not been shown to you"
+        why = (
+            "have changed or moved since you saw them, or were not shown"
+            if seen
+            else "have not been shown to you in its panel"
+        )
         if (first, last) != span and first <= last:
             doubtful, why = [span], f"have changed or moved since you saw them, and are now {first}-{last}"
         raise Problem(

@@ -5,7 +5,7 @@ import pytest
 from paneldeck.panels import verdicts
 from tests.context.test_ranking import edit, read
 from tests.context.test_repack import chatter
-from tests.loopback import call
+from tests.loopback import Say, call
 from tests.rig import git, numbered, write
 
 
@@ -51,11 +51,15 @@ def test_a_snapshot_that_an_edit_outdates_says_so_at_once_and_after_a_repack(rig
     assert "Closed P8." in rig.do("/clean")
 
 
-def test_a_result_too_small_for_a_panel_is_named_once(rig, project):
+def test_a_result_too_small_for_a_panel_is_named_once_and_marked_at_a_repack(rig, project):
     write(project / "m.py", numbered("m", 60))
     rig.turn(run("grep value_7 m.py"), run("echo other"), edit("m.py", 7), edit("m.py", 8))
     assert rig.sent.text.count("Now outdated: the result of `run_command grep value_7 m.py`.") == 1
-    assert repacked(rig).count("Now outdated") == 1
+    rig.turn(Say(calls=[*edit("m.py", 9).calls, *run("grep value_7 m.py; echo again").calls]))
+    request = repacked(rig)
+    assert "Now outdated" not in request
+    assert request.count("Outdated by a later change") == 1
+    assert "m:7.\n[exit 0]\n<deck-note>Outdated by a later change" in request
 
 
 def test_a_command_that_changes_an_open_file_outdates_earlier_snapshots_and_not_its_own(rig, project):
@@ -87,6 +91,23 @@ def test_a_diff_ends_with_its_turn_unless_it_is_pinned(start, repository):
     assert "Now outdated: P8." in rig.sent.last
     assert "<deck-update id=P9" in rig.sent.last
     assert "edited_7" in rig.tool("git", command="diff")
+
+
+def test_a_finished_turn_still_reads_as_finished_after_a_deep_clean(rig, project):
+    write(project / "m", numbered("m", 300))
+    steps = [read("m"), run("seq 300; echo 1 failed in 1s; false"), edit("m", 7), run("echo 9 passed in 1s")]
+    rig.turn(*steps, *chatter(12), "It is mended. " + "Details. " * 600, text="Mend it.")
+    assert "Repacked" in rig.do("/clean 3k")
+    request = rig.do("/prompt")
+    assert "[T1] Person: Mend it." in request
+    assert "You: It is mended." in request
+    assert "earlier steps on this message" not in request
+    assert "1 failed in 1s\n" not in request
+
+
+def test_a_long_commands_line_keeps_its_end(rig):
+    rig.turn(run(f"echo {'x' * 200} tests/test_last.py"), *chatter(11))
+    assert "xx tests/test_last.py → " in repacked(rig)
 
 
 def test_a_folded_call_tells_all_its_edits_by_their_last_numbers(rig, project):

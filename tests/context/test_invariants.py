@@ -23,7 +23,7 @@ WINDOWS = [16_000, 24_000, 32_000, 64_000, 200_000]
 TAG = re.compile(r"zq\d+x")
 CALL = re.compile(r"(?m)^\w+ (\{.*\})$")
 FRAME = re.compile(r'<deck-panel id=(P\d+) (\w+)="(.*?)"(.*?)>\n(.*?)\n</deck-panel>', re.S)
-CUT_NOTICE = re.compile(r"paged down to fit|closed: there is no room|too large to show")
+CUT_NOTICE = re.compile(r"paged down to fit|closed to fit|too large to show")
 WORDS_NOTICE = re.compile(r"words in .* were cut to fit|cannot fit whole")
 
 

@@ -54,6 +54,14 @@ def test_a_file_that_must_be_cut_keeps_the_lines_round_its_edits(start, files):
     assert "paged down to fit" in rig.sent.last
 
 
+def test_an_earlier_tasks_edits_go_before_what_this_one_has_just_read(start, project, files):
+    rig = start(window=28_000)
+    rig.turn(*(call("write_file", path=f"old{n}", content=numbered(f"old{n}", 150)) for n in range(3)))
+    rig.turn(read("a"), read("b"), read("c"))
+    assert all(f"{name}:250." in rig.sent.text for name in "abc")
+    assert "old0:150." not in rig.sent.text
+
+
 def test_reading_more_of_an_edited_file_than_fits_keeps_both_the_edit_and_the_read(start, project):
     write(project / "m", numbered("m", 900))
     rig = start(window=16_000)

@@ -150,7 +150,7 @@ def test_the_saving_is_below_zero_after_a_repack_and_then_earns_it_back(start, s
     rig.do("/clean")
     removed = rig.of(events.Repacked)[-1].before - rig.of(events.Repacked)[-1].after
     rig.do("Again.")
-    assert "everything: -$" in rig.do("/stats")
+    assert "threshold: -$" in rig.do("/stats")
     rig.turn(*chatter(60, 20))
     cached = server.requests[before - 1].tokens
     for seen in list(server.requests)[before:]:

@@ -85,6 +85,7 @@ def test_a_refusals_reason_and_an_answer_stay_whole_with_what_they_answered(star
     rig.answers.extend([Answer("no", RULE), "The second, but in whole cents."])
     asking = call("ask_person", question="Which database?", options=["SQLite", "Postgres"])
     rig.turn(call("run_command", command="make migrate"), asking, *long_work())
+    assert "[S1] run_command make migrate → refused\n" in rig.server.requests[13].text
     assert f"[S1] Person: (refusing run_command make migrate) {RULE}" in rig.sent.text
     assert "(asked: Which database? Options: SQLite; Postgres) The second, but in whole cents." in rig.sent.text
 

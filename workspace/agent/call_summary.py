@@ -21,6 +21,7 @@ from paneldeck.workspace.session import Session
 _UNSHOWN = ("old_text", "new_text", "content", "body", "start_line", "end_line", "timeout")
 _GIST_CHARS = 500  # room for a few test summaries
 _PLACES_TOLD = 50
+_LINE_CHARS, _END_CHARS = 110, 40
 
 
 def _worded(name: str, value: object) -> str:
@@ -37,6 +38,12 @@ def as_meant(session: Session, call: Call) -> tuple[str, dict[str, Any]]:
     return call.name, arguments_of(call.arguments) or {}
 
 
+def _both_ends(text: str) -> str:
+    """Shorten it to a line. The end of a command, such as the tests that it names, often matters most."""
+    whole = " ".join(text.split())
+    return whole if len(whole) <= _LINE_CHARS else f"{whole[: _LINE_CHARS - _END_CHARS - 1]}…{whole[-_END_CHARS:]}"
+
+
 def described(session: Session, call: Call) -> str:
     """The call in a few words."""
     tool, given = as_meant(session, call)
@@ -44,7 +51,7 @@ def described(session: Session, call: Call) -> str:
     note = arguments.pop("note", "")
     shown = {name: value for name, value in arguments.items() if name not in _UNSHOWN and value is not False}
     words = [_worded(name, value) for name, value in shown.items()]
-    return one_line(" ".join([tool, *words]), 110) + (f" (note: {one_line(str(note), 600)})" if note else "")
+    return _both_ends(" ".join([tool, *words])) + (f" (note: {one_line(str(note), 600)})" if note else "")
 
 
 def outcome_of(editor: DeckEditor, failed: bool = False) -> str:

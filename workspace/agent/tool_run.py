@@ -142,7 +142,8 @@ class ToolRun:
             who = "the person" if self.deck.actor == "model" else "you"
             if answer.reason:
                 self.deck.keep_words(f"(refusing {called.summary if called else question.title}) {answer.reason}")
-            raise Problem(f"Refused: {answer.reason or answer.cause or f'{who} said no'}. Nothing was done.")
+            why = answer.reason or answer.cause or f"{who} said no"
+            raise Problem(f"Refused: {why if why.endswith(('.', '!', '?')) else why + '.'} Nothing was done.")
         if answer.verdict == "always":
             question = question.with_rule(answer.rule) if answer.rule and question.with_rule else question
             question.remember()

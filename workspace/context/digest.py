@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from paneldeck.panels.deck import Card, Standing
+from paneldeck.panels.deck import Card
 from paneldeck.panels.history import Entry, History
 from paneldeck.panels.output import excerpt
 from paneldeck.workspace.context.folding import entries_of, histories, with_history
@@ -74,10 +74,9 @@ def capped(state: State, tokens: float) -> tuple[State, list[Card]]:
         while going < len(entries) and (excess > 0 or _answers_a_call(entries[going])):
             excess -= _expendable(entries[going], answers)
             going += 1
-        if going < len(entries):  # its newer part keeps the id
-            state = state.dealt(replace(card, panel=History.of(entries[going:])))
-            card = Card(f"P{state.next_id}", History.of(entries[:going]), Standing(state.step, state.turn))
-            state = state.dealt(card)
+        if going < len(entries):
+            card = replace(card, panel=History.of(entries[:going]))
+            state = with_history(state.dealt(card), History.of(entries[going:]))
         closed.append(card)
         state = digested(state, card)
     return _pruned(state), closed

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from paneldeck.panels.deck import CHAT, STATISTICS, SYSTEM, TODO, TOOLS, Card
@@ -10,6 +11,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.history import Entry, History
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.system import System
+from paneldeck.panels.text import one_line
 from paneldeck.workspace.context import caps, digest, folding, long_messages
 from paneldeck.workspace.context.limits import PICTURE_TOKENS
 from paneldeck.workspace.context.losses import Losses
@@ -19,6 +21,7 @@ from paneldeck.workspace.context.state import State
 
 _STATISTICS_TOKENS = 110  # P3 is written last, since it describes the outcome
 _SMALLEST_PAGE = 60
+_SHORT_ANSWERS_TOKENS = 300  # enough to show that the last turns were answered, and roughly how
 _FRAME_TOKENS = 200  # more than a panel's frame and the pointers to it are likely to take
 
 # A relief is a generator that gives something up each time it is advanced. It is left as soon as the request fits.
@@ -32,6 +35,10 @@ class TooLarge(Problem):
 def load(state: State) -> int:
     """Return the estimate, with room for images."""
     return state.estimate + PICTURE_TOKENS * state.size.pictures
+
+
+def _named(card: Card) -> str:
+    return f"{card.id} ({one_line(card.panel.title, 30)})"
 
 
 class Fitting:
@@ -64,7 +71,7 @@ class Fitting:
         added = {part.label for part in parts if not part.panel}  # by the person, after a turn that was stopped
         self._unseen &= {part.panel for part in parts} - added
         self._until(size, self._take(Tier.SPENT, Tier.IDLE), self._older_steps(), self._in_use())
-        self._until(size, self._all_history(), self._page(Tier.IN_HAND, size // 8), self._take(Tier.IN_HAND))
+        self._until(size, self._all_history(_SHORT_ANSWERS_TOKENS), self._give_up(Tier.IN_HAND))
 
     # The stages
 
@@ -84,7 +91,7 @@ class Fitting:
     def _fit_under(self, ceiling: int) -> None:
         """Go through the upper tiers twice. At first each keeps a share, so that no one of them starves the others."""
         room = int(ceiling / self._before.scale)
-        self._until(ceiling, self._take(Tier.SPENT, Tier.IDLE, Tier.IN_USE), self._what_only_takes_room(room))
+        self._until(ceiling, self._what_only_takes_room(room))
         if self._load() > ceiling:  # with a margin, or each step would cut a little more
             self._until(int(ceiling * 0.9), self._page_to_share(Tier.IN_HAND, room // 4))
         message = sum(unit.size.tokens[CHAT] for unit in self.state.units if unit.speaker == "person")
@@ -98,16 +105,17 @@ class Fitting:
         for keep in (RECENT_STEPS, 5, IN_USE_STEPS):
             self.state = folding.folded(self.state, folding.fold_point(self.state, keep))
             yield None
+            yield from self._take(Tier.SPENT, Tier.IDLE)  # an earlier task's edits go once their steps have
             expendable = digest.expendable_tokens(self.state)
             self._cap_histories(max(expendable - self._excess(expendable), self._history_tokens / 4))
             yield None
 
     def _in_use(self) -> Relief:
-        yield from self._page(Tier.IN_USE, self._goal // 8)
+        yield from self._give_up(Tier.IN_USE)
         self.state = folding.folded(self.state, folding.with_its_message(self.state, self.state.unseen))
         self._cap_histories(self._history_tokens / 4)
         yield None
-        yield from self._take(Tier.IN_USE)
+        yield from self._take(Tier.SPENT, Tier.IDLE, Tier.IN_USE)
 
     def _what_only_takes_room(self, room: int) -> Relief:
         """Cut what has no tier: the lists in core panels, oversized rules, long answers and an oversized call."""
@@ -118,13 +126,13 @@ class Fitting:
         if sum(unit.size.tokens[CHAT] + unit.reasoning_tokens for unit in replies) > room // 3:
             yield from self._drop_the_last_step(self._history_tokens / 4)
 
-    def _all_history(self) -> Relief:
+    def _all_history(self, answer_tokens: int) -> Relief:
         self._cap_histories(0)
         yield None
-        yield from self._shorten(digest.is_answer, 0)
+        yield from self._shorten(digest.is_answer, answer_tokens)
 
     def _everything(self, room: int) -> Relief:
-        yield from self._all_history()
+        yield from self._all_history(0)
         for share in (room // 16, 0):
             yield from self._page_to_share(Tier.IN_HAND, share)
             yield from self._page_to_share(Tier.PROTECTED, share)
@@ -141,15 +149,25 @@ class Fitting:
     # The ways to give something up
 
     def _take(self, *tiers: Tier) -> Relief:
-        """Close each panel of those tiers, or cut it down to the lines that rank higher."""
-        for layer in self._ranked(*tiers):
-            if card := self.state.cards.get(layer.card.id):
-                self._cut(layer, card, layer.remainder(card.panel))
-                yield None
+        yield from self._close(self._ranked(*tiers))
 
-    def _page(self, tier: Tier, smallest: int) -> Relief:
-        """Cut each panel of the tier by as much as is needed, but not below `smallest`."""
-        for layer in self._ranked(tier):
+    def _give_up(self, tier: Tier) -> Relief:
+        """Page down and then close one step's panels after another, so that the latest stay whole the longest."""
+        for _, group in itertools.groupby(self._ranked(tier), lambda layer: layer.card.standing.step):
+            layers = list(group)
+            yield from self._page(layers, self._goal // 8)
+            yield from self._close(layers)
+
+    def _close(self, layers: Iterable[Ranked]) -> Relief:
+        """Close each panel, or cut it down to the lines that rank higher."""
+        for layer in layers:
+            card = self.state.cards[layer.card.id]
+            self._cut(layer, card, layer.remainder(card.panel))
+            yield None
+
+    def _page(self, layers: Iterable[Ranked], smallest: int) -> Relief:
+        """Cut each panel by as much as is needed, but not below `smallest`."""
+        for layer in layers:
             card = layer.card
             if card.panel.tokens > smallest:
                 self._cut(layer, card, card.panel.cut_down(self._size_for(card, smallest), layer.keep))
@@ -157,8 +175,9 @@ class Fitting:
 
     def _page_to_share(self, tier: Tier, share: int) -> Relief:
         """Page the tier's panels, but leave them `share` tokens between them. The small ones stay whole."""
-        sizes = (layer.card.panel.tokens for layer in self._ranked(tier))
-        yield from self._page(tier, max(digest.level(sizes, share), _SMALLEST_PAGE))
+        layers = self._ranked(tier)
+        sizes = (layer.card.panel.tokens for layer in layers)
+        yield from self._page(layers, max(digest.level(sizes, share), _SMALLEST_PAGE))
 
     def _page_core(self, wanted: Callable[[str], bool], smallest: int) -> Relief:
         cards = [card for card in self.state.cards.values() if card.core and wanted(card.id)]
@@ -198,7 +217,7 @@ class Fitting:
 
     def _close_for_want_of_room(self, cards: Iterable[Card]) -> Relief:
         for card in (self.state.cards[each.id] for each in cards):
-            self.losses.closed.append(card.id)
+            self.losses.closed.append(_named(card))
             if isinstance(card.panel, History) and card.panel.form == "full":
                 self.closed_histories.append(card)
                 self.state = digest.digested(self.state, card)
@@ -219,7 +238,7 @@ class Fitting:
         if panel:
             self.losses.paged.append(card.id)
         if layer.tier >= Tier.IN_HAND:
-            (self.losses.cut if panel else self.losses.closed).append(card.id)
+            (self.losses.cut if panel else self.losses.closed).append(_named(card))
 
     def _swap(self, card: Card, panel: Panel | None, reason: str = "to fit") -> None:
         """Put a smaller panel in the card's place, or none."""
@@ -233,8 +252,8 @@ class Fitting:
 
     # Measuring
 
-    def _ranked(self, *tiers: Tier) -> Iterator[Ranked]:
-        return (layer for layer in ranked(self.state, self._unseen) if layer.tier in tiers)
+    def _ranked(self, *tiers: Tier) -> list[Ranked]:
+        return [layer for layer in ranked(self.state, self._unseen) if layer.tier in tiers]
 
     def _until(self, goal: int, *reliefs: Relief) -> None:
         self._goal = goal
@@ -275,7 +294,9 @@ class Fitting:
         state = folding.folded(self.state, folding.with_its_message(self.state, self.state.unseen))
         state, _ = digest.capped(state, self._history_tokens / 4)
         cards = dict(state.cards)
-        for layer in self._ranked(Tier.SPENT, Tier.IDLE, Tier.IN_USE):
+        for layer in ranked(state, self._unseen):
+            if layer.tier not in (Tier.SPENT, Tier.IDLE, Tier.IN_USE):
+                continue
             if rest := layer.remainder(layer.card.panel):
                 cards[layer.card.id] = replace(layer.card, panel=rest)
             else:

@@ -59,7 +59,7 @@ def edits_folded(state: State) -> State:
         first = folding.index(False) if results else 0
         lines = (f"[S{unit.step}] {r.line}{' (Before the calls above.)' * (n < first)}" for n, r in enumerate(applied))
         later_parts = (part for result in applied for part in result.parts[1:])
-        annexed = (part for part in later_parts if part.owner != CHAT or part.label or frames.is_note(part))
+        annexed = (part for part in later_parts if part.owner != CHAT or part.label)
         parts = (frames.note("\n".join(lines), CHAT), *annexed, *unit.parts)
         fresh = Unit.replying(replace(unit.reply, calls=calls, native=None, stripped=True), unit.turn, unit.step)
         return replace(fresh, parts=parts, results=results, record=unit.lines)
@@ -94,8 +94,9 @@ def with_history(state: State, panel: History) -> State:
 
 
 def folded(state: State, point: int, keep_latest: bool = True) -> State:
-    """Turn the units before `point` into history. The person's latest message stays, however old it is."""
+    """Turn the units before `point` into history. The latest message stays, unless its turn is over and goes whole."""
     old, kept = state.units[:point], state.units[point:]
+    keep_latest = keep_latest and (state.at_work or any(unit.reply for unit in kept))
     asked = [unit for unit in state.units if unit.speaker == "person"][-1:]
     staying = [unit for unit in old if keep_latest and any(unit is latest for latest in asked)]
     entries = list(entries_of(old))
@@ -116,7 +117,7 @@ def folded(state: State, point: int, keep_latest: bool = True) -> State:
     else:
         state = with_history(state, History.of(tuple(entries)))
     if staying:
-        gap = frames.note("Your first steps on this message were folded into a history; recall finds them.", CHAT)
+        gap = frames.note("Your earlier steps on this message were folded into a history; recall finds them.", CHAT)
         staying = [replace(staying[0], parts=(staying[0].parts[0], gap))]
     return replace(state, units=(*staying, *kept))
 

@@ -49,14 +49,10 @@ def note(text: str, owner: str = SPINE) -> Part:
     return Part.of(f"<deck-note>{escape_frames(text)}</deck-note>", owner)
 
 
-def is_note(part: Part) -> bool:
-    return part.text.startswith("<deck-note>")
-
-
 def notification(part: Part) -> str:
     """The words of a note from the spine, and nothing for any other part."""
     words = part.text.removeprefix("<deck-note>").removesuffix("</deck-note>")
-    return one_line(words, 200) if part.owner == SPINE and is_note(part) else ""
+    return one_line(words, 200) if part.owner == SPINE and words != part.text else ""
 
 
 def added(id: str) -> Part:

@@ -11,7 +11,7 @@ _NAMED = 8
 
 @dataclass
 class Losses:
-    """Each list holds ids, in the order in which they were taken."""
+    """Each list holds ids, some with their titles, in the order in which they were taken."""
 
     paged: list[str] = field(default_factory=list)  # every panel that shows less now, whatever its tier
     cut: list[str] = field(default_factory=list)  # those of them that lost work in hand, a pin's text or unseen text
@@ -32,7 +32,7 @@ class Losses:
                 [id for id in self.cut if id not in closed],
                 "{} paged down to fit: the rest can be paged or opened.",
             ),
-            (self.closed, "{} closed: there is no room. Reopening brings a panel back."),
+            (self.closed, "{} closed to fit. Reopening brings a panel back."),
             (self.running, "The process of {} still runs."),
             (self.images, "{} closed: one request can hold no more images."),
             (self.steps, "{} was too large to show, and stands as a line. Reopening it shows its calls and results."),

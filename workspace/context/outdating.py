@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from paneldeck.panels.console import Console
-from paneldeck.panels.deck import CHAT, Card
+from paneldeck.panels.deck import CHAT, STATISTICS, Card
 from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.search import Search
-from paneldeck.panels.text import one_line, some, unescape_frames
+from paneldeck.panels.text import some, unescape_frames
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Draft, Marked
 from paneldeck.workspace.context.ranking import unseen_panels
+from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Part, Result, Unit
 
-_OUTDATED = "Now outdated: "
+_OUTDATED, _MARK = "Now outdated: ", "Outdated by a later change to a file."
 
 
 def mark_replaced(draft: Draft, newer: Panel) -> None:
@@ -41,7 +43,23 @@ def mark_outdated(draft: Draft, change: FileChange, just_now: bool) -> Part | No
         draft.add(Marked(card.id, card.marked(changed_files=changed_files, spent=spent).standing))
         named += [] if card.staleness or card.standing.closing else [card.id]
     named += _outdated_small_results(state.units if just_now else state.units[: state.unseen], change)
-    return frames.note(f"{_OUTDATED}{some(named, 8)}.", CHAT) if named else None
+    return frames.note(f"{_OUTDATED}{some(named, 8)}.", STATISTICS) if named else None
+
+
+def with_marks_in_place(state: State) -> State:
+    """Mark each small result that a later note calls outdated. A repack drops the notes, since it moves the edits."""
+    later_notes, units = "", []
+    for unit in reversed(state.units):
+        later_notes += _notes(unit.parts)
+        results = []
+        for result in reversed(unit.results):
+            if _name(result) in later_notes and not _is_marked(result) and any(_as_snapshot(result)):
+                results.append(replace(result, parts=(*result.parts, frames.note(_MARK, CHAT))))
+            else:
+                results.append(result)
+            later_notes += _notes(result.parts)
+        units.append(replace(unit, results=tuple(reversed(results))) if later_notes else unit)
+    return replace(state, units=tuple(reversed(units)))
 
 
 def outdated_by_paths(card: Card, changed_paths: Iterable[str]) -> Card:
@@ -58,16 +76,27 @@ def small_console(result: Result) -> Console | None:
 
 
 def _outdated_small_results(units: Iterable[Unit], change: FileChange) -> list[str]:
-    """A result with no panel has no frame to say so, and is named once, by its call."""
-    unnamed: dict[str, None] = {}
+    """Name, by their calls, the results that have no frame to say so and have not been named before."""
+    names: list[str] = []
     for unit in units:
         for result in unit.results:
-            if any(snapshot.is_outdated_by(change) for snapshot in _as_snapshot(result)):
-                unnamed[f"the result of `{one_line(result.call_line, 60)}`"] = None
-        for part in unit.all_parts():
-            if unnamed and part.owner == CHAT and _OUTDATED in part.text:
-                unnamed = {name: None for name in unnamed if name not in part.text}
-    return list(unnamed)
+            names = [name for name in names if name not in _notes(result.parts)]
+            if not _is_marked(result) and any(each.is_outdated_by(change) for each in _as_snapshot(result)):
+                names.append(_name(result))
+        names = [name for name in names if name not in _notes(unit.parts)]
+    return list(dict.fromkeys(names))
+
+
+def _name(result: Result) -> str:
+    return f"the result of `{result.call_line}`"
+
+
+def _notes(parts: Iterable[Part]) -> str:
+    return "".join(unescape_frames(part.text) for part in parts if part.owner == STATISTICS and _OUTDATED in part.text)
+
+
+def _is_marked(result: Result) -> bool:
+    return any(part.text == f"<deck-note>{_MARK}</deck-note>" for part in result.parts[1:])
 
 
 def _as_snapshot(result: Result) -> Iterator[Panel]:

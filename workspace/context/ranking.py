@@ -23,7 +23,7 @@ class Tier(IntEnum):
     """The lowest goes first. From `IN_HAND` on only fitting takes anything, and it says so."""
 
     SPENT = 1  # snapshots that are replaced or outdated, and outlines of closed files
-    IDLE = 2  # results, then files that were only read, then edited ones
+    IDLE = 2  # results, then files that were only read, then edited ones, then earlier turns' attachments
     OLDER_STEPS = 3  # the prose and call lines in histories
     IN_USE = 4
     IN_HAND = 5  # this task's edits, its latest failure, its attachments and the lists that it works through
@@ -54,7 +54,9 @@ def unseen_panels(state: State) -> set[str]:
 
 def is_recent(use: Use, state: State) -> bool:
     """Tell whether it belongs to this task, or to a step that a repack leaves in the conversation."""
-    return use.turn >= state.task_start or use.step > state.step - RECENT_STEPS
+    if use.turn >= state.task_start:
+        return True
+    return use.step > state.step - RECENT_STEPS and any(unit.step == use.step for unit in state.units)
 
 
 def ranked(state: State, unseen: set[str] | None = None) -> list[Ranked]:
@@ -75,10 +77,8 @@ def taken_by_policy(state: State) -> list[Ranked]:
 def _order(layer: Ranked) -> tuple[int, ...]:
     """Within a tier, go by kind if it is idle, then by how long it has gone unused. Size only breaks ties."""
     panel = layer.card.panel
-    kind = 0
-    if layer.tier == Tier.IDLE and panel.rank == Rank.FILE:
-        kind = 2 if getattr(panel, "edited", False) else 1
-    return layer.tier, kind, layer.card.standing.step, -len(panel.content)
+    kind = (layer.card.standing.attached_until > 0, getattr(panel, "edited", False), panel.rank == Rank.FILE)
+    return layer.tier, *(kind if layer.tier == Tier.IDLE else ()), layer.card.standing.step, -len(panel.content)
 
 
 def _layers(state: State, card: Card, unseen: bool, in_hand: bool) -> Iterator[Ranked]:
@@ -116,6 +116,8 @@ def _latest_failures(state: State) -> set[str]:
     """Return the task's latest failing command and its latest failing test run, which a mistyped `ls` must not oust."""
     candidates = (card for card in state.dynamic() if card.standing.turn >= state.task_start)
     failing = [card for card in candidates if card.panel.failed and not card.standing.replaced]
+    if not state.at_work:  # the model has answered, so a failure that its edits outdated is behind it
+        failing = [card for card in failing if not card.staleness]
     failing.sort(key=lambda card: int(card.id[1:]))
     test_runs = [card for card in failing if getattr(card.panel, "summaries", None)]
     return {card.id for card in (*failing[-1:], *test_runs[-1:])}

@@ -9,7 +9,7 @@ from paneldeck.panels.deck import STATISTICS, Card
 from paneldeck.panels.notes import Statistics
 from paneldeck.panels.text import one_line, some
 from paneldeck.panels.values import frozen
-from paneldeck.workspace.context import folding, frames, policy, statistics
+from paneldeck.workspace.context import folding, frames, outdating, policy, statistics
 from paneldeck.workspace.context.changes import Annexed
 from paneldeck.workspace.context.fitting import Fitting, load
 from paneldeck.workspace.context.packing import laid_out
@@ -51,7 +51,7 @@ def repack(
 
     With a `size`, it comes as near to that as it can while the pins and the person's words stay whole.
     """
-    state = policy.with_failure_as_panel(policy.without_closing(state, before))
+    state = outdating.with_marks_in_place(policy.with_failure_as_panel(policy.without_closing(state, before)))
     made = [card for card in state.dynamic() if card.id not in before.cards]
     state, idle_files = policy.tidied(state, before) if tidy else (state, [])
     fitting = Fitting(state.dealt(Card(STATISTICS, Statistics())), before)

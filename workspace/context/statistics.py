@@ -74,7 +74,9 @@ def bill(state: State) -> list[str]:
     if ledger.hit_rate is not None:
         lines.append(f"Cache: {ledger.hit_rate:.0%} of input read from it; last miss: {ledger.miss or 'none'}")
     if ledger.reported:
-        lines.append(f"Saved by tidying, an estimate against appending everything: {_saving(ledger.savings)}")
+        lines.append(
+            f"Saved by tidying, an estimate against repacking only at the threshold: {_saving(ledger.savings)}"
+        )
     return lines
 
 

@@ -85,9 +85,9 @@ class Result:
     @property
     def history_line(self) -> str:
         """Where the person's words follow it whole, it does not give their start as its outcome."""
-        if not self.words:
-            return self.line
-        return f"{self.call_line} → {'failed' if self.failed else 'done'}"
+        if self.words and self.outcome.startswith("failed: Refused"):
+            return f"{self.call_line} → refused"
+        return f"{self.call_line} → answered" if self.words and self.line.startswith("ask_person") else self.line
 
     @property
     def ended_badly(self) -> bool:
