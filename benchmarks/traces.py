@@ -120,7 +120,9 @@ def load(path):
         raise ValueError(f"{path} holds no Claude Code or pi conversation.")
     if (beside := Path(path).with_name("needs.json")).exists():
         calls = calls_of(trace)
-        for number, place in json.loads(beside.read_text()).get(Path(path).stem, {}).get("edits", {}).items():
+        for number, place in (
+            json.loads(beside.read_text("utf-8-sig")).get(Path(path).stem, {}).get("edits", {}).items()
+        ):
             calls[int(number)]["place"] = place[:3]
     return trace
 

@@ -298,6 +298,8 @@ class File(Panel):
     def cut_down(self, tokens: int, keep: Sequence[Range]) -> File:
         if fits(self.content, tokens):
             return self
+        if not tokens:
+            return self._with_only(ranges.within(keep, self.spans))
         needed = ranges.numbers(ranges.within(keep, self.spans))
         order = list(dict.fromkeys([*needed, *self._most_wanted_first()]))
         room = lines_within((f"{n}\t{self.numbered[n]}" for n in order), tokens)

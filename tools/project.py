@@ -20,7 +20,7 @@ from paneldeck.tools.tool import tool
 
 @tool("git", "reads")
 def git(context: Context, command: Literal["status", "diff", "log", "show", "blame"], args: str = "") -> Output:
-    """Read from git, into a panel that stays current. args as in a shell."""
+    """Read from git, into a panel that stays current; a diff, for this turn. args as in a shell."""
     try:
         words = shlex.split(args)
     except ValueError as error:

@@ -90,7 +90,9 @@ def test_a_diff_ends_with_its_turn_unless_it_is_pinned(start, repository):
     assert "<deck-update id=P8" not in rig.sent.last
     assert "Now outdated: P8." in rig.sent.last
     assert "<deck-update id=P9" in rig.sent.last
-    assert "edited_7" in rig.tool("git", command="diff")
+    reopened = rig.tool("reopen_panel", ids=["P8"])
+    assert "edited_7" in reopened
+    assert reopened.startswith('<deck-panel id=P8 git="diff" is="kept current">')
 
 
 def test_a_finished_turn_still_reads_as_finished_after_a_deep_clean(rig, project):

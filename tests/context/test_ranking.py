@@ -80,6 +80,18 @@ def test_policy_cuts_an_idle_file_down_to_this_turns_edits_and_the_rest_returns(
     assert "whole file, 500 lines" in back
 
 
+def test_in_a_very_long_task_old_edits_give_way_with_a_notice(start, project):
+    write(project / "m", numbered("m", 150))
+    rig = start(window=32_000)
+    writes = [call("write_file", path=f"new{n}", content=numbered(f"new{n}", 25)) for n in range(70)]
+    rig.turn(*writes, read("m"), *chatter(2))
+    assert "P8 (new0)" in rig.notices
+    assert any("P8 (new0)" in seen.last for seen in rig.server.requests)
+    assert "m:150." in rig.sent.text
+    assert all(f"new{n}:25." in rig.sent.text for n in range(45, 70))
+    assert len(rig.of(events.Repacked)) < 15
+
+
 def test_an_edits_call_stays_while_its_lines_are_shown_nowhere_else(rig, files):
     rig.turn(read("m"), edit("m", 7), read("a"), edit("a", 8), call("close_panel", ids=["P8"]))
     rig.do("/clean")

@@ -73,9 +73,8 @@ def _all_edits(editor: DeckEditor) -> str:
         own = [edit for edit in editor.edits if edit.path == path]
         changes = hunks(own[0].old, own[-1].new)
         written = ranges.spelt(((hunk.new_start + 1, hunk.new_end) for hunk in changes), _PLACES_TOLD)
-        removed = ranges.spelt(
-            ((h.new_start + 1, h.new_start + 1) for h in changes if h.new_start == h.new_end), _PLACES_TOLD
-        )
+        after_gaps = (hunk.new_start + 1 for hunk in changes if hunk.new_start == hunk.new_end)
+        removed = ranges.spelt(((line, line) for line in after_gaps), _PLACES_TOLD)
         places = [written and f"new text at {written}", removed and f"lines removed before {removed}"]
         total = f"{plural(len(own[-1].new), 'line')} in all"
         told.append(f"{path}: {'; '.join(filter(None, [*places, total]))}.")

@@ -12,11 +12,11 @@ from paneldeck.panels.deck import Card
 from paneldeck.panels.history import Entry, History
 from paneldeck.panels.output import excerpt
 from paneldeck.workspace.context.folding import entries_of, histories, with_history
-from paneldeck.workspace.context.ranking import Tier, ranked
+from paneldeck.workspace.context.ranking import is_older_steps
 from paneldeck.workspace.context.state import State
 
 HISTORY_TOKENS, _THRESHOLD_SHARE = 5_000, 0.25
-_KEPT_ANSWERS, _KEPT_IDS = 3, 20
+_KEPT_ANSWERS, _KEPT_IDS = 3, 10
 _SHORTEST_CUT = 70  # tokens; below that, the line that marks a cut would be most of what is left
 _GAP = "(More came between. recall finds it; reopen_panel takes T and S numbers.)"
 _TITLE = "earlier conversation, in brief"
@@ -43,8 +43,8 @@ def cap(state: State, scale: float) -> float:
 
 
 def size_after_repack(tokens: int, cap: float) -> float:
-    """Histories that have passed the cap go down to half of it, which leaves room for the next stretch."""
-    return cap / 2 if tokens > cap else tokens
+    """Histories that have passed the cap go down to two fifths of it, which leaves room for the next stretch."""
+    return cap * 2 / 5 if tokens > cap else tokens
 
 
 def expendable_tokens(state: State) -> int:
@@ -58,9 +58,7 @@ def _expendable(entry: Entry, answers: set[Entry]) -> int:
 
 
 def _older(state: State) -> list[tuple[Card, History]]:
-    """Return the histories that the cap can take, which are not those that someone has pinned or just reopened."""
-    ids = {layer.card.id for layer in ranked(state) if layer.tier == Tier.OLDER_STEPS}
-    return [(card, panel) for card, panel in histories(state) if card.id in ids]
+    return [(card, panel) for card, panel in histories(state) if is_older_steps(state, card)]
 
 
 def capped(state: State, tokens: float) -> tuple[State, list[Card]]:

@@ -21,6 +21,7 @@ from paneldeck.workspace.context.state import State
 WORTH_REMOVING = 0.1  # of the request, and no less than:
 _LEAST_TOKENS = 1_500
 _COLD_REQUESTS = 3
+_MARGIN = 1.15  # on the cost of rewriting, since some of what a repack closes is sent again
 
 
 @frozen
@@ -92,7 +93,7 @@ def pays(state: State, ahead: Forecast, prices: Prices, expired: bool) -> bool:
         return True
     rates = _rates(prices, ahead.size - ahead.removable)
     unsent = sum(unit.size.tokens.total() for unit in waiting)  # they are written whatever happens
-    return state.waste >= (ahead.rewritten - unsent) * (rates.cache_write - rates.cache_read)
+    return state.waste >= _MARGIN * (ahead.rewritten - unsent) * (rates.cache_write - rates.cache_read)
 
 
 def steps_to_pay(packed: Repack, prices: Prices) -> int | None:

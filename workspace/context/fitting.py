@@ -20,6 +20,7 @@ from paneldeck.workspace.context.ranking import IN_USE_STEPS, RECENT_STEPS, Rank
 from paneldeck.workspace.context.state import State
 
 _STATISTICS_TOKENS = 110  # P3 is written last, since it describes the outcome
+_MOST_IN_HAND = 25_000  # tokens
 _SMALLEST_PAGE = 60
 _SHORT_ANSWERS_TOKENS = 300  # enough to show that the last turns were answered, and roughly how
 _FRAME_TOKENS = 200  # more than a panel's frame and the pointers to it are likely to take
@@ -57,6 +58,7 @@ class Fitting:
         """Hold everything to its cap, and make room if the request is still past the threshold."""
         held = digest.expendable_tokens(self.state)
         self._cap_histories(digest.size_after_repack(held, self._history_tokens))
+        self._close_old_edits(min(self.state.setup.limits.threshold / 3, _MOST_IN_HAND) / self._before.scale)
         for card in caps.spare_pictures(self.state):
             self.losses.images.append(card.id)
             self._swap(card, None, "too many images")
@@ -226,6 +228,15 @@ class Fitting:
                 self.losses.running += [card.id] if card.panel.live else []
                 self._swap(card, None, "no room")
             yield None
+
+    def _close_old_edits(self, tokens: float) -> None:
+        """Bound the work in hand. In a task of hundreds of steps, edits long unused would crowd out all the rest."""
+        layers = self._ranked(Tier.IN_HAND)
+        excess = sum(layer.card.panel.tokens for layer in layers) - tokens
+        for layer in layers:
+            if layer.expired and excess > 0:
+                excess -= layer.card.panel.tokens
+                self._cut(layer, layer.card, layer.remainder(layer.card.panel))
 
     def _cap_histories(self, tokens: float) -> None:
         self.state, closed = digest.capped(self.state, tokens)

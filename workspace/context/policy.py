@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from paneldeck.panels.console import Console
 from paneldeck.panels.deck import CHAT, CLOSED_BY_MODEL, Card, Standing
 from paneldeck.panels.history import History
 from paneldeck.panels.panel import Rank
@@ -11,7 +12,7 @@ from paneldeck.workspace.context import digest, folding, frames, outdating
 from paneldeck.workspace.context.packing import noted, rewritten
 from paneldeck.workspace.context.ranking import RECENT_STEPS, Ranked, Tier, ranked, taken_by_policy
 from paneldeck.workspace.context.state import State
-from paneldeck.workspace.context.wire import Part
+from paneldeck.workspace.context.wire import Part, Result
 
 
 def without_closing(state: State, before: State) -> State:
@@ -61,21 +62,27 @@ def _reason(state: State, layer: Ranked) -> str:
 
 def with_failure_as_panel(state: State) -> State:
     """Give the task's latest failing command a panel, if it was too small to have one, so that it outlasts its step."""
-    later_commands: set[str] = set()
-    for number in reversed(range(len(state.units))):
-        unit = state.units[number]
-        for place in reversed(range(len(unit.results))) if unit.turn >= state.task_start else ():
-            result = unit.results[place]
-            if any(card.panel.failed for part in result.parts if (card := state.cards.get(part.panel))):
-                return state
-            console = outdating.small_console(result)
-            if console and console.failed and console.command not in later_commands:
-                card = Card(f"P{state.next_id}", console, Standing(unit.step, unit.turn))
-                edited = (path for later in state.units[number + 1 :] for _, path in later.lines if path)
-                card = outdating.outdated_by_paths(card, dict.fromkeys(edited))
-                text = next(part for part in result.parts if part.owner == CHAT and not part.panel)
-                result = replace(result, parts=tuple(frames.shown(card) if p is text else p for p in result.parts))
-                unit = replace(unit, results=(*unit.results[:place], result, *unit.results[place + 1 :]))
-                return replace(state.dealt(card), units=(*state.units[:number], unit, *state.units[number + 1 :]))
-            later_commands.update(result.commands)
-    return state
+    if (found := _latest_small_failure(state)) is None:
+        return state
+    number, result, console = found
+    unit = state.units[number]
+    edited_since = dict.fromkeys(path for later in state.units[number + 1 :] for _, path in later.lines if path)
+    card = Card(f"P{state.next_id}", console, Standing(unit.step, unit.turn))
+    card = outdating.outdated_by_paths(card, edited_since)
+    output = next(part for part in result.parts if part.owner == CHAT and not part.panel)
+    framed = rewritten(unit, lambda part: frames.shown(card) if part is output else part) or unit
+    return replace(state.dealt(card), units=(*state.units[:number], framed, *state.units[number + 1 :]))
+
+
+def _latest_small_failure(state: State) -> tuple[int, Result, Console] | None:
+    """Return its unit's place, its result and its output. Return None if the latest failure has a panel already."""
+    this_task = ((number, unit) for number, unit in enumerate(state.units) if unit.turn >= state.task_start)
+    run_again: set[str] = set()
+    for number, result in reversed([(number, result) for number, unit in this_task for result in unit.results]):
+        if any(state.cards[part.panel].panel.failed for part in result.parts if part.panel in state.cards):
+            return None
+        console = outdating.small_console(result)
+        if console and console.failed and console.command not in run_again:
+            return number, result, console
+        run_again.update(result.commands)
+    return None

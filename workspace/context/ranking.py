@@ -74,6 +74,12 @@ def taken_by_policy(state: State) -> list[Ranked]:
     return [each for each in ranked(state) if each.tier == Tier.SPENT or (each.tier == Tier.IDLE and each.expired)]
 
 
+def is_older_steps(state: State, card: Card) -> bool:
+    """Tell whether it is a history that the cap can take, which one that is pinned or just reopened is not."""
+    layers = _layers(state, card, card.id in unseen_panels(state), card.id in _attached(state))
+    return next(layers).tier == Tier.OLDER_STEPS
+
+
 def _order(layer: Ranked) -> tuple[int, ...]:
     """Within a tier, go by kind if it is idle, then by how long it has gone unused. Size only breaks ties."""
     panel = layer.card.panel
@@ -88,10 +94,13 @@ def _layers(state: State, card: Card, unseen: bool, in_hand: bool) -> Iterator[R
     if card.standing.pin or panel.lasting or (unseen and not (edited or awaited)):
         yield Ranked(card, Tier.PROTECTED)
         return
-    if not in_hand:
-        yield replace(_ordinary_rank(state, card), keep=(*edited, *awaited))
-    if in_hand or edited:
+    if in_hand:
         yield Ranked(card, Tier.IN_HAND, tuple(awaited))
+    else:
+        ordinary = _ordinary_rank(state, card)
+        yield replace(ordinary, keep=(*edited, *awaited))
+        if edited:
+            yield Ranked(card, Tier.IN_HAND, tuple(awaited), ordinary.expired)
     if awaited:
         yield Ranked(card, Tier.PROTECTED)
 

@@ -108,22 +108,27 @@ class DeckEditor:
         id = id or self.id_for(panel)
         if id in self.draft.state.cards:
             self.refresh(id)
-        state, closed = self.draft.state, self._closed(id)
-        card = replace(
-            state.cards.get(id) or Card(id, panel), panel=panel.asked_for(state.step, state.turn) if asked else panel
-        )
+        closed = self._closed(id)
+        card = self._card_for(id, panel, is_new)
+        if asked:
+            card = replace(card, panel=panel.asked_for(self.draft.state.step, self.draft.state.turn))
         if closed and not is_new:
             card = outdating.outdated_by_paths(card, self._session.journal.paths_changed_since(id))
-        elif is_new:
+        part = appending.opened(self.draft, card, closed, answering)
+        self.parts += [frames.added(id), part] if self.actor == "person" else [part]
+        self.said.append(Said(part.label, id))
+        return id
+
+    def _card_for(self, id: str, panel: Panel, is_new: bool) -> Card:
+        state = self.draft.state
+        card = state.cards.get(id) or Card(id, panel)
+        if is_new or card.panel.detail != panel.detail:  # it is not the snapshot that was outdated
             card = card.marked(changed_files=(), replaced=False)
         if self.pinning:
             card = card.marked(pin="person")
         if self.attaching:
             card = card.marked(attached_until=state.turn + panel.attached_turns)
-        part = appending.opened(self.draft, card, closed, answering)
-        self.parts += [frames.added(id), part] if self.actor == "person" else [part]
-        self.said.append(Said(part.label, id))
-        return id
+        return replace(card, panel=panel)
 
     def _closed(self, id: str) -> Panel | None:
         """Return the last panel of an id that is no longer open."""
