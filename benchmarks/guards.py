@@ -1,4 +1,4 @@
-"""What the sandbox adds to a command, and what its snapshots cost against `git status` on 20,000 files."""
+"""What the sandbox adds to a command, and what its snapshots cost against `git status` on 100,000 files."""
 
 import statistics
 import subprocess
@@ -7,7 +7,6 @@ import time
 
 from benchmarks.speed import report
 from benchmarks.stage import row, stage
-from paneldeck.workspace.deck import recording
 from tests.rig import Rig, git, write
 
 
@@ -32,11 +31,12 @@ def sandbox(rig):
 
 def snapshots(rig, root):
     def command(number):
-        """Gives the time of its two snapshots."""
+        """Return the time of its two snapshots."""
         began = time.perf_counter()
-        with recording.of_command(rig.session, 1, effects := []):
+        gap = rig.session.recorder.prepare(1)
+        with rig.session.recorder.of_command("make", "", []):
             own = timed(lambda: [write(root / f"d{n}/f{n}.py", f"changed = {number}\n") for n in range(3)])
-        assert not effects
+        assert not gap
         return time.perf_counter() - began - own
 
     def status():
@@ -45,16 +45,16 @@ def snapshots(rig, root):
     first = command(0)
     pairs = [(command(number), timed(status)) for number in range(1, 21)]
     ours, theirs = (statistics.median(side) for side in zip(*pairs, strict=True))
-    report("A command's snapshots / git status, 20,000 files", ours, theirs, 2)
-    row("The project's first snapshot, in seconds", f"{first:.1f}", "none")
+    report("A command's snapshots / git status, 100,000 files", ours, theirs, 3)
+    row("The project's first snapshot, in seconds", f"{first:.1f}", 5)
 
 
 def main():
     with stage() as scene:
-        for number in range(20_000):
-            write(scene.root / f"d{number % 1_000}/f{number}.py", f"value = {number}\n" * 200)
+        for number in range(100_000):
+            write(scene.root / f"d{number % 5_000}/f{number}.py", f"value = {number}\n" * 100)
         time.sleep(2.1)  # or git would compare each file's content, for both
-        for arguments in (["init", "-q"], ["add", "."], ["-c", "gc.auto=0", "commit", "-qm", "Start"]):
+        for arguments in (["init", "-q"], ["add", "."], ["-c", "gc.auto=0", "commit", "-qm", "Start"], ["gc", "-q"]):
             git(scene.root, *arguments)
         rig = Rig(scene.root, scene.server)
         try:

@@ -19,7 +19,6 @@ from paneldeck.panels.sources.git import Repository
 from paneldeck.panels.sources.processes import Processes
 from paneldeck.panels.sources.reruns import Reruns
 from paneldeck.panels.sources.sharing import Sharing
-from paneldeck.panels.sources.snapshots import Snapshots
 from paneldeck.panels.values import frozen
 
 T = TypeVar("T")
@@ -62,7 +61,6 @@ class World:
         self.git = Repository(root)
         self.processes = Processes(root, self.secrets)
         self.reruns = Reruns(root, project_state, self.folders, self.processes, self.secrets)
-        self.snapshots = Snapshots(root, project_state)
         self.sharing, self.of_child = Sharing(), False
         self.git_answers, self.github_answers = Enquiries(5), Enquiries(60)
         self.other_agents = True  # the files that were written for them are read
@@ -73,9 +71,9 @@ class World:
         self._recent: dict[str, tuple[float, object]] = {}
 
     def work_beside(self, parent: World) -> None:
-        """Makes it a sub-agent's, which uses its parent's sandbox and snapshots."""
-        self.sharing, self.snapshots, self.of_child = parent.sharing, parent.snapshots, True
-        self.processes.sandbox = parent.processes.sandbox
+        """Makes it a sub-agent's, which uses its parent's sandbox."""
+        self.sharing, self.of_child = parent.sharing, True
+        self.processes.work_beside(parent.processes)
 
     def resolve(self, path: str) -> Path:
         return disk.resolve(self.root, path)
@@ -143,6 +141,5 @@ class World:
         futures.wait([*self.git_answers.forget(), *self.github_answers.forget()], 2)
         ended = self.processes.end_all()
         if not self.of_child:
-            self.snapshots.close()
             self.processes.sandbox.close()
         return ended

@@ -90,9 +90,10 @@ def _wait_for(context: Context, each: Callback, files: tuple[str, ...]) -> None:
 
 
 def _leave_running(context: Context, each: Callback, files: tuple[str, ...]) -> None:
-    process = context.world.processes.start(
-        each.command, background=True, env=_variables(files), confined=each.confined
-    )
+    with context.recording(each.command, each.confined):
+        process = context.world.processes.start(
+            each.command, background=True, env=_variables(files), confined=each.confined
+        )
     title = one_line(context.world.secrets.mask(each.command))
     console = Console(title, "", 0, RUNNING, process.handle, each.name, files)
     alarm = Alarm(time.time() + each.timeout, "", context.deck.put(console))

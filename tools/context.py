@@ -137,7 +137,7 @@ class Context(Protocol):
     def confines(self) -> bool:
         """Whether a command that is started now belongs in the sandbox."""
 
-    def recording(self, command: str | None) -> AbstractContextManager[None]:
+    def recording(self, command: str | None, confined: bool = False) -> AbstractContextManager[None]:
         """Saves, for undo, the originals of what the command, or else a tool, changes within the block."""
 
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:

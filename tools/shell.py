@@ -36,7 +36,7 @@ def finished(
 ) -> Console:
     """Runs a command to its end, its time limit or an interrupt, or until the person moves it to the background."""
     world = context.world
-    with context.recording(command):
+    with context.recording(command, confined):
         process = world.processes.start(command, env=env, confined=confined)
         status = world.processes.see_out(process, seconds, context.stop, movable)
     world.invalidate_caches()
@@ -82,7 +82,7 @@ def _run(context: Context, permission: Permission, timeout: float, background: b
         if console.code is None and not context.stop.is_set():
             return replace(console, status=f"{console.status}; give a longer timeout, or set background")
         return console
-    with context.recording(command):
+    with context.recording(command, permission.confined):
         process = context.world.processes.start(command, background=True, confined=permission.confined)
         process.wait(_SETTLE_SECONDS, context.stop)
     console = _console_of(process, context.world)

@@ -39,6 +39,7 @@ from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.choice import Choice, completed, first_choice
 from paneldeck.workspace.providers.current import CurrentModel
 from paneldeck.workspace.providers.model import Custom, Model
+from paneldeck.workspace.recording.recorder import Recorder
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
 from paneldeck.workspace.store.journal import Journal
@@ -99,6 +100,11 @@ class Session:
             raise
         self.recall = Recall(self.journal)
         self.hooks = Hooks(self.world, self.journal, lambda: project.policy.hooks, self._mode, self.notice)
+        self.recorder: Recorder = (
+            self.parent.recorder
+            if self.parent
+            else Recorder(self.world, self.journal, lambda: self.settings.snapshot_exclude, self.emit)
+        )
         if self.parent is None:
             project.join(self)
 
@@ -300,6 +306,8 @@ class Session:
         """Ends all that the session has running, and gives what the person must be told. `reason` is for hooks."""
         await asyncio.to_thread(self.hooks.end, reason)
         ended = await asyncio.to_thread(self.world.close)
+        if self.parent is None:
+            await asyncio.to_thread(self.recorder.finish)
         return [f"Ended with the session: {one_line(self.world.secrets.mask(command))}" for command in ended]
 
     async def close(self) -> None:

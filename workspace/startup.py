@@ -1,4 +1,4 @@
-"""Opens a session for work: answers the calls that a crash cut off, and starts the MCP servers."""
+"""Opens a session for work: deals with what a crash cut off, and starts the MCP servers."""
 
 from __future__ import annotations
 
@@ -10,4 +10,5 @@ from paneldeck.workspace.session import Session
 def start(session: Session) -> None:
     session.emit(Started(session.journal.id, session.state.setup.model))
     answer_cut_calls(session)
+    session.recorder.recover()
     session.project.connect()

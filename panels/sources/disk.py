@@ -138,7 +138,7 @@ def _replaceable(path: Path, status: os.stat_result) -> bool:
     return ours and os.access(path.parent, os.W_OK) and hasattr(os, "listxattr")
 
 
-def write(path: Path, data: bytes, name: str, mode: int = 0o666) -> None:
+def write(path: Path, data: bytes | memoryview, name: str, mode: int = 0o666) -> None:
     """Writes to a resolved path, keeping its mode, owner, attributes and links. `mode` is for a new file."""
     try:
         status = os.stat(path) if path.exists() else None
@@ -152,7 +152,7 @@ def write(path: Path, data: bytes, name: str, mode: int = 0o666) -> None:
         raise Problem(f"Cannot write {name}: {error.strerror}. It is unchanged.") from None
 
 
-def _replace(path: Path, data: bytes, status: os.stat_result | None, mode: int) -> None:
+def _replace(path: Path, data: bytes | memoryview, status: os.stat_result | None, mode: int) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".paneldeck-{os.urandom(4).hex()}")
     try:
@@ -170,12 +170,12 @@ def _replace(path: Path, data: bytes, status: os.stat_result | None, mode: int) 
         draft.unlink(missing_ok=True)
 
 
-def _overwrite(path: Path, data: bytes) -> None:
+def _overwrite(path: Path, data: bytes | memoryview) -> None:
     """In place. The file grows first, so a full disk strikes before any old byte is touched."""
     with open(path, "r+b", buffering=0) as file:
         old = file.readall()
 
-        def put(content: bytes, offset: int) -> None:
+        def put(content: bytes | memoryview, offset: int) -> None:
             while offset < len(content):
                 offset += os.pwrite(file.fileno(), content[offset:], offset)
 

@@ -18,7 +18,7 @@ from paneldeck.panels.values import frozen
 _CACHED_BYTES = 8_000_000
 
 
-def digest_of(data: bytes) -> str:
+def digest_of(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 

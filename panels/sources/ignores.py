@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 
 VERSION_CONTROL = {".git", ".hg", ".svn"}
 CLUTTER = {"__pycache__", "node_modules", ".DS_Store"}  # ignored with no rule, unless git tracks it
+# Folders of dependencies, build output and caches, where a project ignores them.
+GENERATED = {
+    *(".venv", "venv", ".tox", ".nox", ".eggs", "site-packages", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
+    *(".hypothesis", "htmlcov", "bower_components", ".pnpm-store", ".next", ".nuxt", ".svelte-kit", ".turbo"),
+    *(".parcel-cache", ".angular", ".cache", "coverage", "build", "_build", ".build", "dist", "dist-newstyle"),
+    *("target", "obj", "vendor", "deps", "Pods", "DerivedData", ".gradle", ".terraform", ".dart_tool", ".stack-work"),
+    *(".zig-cache", "zig-out", "cmake-build-debug", "cmake-build-release"),
+}
 Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # each with the folder that it speaks for, the outermost first
 
 

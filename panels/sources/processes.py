@@ -15,6 +15,7 @@ import struct
 import termios
 import threading
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -222,6 +223,17 @@ class Processes:
         self._background: dict[str, Process] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.awaited: Process | None = None  # the command that holds up the work
+        self._together = weakref.WeakSet([self])  # a session's, and its sub-agents'
+
+    def work_beside(self, parent: Processes) -> None:
+        self.sandbox = parent.sandbox
+        self._together = parent._together
+        self._together.add(self)
+
+    def any_running(self) -> bool:
+        """Tell whether anything that the session or its sub-agents started is still running."""
+        every = (process for each in list(self._together) for process in list(each._running.values()))
+        return any(process.code is None or process.lingering for process in every)
 
     def start(
         self,

@@ -30,7 +30,6 @@ from paneldeck.workspace import toolset
 from paneldeck.workspace.approvals.judge import writes_nothing
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.context.changes import Configured, Saved
-from paneldeck.workspace.deck import recording
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.events import Called
 from paneldeck.workspace.session import Session
@@ -153,12 +152,40 @@ class ToolRun:
         return self.guarded and self.world.processes.sandbox.active
 
     @contextlib.contextmanager
-    def recording(self, command: str | None) -> Iterator[None]:
+    def recording(self, command: str | None, confined: bool = False) -> Iterator[None]:
         if self.deck.actor == "person" or (command is not None and writes_nothing(command, self.world.root)):
             yield
             return
-        with self.world.sharing.turn(), recording.of_command(self._session, self.deck.draft.state.turn, self.effects):
-            yield
+        recorder = self._session.recorder
+        with self.world.sharing.turn():
+            gap = recorder.prepare(self._turn)
+            if gap and command and confined and self._ask_despite(gap, command):
+                recorder.prepare(self._turn)  # the user may have saved a file meanwhile
+            with recorder.of_command(command or "", self._agent, self.effects):
+                yield
+
+    def _ask_despite(self, gap: str, command: str) -> bool:
+        """Ask about a sandboxed command that undo might not take back. Return False if there was no need."""
+        recorder = self._session.recorder
+        if recorder.gaps_accepted or not self._session.gate.question(Permission("command", command), False, list):
+            return False
+
+        def accept() -> None:
+            recorder.gaps_accepted = True
+
+        title = f"Run this? /undo may not take it back: {gap}. The setting snapshot_exclude ends this question."
+        self.approve(Question(title, command, "bash", "run sandboxed commands unasked for this session", accept))
+        return True
+
+    @property
+    def _turn(self) -> int:
+        """The turn that undo knows this work by. A sub-agent's work belongs to its parent's turn."""
+        parent = self._session.parent
+        return parent.state.turn if parent else self.deck.draft.state.turn
+
+    @property
+    def _agent(self) -> str:
+        return self._session.journal.id if self._session.parent else ""
 
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         write = Write(self._session.journal.id, path, before or b"", after)
@@ -168,7 +195,9 @@ class ToolRun:
 
     def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         session = self._session
-        recording.save(session, [Saved(self.deck.draft.state.turn, self.world.name(path), before, digest_of(after))])
+        session.recorder.before_edit(
+            Saved(self._turn, self.world.name(path), before, digest_of(after), agent=self._agent)
+        )
         self.written.append(path)
         if session.parent:
             self.world.sharing.writes.append(Write(session.journal.id, path, before or b"", after))

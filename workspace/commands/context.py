@@ -16,11 +16,13 @@ from paneldeck.workspace.config.load import size_in
 from paneldeck.workspace.context import statistics
 from paneldeck.workspace.context.request import request_of
 from paneldeck.workspace.controller import Controller
-from paneldeck.workspace.deck import close, reports, undo
+from paneldeck.workspace.deck import close, reports
 from paneldeck.workspace.events import Shown
+from paneldeck.workspace.undo import rewinding
+from paneldeck.workspace.undo.diff import session_diff
 
 _PROMPT_HEADING = b"=== system\n"
-_FLAGS = {"skip": "skip", "preview": "preview", "dry-run": "preview", "n": "preview"}
+_FLAGS = {"skip": "skip", "all": "all", "preview": "preview", "dry-run": "preview", "n": "preview"}
 
 
 def between_turns(controller: Controller) -> None:
@@ -122,41 +124,55 @@ async def prompt(controller: Controller, text: str) -> str:
     return f"Wrote the next request to {text}."
 
 
-def _flags(words: Sequence[str], usage: str) -> dict[str, bool]:
+def _options(words: Sequence[str], usage: str) -> rewinding.Options:
     given = {_FLAGS.get(word.lower().lstrip("-"), "") for word in words}
     if "" in given:
         raise Problem(usage)
-    return dict.fromkeys(given, True)
+    return rewinding.Options(**dict.fromkeys(given, True))
 
 
-@command("undo", "[skip] [preview]")
-async def undo_(controller: Controller, text: str) -> str:
-    """Take back the last turn, with what it and its commands changed; skip leaves files that have changed since"""
+async def _rewind(controller: Controller, turn: int | None, options: rewinding.Options) -> str:
+    """Go back. If some changes may be the user's own, ask what to do with them."""
+    session = controller.session
+    try:
+        return await session.off_loop(partial(rewinding.rewind, session, turn, options))
+    except rewinding.Unsure as unsure:
+        choices = {
+            "Leave them, and undo the rest": rewinding.Options(skip=True),
+            "Undo them too, and keep a copy": rewinding.Options(all=True),
+        }
+        answer = await controller.front.ask(unsure.question, list(choices))
+        if answer not in choices:
+            raise
+    return await session.off_loop(partial(rewinding.rewind, session, turn, choices[answer]))
+
+
+@command("undo", "[all] [skip] [preview]")
+async def undo(controller: Controller, text: str) -> str:
+    """Take back the last turn; all includes changes that may be yours, and skip leaves what is in the way"""
     between_turns(controller)
-    flags = _flags(text.split(), "Usage: /undo [skip] [preview]. /rewind goes further back.")
-    return await controller.session.off_loop(partial(undo.rewind, controller.session, None, **flags))
+    options = _options(text.split(), "Usage: /undo [all] [skip] [preview]. /rewind goes further back.")
+    return await _rewind(controller, None, options)
 
 
 @command("redo", "[skip] [preview]")
 async def redo(controller: Controller, text: str) -> str:
     """Take back the last /undo or /rewind"""
     between_turns(controller)
-    flags = _flags(text.split(), "Usage: /redo [skip] [preview]")
-    return await controller.session.off_loop(partial(undo.redo, controller.session, **flags))
+    options = _options(text.split(), "Usage: /redo [skip] [preview]")
+    return await controller.session.off_loop(partial(rewinding.redo, controller.session, options))
 
 
-@command("rewind", "[TURN [skip] [preview]]")
+@command("rewind", "[TURN [all] [skip] [preview]]")
 async def rewind(controller: Controller, text: str) -> str:
     """Go back to just before a turn; alone, list the turns"""
     between_turns(controller)
-    journal, usage = controller.session.journal, "Usage: /rewind [TURN [skip] [preview]], as in /rewind T3."
+    journal, usage = controller.session.journal, "Usage: /rewind [TURN [all] [skip] [preview]], as in /rewind T3."
     if text:
         turn, *words = text.upper().removeprefix("T").split() or [""]
         if not number_in(turn):
             raise Problem(usage)
-        return await controller.session.off_loop(
-            partial(undo.rewind, controller.session, int(turn), **_flags(words, usage))
-        )
+        return await _rewind(controller, int(turn), _options(words, usage))
     firsts = (
         next(journal.units(f"T{number}", after=start - 1)) for number, start in list(journal.turns().items())[-30:]
     )
@@ -166,5 +182,7 @@ async def rewind(controller: Controller, text: str) -> str:
 @command("diff", waits=False)
 async def diff(controller: Controller, text: str) -> Shown:
     """Show each file that the agent or its commands have changed, from before that to now"""
-    changes = await asyncio.to_thread(undo.session_diff, controller.session)
+    session = controller.session
+    await asyncio.to_thread(session.recorder.settle)
+    changes = await asyncio.to_thread(session_diff, session.journal, session.world)
     return Shown(changes, "diff") if changes else Shown("The agent has changed no file.")

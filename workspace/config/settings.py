@@ -75,6 +75,7 @@ class Settings:
     approve: Approve = "ask"
     allow_commands: tuple[Text, ...] = ()
     sandbox_writable: tuple[Text, ...] = ()
+    snapshot_exclude: tuple[Text, ...] = ()
     allow_secrets: tuple[Text, ...] = ()
     max_steps: Count = 200
     max_cost: Amount = 10

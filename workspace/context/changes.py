@@ -223,10 +223,25 @@ class Saved(Change):
     mode: int | None = None  # with its type. None where the agent's own edit left it as it was
     after_mode: int | None = None
     agent: str = ""  # the sub-agent that did it
+    before_digest: str = ""  # of what `blob` holds, or would hold
+    no_copy: str = ""  # why a snapshot has none. With the path ".", there was no snapshot at all
+    unsure: bool = False  # it changed while a command ran that does not name it, so it may be someone else's work
 
     @property
     def subject(self) -> tuple[str, str]:
         return self.path, f"T{self.turn}"
+
+
+@frozen
+class RefMoved(Change):
+    """A git ref as it was before and after a command. `git_refs` has the names and values. An empty one is no ref."""
+
+    turn: int
+    repository: str  # its git folder, named as `Saved.path` is
+    ref: str
+    before: str
+    after: str
+    unsure: bool
 
 
 @frozen
@@ -266,6 +281,7 @@ class Withdrawn(Change):
     mode: int | None
     left: str  # a digest; empty if nothing
     left_mode: int | None
+    kept: str = ""  # in place of `data`, the file that holds it, from the project's state folder
 
 
 @frozen

@@ -25,6 +25,7 @@ from paneldeck.workspace.context.changes import (
     Checkpoint,
     Dealt,
     Kept,
+    RefMoved,
     Saved,
     Undoing,
     Withdrawn,
@@ -185,11 +186,14 @@ class Journal:
     def originals(self, after: int = 0) -> Iterator[Saved]:
         return (change for _, change in self.changes("+type = 'Saved'", after=after) if isinstance(change, Saved))
 
+    def ref_moves(self, after: int) -> Iterator[RefMoved]:
+        return (row for _, row in self.changes("+type = 'RefMoved'", after=after) if isinstance(row, RefMoved))
+
     def paths_changed_since(self, id: str) -> list[str]:
         """Return the files that the agent or its commands have changed since that card was first dealt."""
         dealt = "SELECT min(seq) FROM events WHERE type = 'Dealt' AND subject = ?"
         sql = f"SELECT DISTINCT subject FROM events WHERE type = 'Saved' AND seq > ({dealt})"
-        return [path for (path,) in self.query(sql, id)]
+        return [path for (path,) in self.query(sql, id) if path != "." and ".git" not in path.split("/")]
 
     def last_undo(self) -> tuple[int, tuple[int, ...], list[Withdrawn]] | None:
         """Where the latest undo that is still in force starts, its turns and its files. A new turn ends that."""

@@ -1,6 +1,7 @@
 """Finds a project's state again after its folder has been renamed or moved.
 
-Sessions, memories, descriptions and typed history follow the folder. Grants do not: they were given to a place.
+Sessions, memories, descriptions, typed history and what undo needs follow the folder. Grants do not: they were given
+to a place.
 """
 
 from __future__ import annotations
@@ -13,13 +14,13 @@ from pathlib import Path
 import msgspec
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
+from paneldeck.panels.sources import disk, kept_files, snapshot_store
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.journal import Journal
 
 _RECORD, _MARKED = "folder.json", 50
-_CARRIED = ("sessions", "memories", "descriptions.json", "history")
+_CARRIED = ("sessions", "memories", "descriptions.json", "history", snapshot_store.FOLDER, kept_files.FOLDER)
 
 
 class _Folder(msgspec.Struct):

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import kept_files, snapshot_store
 from paneldeck.panels.text import folded, plural
 from paneldeck.panels.values import frozen
 from paneldeck.workspace.store import children
@@ -112,12 +113,19 @@ class Sessions:
             raise Problem(f"{trouble} {id!r}. `paneldeck sessions` lists them.")
         return found[0]
 
+    def is_empty(self) -> bool:
+        return not any(self._folder.glob("*.db"))
+
     def delete(self, id: str) -> str:
+        """Delete a session, and return its id. With the last one go the copies of the project's files."""
         path = self.path_of(id)
         with Journal.claimed(path):
             shutil.rmtree(children.folder_of(path), ignore_errors=True)
             for suffix in (".db-wal", ".db-shm", ".db", ".lock"):
                 path.with_suffix(suffix).unlink(missing_ok=True)
+        if self.is_empty():
+            for name in (snapshot_store.FOLDER, kept_files.FOLDER):
+                shutil.rmtree(self._folder.with_name(name), ignore_errors=True)
         return path.stem
 
 

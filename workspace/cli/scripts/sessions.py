@@ -92,6 +92,8 @@ def main(arguments: Sequence[str]) -> int:
         _export(words, options.json)
     elif options.action == "delete":
         print(f"Deleted session {sessions.delete(words)}.")
+        if sessions.is_empty():
+            print("It was the last in this folder, so the snapshots and the files that undo kept have gone too.")
     elif options.json:
         print(json.dumps([vars(listed) for listed in sessions.listing()]))
     else:

@@ -22,7 +22,9 @@ def test_undo_restores_files_conversation_deck_and_todos_across_a_repack(rig, re
     rig.turn(*steps, call("close_panel", ids=["P8"]), call("run_command", command="ls"), text="Second.")
     rig.do("/clean")
     assert "+    return a + b" in rig.do("/diff") and "+++ b/new.py" in rig.do("/diff")
-    assert "Restored: calc.py.\nRemoved: new.py.\nThese went with it:\n  [ ] 1. Later" in rig.do("/undo")
+    told = rig.do("/undo")
+    assert "Restored: calc.py.\nRemoved: new.py." in told
+    assert "These went with it:\n  [ ] 1. Later" in told
     assert git(repository, "status", "--short") == "A  staged\n"
     assert rig.do("/prompt") == before and "no file" in rig.do("/diff")
     assert rig.do("Third.") == "Done." and "id=P10" in rig.tool("open_file", path="staged")

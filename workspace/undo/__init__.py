@@ -1,0 +1,1 @@
+"""Takes back turns: the files and git refs that they changed, with the conversation and the deck."""

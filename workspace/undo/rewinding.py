@@ -1,0 +1,225 @@
+"""Takes back turns, and takes that back: the files that they changed, with the conversation and the deck."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO, Card
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.history import History
+from paneldeck.panels.listing import Listing
+from paneldeck.panels.spine import Spine
+from paneldeck.panels.text import one_line, plural, some, split_lines
+from paneldeck.panels.values import frozen
+from paneldeck.panels.world import World
+from paneldeck.workspace.approvals.judge import judge
+from paneldeck.workspace.context.changes import Change, Checkpoint, Dealt, Redone, Undoing, Undone
+from paneldeck.workspace.context.state import State
+from paneldeck.workspace.deck import prepare
+from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.session import Session
+from paneldeck.workspace.undo import planning, refs
+from paneldeck.workspace.undo.planning import Plan
+from paneldeck.workspace.undo.refs import RefPlan
+from paneldeck.workspace.undo.restoring import Restorer
+
+_NOTES = (TODO, SCRATCHPAD, LOGS, SPINE, CALLBACKS)
+_BEYOND = (
+    "Not covered: dependency and build folders, and places outside the project.\n"
+    "If these commands changed any of those, that remains:"
+)
+_UNSURE = "changed while a command ran that does not name them, so they may be your own work"
+_NAMED = 20
+_LISTED = 200
+
+
+@frozen
+class Options:
+    skip: bool = False  # leave what cannot go back
+    all: bool = False  # also take back the changes that may be someone else's
+    preview: bool = False
+
+
+class Unsure(Problem):
+    """Nothing was undone, because some changes may not be the agent's."""
+
+    def __init__(self, names: str) -> None:
+        remedy = "Add `all` to undo them too, or `skip` to undo the rest and leave them."
+        super().__init__(f"Nothing was undone. These {_UNSURE}: {names}. {remedy}")
+        self.question = f"These {_UNSURE}: {names}. Undo them too?"
+
+
+def rewind(session: Session, turn: int | None, options: Options) -> str:
+    """Go back to just before `turn`, or the last one, and return the report."""
+    journal = session.journal
+    world = session.world
+    turns = journal.turns()
+    if not turns:
+        raise Problem("There is no turn to take back.")
+    turn = turn or max(turns)
+    if turn not in turns:
+        raise Problem(f"There is no turn {turn} to go back to. /rewind lists them.")
+    session.recorder.settle()
+    undone = tuple(number for number in turns if number >= turn)
+    moves = [row for row in journal.ref_moves(turns[turn]) if row.turn in undone]
+    plan = planning.plan(planning.of_turns(journal, world, turns[turn]), options.all)
+    ref_plan = refs.plan(moves, world.root, options.all)
+    unsure = [*_names(world, plan.unsure), *ref_plan.unsure]
+    heading = f"back {plural(len(undone), 'turn')}, from T{turn}."
+    if options.preview:
+        lines = [f"Would take {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
+        lines += _listed("Would ask about, unless you add `all` or `skip`", unsure)
+        lines += _listed("In the way, unless you add `skip`", _obstacles(world, plan))
+        return "\n".join([*lines, *_remaining(session, turns[turn], undone, ref_plan)])
+    if not options.skip:
+        _stop_at_obstacles(world, plan, "undo", unsure)
+    restorer = Restorer(world, plan, "undo")
+    dropped: list[str] = []
+
+    def finish() -> None:
+        nonlocal ref_plan
+        ref_plan = refs.plan(moves, world.root, options.all)  # the files have made a damaged repository readable
+        refs.carry_out(ref_plan, world.root)
+        marks = [Undoing(undone), *restorer.withdrawn(), *map(Undone, undone)]
+        dropped.extend(_go_back(session, journal.state(before=turns[turn]), marks))
+
+    _carry_out(session, restorer, finish)
+    lines = [f"Took {heading} /redo takes that back.", *_touched(world, plan, ref_plan, "Restored", "Removed")]
+    lines += _kept(restorer)
+    lines += ["These went with it:", *dropped] if dropped else []
+    lines += _listed("Left as they are", [*_names(world, list(plan.obstacles)), *unsure])
+    return "\n".join([*lines, *_remaining(session, turns[turn], undone, ref_plan)])
+
+
+def redo(session: Session, options: Options) -> str:
+    """Take back the last undo, and return the report. git's refs stay as the undo left them."""
+    world = session.world
+    last = session.journal.last_undo()
+    if last is None:
+        raise Problem("There is no undo to take back. One can be until the next message is sent.")
+    start, turns, rows = last
+    session.recorder.settle()
+    plan = planning.plan(planning.of_undo(world, rows))
+    heading = f"back {plural(len(turns), 'turn')}, from T{turns[0]}."
+    if options.preview:
+        lines = [f"Would bring {heading}", *_touched(world, plan, RefPlan(), "Would restore", "Would remove")]
+        return "\n".join([*lines, *_listed("In the way, unless you add `skip`", _obstacles(world, plan))])
+    if not options.skip:
+        _stop_at_obstacles(world, plan, "redo", [])
+    restorer = Restorer(world, plan, "redo")
+    marks = [Redone(turn) for turn in turns]
+    _carry_out(session, restorer, lambda: _go_back(session, session.journal.state(before=start), marks))
+    lines = [f"Brought {heading}", *_touched(world, plan, RefPlan(), "Restored", "Removed"), *_kept(restorer)]
+    return "\n".join([*lines, *_listed("Left as they are", _names(world, list(plan.obstacles)))])
+
+
+def _stop_at_obstacles(world: World, plan: Plan, verb: str, unsure: Sequence[str]) -> None:
+    if plan.obstacles:
+        reasons = some(_obstacles(world, plan), _NAMED)
+        message = f"Nothing was {verb}ne: {reasons}. Add `skip` to {verb} the rest and leave that as it is."
+        if unsure:
+            message += f" `skip all` also undoes these, which {_UNSURE}: {some(unsure, _NAMED)}."
+        raise Problem(message)
+    if unsure:
+        raise Unsure(some(unsure, _NAMED))
+
+
+def _carry_out(session: Session, restorer: Restorer, finish: Callable[[], object]) -> None:
+    """Change the files and then call `finish`. If either fails before the journal has it, the files go back."""
+    state = session.state
+    try:
+        restorer.take_steps()
+        finish()
+    except (Problem, OSError) as problem:
+        if session.state is not state:
+            raise
+        raise restorer.roll_back(problem) from None
+    finally:
+        session.recorder.pass_over_undo()
+
+
+def _names(world: World, paths: Sequence[Path]) -> list[str]:
+    """Name the paths. The files of a `.git` folder count as one."""
+
+    def name(path: Path) -> str:
+        git_folder = next((folder for folder in reversed(path.parents) if folder.name == ".git"), None)
+        return f"files in {world.name(git_folder)}" if git_folder else world.name(path)
+
+    return list(dict.fromkeys(map(name, paths)))
+
+
+def _obstacles(world: World, plan: Plan) -> list[str]:
+    def name(path: Path) -> str:
+        return "what a command changed" if path == world.root else world.name(path)
+
+    return [f"{name(path)} {why}" for path, why in plan.obstacles.items()]
+
+
+def _listed(heading: str, names: Sequence[str]) -> list[str]:
+    return [f"{heading}: {some(names, _LISTED)}."] if names else []
+
+
+def _touched(world: World, plan: Plan, ref_plan: RefPlan, restore: str, remove: str) -> list[str]:
+    restored = [path for path, (_, wanted) in plan.steps.items() if wanted.mark.digest]
+    removed = [path for path, (now, wanted) in plan.steps.items() if now.digest and not wanted.mark.digest]
+    return [
+        *_listed(restore, [*_names(world, restored), *map(refs.restored, ref_plan.steps)]),
+        *_listed(remove, _names(world, removed)),
+    ]
+
+
+def _kept(restorer: Restorer) -> list[str]:
+    return [f"What it overwrote or removed is kept in {restorer.kept_folder}"] if restorer.has_kept else []
+
+
+def _go_back(session: Session, earlier: State, marks: Sequence[Change]) -> list[str]:
+    """Restore an earlier state, and return a line for each thing that goes. The bill, processes and pins stay."""
+    now, editor = session.state, DeckEditor(session, "person")
+    kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration")}
+    state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
+    staying, leaving, rows = list[Card](), list[str](), now.rows
+    for card in now.dynamic():
+        pinned = card.standing.pin == "person"
+        if card.id in state.cards:
+            if pinned:
+                state = state.dealt(state.cards[card.id].marked(pin="person", closing=False))
+        elif pinned or card.panel.live:
+            staying.append(card)
+        elif not isinstance(card.panel, History):
+            state = state.dealt(card).without(card.id, "undone", rows.get(card.id, 0))
+            leaving.append(card.id)
+    for change in (*marks, Checkpoint(state), *map(Dealt, staying)):
+        editor.draft.add(change)
+    # An alarm that has gone off must not do so again, or undo would set the agent to work.
+    spine, waiting = state.core(SPINE, Spine), now.core(SPINE, Spine).alarms
+    editor.change(SPINE, replace(spine, alarms=tuple(alarm for alarm in spine.alarms if alarm in waiting)))
+    prepare.prepare(session, editor, RepackRequest("undo", tidy=False) if staying else None)
+    notes = [(now.core(id, Listing).listed(), session.state.core(id, Listing).listed()) for id in _NOTES]
+    lines = [line for new, old in notes for line in _added_lines(old, new)]
+    if leaving:
+        lines.append(f"{', '.join(leaving)}, which /reopen brings back")
+    return [f"  {line}" for line in lines]
+
+
+def _added_lines(old: str, new: str) -> list[str]:
+    known = set(split_lines(old))
+    return [line for line in split_lines(new) if line not in known]
+
+
+def _remaining(session: Session, after: int, turns: Sequence[int], ref_plan: RefPlan) -> list[str]:
+    """Return the lines that say what undo does not reach."""
+    results = [result for unit in session.journal.units(after=after) if unit.turn in turns for result in unit.results]
+    staying = [*ref_plan.staying, *(one_line(effect, 600) for result in results for effect in result.effects)]
+    commands = [command for result in results for command in result.commands]
+    writing = [one_line(command) for command in commands if not judge(command, session.world.root).writes_nothing]
+    lines = []
+    if staying:
+        lines += ["These stay:", *(f"  {each}" for each in dict.fromkeys(staying))]
+    if ref_plan.keeps_commits:
+        lines.append("So git shows what was put back as uncommitted changes.")
+    if writing:
+        lines += [_BEYOND, *(f"  {each}" for each in dict.fromkeys(writing))]
+    return lines
