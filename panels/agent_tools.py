@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import one_line
 from paneldeck.panels.values import frozen
 
 THEIR_AGENTS = {"general-purpose": "default", "explore": "explorer", "plan": "planner"}
@@ -28,13 +30,33 @@ _THEIRS = {
 }
 _ABSENT = ("websearch", "notebookedit", "notebookread", "killshell", "killbash", "slashcommand", "todoread")
 _DECK = ("close_panel", "reopen_panel", "page_panel", "recall", "deck", "enable_tools")
-_WORD = re.compile(r"([\w*.:-]+)(\s*\([^)]*\)?)?")
+# The names that take brackets, each with the permission rule that it is then read as.
+_RULES = {
+    name: rule
+    for rule, names in {
+        "Bash": "bash run_command run_outside",
+        "Read": "read open_file",
+        "Grep": "grep glob ls search",
+        "Edit": "edit multiedit edit_file",
+        "Write": "write write_file",
+        "WebFetch": "webfetch open_url",
+        "Skill": "skill load_skill",
+        "Agent": "agent task delegate",
+    }.items()
+    for name in names.split()
+}
+_RUN_NO_COMMAND = ("git", "github")  # so the brackets of Bash could not limit them
+_WORD = re.compile(r"([\w*][\w*.:-]*+)(?:\s*\(((?:[^()\0]|\([^()\0]*+\))*+)\))?")
+_BETWEEN_COMMANDS = re.compile(r"(?:(?<=\*)\s*,|,\s+(?=[a-z./]))(?![^(]*\))")  # other commas are the command's
+_BETWEEN_OTHERS = re.compile(r",(?![^{]*\})(?![^(]*\))")
 
 
 @frozen
 class AgentTools:
     only: tuple[str, ...] | None = None  # None is all
     without: tuple[str, ...] = ()
+    only_for: tuple[str, ...] = ()  # rules such as `Bash(git log *)`; a tool that one names may do only what they match
+    never_for: tuple[str, ...] = ()  # rules that deny
 
     def has(self, tool: str) -> bool:
         """The tools for one's own deck need not be listed."""
@@ -43,6 +65,12 @@ class AgentTools:
         kept = self.only is None or tool in _DECK or _among(tool, self.only)
         reaches_servers = tool == "mcp" and any(name.startswith("mcp__") for name in self.only or ())
         return (kept or reaches_servers) and not _among(tool, self.without)
+
+    @property
+    def told(self) -> str:
+        """Describe the limits for the model, which would otherwise learn them by being refused."""
+        lists = {"Your tools are limited to": self.only_for, "You may not use": self.never_for}
+        return "".join(f"\n\n{words} {', '.join(rules)}." for words, rules in lists.items() if rules)
 
     def unmet_by(self, served: Sequence[str]) -> list[str]:
         """The MCP tools that it asks for, and that are not among those."""
@@ -55,20 +83,49 @@ def _among(tool: str, names: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, each) or name.startswith(f"{each}__") for each in names)
 
 
-def read(only: Iterable[str] | None, without: Iterable[str]) -> tuple[AgentTools, list[str]]:
-    """Also gives the words that have no effect, or not all of theirs."""
-    ignored = list[str]()
+@frozen
+class Listed:
+    """One tool in an agent's file."""
 
-    def ours(words: Iterable[str]) -> tuple[str, ...]:
-        names = list[str]()
-        for match in _WORD.finditer(",".join(words)):
-            name = match[1].lower()
-            if name in _ABSENT or (name not in _THEIRS and name != match[1] and "_" not in name and name != "all"):
-                ignored.append(f"the tool {match[1]}")
-            elif match[2]:
-                ignored.append(f"the brackets of {match[0]}")
-            names += _THEIRS.get(name, name).split()
-        return tuple(dict.fromkeys(names))
+    name: str  # as it is written
+    limits: tuple[str, ...]  # what its brackets hold, as permission rules
 
-    kept = None if only is None else ours(only)
-    return AgentTools(None if kept and {"*", "all"} & set(kept) else kept, ours(without)), ignored
+    @property
+    def ours(self) -> list[str]:
+        names = _THEIRS.get(self.name.lower(), self.name.lower()).split()
+        return [name for name in names if not (self.limits and name in _RUN_NO_COMMAND)]
+
+    @property
+    def absent(self) -> bool:
+        name = self.name.lower()
+        return name in _ABSENT or (name not in _THEIRS and name != self.name and "_" not in name and name != "all")
+
+
+def listed_in(text: str) -> Iterator[Listed]:
+    """Parse a field's value. Raise `Problem` for brackets that cannot be honoured, which must not widen the tool."""
+    if re.search(r"[()]", _WORD.sub("", text)):
+        raise Problem(f"the brackets in {one_line(text, 80)} do not pair up.")
+    for name, inside in _WORD.findall(text):
+        rule = _RULES.get(name.lower())
+        pieces = [piece.strip() for piece in (_BETWEEN_COMMANDS if rule == "Bash" else _BETWEEN_OTHERS).split(inside)]
+        whole = Listed(name, ())
+        if pieces == [""] or "*" in pieces or (whole.absent and not rule):
+            yield whole
+        elif rule:
+            yield Listed(name, tuple(f"{rule}({piece})" for piece in pieces if piece))
+        else:
+            raise Problem(f"{name} takes nothing in brackets.")
+
+
+def read(only: Sequence[Listed] | None, without: Sequence[Listed]) -> tuple[AgentTools, list[str]]:
+    """Return an agent's tools, and the words of its file that have no effect."""
+    given = only or ()
+    kept = tuple(dict.fromkeys(name for each in given for name in each.ours))
+    whole = {each.name.lower() for each in given if not each.limits}
+    tools = AgentTools(
+        only=None if only is None or {"*", "all"} & set(kept) else kept,
+        without=tuple(dict.fromkeys(name for each in without if not each.limits for name in each.ours)),
+        only_for=tuple(rule for each in given for rule in each.limits if each.name.lower() not in whole),
+        never_for=tuple(rule for each in without for rule in each.limits),
+    )
+    return tools, [f"the tool {each.name}" for each in (*given, *without) if each.absent]

@@ -22,7 +22,7 @@ _FILE_OF_A_PATCH = re.compile(r"^([ |*/\\]*diff --.*\n)((?:(?![ |*/\\]*diff --(?
 
 
 def _read(world: World, arguments: tuple[str, ...]) -> str:
-    text = _without_denied(world, arguments, world.git.read(arguments)) if world.denies else world.git.read(arguments)
+    text = _without_denied(world, arguments, world.git.read(arguments))
     return excerpt(world.secrets.mask(text), MAX_CHARS, "name fewer paths or commits")
 
 

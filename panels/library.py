@@ -38,7 +38,8 @@ def stays_home(path: Path, world: World) -> Path:
         raise Problem(f"{world.name(path)} links to a file outside the project that is not Markdown.")
     if real != path and not os.path.exists(real):
         raise Problem(f"{world.name(path)} links to {world.name(real)}, which is not there.")
-    if rule := world.denied(real):
+    shipped = path.parent in (SHIPPED, _REPLACEABLE)  # they may lie in the project's own .venv
+    if not shipped and (rule := world.project_denial(real)):
         raise Problem(f"{world.name(path)}: {rule} denies reading it.")
     return path
 

@@ -77,8 +77,8 @@ class LibraryEntry:
         entry, turns = cls.of(page, within), page.text("max-turns").partition("#")[0].strip()
         if turns and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
             raise Problem(f"{page.where('max-turns')}: maxTurns must be a number over 0.")
-        listed = page.words("tools") if page.text("tools") or page.fields.get("tools", (0, ""))[1] == [] else None
-        tools, unmet = agent_tools.read(listed, page.words("disallowed-tools"))
+        listed = _tools_in(page, "tools") if "tools" in page.fields else None
+        tools, unmet = agent_tools.read(listed, _tools_in(page, "disallowed-tools"))
         planning = [word.lower() for word in page.words("permission-mode")] == ["plan"]
         heeded = _READ_OF_AGENTS | ({"permission-mode"} if planning else set())
         own = one_line(without_surrogates(page.text("name", entry.name)), 64)
@@ -106,6 +106,16 @@ class LibraryEntry:
     def command(self) -> str:
         """The name to type after a slash."""
         return next((each for each in (self.name, *self.aliases) if _CALLABLE.fullmatch(each)), self.name).lower()
+
+
+def _tools_in(page: Page, key: str) -> list[agent_tools.Listed]:
+    """Read the field as one text, since a comma or a quote within brackets belongs to the limit."""
+    value = page.fields.get(key, (0, ""))[1]
+    text = ", ".join(value) if isinstance(value, list) else re.sub(r"(^|\s)#.*", "", str(value))
+    try:
+        return list(agent_tools.listed_in(" ".join(text.split())))
+    except Problem as problem:
+        raise Problem(f"{page.where(key)}: {problem}") from None
 
 
 def _kept_from_models(folder: Path) -> bool:

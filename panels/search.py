@@ -112,7 +112,7 @@ class _Searcher:
         return self._written([] if self._matches else self._hints(files)), self._files
 
     def _denied(self, name: str) -> bool:
-        return self._world.denies and bool(self._world.denied(self._folder / name))
+        return bool(self._world.denied(self._folder / name))
 
     def _wanted(self, name: str) -> bool:
         return self._glob(name, self._prefix + name)

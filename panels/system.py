@@ -134,7 +134,7 @@ class System(Panel):
         where = f"Working folder: {without_surrogates(str(world.root))} ({_SYSTEMS.get(system, system)})"
         branch = world.git.branch()
         where += f"\nDate: {date.today()}" + (f"\nBranch: {one_line(branch)}" if branch else "")
-        role = agent.body + (_CHILD if world.of_child else "")
+        role = agent.body + escape_frames(agent.tools.told) + (_CHILD if world.of_child else "")
         return replace(
             self,
             tools=agent.tools,

@@ -1,4 +1,4 @@
-"""P5: the project's folders, as far as a fixed number of tokens allows. Ignored files are left out."""
+"""P5: the project's folders, as far as a fixed number of tokens allows. Ignored and denied files are left out."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Tree(Panel):
 
     def refresh(self, world: World) -> Panel:
         remarks = descriptions(world)
-        question = (self.opened, self.closed, self.only, world.allowance.tree_tokens, remarks)
+        question = (self.opened, self.closed, self.only, world.allowance.tree_tokens, remarks, world.denial())
         rows = world.folders.remembered(question, partial(self._survey, world, remarks))
         if rows == self.rows:
             return self
@@ -69,6 +69,7 @@ class Tree(Panel):
         while waiting and left > 0 and visited < _MAX_FOLDERS:
             folder, visited = waiting.popleft(), visited + 1
             entries = [folder + name for name in listing(world.root / folder)]
+            entries = [path for path in entries if not world.denied(world.root / path)]
             entries = [path for path in entries if path.endswith("/") or wanted(path)]
             entries = [p for p in entries if p[0] != "." or not world.processes.sandbox.stands_in(world.root / p)]
             asked = not folder or folder in self.opened

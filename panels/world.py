@@ -65,6 +65,7 @@ class World:
         self.git_answers, self.github_answers = Enquiries(5), Enquiries(60)
         self.other_agents = True  # the files that were written for them are read
         self.denial: Callable[[], Callable[[Path], str] | None] = lambda: None
+        self.project_denial: Callable[[Path], str] = lambda _: ""  # `denied`, without the limits of the agent
         self.server_notes: Callable[[], tuple[str, ...]] = tuple  # what MCP servers say of themselves
         self.numbered_every = 5  # in a file's panel, each so many lines carry a number
         self._digests: dict[str, tuple[disk.Stamp | None, int, str]] = {}
@@ -94,7 +95,7 @@ class World:
 
     def denied(self, path: Path) -> str:
         """The rule that forbids reading it, if any."""
-        return rule_for(path) if (rule_for := self.denial()) else ""
+        return rule_for(path) if (rule_for := self.denial()) else self.project_denial(path)
 
     def revisit(self, name: str) -> Path:
         """The file behind a name that was once permitted. A link that has since been put there gets no further."""

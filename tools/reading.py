@@ -39,7 +39,7 @@ def open_file(
     """Open a text file, a range of its lines (from 1, inclusive), a definition by name, or an image as a panel."""
     world, real = context.world, paths.readable(context, path)
     if real.is_dir():
-        names = world.folders.listing(real)
+        names = [name for name in world.folders.listing(real) if not world.denied(real / name)]
         title = f"{path} is a folder. Apart from ignored files, it holds{':' if names else ' nothing.'}"
         return Output(f"folder {path}", "\n".join([title, *names]), world.allowance.output_chars)
     try:

@@ -71,9 +71,9 @@ class Controller:
         self._stirred.set()
 
     async def switch(self, resume: str | bool, same_model: bool = False) -> None:
-        """To another session of this project, or a new one, with the settings read afresh."""
+        """Go to another session of this project, or a new one. The settings are read afresh, and the guards hold."""
         old = self.session
-        fresh = Session(Project(old.project.paths, old.project.flags), self.front, resume)
+        fresh = Session(Project(old.project.paths, old.project.flags, old.project.guards), self.front, resume)
         if (same_model or not resume) and old.model:
             fresh.take_model_from(old)
         fresh.hooks.cleared = not resume

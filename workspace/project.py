@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -12,14 +12,15 @@ from paneldeck.panels.sources.documents import Documents
 from paneldeck.panels.sources.secrets import Secrets
 from paneldeck.panels.text import one_line
 from paneldeck.panels.world import World
+from paneldeck.workspace.approvals.guards import Guards
 from paneldeck.workspace.approvals.rulebook import Rulebook
 from paneldeck.workspace.config import policy
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.load import Config, load_config, with_setting
 from paneldeck.workspace.config.paths import Paths
-from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.config.settings import KINDS, Settings
+from paneldeck.workspace.config.settings_files import load_policy
 from paneldeck.workspace.extensions import packages
 from paneldeck.workspace.mcp import entries
 from paneldeck.workspace.mcp.server import Host
@@ -44,17 +45,22 @@ class Member(Protocol):
 class Project:
     """Its sessions run on one event loop. Its servers end with the last of them."""
 
-    def __init__(self, paths: Paths, flags: Mapping[str, object]) -> None:
-        """`flags` are settings that rank above the files and the environment."""
+    def __init__(self, paths: Paths, flags: Mapping[str, object], guards: Guards | None = None) -> None:
+        """Open the folder, with `flags` as settings that rank above the files and the environment.
+
+        Without `guards` to go on with, a settings file that cannot be read raises `Problem`.
+        """
         config = load_config(paths, flags)
+        if guards is None:
+            guards = Guards(paths, config.settings)
+            guards.require_readable("paneldeck does not start")
+        self.guards = guards
         self._news = [moves.follow(paths)]
         paths.create()
         moves.record(paths)
         self.paths, self.flags = paths, flags
-        self.policy, self.mcp, self.packages = policy.Policy(), entries.Setup(), packages.load()
+        self.mcp, self.packages = entries.Setup(), packages.load()
         self.given_servers: dict[str, entries.Entry] = {}  # by an editor
-        self._rulebook, self._denials = Rulebook((), paths.root), list[Rule]()
-        self._rule_files, self._read_at = list[str](), list[disk.Stamp | None]()
         self.grants, self.sessions = Grants(paths.project), Sessions(paths.project)
         self.secrets = Secrets(paths.root, paths.salt())
         self.access = Access(StoredKeys(paths.config), self.secrets.withhold)
@@ -73,24 +79,21 @@ class Project:
             self.secrets.withhold(key)
         for name in (*config.settings.allow_secrets, *self.grants.all().get("secrets", ())):
             self.secrets.allow(disk.resolve(self.paths.root, name))
-        self._rule_files, self._read_at = list(map(str, policy.files_of(self.paths, config.settings))), []
-        self.rulebook()
+        self.guards.adopt(config.settings)
+
+    @property
+    def policy(self) -> policy.Policy:
+        return self.guards.policy
 
     def rule_files(self) -> list[str]:
-        return self._rule_files
+        return self.guards.files
 
     def rulebook(self) -> Rulebook:
-        """The rules as their files are now. A deny lasts for the session, so that no command can take it away."""
-        if (stamps := list(map(disk.stamp, self._rule_files))) != self._read_at:
-            self.policy, self._read_at = policy.load_policy(self.paths, self.settings), stamps
-            denials = [rule for rule in self.policy.rules if rule.verdict == "deny"]
-            self._denials = list({(rule.text, rule.base): rule for rule in (*self._denials, *denials)}.values())
-            others = (rule for rule in self.policy.rules if rule.verdict != "deny")
-            self._rulebook = Rulebook([*self._denials, *others], self.paths.root)
-        return self._rulebook
-
-    def _denial(self) -> Callable[[Path], str] | None:
-        return self._rulebook.denying_read if self._rulebook.denies_reads else None
+        """Return the rules in force, and tell the person what has become of their files."""
+        rulebook = self.guards.refresh()
+        for text in self.guards.take_news() if self._members else ():
+            self._notice(self.secrets.mask(text))
+        return rulebook
 
     @property
     def skipped(self) -> list[str]:
@@ -106,27 +109,30 @@ class Project:
     def waiting(self, config: Config) -> list[str]:
         """All that trust would put in force, a line each."""
         items = [
-            *policy.load_policy(self.paths, config.settings).waiting,
+            *load_policy(self.paths, config.settings).waiting,
             *entries.load_setup(self.paths, config).waiting,
         ]
         return [*config.withheld, *(f"{_short(item.path, self.paths.root)}: {item.what}" for item in items)]
 
-    def trust(self) -> list[str]:
-        """Trusts the files as they are now, and gives what that has put in force."""
+    def trust(self) -> tuple[list[str], list[str]]:
+        """Trust the files as they are now. Return what that has put in force, and the guards that it has lifted."""
         latest = load_config(self.paths, self.flags)
+        self.rulebook()
+        self.guards.require_readable("Nothing was trusted or lifted")
         shown = self.waiting(latest)
         self.grants.add("trust", latest.fingerprint)
         latest = load_config(self.paths, self.flags)
         items = [
-            *policy.load_policy(self.paths, latest.settings).waiting,
+            *load_policy(self.paths, latest.settings).waiting,
             *entries.load_setup(self.paths, latest).waiting,
         ]
         self.grants.add(policy.TRUSTED_ITEMS, *(item.mark for item in items))
         self._adopt(latest)
-        return shown
+        return shown, self.guards.lift()
 
     def revoke(self) -> None:
         self.grants.clear()
+        self.guards.end_trust()
         self._adopt(self.config)
 
     def connect(self, config: Config | None = None) -> None:
@@ -150,7 +156,8 @@ class Project:
         self.servers.start(self.mcp)
 
     def trust_at_start(self) -> None:
-        if shown := self.trust():
+        shown, _ = self.trust()
+        if shown:
             self._news.append(self.secrets.mask("\n  ".join(["Trusted, until these change:", *shown])))
 
     def journal_path(self, resume: str | bool) -> Path:
@@ -163,11 +170,9 @@ class Project:
 
     def new_world(self) -> World:
         world = World(self.paths.root, self.paths.project, self.paths.config, self._documents)
-        world.other_agents, world.denial, world.server_notes = (
-            self.settings.other_agents,
-            self._denial,
-            self.servers.notes,
-        )
+        world.other_agents = self.settings.other_agents
+        world.server_notes = self.servers.notes
+        world.project_denial = lambda path: self.guards.rulebook.denying_read(path)
         return world
 
     def join(self, member: Member) -> None:

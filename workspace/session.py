@@ -13,7 +13,7 @@ from typing import Any
 
 from paneldeck.panels import deck
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.library import entry_named
+from paneldeck.panels.library import agent_named, entry_named
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.worker import Worker
 from paneldeck.panels.system import System
@@ -22,6 +22,7 @@ from paneldeck.panels.values import replace
 from paneldeck.panels.world import Allowance
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.tool import Tool
+from paneldeck.workspace.approvals.agent_limits import AgentLimits, ReadDenial, limits_of
 from paneldeck.workspace.approvals.gate import Gate
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.config.settings import LIMITS, Settings
@@ -98,6 +99,7 @@ class Session:
         except Problem:
             self._close_journal()
             raise
+        self.world.denial = self._denial
         self.recall = Recall(self.journal)
         self.hooks = Hooks(self.world, self.journal, lambda: project.policy.hooks, self._mode, self.notice)
         self.recorder: Recorder = (
@@ -111,6 +113,17 @@ class Session:
     def _new_gate(self) -> Gate:
         project, sandbox = self.project, self.world.processes.sandbox
         return Gate(project.paths, lambda: project.settings, project.rulebook, project.rule_files, sandbox)
+
+    def agent_limits(self) -> tuple[AgentLimits, ...]:
+        """Return what the brackets in its agent's file leave it. A sub-agent is bound by its parent's too."""
+        tools = agent_named(self.world, self.agent).tools if self.agent else self.state.core(deck.SYSTEM, System).tools
+        own = (limits_of(tools, self.world.root),) if tools.only_for or tools.never_for else ()
+        return own + (self.parent.agent_limits() if self.parent else ())
+
+    def _denial(self) -> ReadDenial | None:
+        rulebook = self.project.guards.rulebook
+        limits = tuple(each for each in self.agent_limits() if each.limits_reading)
+        return ReadDenial(rulebook, limits) if limits or rulebook.denies_reads else None
 
     def _journal_path(self, resume: str | bool) -> Path:
         return self.project.journal_path(resume)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from paneldeck.panels.agent_tools import AgentTools
-from paneldeck.panels.deck import LIBRARY, SYSTEM
+from paneldeck.panels.deck import LIBRARY, SYSTEM, Actor
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Library
 from paneldeck.panels.system import System
@@ -18,6 +18,7 @@ from paneldeck.panels.text import one_line
 from paneldeck.panels.values import frozen
 from paneldeck.tools import habits
 from paneldeck.tools.built_in import built_in_by_name
+from paneldeck.tools.context import Permission
 from paneldeck.tools.tool import Effect, Tool
 from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.context.request import arguments_of
@@ -105,6 +106,13 @@ def read_only(session: Session, state: State) -> bool:
 def check_rights(session: Session, state: State, tool: Tool) -> None:
     if not _rights(session, state).cover(tool):
         raise Problem(f"This agent does not have the tool {tool.name}.")
+
+
+def check_limits(session: Session, permission: Permission, tool: str, actor: Actor) -> None:
+    """Raise `Problem` if the agent's file rules the action out. The person is bound only in what the model gets."""
+    if actor == "model" or permission.kind == "read":
+        for limits in session.agent_limits():
+            limits.check(permission, tool)
 
 
 def _basis(session: Session, state: State) -> _Basis:

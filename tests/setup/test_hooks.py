@@ -123,10 +123,10 @@ def test_continue_false_stops_the_task(hooked, server, project):
     assert len(server.requests) == 1 and not (project / "b").exists() and rig.turn() == "Done."
 
 
-def test_a_hook_that_fails_hangs_or_babbles_is_reported_and_stops_nothing(hooked, project):
+def test_a_hook_that_is_no_guard_may_fail_hang_or_babble_and_is_only_reported(hooked, project):
     scripts = [hook("echo $$ > pid; sleep 600", timeout=0.3), hook("echo Broken. >&2; exit 1"), hook("echo '{oops'")]
     others = [hook("sleep 600 &"), hook("sleep 600", **{"async": True}), hook("no-such-program", args=["a b"])]
-    rig = hooked(PreToolUse=[*scripts, *others])
+    rig = hooked(PostToolUse=[*scripts, *others])
     assert "exit 0" in rig.tool("run_command", command="true")
     assert all(words in rig.notices for words in ("timed out after 0.3 s", "Broken.", "looks like JSON", "exit 127"))
     eventually(lambda: not alive((project / "pid").read_text()))

@@ -159,15 +159,10 @@ def test_settings_as_people_save_them(start, project, encoding, ending):
     assert "line 7: denny is none of" in rig.notices
 
 
-def test_a_broken_settings_file_is_named_with_its_line(start, project):
-    write(project / ".claude/settings.json", '{\n// one\n/* two\nthree */\n"permissions" {}}')
-    (rig := start()).turn()
-    assert "settings.json, line 5: Expecting ':' delimiter. None of its rules or hooks is in force." in rig.notices
-
-
 def test_restrictions_that_have_no_effect_are_named_and_a_server_that_was_switched_off_stays_off(start, project):
-    write(project / ".claude/settings.json", '{"deny": ["Bash"],\n"disabledMcpjsonServers": ["off"]}')
-    write(project / ".cursorignore", "src/"), write(project / ".mcp.json", '{"off": {"command": "false"}}')
+    write(project / ".claude/settings.json", '{"ignorePatterns": ["src"],\n"disabledMcpjsonServers": ["off"]}')
+    write(project / ".cursor/cli.json", "{}"), write(project / ".mcp.json", '{"off": {"command": "false"}}')
     (rig := start()).do("/trust")
     assert "off: disabled" in rig.do("/mcp")
-    assert "line 1: deny has no effect there" in rig.notices and ".cursorignore: it restricts nothing" in rig.notices
+    assert "line 1: ignorePatterns has no effect there" in rig.notices
+    assert "cli.json: it restricts nothing" in rig.notices

@@ -69,7 +69,7 @@ def crowded(project, home):
     write(project / ".claude/commands/todo.md", "---\nmodel: opus\n---\nMine.")
     write(project / ".claude/skills/loose.md", "No folder.")
     write(project / ".claude/skills/bad/SKILL.md", "---\nname: bad\ndisable-model-invocation: maybe\n---\nBody")
-    write(project / ".claude/settings.json", '{"permissions": {\n"allow": ["Bash(make *)"],\n"deny": ["Bash(rm"]}}')
+    write(project / ".claude/settings.json", '{"permissions": {\n"allow": ["Bash(make *)",\n"Bash(rm"]}}')
     write(project / ".mcp.json", '{\n"off": {"command": "x", "disabled": true},\n"odd": {"args": 1}}')
 
 

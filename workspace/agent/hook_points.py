@@ -78,7 +78,8 @@ def _for_call(session: Session, event: str, tool: Tool, name: str, given: dict[s
         if (rule := hook.only_if) is None or not rule.specifier:
             return rule is None or rule.names(tool.full_name)
         permission = dialect.permission_in(name, given)
-        return rule.names(tool.name) and permission is not None and session.project.rulebook().meets(rule, permission)
+        # Where the condition cannot be judged the hook runs, so that no guard is passed over.
+        return rule.names(tool.name) and (permission is None or session.project.rulebook().meets(rule, permission))
 
     return list(filter(wanted, session.hooks.of(event, name, tool.name, *(["Task"] if name == "Agent" else []))))
 
@@ -97,10 +98,25 @@ def before_call(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict
         foreign = tool.group.startswith("mcp")
         arguments = given if foreign else habits.own_arguments(name, tool.name, tool.parameters["properties"], ours)[0]
         before.context.append(f"The call ran with this input in place of yours: {one_line(json.dumps(given), 500)}")
-    if asks := [*before.asks, *filter(None, [session.gate.asks_for_tool(tool.full_name)])]:
-        shown = session.world.secrets.mask(str(given.get("command") or json.dumps(given, indent=1, ensure_ascii=False)))
-        tool_run.approve(Question(f"Call {tool.name}? {one_line(' '.join(asks), 300)}", shown, "text", ""))
-    return Hooked(tool, id, arguments, name, given, before.allows or bool(before.asks), tuple(before.context))
+    asks = [*before.asks, *filter(None, [session.gate.asks_for_tool(tool.full_name)])]
+    if asks or before.failures:
+        _ask_first(session, tool_run, tool, given, asks, before.failures)
+    # A yes after a failure stands in for that guard alone, so the usual approvals still follow.
+    vouched = (before.allows or bool(before.asks)) and not before.failures
+    return Hooked(tool, id, arguments, name, given, vouched, tuple(before.context))
+
+
+def _ask_first(
+    session: Session, tool_run: ToolRun, tool: Tool, given: dict[str, Any], asks: list[str], failures: list[str]
+) -> None:
+    """Ask about the whole call. A refusal names the guards that failed, since nobody may have seen the question."""
+    mask = session.world.secrets.mask
+    reasons = " ".join(one_line(mask(reason), 500) for reason in (*failures, *asks))
+    shown = mask(str(given.get("command") or json.dumps(given, indent=1, ensure_ascii=False)))
+    try:
+        tool_run.approve(Question(f"Call {tool.name}? {reasons}", shown, "text", ""))
+    except Problem as refusal:
+        raise Problem(" ".join([str(refusal), *failures])) from None
 
 
 def finish_call(session: Session, tool_run: ToolRun, call: Hooked, work: Callable[[], Outcome]) -> None:

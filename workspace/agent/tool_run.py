@@ -96,6 +96,7 @@ class ToolRun:
         return future.result()
 
     def permit(self, permission: Permission) -> None:
+        toolset.check_limits(self._session, permission, self.meant[0], self.deck.actor)
         if permission.kind == "edit":
             self.preview = permission.preview
             self.edits += filter(None, [permission.edit])

@@ -23,7 +23,7 @@ from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import Settings
 
 LIVE_COMMANDS = "live commands"
-_GUARDED = {".git", ".paneldeck", ".mcp.json"}
+_GUARDED = {".git", ".paneldeck", ".mcp.json", ".cursorignore"}
 _MET_AT_THE_DEED = ("bash", "read", "edit", "webfetch", "skill", "agent", "*")
 _VERBS = {
     "read": "Read this",

@@ -34,6 +34,7 @@ class Verdict:
     understood: bool
     acting: tuple[Words, ...] = ()  # the commands in it that may do more than read the project
     writes_nothing: bool = False  # though it may read elsewhere, or a secret
+    commands: tuple[Words, ...] = ()  # all that are in it, apart from `cd`
 
     @property
     def reads_only(self) -> bool:
@@ -56,7 +57,7 @@ def judge(command: str, root: Path) -> Verdict:
         walk.statement(parser().parse(walk.source).root_node)
     except (_Unclear, RecursionError):
         return Verdict(False)
-    return Verdict(True, tuple(walk.acting), not walk.may_write)
+    return Verdict(True, tuple(walk.acting), not walk.may_write, tuple(walk.commands))
 
 
 def writes_nothing(command: str, root: Path) -> bool:
@@ -71,6 +72,7 @@ class _Walk:
         self.root, self.source = root, source
         self.folders = {root}  # where the shell may be: a `cd` can fail, be skipped, or sit in a subshell
         self.acting: list[Words] = []
+        self.commands: list[Words] = []
         self.may_write = False
 
     def _text(self, node: Node) -> str:
@@ -120,6 +122,7 @@ class _Walk:
         words = (name, *(word for child in children[1:] for word in self._words(child)))
         if name == "cd":
             return self._move(words)
+        self.commands.append(words)
         paths = paths_read(words)
         if paths is None or not all(map(self._readable, paths)) or self._reaches_further(name, paths):
             self.acting.append(words)

@@ -39,6 +39,12 @@ def changed_by(parts: Parts, root: Path) -> Iterator[Path]:
     return (path for name in names if name != "/dev/null" for path in paths_in(name, parts.folders(root)))
 
 
+def moved_by(parts: Parts, root: Path) -> Iterator[Path]:
+    for name, *rest in parts.commands:
+        if name == "mv":
+            yield from _places(_operands(rest)[:-1], parts.folders(root))
+
+
 def read_by(parts: Parts, root: Path) -> Iterator[Path]:
     folders = parts.folders(root)
     yield from (path for name in parts.inputs for path in paths_in(name, folders))

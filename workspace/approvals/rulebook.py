@@ -15,26 +15,38 @@ from paneldeck.tools.context import Permission
 from paneldeck.workspace.approvals import reach
 from paneldeck.workspace.approvals.judge import Words
 from paneldeck.workspace.approvals.parts import parts_of, unwrapped
+from paneldeck.workspace.config.cursor_ignore import CursorIgnores
 from paneldeck.workspace.config.permissions import Rule
 
-_RUNS = ("command", "callback", "live", "keys", "outside")
+RUNS = ("command", "callback", "live", "keys", "outside")
 
 
 class Rulebook:
-    def __init__(self, rules: Sequence[Rule], root: Path) -> None:
-        self._rules, self._root = rules, root
-        self._read_denials = [rule for rule in rules if rule.verdict == "deny" and rule.tool in ("read", "*")]
+    def __init__(self, rules: Sequence[Rule], root: Path, ignores: CursorIgnores | None = None) -> None:
+        self._rules, self._root, self.ignores = rules, root, ignores
+        about_reading = (
+            rule for rule in rules if rule.tool in ("read", "*") or (rule.tool == "grep" and rule.specifier)
+        )
+        self._read_denials = [rule for rule in about_reading if rule.verdict == "deny"]
 
     @property
     def denies_reads(self) -> bool:
-        return bool(self._read_denials)
+        """Tell whether any denial is known. `denying_read` may yet meet a .cursorignore in a subfolder."""
+        return bool(self._read_denials or (self.ignores and self.ignores.paths))
 
     def denying_read(self, path: Path) -> str:
-        return next((str(rule) for rule in self._read_denials if rule.matches_path(path)), "")
+        for rule in self._read_denials:
+            if rule.matches_path(path):
+                return str(rule)
+        return self.ignores.excluding(path) if self.ignores else ""
 
     def denied_places(self, tool: str) -> list[Path]:
-        """The files and folders that deny rules name outright, for the sandbox."""
-        return [place for rule in self._rules if rule.verdict == "deny" and rule.tool == tool for place in rule.places]
+        """Return the files and folders that the sandbox must keep from being read, or from being edited."""
+        rules = (rule for rule in self._rules if rule.verdict == "deny" and rule.tool == tool)
+        places = [place for rule in rules for place in rule.places]
+        if self.ignores:
+            places += self.ignores.places() if tool == "read" else self.ignores.paths
+        return places
 
     def tool_rules(self, verdict: str) -> list[Rule]:
         """The rules that are only a tool's name."""
@@ -46,13 +58,31 @@ class Rulebook:
     def objection(self, verdict: str, permission: Permission, imported: bool = True) -> str:
         """The deny or ask rule that the action meets, and how."""
         rules = [rule for rule in self._rules if rule.verdict == verdict and (imported or not rule.imported)]
-        if rules and permission.kind in _RUNS:
+        objection = self._objection_among(rules, permission)
+        if verdict == "deny" and self.ignores and not objection:
+            return self._ignored_by(self.ignores, permission)
+        return objection
+
+    def _objection_among(self, rules: Sequence[Rule], permission: Permission) -> str:
+        if rules and permission.kind in RUNS:
             return next(self._objections_to_command(rules, permission.subject), "")
         return next((str(rule) for rule in rules if self.meets(rule, permission)), "")
 
+    def _ignored_by(self, ignores: CursorIgnores, permission: Permission) -> str:
+        """Name the pattern that the action meets. A command may write or delete there, as builds and clean-ups do."""
+        if permission.kind in ("read", "edit"):
+            return ignores.excluding(Path(permission.subject))
+        if permission.kind in RUNS:
+            parts = parts_of(permission.subject)
+            for verb, paths in (("read", reach.read_by), ("move", reach.moved_by)):
+                for path in paths(parts, self._root):
+                    if pattern := ignores.excluding(path):
+                        return f"{pattern}, as it would {verb} {os.path.relpath(path, self._root)}"
+        return ""
+
     def allows(self, permission: Permission) -> bool:
         rules = [rule for rule in self._rules if rule.verdict == "allow"]
-        if permission.kind not in _RUNS:
+        if permission.kind not in RUNS:
             return any(self.meets(rule, permission) for rule in rules)
         exact = (rule for rule in rules if rule.names("run_command") and permission.kind == "command")
         return any(rule.specifier in ("", permission.subject.strip()) for rule in exact)
@@ -66,7 +96,7 @@ class Rulebook:
 
     def meets(self, rule: Rule, permission: Permission) -> bool:
         kind, subject = permission.kind, permission.subject
-        if kind in _RUNS:
+        if kind in RUNS:
             return next(self._objections_to_command([rule], subject), None) is not None
         if kind == "web":
             return rule.names("open_url") and rule.matches_site(site_of(subject))

@@ -161,17 +161,18 @@ def _setting(controller: Controller, name: str) -> str:
 
 @command("trust")
 async def trust(controller: Controller, text: str) -> str:
-    """Put in force the config, MCP servers, allow rules and hooks that wait for your trust"""
+    """Put in force the config, MCP servers, rules and hooks as their files now have them"""
     project = controller.session.project
     waiting = project.waiting(load_config(project.paths, project.flags))
     if len(waiting) > WAITING_SHOWN and controller.front.attended:  # start-up did not show them all
         asked = Question("Put all of these in force?", project.secrets.mask("\n".join(waiting)), "text", "")
         if (await controller.front.approve(asked)).verdict == "no":
             return "Nothing was trusted."
-    withheld = project.trust()
+    withheld, lifted = project.trust()
     project.connect()
-    said = "\n  ".join(["Trusted, until these change:", *withheld]) if withheld else "Nothing was withheld."
-    said = controller.session.world.secrets.mask(said)
+    lists = {"Trusted, until these change:": withheld, "Lifted, as the files no longer have them:": lifted}
+    said = "\n".join("\n  ".join([heading, *items]) for heading, items in lists.items() if items)
+    said = controller.session.world.secrets.mask(said or "Nothing was withheld.")
     try:
         controller.session.apply_settings()
     except Problem as problem:

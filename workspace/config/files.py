@@ -29,6 +29,19 @@ def text_of(path: Path, limit: int = MAX_BYTES) -> str:
         return ""
 
 
+def text_if_there(path: Path) -> str | None:
+    """Read a file whose absence lifts restrictions. Return None only if it is plainly not there."""
+    try:
+        os.lstat(path)
+        if not os.path.exists(path):
+            raise Problem(f"{path} links to {os.readlink(path)}, which cannot be reached.")
+        return text_of(path)
+    except OSError as error:
+        if isinstance(error, PermissionError) and os.path.isdir(path.parent):
+            raise Problem(f"Cannot read {path}: {error.strerror}.") from None
+        return None
+
+
 def without_comments(text: str) -> str:
     """Each line stays where it was, so that an error can name it."""
     return _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)

@@ -5,10 +5,12 @@ Where a spelling can be read two ways, an allow takes the narrower, and the othe
 
 from __future__ import annotations
 
+import difflib
 import fnmatch
+import itertools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import folded, one_line
 from paneldeck.panels.values import frozen
 
-_RULE = re.compile(r"([^\s()]+)\s*(?:\((.*)\))?", re.DOTALL)
+_RULE = re.compile(r"((?i:mcp__)[^\s(),]+|[A-Za-z][\w*-]*|\*)\s*(?:\(([^\0]*)\))?")
 # Each name in a rule, with the tools of ours that it stands for.
 TOOLS = {
     "bash": ("run_command", "run_outside", "callback"),
@@ -57,6 +59,22 @@ _ABSENT = (
 _WITH_SPECIFIERS = ("bash", "read", "edit", "write", "grep", "webfetch", "skill", "agent")
 
 
+class NoSuchTool(Problem):
+    """The rule is well formed, and is about a tool that we lack."""
+
+
+def misspelling_of(word: str, names: Iterable[str]) -> str | None:
+    """Return the name that the word is a slip of the fingers away from, if there is one."""
+    alike = [name for name in names if name[:1] == word[:1] and abs(len(name) - len(word)) <= 2]
+    return next(iter(difflib.get_close_matches(word, alike, 1, 0.75)), None)
+
+
+def _closes_early(specifier: str) -> bool:
+    """Tell whether a bracket ends the rule before its end, as with two rules in one string."""
+    brackets = re.findall(r"(?<!\\)[()]", specifier)
+    return any(depth < 0 for depth in itertools.accumulate(1 if each == "(" else -1 for each in brackets))
+
+
 @frozen
 class Rule:
     verdict: str  # allow, ask or deny
@@ -67,6 +85,7 @@ class Rule:
     base: Path  # where `/x` starts
     root: Path = Path("/")  # the working folder
     imported: bool = False
+    file: Path | None = None  # the settings that hold it
 
     @classmethod
     def of(cls, verdict: str, text: object, place: str, base: Path, strict: bool = False) -> Rule:
@@ -76,8 +95,11 @@ class Rule:
         tool, specifier = _SAME.get(name := match[1].lower(), name), (match[2] or "").strip()
         if not (tool in (*TOOLS, *_OURS, "*") or tool.startswith("mcp__")):
             if strict or tool not in _ABSENT:
-                raise Problem(f"{place}: there is no tool {match[1]}. Try Bash, Read, Edit, WebFetch or mcp__SERVER.")
+                error = Problem if misspelling_of(tool, [*TOOLS, *_SAME]) else NoSuchTool
+                raise error(f"{place}: there is no tool {match[1]}. Try Bash, Read, Edit, WebFetch or mcp__SERVER.")
             tool = ""
+        if verdict != "allow" and _closes_early(specifier):
+            raise Problem(f"{place}: the brackets of {one_line(text, 60)} do not pair up. Write one rule in a string.")
         specifier = "" if specifier in ("*", "*:*", ":*", "domain:*") else specifier
         if specifier and tool and tool not in _WITH_SPECIFIERS:
             raise Problem(f"{place}: {match[1]} takes nothing in brackets.")
@@ -85,6 +107,11 @@ class Rule:
 
     def __str__(self) -> str:
         return f"the rule {self.text} ({self.place})"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Return what makes two entries the same rule, on whichever line they stand."""
+        return self.verdict, self.tool, self.specifier, self.base, self.imported
 
     @property
     def _broad(self) -> bool:

@@ -1,10 +1,11 @@
 """Runs the hooks of an event, as callbacks are run, and gathers what they decide. It blocks, and heeds an interrupt.
 
-A hook that fails, hangs or prints nonsense is reported, and decides nothing.
+A hook that fails, hangs or prints nonsense is reported. If it is a guard, its failure is part of the decision.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -20,13 +21,13 @@ from paneldeck.panels.output import excerpt
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.waiting import Interrupted, in_background, stop_signal
 from paneldeck.panels.text import one_line, plain_json, without_codes
+from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 from paneldeck.workspace.config.policy import Hook
-from paneldeck.workspace.hooks import dialect
+from paneldeck.workspace.hooks import answers, dialect
 from paneldeck.workspace.store.journal import Journal
 
 MAX_CHARS, _MAX_BYTES, _SECONDS, _LEAVING_SECONDS = 10_000, 4_000_000, 600, 10
-_FOR_US = r'"(hookSpecificOutput|decision|permissionDecision|continue)"'
 _CRLF = r"required file not found|bad interpreter|\\r"
 _PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")
 
@@ -36,8 +37,35 @@ class Decision:
     blocks: list[str] = field(default_factory=list)  # the reasons
     context: list[str] = field(default_factory=list)  # for the model
     asks: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # of the guards that gave no usable answer
     allows: bool = False
     updated: dict[str, Any] | None = None
+
+
+@frozen
+class _Outcome:
+    code: int | None  # None if it had to be ended
+    status: str
+    printed: str
+    cut: bool  # it printed more than was read
+    complaints: str
+
+    @property
+    def reason_for_blocking(self) -> str:
+        if self.complaints:
+            return self.complaints
+        with contextlib.suppress(Problem):  # the exit code has decided, whatever it printed
+            return excerpt(answers.reason_in(answers.fields_in(self.printed) or {}), MAX_CHARS)
+        return ""
+
+    @property
+    def failure(self) -> str:
+        told = f"failed: {self.status}."
+        if self.complaints:
+            told += f" It printed: {one_line(self.complaints[-300:], 300).rstrip('.')}."
+        if re.search(_CRLF, self.complaints):
+            told += " Does the script have Windows line ends?"
+        return told
 
 
 class Hooks:
@@ -80,25 +108,28 @@ class Hooks:
     def _one(self, hook: Hook, given: Mapping[str, object], decision: Decision) -> None:
         name = f"The {hook.event} hook `{one_line(hook.command, 60)}`"
         try:
-            code, status, printed, complaints = self._outcome(hook, given)
+            self._heed(name, hook, self._outcome(hook, given), decision)
+        except Interrupted:
+            raise
+        except Problem as problem:
+            failure = f"{name} ({hook.place}) {problem}"
+            if hook.guards:
+                decision.failures.append(failure)
+                self._notice(f"{failure} So the call needs your approval, whatever --approve says.")
+            else:
+                self._notice(f"{failure} The work goes on without it.")
+
+    def _outcome(self, hook: Hook, given: Mapping[str, object]) -> _Outcome:
+        if hook.fault:
+            raise Problem(f"cannot be run: {hook.fault}.")
+        try:
+            return self._run_command(hook, given)
         except Interrupted:
             raise
         except (Problem, OSError) as problem:
-            return self._notice(f"{name} ({hook.place}) could not be run: {problem}")
-        told = self._json(name, printed) if code in (0, 2) else None
-        if code == 2:
-            decision.blocks.append(complaints or _reason(told or {}) or f"{name} exited with 2, and gave no reason.")
-        elif code != 0:
-            last = f" It printed: {one_line(complaints[-300:], 300)}" if complaints else ""
-            last += " Does the script have Windows line ends?" if re.search(_CRLF, complaints) else ""
-            self._notice(f"{name} ({hook.place}) failed: {status}. The work goes on without it.{last}")
-        elif told is not None:
-            self._heed(name, told, decision)
-        elif printed.strip() and hook.event in _PRINTS_CONTEXT:
-            decision.context.append(excerpt(without_codes(printed).strip(), MAX_CHARS))
-        return None
+            raise Problem(f"could not be run: {problem}") from None
 
-    def _outcome(self, hook: Hook, given: Mapping[str, object]) -> tuple[int | None, str, str, str]:
+    def _run_command(self, hook: Hook, given: Mapping[str, object]) -> _Outcome:
         processes, project = self._world.processes, str(hook.project)
         words = (word.replace("${CLAUDE_PROJECT_DIR}", project) for word in (hook.command, *(hook.args or ())))
         seconds = hook.timeout or (_LEAVING_SECONDS if hook.event == "SessionEnd" else _SECONDS)
@@ -112,42 +143,45 @@ class Hooks:
             status = processes.see_out(process, seconds, stop_signal(), shown=hook.waits)
             if stop_signal().is_set():
                 raise Interrupted
-            printed = os.pread(stdout.fileno(), _MAX_BYTES, 0).decode(errors="replace")
+            printed = os.pread(stdout.fileno(), _MAX_BYTES + 1, 0)
         self._world.invalidate_caches()
-        code = None if status else process.code
-        return code, status or process.status or "", printed, excerpt(process.output().strip(), MAX_CHARS)
+        return _Outcome(
+            code=None if status else process.code,
+            status=status or process.status or "",
+            printed=printed.decode(errors="replace"),
+            cut=len(printed) > _MAX_BYTES,
+            complaints=excerpt(process.output().strip(), MAX_CHARS),
+        )
 
-    def _json(self, name: str, printed: str) -> dict[str, Any] | None:
-        """It may follow other lines, if it is plainly meant for us."""
-        text = printed.strip().removeprefix("\ufeff")
-        if not text.startswith("{"):
-            later = re.search(r"^\{", text, re.MULTILINE)
-            if not (later and re.search(_FOR_US, text := text[later.start() :])):
-                return None
-        try:
-            return dict(plain_json(json.loads(text)))
-        except (ValueError, RecursionError) as error:
-            self._notice(f"{name} printed what looks like JSON but is not ({error}), so it decides nothing.")
-            return None
+    def _heed(self, name: str, hook: Hook, outcome: _Outcome, decision: Decision) -> None:
+        """Add what the hook decided. Raise `Problem` if that cannot be known."""
+        if outcome.code == 2:
+            decision.blocks.append(outcome.reason_for_blocking or f"{name} exited with 2, and gave no reason.")
+        elif outcome.code != 0:
+            raise Problem(outcome.failure)
+        elif outcome.cut and hook.guards:
+            raise Problem(f"printed over {_MAX_BYTES:,} bytes, so its answer was cut.")
+        elif (fields := answers.fields_in(outcome.printed)) is not None:
+            self._heed_json(name, fields, decision)
+        elif outcome.printed.strip() and hook.event in _PRINTS_CONTEXT:
+            decision.context.append(excerpt(without_codes(outcome.printed).strip(), MAX_CHARS))
 
-    def _heed(self, name: str, told: dict[str, Any], decision: Decision) -> None:
-        own = told.get("hookSpecificOutput")
-        own = own if isinstance(own, dict) else told
-        verdict = str(own.get("permissionDecision") or told.get("decision") or "").lower()
-        if verdict in ("deny", "block"):
-            decision.blocks.append(_reason(told) or f"{name} gave no reason.")
-        elif verdict == "ask":
-            decision.asks.append(_reason(told) or f"{name} wants you asked.")
-        elif verdict not in ("", "allow", "approve", "defer"):
-            self._notice(f"{name} decided {one_line(verdict, 30)!r}, which is none of allow, ask, deny and block.")
-        decision.allows |= verdict in ("allow", "approve")
-        decision.updated = own["updatedInput"] if isinstance(own.get("updatedInput"), dict) else decision.updated
-        if context := own.get("additionalContext") or told.get("additionalContext"):
+    def _heed_json(self, name: str, fields: dict[str, Any], decision: Decision) -> None:
+        if context := fields.get("additionalContext"):
             decision.context.append(excerpt(str(context), MAX_CHARS))
-        if message := told.get("systemMessage"):
+        if message := fields.get("systemMessage"):
             self._notice(excerpt(str(message), MAX_CHARS))
-        if told.get("continue") is False:
-            self.halt = f"{name} stopped the task. {one_line(str(told.get('stopReason', '')), 1_000)}".strip()
+        if fields.get("continue") is False:
+            self.halt = f"{name} stopped the task. {one_line(str(fields.get('stopReason', '')), 1_000)}".strip()
+        verdict = answers.verdict_in(fields)
+        reason = excerpt(answers.reason_in(fields), MAX_CHARS)
+        if verdict == "deny":
+            decision.blocks.append(reason or f"{name} gave no reason.")
+        elif verdict == "ask":
+            decision.asks.append(reason or f"{name} wants you asked.")
+        decision.allows |= verdict == "allow"
+        if (updated := answers.object_at(fields, "updatedInput")) is not None:
+            decision.updated = updated
 
     def end(self, reason: str) -> None:
         try:
@@ -158,9 +192,3 @@ class Hooks:
             self._notice(f"The SessionEnd hooks were not run. {problem}")
         finally:
             self._transcript.unlink(missing_ok=True)
-
-
-def _reason(told: dict[str, Any]) -> str:
-    own = told.get("hookSpecificOutput")
-    reason = (own if isinstance(own, dict) else told).get("permissionDecisionReason") or told.get("reason")
-    return excerpt(str(reason or ""), MAX_CHARS)

@@ -21,10 +21,12 @@ from paneldeck.panels.sources.setup_files import Found
 from paneldeck.panels.text import one_line, visible, without_surrogates
 from paneldeck.panels.tokens import count
 from paneldeck.panels.world import World
+from paneldeck.workspace.approvals.guards import Guards
 from paneldeck.workspace.cli.scripts import mcp
 from paneldeck.workspace.cli.usage import DONE, FAILED, Parser
 from paneldeck.workspace.commands.line import shadowed
-from paneldeck.workspace.config.load import PROJECT_FILE
+from paneldeck.workspace.config import cursor_ignore
+from paneldeck.workspace.config.load import PROJECT_FILE, load_config
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import NO_MODEL
 from paneldeck.workspace.context.state import Setup
@@ -42,6 +44,7 @@ _RULES_BELOW = re.compile(
 _OTHERS_BELOW = re.compile(
     r"(.+?)/(\.mcp\.json|\.claude/settings.*\.json|\.(claude|agents|paneldeck)/(commands/.*\.md|skills/.*/SKILL\.md))"
 )
+_CANNOT_START = "paneldeck cannot start here."
 _PROGRAMS = {  # and what is lost without each
     "git": "there are no git panels, and .gitignore is read without it",
     "rg": "search works, and is slower in large projects",
@@ -89,6 +92,12 @@ def _files(project: Project) -> Iterator[Found]:
         )
     yield from (Found("memory", memories.folder(world), "skipped", why) for why in memories.remembered(world)[1])
     yield from (*project.policy.found, *project.mcp.found, *project.packages.found)
+    if ignores := project.rulebook().ignores:
+        for name in below:
+            if os.path.basename(name) == cursor_ignore.NAME:
+                ignores.excluding(paths.root / name)  # one in a subfolder is read when it is first needed
+        yield from ignores.found
+    yield from (Found("permissions", fault.path, "skipped", fault.why) for fault in project.guards.faults)
     for name in below if world.other_agents else ():
         if (match := _OTHERS_BELOW.fullmatch(name)) and match[1][0] != ".":
             yield Found("other", paths.root / name, "on demand", f"when paneldeck is started in {match[1]}")
@@ -120,7 +129,10 @@ def _version(program: str) -> str | None:
 
 
 def _report() -> dict[str, Any]:
-    project = Project(Paths.of(), {})
+    paths = Paths.of()
+    guards = Guards(paths, load_config(paths, {}).settings)
+    unreadable = " ".join(each.why for each in guards.faults)
+    project = Project(paths, {}, guards)
     with contextlib.closing(Sandbox(project.paths.root)) as sandbox:
         fault = sandbox.fault()
     servers = asyncio.run(mcp.states(project))
@@ -131,6 +143,7 @@ def _report() -> dict[str, Any]:
     report: dict[str, Any] = {"model": _route(project), **{name: _version(name) for name in _PROGRAMS}, "files": files}
     report["sandbox"] = {"works": not fault, "fault": fault or None}
     report |= {
+        "fault": unreadable or None,
         "mcp": servers,
         "waiting": project.waiting(project.config),
         "other_agents": project.settings.other_agents,
@@ -150,6 +163,8 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     def short(text: str) -> str:
         return text.replace(os.path.join(os.path.realpath("."), ""), "").replace(os.path.join(Path.home(), ""), "~/")
 
+    if report["fault"]:
+        yield f"{_CANNOT_START} {short(report['fault'])}\n"
     route = report["model"]
     where = route["fault"] or f"at {route['url']}, with {route['key'] or 'no key'}"
     yield f"Model: {route['model'] or 'none'}; {where}"
@@ -188,7 +203,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         report = _report()
     except Problem as problem:
-        print(json.dumps({"fault": str(problem)}) if as_json else visible(f"paneldeck cannot start here. {problem}"))
+        print(json.dumps({"fault": str(problem)}) if as_json else visible(f"{_CANNOT_START} {problem}"))
         return FAILED
     print(json.dumps(report) if as_json else visible("\n".join(_lines(report))))
-    return DONE
+    return FAILED if report["fault"] else DONE

@@ -1,0 +1,128 @@
+"""The rules and hooks in force while paneldeck runs.
+
+A change to their files tightens at once. It never loosens by itself: a deny, an ask rule, a guard hook or a pattern of
+`.cursorignore` that leaves its file holds until the person lifts it, and a file that breaks keeps all that it had.
+"""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from typing import TypeVar
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import disk
+from paneldeck.panels.text import some
+from paneldeck.workspace.approvals.rulebook import Rulebook
+from paneldeck.workspace.config.cursor_ignore import CursorIgnores
+from paneldeck.workspace.config.paths import Paths
+from paneldeck.workspace.config.permissions import Rule
+from paneldeck.workspace.config.policy import Fault, Hook, Policy, files_of
+from paneldeck.workspace.config.settings import Settings
+from paneldeck.workspace.config.settings_files import load_policy
+
+Item = TypeVar("Item", Rule, Hook)
+_NAMED = 5  # in one message
+
+
+class Guards:
+    """It is handed on from one session to the next, so that /new lifts nothing."""
+
+    def __init__(self, paths: Paths, settings: Settings) -> None:
+        self._paths = paths
+        self._lock = threading.RLock()  # sub-agents ask from threads of their own
+        self._news: list[str] = []
+        self._as_written = Policy()
+        self._held: list[Rule | Hook] = []  # in force, though their files no longer have them
+        self._ignores: CursorIgnores | None = None
+        self._edition = 0  # of the ignores that the rulebook was made with
+        self.policy = Policy()
+        self.adopt(settings)
+
+    @property
+    def faults(self) -> list[Fault]:
+        return [*self.policy.faults, *(self._ignores.faults if self._ignores else ())]
+
+    def require_readable(self, consequence: str) -> None:
+        """Raise `Problem` if a file that may restrict the agent cannot be read."""
+        if faults := self.faults:
+            told = " ".join(fault.why for fault in faults[:_NAMED])
+            raise Problem(f"{told} {consequence}, since a restriction could be lost. Mend the file, or remove it.")
+
+    def take_news(self) -> list[str]:
+        """Return what the person has yet to be told."""
+        with self._lock:
+            news, self._news = self._news, []
+        return news
+
+    def adopt(self, settings: Settings) -> None:
+        """Read the files again, as those settings choose them."""
+        with self._lock:
+            self._settings = settings
+            self.files = list(map(str, files_of(self._paths, settings)))
+            if settings.other_agents and not self._ignores:
+                self._ignores = CursorIgnores(self._paths, lambda text: self._news.append(text))
+            self._read()
+            self.refresh()
+
+    def refresh(self) -> Rulebook:
+        """Take in what has changed in the files, and return the rules that are then in force."""
+        with self._lock:
+            if list(map(disk.stamp, self.files)) != self._stamps:
+                self._read()
+            if self._ignores:
+                self._ignores.refresh()
+                if self._ignores.edition != self._edition:
+                    self._edition = self._ignores.edition
+                    self.rulebook = Rulebook(self.policy.rules, self._paths.root, self._ignores)
+            return self.rulebook
+
+    def lift(self) -> list[str]:
+        """Put the files in force just as they were last read, and name what that ends."""
+        with self._lock:
+            lifted = list(map(str, self._held))
+            if self._ignores:
+                lifted += self._ignores.lift()
+            if not self._settings.other_agents:
+                self._ignores = None
+            self.policy = self._as_written
+            self._news.clear()
+            self.adopt(self._settings)
+        return lifted
+
+    def end_trust(self) -> None:
+        """Let go of the hooks and allow rules, which were in force only by the person's trust."""
+        with self._lock:
+            self.policy = replace(self.policy, rules=[rule for rule in self.policy.rules if _restricts(rule)], hooks=[])
+            self._read()
+
+    def _read(self) -> None:
+        stamps = list(map(disk.stamp, self.files))
+        old, new = self.policy, load_policy(self._paths, self._settings)
+        broken = {fault.path for fault in new.faults}
+        rules = [rule for rule in _missing(old.rules, new.rules) if _restricts(rule) or rule.file in broken]
+        hooks = [hook for hook in _missing(old.hooks, new.hooks) if hook.guards or hook.file in broken]
+        kept: list[Rule | Hook] = [*hooks, *rules]
+        held = [item for item in kept if item.file not in broken]
+        for fault in new.faults:
+            if fault not in old.faults:
+                self._news.append(f"{fault.why} Until it is mended, its earlier rules and hooks stay in force.")
+        if gone := [str(item) for item in held if item not in self._held]:
+            self._news.append(
+                f"The settings have changed, and no longer have {some(gone, _NAMED)}. "
+                "That stays in force until you /trust the files as they are now."
+            )
+        self._stamps = stamps
+        self._as_written = new
+        self._held = held
+        self.policy = replace(new, rules=[*new.rules, *rules], hooks=[*new.hooks, *hooks])
+        self.rulebook = Rulebook(self.policy.rules, self._paths.root, self._ignores)
+
+
+def _restricts(rule: Rule) -> bool:
+    return rule.verdict != "allow"
+
+
+def _missing(old: list[Item], new: list[Item]) -> list[Item]:
+    present = {item.identity for item in new}
+    return [item for item in old if item.identity not in present]

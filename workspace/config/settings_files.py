@@ -1,0 +1,258 @@
+"""Reads the rules and hooks of each settings file.
+
+What cannot be read is skipped and named if it could only have allowed something. If it may have been meant to
+restrict, it is a fault.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources.setup_files import Found
+from paneldeck.panels.text import one_line, plural
+from paneldeck.tools.built_in import built_in
+from paneldeck.workspace.config.files import member, object_in, place_of, plain_key, text_if_there
+from paneldeck.workspace.config.grants import Grants
+from paneldeck.workspace.config.paths import Paths
+from paneldeck.workspace.config.permissions import NoSuchTool, Rule, misspelling_of
+from paneldeck.workspace.config.policy import EVENTS, GUARD_EVENT, TRUSTED_ITEMS, Fault, Hook, Policy, Waiting, files_of
+from paneldeck.workspace.config.settings import Settings
+
+_VERDICTS = ("deny", "ask", "allow")
+_FOLDERS = "additionaldirectories"
+_READ = ("permissions", "hooks", "disableallhooks", "disabledmcpjsonservers", "$schema")
+_RESTRICTING = ("permissions", "hooks", "deny", "ask", "pretooluse")
+_MISPLACED = r"(dis)?allow(edtools)?|ignorepatterns|perm\w*|posttooluse|stop|userpromptsubmit"
+_THEIR_TOOLS = "Bash Read Edit Write Grep Glob WebFetch Skill TodoWrite AskUserQuestion Agent Task"
+_UNREAD = {
+    ".codex/agents": "only the agents in .claude/agents and .paneldeck/agents are read",
+    **{f".claude/{name}": f"the folder must be called {name}s" for name in ("command", "skill", "rule", "agent")},
+    **dict.fromkeys((".cursor/cli.json", ".codex/rules"), "it restricts nothing here; deny rules do"),
+    ".cursor/hooks.json": "only hooks in .claude/settings*.json are run",
+    **dict.fromkeys((".github/copilot-instructions.md", "GEMINI.md"), "it is read only if AGENTS.md imports it with @"),
+}
+
+
+def load_policy(paths: Paths, settings: Settings) -> Policy:
+    """Read the files as they are now."""
+    policy = Policy()
+    trusted = set(Grants(paths.project).all().get(TRUSTED_ITEMS, ()))
+    for verdict in _VERDICTS:
+        for text in getattr(settings.permissions, verdict):
+            rule = Rule.of(verdict, text, "permissions", paths.root, strict=True)
+            policy.rules.append(replace(rule, root=paths.root))
+    if settings.other_agents:
+        policy.found += _unread(paths)
+    readers = [_Reader(policy, paths, path, base, trusted) for path, base in files_of(paths, settings).items()]
+    for reader in readers:
+        reader.read()
+    silenced = any(reader.silences_hooks for reader in readers)
+    policy.hooks = [] if silenced else list({hook.identity: hook for hook in policy.hooks}.values())
+    return policy
+
+
+def _unread(paths: Paths) -> Iterator[Found]:
+    for level in dict.fromkeys((*paths.levels, Path(os.path.expanduser("~")))):
+        for name, why in _UNREAD.items():
+            if os.path.lexists(f"{level}/{name}") and (level in paths.levels or name[0] == "."):
+                yield Found("other", level / name, "skipped", f"{level / name}: {why}.")
+
+
+def _listed(value: object) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _may_hold_denies(key: str, value: object) -> bool:
+    """Judge an unknown key of `permissions`. Rules under it may be denies, unless it is plainly about allowing."""
+    if not value or "comment" in key or not key[:1].isalpha():
+        return False
+    if key.startswith("allow") or misspelling_of(key, ["allow", _FOLDERS]):
+        return False
+    return isinstance(value, list | dict) or "(" in str(value) or bool(misspelling_of(key, ["deny", "ask"]))
+
+
+def _never_matches(hook: Hook) -> bool:
+    if not hook.event.endswith("ToolUse") or "__" in hook.matcher or "mcp" in hook.matcher:
+        return False
+    return not hook.matches(*_THEIR_TOOLS.split(), *(tool.name for tool in built_in()))
+
+
+class _Reader:
+    def __init__(self, policy: Policy, paths: Paths, path: Path, base: Path, trusted: set[str]) -> None:
+        self._policy, self._paths, self._path, self._base, self._trusted = policy, paths, path, base, trusted
+        self._imported = path.suffix != ".toml"
+        self._text = ""
+        self._notes: list[str] = []
+        self.silences_hooks = False
+
+    def read(self) -> None:
+        try:
+            if (text := text_if_there(self._path)) is None:
+                return
+            data = object_in(self._path, text)
+        except Problem as problem:
+            self._fault(str(problem))
+            return
+        self._text = text
+        for key, value in self._table(data, "permissions").items():
+            self._permissions(key, value)
+        if self._imported:
+            for event, groups in self._table(data, "hooks").items():
+                self._hooks(event, groups)
+            self._other_keys({key: value for key, value in data.items() if plain_key(key) not in _READ})
+        if member(data, "disableAllHooks") is True:
+            self.silences_hooks = self._in_force("switch off all hooks")
+        self._sum_up()
+
+    def _sum_up(self) -> None:
+        rules = sum(rule.file == self._path for rule in self._policy.rules)
+        hooks = sum(hook.file == self._path for hook in self._policy.hooks)
+        waiting = sum(item.path == self._path for item in self._policy.waiting)
+        told = [f"{plural(rules, 'rule')} and {plural(hooks, 'hook')} in force"]
+        if waiting:
+            told.append(f"{waiting} waiting for /trust")
+        broken = any(fault.path == self._path for fault in self._policy.faults)
+        if (self._imported or rules or waiting) and not broken:
+            why = "; ".join([*told, *self._notes])
+            self._policy.found.append(Found("permissions", self._path, "waiting" if waiting else "loaded", why))
+
+    def _place(self, *trail: object) -> str:
+        return place_of(self._path, self._text, *trail)
+
+    def _skip(self, why: str) -> None:
+        self._policy.found.append(Found("permissions", self._path, "skipped", why))
+
+    def _fault(self, why: str) -> None:
+        self._policy.faults.append(Fault(self._path, why))
+
+    def _reject(self, why: str, restricts: bool) -> None:
+        if restricts:
+            self._fault(why)
+        else:
+            self._skip(why)
+
+    def _table(self, data: dict[str, Any], key: str) -> dict[str, Any]:
+        value = member(data, key)
+        if value and not isinstance(value, dict):
+            self._fault(f"{self._place(key)}: {key} must be an object, in braces.")
+        return value if isinstance(value, dict) else {}
+
+    def _other_keys(self, others: dict[str, Any]) -> None:
+        for key, value in others.items():
+            meant_for_us = misspelling_of(plain_key(key), _RESTRICTING) is not None
+            if meant_for_us or re.fullmatch(_MISPLACED, plain_key(key)):
+                why = f'{self._place(key)}: {key} has no effect there. Rules go in "permissions", and hooks in "hooks".'
+                self._reject(why, restricts=meant_for_us and bool(value))
+        if others:
+            self._notes.append(f"ignores {', '.join(others)}")
+
+    def _in_force(self, what: str) -> bool:
+        item = Waiting(self._path, what)
+        if self._path == self._paths.config / "config.toml" or item.mark in self._trusted:
+            return True
+        self._policy.waiting.append(item)
+        return False
+
+    def _permissions(self, key: str, value: object) -> None:
+        name = plain_key(key)
+        if name in _VERDICTS:
+            for item in _listed(value):
+                self._rule(name, item, self._place("permissions", key, item))
+        elif name == _FOLDERS:
+            for item in _listed(value):
+                folder = os.path.realpath(self._base / os.path.expanduser(str(item).replace("\0", "")))
+                self._rule("allow", f"Read(/{folder})", self._place("permissions", key, item))
+        elif name.startswith(("default", "disable")):
+            self._notes.append(f"ignores {key}, since approve sets the mode")
+        else:
+            why = f"{self._place('permissions', key)}: {key} is none of allow, ask and deny."
+            self._reject(why, restricts=_may_hold_denies(name, value))
+
+    def _rule(self, verdict: str, item: object, place: str) -> None:
+        try:
+            rule = Rule.of(verdict, item, place, self._base)
+        except Problem as problem:
+            is_remark = isinstance(item, str) and re.match(r"\s*($|#|// )", item) is not None
+            self._reject(str(problem), restricts=verdict != "allow" and not (is_remark or type(problem) is NoSuchTool))
+            return
+        if not rule.tool or (verdict == "allow" and rule.tool == "write" and rule.specifier and self._imported):
+            self._notes.append(f"{rule.text} has no effect here")
+        elif verdict != "allow" or self._in_force(f"allow {str(item).strip()}"):
+            self._policy.rules.append(replace(rule, root=self._paths.root, imported=self._imported, file=self._path))
+
+    def _hooks(self, key: str, groups: object) -> None:
+        event = next((each for each in EVENTS if plain_key(each) == plain_key(key)), None)
+        if event is None:
+            why = f"{self._place('hooks', key)}: {key} hooks are not run, as there is no such event here."
+            meant = misspelling_of(plain_key(key), map(plain_key, EVENTS))
+            self._reject(why, restricts=meant == plain_key(GUARD_EVENT) and bool(groups))
+            return
+        for group in _listed(groups):
+            matcher = member(group, "matcher") if isinstance(group, dict) else ""
+            for entry in _listed(member(group, "hooks", [group]) if isinstance(group, dict) else [group]):
+                sought = (member(entry, "command") or member(entry, "type")) if isinstance(entry, dict) else entry
+                self._entry(event, matcher, entry, self._place("hooks", key, sought))
+
+    def _entry(self, event: str, matcher: object, entry: object, place: str) -> None:
+        try:
+            hook = self._hook(event, matcher, entry, place)
+        except (Problem, msgspec.ValidationError, re.error) as problem:
+            fault = str(problem).rstrip(".").replace("`$.", "`")
+            hook = self._stand_in(event, matcher, entry, place, fault)
+            outcome = " Once it is trusted, the calls that it guards ask." if hook.guards else ""
+            self._skip(f"{place}: this {event} hook is not run: {fault}.{outcome}")
+            if not hook.guards:
+                return
+        if _never_matches(hook):
+            self._skip(f"{place}: this {event} hook never runs, as {hook.matcher} matches none of our tools.")
+            return
+        scope = " ".join(filter(None, [event, hook.matcher, f"if {hook.only_if.text}" if hook.only_if else ""]))
+        if self._in_force(f"run on {scope}: {hook.command}{f' {json.dumps(hook.args)}' if hook.args else ''}"):
+            self._policy.hooks.append(replace(hook, file=self._path))
+
+    def _hook(self, event: str, matcher: object, entry: object, place: str) -> Hook:
+        if not isinstance(entry, dict):
+            raise Problem("it must be an object with a command")
+        if (kind := str(member(entry, "type", "command")).lower()) != "command":
+            raise Problem(f"its type is {one_line(kind, 30)}, and only commands are run")
+        given = {name: member(entry, name) for name in ("command", "args", "timeout")}
+        given |= {"event": event, "matcher": matcher or "", "place": place, "waits": member(entry, "async") is not True}
+        hook = msgspec.convert(given | {"project": self._base}, Hook, strict=False, dec_hook=lambda _, value: value)
+        if not hook.command.strip():
+            raise Problem("its command is empty")
+        hook.matches("")
+        condition = member(entry, "if")
+        only_if = replace(Rule.of("ask", condition, "if", self._base), root=self._paths.root) if condition else None
+        folder = self._base if self._base in self._paths.levels else None
+        project = folder or self._paths.levels[0]
+        return replace(hook, matcher=hook.matcher.strip(), only_if=only_if, project=project, folder=folder)
+
+    def _stand_in(self, event: str, matcher: object, entry: object, place: str, fault: str) -> Hook:
+        """Make a hook that always fails, for an entry that cannot be run. With no usable matcher it meets all calls."""
+        fields = entry if isinstance(entry, dict) else {}
+        command = member(fields, "command")
+        hook = Hook(
+            event,
+            matcher.strip() if isinstance(matcher, str) else "",
+            command if isinstance(command, str) and command else json.dumps(entry),
+            place,
+            self._base,
+            waits=member(fields, "async") is not True,
+            fault=fault,
+        )
+        try:
+            hook.matches("")
+        except re.error:
+            return replace(hook, matcher="")
+        return hook

@@ -1,0 +1,57 @@
+"""Reads what a hook printed. Output that may hold a verdict, and cannot be read, is an error and never a silent yes."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from paneldeck.panels.errors import Problem
+from paneldeck.panels.text import one_line, plain_json
+
+_VERDICT_KEYS = ("permissionDecision", "decision")
+_KEY_FOR_US = re.compile(r"""["'{]\s*(hookSpecificOutput|decision|permissionDecision|continue)\\?["']?\s*:""")
+# What each word means. Where an answer has several, the first of these counts.
+_VERDICTS = {"deny": "deny", "block": "deny", "ask": "ask", "allow": "allow", "approve": "allow", "defer": ""}
+
+
+def fields_in(printed: str) -> dict[str, Any] | None:
+    """Return the fields of the JSON answer, with those of `hookSpecificOutput` among them, or None for plain text.
+
+    The JSON may follow other lines, if it is plainly meant for us.
+    """
+    text = printed.strip().removeprefix("\ufeff")
+    if not text.startswith("{") and not _KEY_FOR_US.search(text):
+        return None
+    start = re.search(r"^\{", text, re.MULTILINE)
+    try:
+        fields = plain_json(json.loads(text[start.start() :] if start else text))
+    except (ValueError, RecursionError) as error:
+        raise Problem(f"printed what looks like JSON but is not ({error}).") from None
+    if not isinstance(fields, dict):
+        raise Problem("printed JSON that is not an object.")
+    return fields | (object_at(fields, "hookSpecificOutput") or {})
+
+
+def object_at(fields: dict[str, Any], key: str) -> dict[str, Any] | None:
+    value = fields.get(key)
+    if value is not None and not isinstance(value, dict):
+        raise Problem(f"printed a {key} that is not an object.")
+    return value
+
+
+def verdict_in(fields: dict[str, Any]) -> str:
+    """Return allow, ask or deny, or an empty string if the hook leaves the decision to others."""
+    words = [str(fields[key]).strip().lower() for key in _VERDICT_KEYS if fields.get(key) not in (None, "")]
+    verdict = next((meaning for word, meaning in _VERDICTS.items() if word in words), "")
+    if verdict == "deny":
+        return verdict
+    if unknown := [word for word in words if word not in _VERDICTS]:
+        raise Problem(f"decided {one_line(unknown[0], 30)!r}, which is none of allow, ask, deny and block.")
+    if not words and (stray := [key for key, value in fields.items() if value in ("deny", "block", "ask")]):
+        raise Problem(f"gave its verdict as {one_line(stray[0], 30)!r}, and not as permissionDecision.")
+    return verdict
+
+
+def reason_in(fields: dict[str, Any]) -> str:
+    return str(fields.get("permissionDecisionReason") or fields.get("reason") or "")
