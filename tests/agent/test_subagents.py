@@ -236,7 +236,7 @@ def test_there_is_one_bill_and_one_allowance_of_steps(start, server):
     endless = [lambda seen: Say("So far so good.", [("search", {"pattern": f"x{seen.tokens}"})])]
     children(server, one=endless, two=endless, six=endless)
     rig = start(max_steps=8, max_cost=10**6, **PRICED)
-    assert rig.turn(delegations("ONE", "TWO", "SIX"), "Partly done.").endswith("Partly done.")
+    assert "Partly done." in rig.turn(delegations("ONE", "TWO", "SIX"), "Partly done.")
     assert len(server.requests) == rig.state.ledger.requests == 8
     assert rig.state.ledger.cost == pytest.approx(sum(seen.tokens for seen in server.requests) / 1_000)
     assert all("--max-steps" in text for text in results(rig))
@@ -257,7 +257,7 @@ def test_requests_with_no_price_are_never_passed_off_as_counted(start, server, c
     assert ["compat:cheap has no known price" in text for text in told] == [True]
     assert re.search(r"cost \$[\d.]+\+\nThe cost leaves out 2 requests", rig.do("/cost"))
     assert json.loads(cli("status", "--json", model=False).stdout)["bill"]["requests_without_cost"] == 2
-    assert "--max-cost leave such requests out" in cli("-p", "Hi", "--max-cost", "1").stderr
+    assert "--max-cost counts its tokens at a cautious" in cli("-p", "Hi", "--max-cost", "1").stderr
     assert "--max-cost" not in cli("-p", "Hi").stderr
 
 

@@ -37,6 +37,7 @@ class Chat:
     """Caches any prefix of whole messages."""
 
     lookback = None
+    closing = b"data: [DONE]\n\n"
 
     def blocks(self, body):
         blocks, waiting = [Block("tools", json.dumps(body.get("tools") or []))], set()
@@ -82,6 +83,7 @@ class Messages:
     """Caches only at breakpoints, and binds thinking to everything before it."""
 
     lookback = 20
+    closing = b'event: message_stop\ndata: {"type": "message_stop"}\n\n'
 
     def blocks(self, body):
         require(not {"temperature", "top_p", "top_k"} & body.keys() and body["max_tokens"], "bad sampling parameters")
@@ -159,6 +161,7 @@ class Responses:
     """Caches only at breakpoints, and wants each reasoning item back with the item that followed it."""
 
     lookback = 1
+    closing = b"data: [DONE]\n\n"
 
     def blocks(self, body):
         require(body["store"] is False, "this server stores nothing")

@@ -36,7 +36,7 @@ class Fail:
 
 @dataclass
 class Break:
-    """A reply that starts, and then is cut, stalls or reports an error."""
+    """A reply that starts, and then is cut, stalls, reports an error, or is "closed" in good order with no reason."""
 
     say: Say
     how: str

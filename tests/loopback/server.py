@@ -127,6 +127,8 @@ class Handler(BaseHTTPRequestHandler):
         events = model.events(format, reply.say if isinstance(reply, Break) else reply, seen, written)
         if isinstance(reply, Break):
             events = events[: -2 if len(events) > 2 else -1]
+            if reply.how == "closed":
+                return self._send(200, {"Content-Type": "text/event-stream"}, self._encoded(events) + format.closing)
             events += [format.error("overloaded_error", "Overloaded")] if reply.how == "error" else []
             return self._stream(events, model.closing if reply.how == "stall" else None, [])
         if reply.hold:

@@ -68,9 +68,9 @@ def test_a_reply_that_ends_in_words_outside_the_format_has_failed(start, words, 
 @pytest.mark.parametrize(
     "rest",
     [
-        ["busy", chunk(content="") | USAGE, chunk(content=".")],
+        ["busy", chunk(content="") | USAGE, chunk("stop", content=".")],
         [chunk("stop", content="."), "bye"],
-        [chunk(content="."), "keep-alive", {"type": "ping"}, {}, USAGE],
+        [chunk("stop", content="."), "keep-alive", {"type": "ping"}, {}, USAGE],
     ],
 )
 def test_other_words_in_a_stream_do_no_harm(rig, rest):
@@ -84,7 +84,8 @@ def test_other_words_in_a_stream_do_no_harm(rig, rest):
         ("text/plain", json.dumps({"choices": [{"message": {"content": "Whole."}}]}, indent=1).encode()),
         (
             "text/event-stream",
-            b'\xef\xbb\xbfdata:{"choices":\r\ndata: [{"delta": {"content": "Whole."}}]}\r\ndata: [DONE]',
+            b'\xef\xbb\xbfdata:{"choices":\r\ndata: [{"delta": {"content": "Whole."}, "finish_reason": "stop"}]}'
+            b"\r\ndata: [DONE]",
         ),
     ],
 )
@@ -102,10 +103,6 @@ def test_tags_inside_a_call_are_its_text(rig, project):
     content = "1\n<thinking>\n2\n</thinking>\n3</think>"
     rig.turn(AS_TAGS.replace("\nx\n", f"\n{content}\n"))
     assert (project / "made").read_text() == content
-
-
-def test_done_stands_for_a_finish_reason_whatever_the_content_type(rig):
-    assert rig.turn((200, {"Content-Type": "text/plain"}, sse(chunk(content="Whole."), "[DONE]"))) == "Whole."
 
 
 def test_messages_without_event_lines_or_streaming_and_the_grounds_of_a_refusal(start):

@@ -11,7 +11,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.history import History
 from paneldeck.panels.text import one_line
 from paneldeck.panels.values import frozen
-from paneldeck.workspace.agent import haste, model_call
+from paneldeck.workspace.agent import billing, haste, model_call
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Added, Answered
 from paneldeck.workspace.context.fitting import load
@@ -64,7 +64,7 @@ async def _put(session: Session, state: State, unit: Unit, stage: str) -> Answer
         if (ceiling := state.setup.limits.ceiling) and load(state) > ceiling:
             raise Problem("There is no room for the question in the context. /clean makes some.")
         reply = await model_call.with_retries(session, model, request_of(state, session.cache_key), lambda *_: None, [])
-        billed = replace(model_call.bill_for(reply, model), aside=True, tidying=stage == "clean")
+        billed = replace(billing.bill_for(reply, model.prices, state.estimate), aside=True, tidying=stage == "clean")
         session.apply(billed)
         model_call.report(session, billed, stage, state.estimate)
         usages += [(reply.usage, cost_of(reply.usage, billed.rates))] if reply.usage else []

@@ -12,7 +12,7 @@ from paneldeck.panels.output import excerpt
 from paneldeck.panels.spine import Spine
 from paneldeck.panels.text import escape_frames
 from paneldeck.panels.tokens import count
-from paneldeck.workspace.agent import model_call
+from paneldeck.workspace.agent import billing, model_call
 from paneldeck.workspace.context import folding
 from paneldeck.workspace.context.changes import Dealt, Draft
 from paneldeck.workspace.context.repack import Repack
@@ -54,9 +54,10 @@ async def summarise(session: Session, focus: str, stage: str) -> str:
         reply = await model_call.with_retries(session, model, request, lambda *_: None, [])
     except Problem as problem:
         raise Problem(f"The summary failed, so nothing has changed. {problem}") from None
-    billed = replace(model_call.bill_for(reply, model), aside=True, tidying=True)
+    estimate = round(count(_PROMPT + text) * state.scale)
+    billed = replace(billing.bill_for(reply, model.prices, estimate), aside=True, tidying=True)
     session.apply(billed)
-    model_call.report(session, billed, stage, round(count(_PROMPT + text) * state.scale))
+    model_call.report(session, billed, stage, estimate)
     summary = session.world.secrets.mask(reply.text.strip())
     if reply.stop != "end" or not summary:
         raise Problem(f"The summary was {'empty' if reply.stop == 'end' else 'cut off'}, so nothing has changed.")

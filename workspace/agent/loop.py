@@ -55,6 +55,8 @@ async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, pa
         if session.hooks.halt:
             return Done("limit", reply.text, session.world.secrets.mask(session.hooks.halt))
         if not (reply.calls or note or inbox or (patient and await _woken(session, task_limits))):
+            if reason := task_limits.used_up_by_child:
+                return Done("limit", reply.text, f"A sub-agent could not finish. {reason}")
             return _ending(session, reply)
         if reason := task_limits.breach():
             return Done("limit", reply.text, reason)
@@ -67,8 +69,9 @@ async def run(
 
     A `patient` run also waits for the watchers and timers that are set, since nothing else would wake it.
     """
+    task_limits = task_limits or TaskLimits(session)
     try:
-        done = await _loop(session, inbox, task_limits or TaskLimits(session), patient)
+        done = await _loop(session, inbox, task_limits, patient)
     except asyncio.CancelledError:
         _finish(session, Done("interrupted"))
         raise
@@ -77,6 +80,7 @@ async def run(
         raise
     except model_call.OutOfTime as limit:
         done = Done("limit", reason=str(limit))
+        task_limits.cut_short(done.reason)
     except Problem as problem:
         done = Done("failed", reason=session.world.secrets.mask(str(problem)))
         if isinstance(problem, Unavailable):

@@ -18,12 +18,13 @@ from paneldeck.panels.tokens import count, guessing
 from paneldeck.panels.values import replace
 from paneldeck.workspace import toolset
 from paneldeck.workspace.agent import haste, keep_alive, meanwhile
+from paneldeck.workspace.agent.billing import bill_for, say_if_uncounted
 from paneldeck.workspace.agent.head_start import HeadStart
 from paneldeck.workspace.context import economy
 from paneldeck.workspace.context.changes import Added, Billed, Counted, Sent
 from paneldeck.workspace.context.fitting import TooLarge, load
 from paneldeck.workspace.context.meter import percentage
-from paneldeck.workspace.context.prices import Usage, cost_of, rates_for
+from paneldeck.workspace.context.prices import Usage, cost_of
 from paneldeck.workspace.context.request import Request, request_of
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Reply, Unit
@@ -174,14 +175,14 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
         if text := without_surrogates("".join(streamed)).strip():
             why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"
             cut = Reply(f"{excerpt(text, _KEPT_CHARS)}\n[{why}]", stop="interrupted")
-            session.apply(Billed(None, None), Added(Unit.replying(cut, state.turn)))
+            session.apply(bill_for(cut, model.prices, state.estimate), Added(Unit.replying(cut, state.turn)))
         elif session.state.ledger.requests == state.ledger.requests:  # its input and its thinking may be charged for
-            session.apply(Billed(None, None, aside=True))
+            session.apply(replace(bill_for(Reply(""), model.prices, state.estimate), aside=True))
         raise
     usage, state = reply.usage, session.state
     unit = Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0)
     only_tidies = {toolset.effect_of(session, call) for call in reply.calls} == {"arranges"}
-    billed = replace(bill_for(reply, model), tidying=only_tidies)
+    billed = replace(bill_for(reply, model.prices, state.estimate), tidying=only_tidies)
     session.apply(billed, Added(replace(unit, reasoning_tokens=_reasoning_tokens(unit, reply, usage, state))))
     if usage and state.estimate > 2_000 and usage.input < state.estimate * 0.65:
         warning = "it may have cut the prompt or dropped the tools. Give its real window with --window"
@@ -190,10 +191,6 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
     session.emit(Replied(reply.text, reply.reasoning))
     report(session, billed, stage, state.estimate)
     return reply
-
-
-def bill_for(reply: Reply, model: Model) -> Billed:
-    return Billed(reply.usage, rates_for(model.prices, reply.usage.input) if reply.usage else None)
 
 
 def _reasoning_tokens(unit: Unit, reply: Reply, usage: Usage | None, state: State) -> int:
@@ -232,6 +229,9 @@ async def _attempts(session: Session, model: Model, request: Request, on_delta: 
             return await model.complete(request, on_delta)
         except Retryable as fault:
             attempt, failure = attempt + 1, fault
+            if fault.unreported:
+                billed = bill_for(Reply("".join(streamed)), model.prices, session.state.estimate)
+                session.apply(replace(billed, aside=True))
             streamed.clear()
         finally:
             session.pass_on_notices(model)
@@ -241,7 +241,7 @@ async def _attempts(session: Session, model: Model, request: Request, on_delta: 
         # A rate limit may last a minute, and the usual six waits must outlast it.
         backoff = min(2.0 ** (attempt - (0 if failure.rate_limit else 2)), 30) * random.uniform(0.8, 1.2)
         wait = backoff if failure.wait is None else max(0, failure.wait)
-        if attempt > session.settings.retries or wait > MAX_WAIT_SECONDS:
+        if attempt > max(session.settings.retries, failure.least_retries) or wait > MAX_WAIT_SECONDS:
             tried = f"Tried {attempt} times." if attempt > 1 else "Tried once."
             outlook = f"It asks for a wait of {wait:,.0f} s." if wait > MAX_WAIT_SECONDS else tried
             raise Fault(f"{failure} {outlook}")
@@ -249,20 +249,10 @@ async def _attempts(session: Session, model: Model, request: Request, on_delta: 
         await asyncio.sleep(wait)
 
 
-def _say_if_uncounted(session: Session, billed: Billed) -> None:
-    """Where the person counts on a limit that they have set, or would take the other requests' cost for the whole."""
-    relied_on = "max_cost" in session.project.config.chosen or session.root.state.ledger.cost is not None
-    if relied_on and not billed.rates:
-        why = "has no known price" if billed.usage else "reported no usage"
-        remedy = " input_price and output_price in the config give one." if billed.usage else ""
-        missed = "so the cost and --max-cost leave such requests out"
-        session.notice(f"{session.state.setup.model} {why}, {missed}.{remedy}", once=True)
-
-
 def report(session: Session, billed: Billed, stage: str, estimate: int) -> None:
     """Records the snapshot of one model call, logs it, and tells the subscribers."""
     usage, window = billed.usage, session.state.setup.limits.window
-    _say_if_uncounted(session, billed)
+    say_if_uncounted(session, billed, session.model.prices if session.model else ())
     if usage is None:
         session.snapshot = None
         log.info("Context window usage (%s): not reported by the provider", stage)

@@ -30,10 +30,12 @@ class TaskLimits:
     def __init__(self, session: Session, parent: TaskLimits | None = None, most_steps: int | None = None) -> None:
         """A sub-agent draws on its `parent`'s steps, money and time. `most_steps` is from its agent's file."""
         self._session, self._root, self._most_steps = session, parent or self, most_steps
-        self._began, self._cost = self._clock(), session.state.ledger.cost or 0
+        self._began = self._clock()
+        self._ledger_at_start = session.state.ledger
         self._seen: dict[int, None] = {}
         self._shuffled = False
         self.requests = self.repeats = 0
+        self.used_up_by_child = ""  # the task's limit that cut a sub-agent's work short, if one has
 
     def _clock(self) -> float:
         """It stands still while a question waits, so an approval given after lunch does not end the task."""
@@ -61,28 +63,67 @@ class TaskLimits:
         while len(self._seen) > _REMEMBERED:
             del self._seen[next(iter(self._seen))]
 
+    def cut_short(self, reason: str) -> None:
+        """Record that a limit of the whole task has stopped a sub-agent, so that the task cannot end as done."""
+        if self._root is not self:
+            self._root.used_up_by_child = reason
+
     def warning(self) -> str | None:
-        left = self._session.settings.max_steps - self._root.requests - 1
-        if self._root is not self and min(left, (self._most_steps or 10**9) - self.requests) == 1:
-            return "Your next reply is your last. Call no tool: answer with what you have, and say what is left."
+        """Return a note for the model, if a sub-agent's last step is next or the model goes round in circles."""
+        if self._root is not self:
+            left_in_task = self._session.settings.max_steps - self._root.requests - 1
+            if left_in_task == 1:
+                self.cut_short(self._out_of_steps())
+            if min(left_in_task, (self._most_steps or 10**9) - self.requests) == 1:
+                return "Your next reply is your last. Call no tool: answer with what you have, and say what is left."
         if self.repeats != max(1, self._session.settings.max_repeats // 2):
             return None
         return "Your last steps repeated earlier calls with the same results. Take notes, read less at once, or stop."
 
     def breach(self) -> str | None:
-        settings, root = self._session.settings, self._root
-        spent = (self._session.root.state.ledger.cost or 0) - root._cost
-        if self.repeats >= settings.max_repeats:
+        """Return the reason why this agent must stop, if there is one."""
+        if reason := self._task_breach():
+            self.cut_short(reason)
+        return self._own_breach() or reason
+
+    def _own_breach(self) -> str | None:
+        if self.repeats >= self._session.settings.max_repeats:
             what = (
                 "closing and reopening the same panels" if self._shuffled else "repeating calls with identical results"
             )
             return f"Stopped: the model kept {what}, for {self.repeats} steps (max_repeats)."
         if self._most_steps and self.requests >= self._most_steps:
             return f"Stopped at its agent's limit of {plural(self._most_steps, 'step')} (maxTurns)."
+        return None
+
+    def _task_breach(self) -> str | None:
+        """Check the limits that the parent and its sub-agents share."""
+        settings, root = self._session.settings, self._root
         if root.requests + (root is not self) >= settings.max_steps:  # the last step is the parent's, for its answer
-            return f"Stopped at the limit of {plural(settings.max_steps, 'step')} (--max-steps)."
-        if spent >= settings.max_cost:
-            return f"Stopped at the cost limit: {money(spent)} of {money(settings.max_cost)} (--max-cost)."
+            return self._out_of_steps()
+        if reason := self._out_of_money():
+            return reason
         if self.seconds_left <= 0:
             return f"Stopped at the limit of {settings.max_minutes:g} minutes (max_minutes)."
         return None
+
+    def _out_of_steps(self) -> str:
+        return f"Stopped at the limit of {plural(self._session.settings.max_steps, 'step')} (--max-steps)."
+
+    def _out_of_money(self) -> str | None:
+        """Check the cost. Only a limit that the user has set counts the requests whose cost is unknown."""
+        now, start = self._session.root.state.ledger, self._root._ledger_at_start
+        known = (now.cost or 0) - (start.cost or 0)
+        presumed = now.presumed_cost - start.presumed_cost if has_own_cost_limit(self._session) else 0
+        limit = self._session.settings.max_cost
+        if known + presumed < limit:
+            return None
+        reason = f"Stopped at the cost limit: {money(known + presumed)} of {money(limit)} (--max-cost)."
+        if presumed:
+            reason += f" Of that, {money(presumed)} is a cautious estimate for requests whose cost is unknown."
+        return reason
+
+
+def has_own_cost_limit(session: Session) -> bool:
+    """Return whether the user has set max_cost, by a flag, a variable, a config file or /set."""
+    return "max_cost" in session.project.config.chosen

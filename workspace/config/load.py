@@ -55,7 +55,7 @@ class BadSetting(Problem):
 @frozen
 class Config:
     settings: Settings
-    chosen: frozenset[str]  # the settings that a flag or a variable gave
+    chosen: frozenset[str]  # the settings that a flag or a variable gave, and max_cost wherever it was set
     withheld: tuple[str, ...]  # what the project asks for and does not get until it is trusted
     trusted: bool
     fingerprint: str  # of the project's files, so that trust ends when they change
@@ -84,7 +84,8 @@ def load_config(paths: Paths, flags: Mapping[str, object], prefix: str = "") -> 
     for layer in (user, project, variables, given):
         merged = _over(merged, layer)
     settings = msgspec.convert(merged, Settings, strict=False)
-    return Config(settings, frozenset({*variables, *given}), tuple(withheld), trusted, fingerprint)
+    chosen = frozenset({*variables, *given, *merged.keys() & {"max_cost"}})
+    return Config(settings, chosen, tuple(withheld), trusted, fingerprint)
 
 
 def with_setting(settings: Settings, name: str, value: object) -> Settings:

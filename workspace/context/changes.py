@@ -178,9 +178,10 @@ class Billed(Change):
     rates: Rates | None
     aside: bool = False  # a summary, a failed reply or a keep-alive: it is paid for, but says nothing about the context
     tidying: bool = False  # a summary, or a step that only moved panels about: it counts against the savings
+    presumed_cost: float = 0  # where no usage was reported: by our own count of the tokens, for the cost limit
 
     def apply(self, state: State) -> State:
-        usage, ledger = self.usage, state.ledger.charged(self.usage, self.rates)
+        usage, ledger = self.usage, state.ledger.charged(self.usage, self.rates, self.presumed_cost)
         if usage and self.tidying:
             ledger = replace(ledger, savings=ledger.savings.spent_on_tidying(usage, self.rates))
         if self.aside:

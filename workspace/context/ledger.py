@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import field
 
 from paneldeck.panels.values import frozen, replace
-from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage, cost_of
+from paneldeck.workspace.context.prices import CAUTIOUS, TYPICAL, Rates, Usage, cost_of
 from paneldeck.workspace.context.savings import Savings
 
 KEPT_RECORDS, KEPT_SIZES = 50, 400
@@ -39,6 +39,7 @@ class Ledger:
     records: tuple[Record, ...] = ()
     savings: Savings = Savings()
     unpriced: int = 0  # requests that came with usage, and are not in the cost
+    presumed_cost: float = 0  # a cautious estimate of all that the cost leaves out, for the cost limit alone
 
     @property
     def hit_rate(self) -> float | None:
@@ -53,10 +54,10 @@ class Ledger:
         records = (*self.records, record)[-KEPT_RECORDS:]
         return replace(self, compactions=self.compactions + 1, records=records, last_input=None)
 
-    def charged(self, usage: Usage | None, rates: Rates | None) -> Ledger:
-        """With one more model call on the bill."""
+    def charged(self, usage: Usage | None, rates: Rates | None, presumed_cost: float = 0) -> Ledger:
+        """Add one model call to the bill. `presumed_cost` stands in for a usage that was not reported."""
         if usage is None:
-            return replace(self, requests=self.requests + 1)
+            return replace(self, requests=self.requests + 1, presumed_cost=self.presumed_cost + presumed_cost)
         cost = cost_of(usage, rates)
         return replace(
             self,
@@ -67,6 +68,7 @@ class Ledger:
             output=self.output + usage.output,
             cost=self.cost if cost is None else (self.cost or 0) + cost,
             unpriced=self.unpriced + (cost is None),
+            presumed_cost=self.presumed_cost + (CAUTIOUS.of(usage) if cost is None else 0),
         )
 
     def attributed(self, rows: Mapping[str, int], usage: Usage | None, rates: Rates | None) -> Ledger:

@@ -38,6 +38,7 @@ class Rates:
 
 Prices = tuple[Rates, ...]  # lowest tier first; empty when unknown
 TYPICAL = Rates(1, 5, 0.05, 1.25)  # the proportions that policy assumes for a model without prices
+CAUTIOUS = Rates(15, 75, 1.5, 18.75)  # what a cost limit assumes for such a model; never in the bill
 
 
 def rates_for(prices: Prices, tokens: int) -> Rates | None:

@@ -41,7 +41,7 @@ class ChatReader(Reader):
         self._extras: Json = {}
         self._calls: list[_Call] = []
         self._latest: dict[object, _Call] = {}  # by index, and under None the last of all
-        self._finish: object = None
+        self._in_pieces = False
 
     def add(self, event: Json) -> bool:
         self.usage, self.model = _usage(event) or self.usage, event.get("model") or self.model
@@ -49,7 +49,8 @@ class ChatReader(Reader):
             if choice.get("error"):
                 raise Reported(choice["error"])
             self._add(delta := choice.get("delta") or choice.get("message") or {})
-            self._finish = choice.get("finish_reason") or self._finish
+            self._in_pieces |= "message" not in choice
+            self.reason = choice.get("finish_reason") or self.reason
             return any(value for name, value in delta.items() if name != "role") or bool(choice.get("finish_reason"))
         if event.keys().isdisjoint(("choices", "usage")):
             self.overhear(event)
@@ -89,8 +90,9 @@ class ChatReader(Reader):
 
     def reply(self) -> Reply:
         ended_well = self.done and self.begun and not self.last_words
-        stop = self._stop_for(self._finish or ("stop" if ended_well else None), _STOPS)
-        self.calling = self._finish in _CALLING
+        stop = self._stop_for(self.reason or ("stop" if ended_well else None), _STOPS)
+        self.lacks_reason = self._in_pieces and not self.reason  # a reply that came as one object is whole
+        self.calling = self.reason in _CALLING
         joined = {name: "".join(each) if name in _REASONING else _joined(each) for name, each in self._lists.items()}
         extras, call_extras = self._extras | joined, [call.extras for call in self._calls]
         blocks = (*extras.get("reasoning_details", ()), *extras.get("thinking_blocks", ()))

@@ -55,9 +55,18 @@ class Fault(Problem):
 
 
 class Retryable(Fault):
+    least_retries = 0  # however few the user allows
+
     def __init__(self, message: str, wait: float | None = None, rate_limit: bool = False) -> None:
         super().__init__(message)
         self.wait, self.rate_limit = wait, rate_limit
+        self.unreported = False  # the model had begun its reply, which may be charged for, and no usage came
+
+
+class InDoubt(Retryable):
+    """The reply may be whole. Only another try can show that."""
+
+    least_retries = 1
 
 
 class Overflow(Fault):

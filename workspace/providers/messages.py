@@ -45,7 +45,6 @@ class MessagesReader(Reader):
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._counts: Json = {}
-        self._stop: object = None
 
     def add(self, event: Json) -> bool:
         kind = event["type"]
@@ -66,16 +65,16 @@ class MessagesReader(Reader):
         elif kind in ("message_delta", "message"):  # the second is a reply that was not streamed
             self._blocks |= dict(enumerate(event.get("content") or ()))
             ending = event.get("delta") or event
-            self._stop, details = ending.get("stop_reason") or self._stop, ending.get("stop_details") or {}
+            self.reason, details = ending.get("stop_reason") or self.reason, ending.get("stop_details") or {}
             if grounds := ": ".join(filter(None, (details.get("category"), details.get("explanation")))):
                 self.remark = f"The provider's grounds: {one_line(grounds, 500)}"
         self.done = kind == "message_stop"
         return bool(kind != "ping")
 
     def reply(self) -> Reply:
-        if self._stop == "schema_enforcement_failed":
+        if self.reason == "schema_enforcement_failed":
             raise Retryable("The model's reply did not follow the tools' schemas.")
-        stop, calls, self.calling = self._stop_for(self._stop, _STOPS), [], self._stop == "tool_use"
+        stop, calls, self.calling = self._stop_for(self.reason, _STOPS), [], self.reason == "tool_use"
         for (index, field), pieces in self._pieces.items():
             self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
         blocks = list(self._blocks.values())

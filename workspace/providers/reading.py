@@ -22,6 +22,8 @@ class Reader:
         self.remark = ""  # for the person, such as the grounds of a refusal
         self.begun = self.calling = False  # the second by the reason for which it ended
         self.done = False  # the server has said that nothing is missing
+        self.reason: object = None  # for which the reply ended, in the server's word
+        self.lacks_reason = False  # the stream closed in good order without one, so the reply may have been cut short
         self.last_words = ""  # outside the format, as a gateway gives when the server behind it has failed
 
     def add(self, event: Json) -> bool:

@@ -22,6 +22,7 @@ from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.wire import Message, Reply
 from paneldeck.workspace.providers import faults, images
 from paneldeck.workspace.providers.faults import Fault, Rejected, Retryable, says
+from paneldeck.workspace.providers.finish_reasons import FinishReasons
 from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, on_sent, settled
 from paneldeck.workspace.providers.reading import MALFORMED, Reader
 from paneldeck.workspace.providers.streams import body_of, events_of
@@ -37,6 +38,7 @@ EFFORTS: tuple[str, ...] = typing.get_args(Effort)
 SILENCE_SECONDS, THINKING_SECONDS = 300, 1_200
 _LONG_OUTPUT, _LEAST_OUTPUT, _DRAINING_SECONDS = 64_000, 1_000, 1
 _LIFETIMES = {"gemini": 300, r"gpt-5(\.[0-5])?(-|$)|gpt-4\.1": 86_400, r"gpt-[34]|\bo\d": 600, r"gpt-\d": 1_800}
+_ONE_WORD = Request("Answer in one word.", (Message("user", "Say OK."),), max_output=_LEAST_OUTPUT)
 _UNMISSED = {"images": "images", "effort": "effort", "cache": "cache markers, without which each request costs in full"}
 
 
@@ -55,6 +57,7 @@ class Remote(Model):
         self.efforts = set(EFFORTS)  # the levels that it is not known to refuse
         self.most_output: int | None = None
         self._transport, self._images = Transport(), images.Images()
+        self._finish_reasons = FinishReasons()
         self._learnt = False
         self._preparing = asyncio.Lock()
 
@@ -225,8 +228,12 @@ class Remote(Model):
                 self.declined.remove(feature)
         return None
 
-    async def exchange(self, request: Request, on_delta: OnDelta) -> Reply:
-        """One request, and its reply as it can be stored."""
+    async def _ask_for_a_word(self) -> None:
+        reply = await self.exchange(_ONE_WORD, lambda *_: None, needs_reason=False)
+        self.unbilled += filter(None, [reply.usage])
+
+    async def exchange(self, request: Request, on_delta: OnDelta, needs_reason: bool = True) -> Reply:
+        """Send one request, and return its reply as it can be stored."""
         length = 0
 
         def counted(channel: Literal["text", "reasoning"], text: str) -> None:
@@ -241,11 +248,18 @@ class Remote(Model):
         try:
             await self._read(target, reader, self.endpoint.timeout or self._patience(request))
             sorter.flush()
+            if reader.reason:
+                self._finish_reasons.saw_one()
             reply = self._tidied(replace(reader.reply(), usage=reader.usage, origin=self.spec), request)
             if reader.calling and not reply.calls and not left_as_text(reply.text, request.tools):
                 raise Retryable("The reply failed: it announced a tool call, and held none.")
+            if reader.lacks_reason and needs_reason:
+                await self._finish_reasons.excuse(reply, self._ask_for_a_word)
+                self.notices.append(f"{self.spec} gives no finish reasons, so a cut answer may pass for a whole one.")
         except BaseException as error:
             self.unbilled += filter(None, [reader.usage])
+            if isinstance(error, Retryable):
+                error.unreported = reader.begun and not reader.usage
             if isinstance(error, MALFORMED):
                 unsound = f"{self.endpoint.server} sent a reply that is not in the expected format."
                 raise (Retryable(unsound) if reader.begun else Fault(f"{unsound} Check the base URL.")) from None

@@ -41,7 +41,6 @@ class ResponsesReader(Reader):
         super().__init__(on_delta)
         self._items: list[Json] = []
         self._streamed: list[str] = []
-        self._reason: object = None
 
     def add(self, event: Json) -> bool:
         kind = event.get("type") or f"response.{event['status']}"  # the second is a reply that was not streamed
@@ -57,12 +56,12 @@ class ResponsesReader(Reader):
             if kind == "response.failed" or response.get("error"):
                 raise Reported(response.get("error") or "the response failed")
             status = response.get("status") or kind.removeprefix("response.")
-            self._reason = (response.get("incomplete_details") or {}).get("reason") or status
+            self.reason = (response.get("incomplete_details") or {}).get("reason") or status
             self._items, self.done = self._items or response.get("output") or [], True
         return kind not in ("keepalive", "ping", "response.keep_alive", "response.in_progress")
 
     def reply(self) -> Reply:
-        stop, items = self._stop_for(self._reason, _STOPS), self._items
+        stop, items = self._stop_for(self.reason, _STOPS), self._items
 
         def words(kind: str, *fields: str) -> str:
             parts = (part for item in items if item["type"] == kind for name in fields for part in item.get(name) or [])

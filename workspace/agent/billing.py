@@ -1,0 +1,37 @@
+"""What one model call adds to the bill, and to the cost limit where its cost is unknown."""
+
+from __future__ import annotations
+
+from paneldeck.panels.tokens import guess
+from paneldeck.workspace.agent.task_limits import has_own_cost_limit
+from paneldeck.workspace.context.changes import Billed
+from paneldeck.workspace.context.prices import CAUTIOUS, Prices, Usage, rates_for
+from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.session import Session
+
+
+def bill_for(reply: Reply, prices: Prices, estimate: int) -> Billed:
+    """Bill the reported usage. Without one, presume a cost from the request's `estimate`, with nothing cached."""
+    if reply.usage:
+        return Billed(reply.usage, rates_for(prices, reply.usage.input))
+    written = [reply.text, reply.reasoning, *(call.arguments for call in reply.calls)]
+    counted = Usage(estimate, sum(map(guess, written)))
+    rates = rates_for(prices, counted.input) or CAUTIOUS
+    return Billed(None, None, presumed_cost=rates.of(counted))
+
+
+def say_if_uncounted(session: Session, billed: Billed, prices: Prices) -> None:
+    """Tell the user of a request that the cost leaves out, if they have set a limit or other requests have a cost."""
+    if billed.rates or (billed.usage and billed.usage.cost is not None):
+        return
+    cause = "has no known price" if billed.usage else "reported no usage"
+    if has_own_cost_limit(session):
+        tokens = "its tokens" if billed.usage else "an estimate of its tokens"
+        cautious = f"a cautious ${CAUTIOUS.input:g} a million for input and ${CAUTIOUS.output:g} for output"
+        effect = f"--max-cost counts {tokens} at {'its price' if prices else cautious}"
+    elif session.root.state.ledger.cost is not None:
+        effect = "the cost leaves such requests out"
+    else:
+        return
+    remedy = "" if prices else " input_price and output_price in the config give its price."
+    session.notice(f"{session.state.setup.model} {cause}, so {effect}.{remedy}", once=True)

@@ -1,0 +1,48 @@
+"""Tells a reply that was cut short from a whole one whose server never gives a finish reason.
+
+Both are a stream that closes in good order with no reason in it, so only the server's other replies can tell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from enum import Enum, auto
+
+from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.providers.faults import InDoubt, Retryable
+
+_CUT = "The reply stopped before its end: it had no finish reason."
+
+
+class _Habit(Enum):
+    UNKNOWN = auto()
+    MISSED_ONCE = auto()
+    GIVES = auto()
+    OMITS = auto()
+
+
+class FinishReasons:
+    """What one server has shown of its habit."""
+
+    def __init__(self) -> None:
+        self._habit = _Habit.UNKNOWN
+
+    def saw_one(self) -> None:
+        self._habit = _Habit.GIVES
+
+    async def excuse(self, reply: Reply, ask_for_a_word: Callable[[], Awaitable[None]]) -> None:
+        """Accept a reply that has no finish reason, or raise `Retryable`.
+
+        The first such reply is tried again. After a second, the server is asked for an answer too short to be cut.
+        Only if that has no reason either, and no other reply has had one, is the server taken never to give them.
+        """
+        if self._habit is _Habit.UNKNOWN:
+            self._habit = _Habit.MISSED_ONCE
+            raise InDoubt(_CUT)
+        if self._habit is _Habit.MISSED_ONCE:
+            await ask_for_a_word()  # which calls `saw_one` if it gets a reason
+        if self._habit is _Habit.GIVES:
+            raise Retryable(_CUT)
+        self._habit = _Habit.OMITS
+        if reply.stop == "end" and any(call.fault for call in reply.calls):
+            raise Retryable("The reply stopped in the middle of a tool call.")
