@@ -207,6 +207,7 @@ def search(world: World, query: Query) -> Search:
     if not 0 <= query.context <= MAX_CONTEXT:
         raise Problem(f"context must be from 0 to {MAX_CONTEXT}. For more, open the file.")
     where = "" if query.start == world.root else f"in {world.name(query.start)}"
+    world.secrets.look_in(query.start)
     text, files = _Searcher(world, query).run()
     title = " ".join(filter(None, [query.pattern or ("" if query.glob else "all files"), query.glob, where]))
     given = {"path": where.removeprefix("in "), "glob": query.glob, "context": query.context}

@@ -40,7 +40,6 @@ def finished(
         process = world.processes.start(command, env=env, confined=confined)
         status = world.processes.see_out(process, seconds, context.stop, movable)
     world.invalidate_caches()
-    world.secrets.look_around(command)
     return _console_of(process, world, status)
 
 

@@ -148,7 +148,8 @@ class Process:
         """All that is kept of the output, and the position of its end."""
         with self._lock:
             if self._latest is None:
-                self._latest = self._printout.since(0, self._secrets.mask).rstrip("\n"), self._printout.position
+                mask = functools.partial(self._secrets.mask_output, self.command)
+                self._latest = self._printout.since(0, mask).rstrip("\n"), self._printout.position
             return self._latest
 
     def output(self) -> str:
@@ -161,7 +162,7 @@ class Process:
                 sought = Pattern.of(pattern)
                 lookout = _Lookout(sought, sought.first_line(self._printout.since(position, self._secrets.mask)))
             self._lookouts = dict([*self._lookouts.items(), ((pattern, position), lookout)][-_MOST_LOOKOUTS:])
-            return lookout.line
+            return lookout.line and self._secrets.mask_output(self.command, lookout.line)
 
     def send(self, keys: str) -> None:
         with self._lock:

@@ -67,7 +67,6 @@ class Reruns:
         process = self._processes.start(self._secrets.restored(command), confined=self._processes.sandbox.active)
         status = self._processes.see_out(process, self.seconds, stop_signal())
         process.end()  # whatever it left running would overlap the next run
-        self._secrets.look_around(command)
         return Run(process.output(), status or process.status or "ended", process.handle)
 
     def _take_in(self, command: str, before: Stamps) -> None:

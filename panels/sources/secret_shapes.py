@@ -149,7 +149,7 @@ def key_lines(text: str) -> Iterator[Span]:
         yield from (line.span() for line in _KEY_LINE.finditer(text, *block.span(1)))
 
 
-def _names_a_secret(name: str, value: str) -> bool:
+def names_a_secret(name: str, value: str) -> bool:
     """Most keys and tokens in code are not secret, so the word before one decides."""
     words = words_of(name)
     at = max((n for n, word in enumerate(words) if re.search("secrets?$|token$|passw(or)?d$|key$", word)), default=-1)
@@ -175,7 +175,7 @@ def _assigned(text: str) -> Iterator[Span]:
             lead = _NAME_SO_FAR.findall(before)[0]
             mentioned = _MENTION.search(before.removesuffix(lead))
             made_up = is_sample(value) or _COUNTING.search(value)
-            if _names_a_secret(lead + text[match.start() : match.end(1)], value) and not (mentioned or made_up):
+            if names_a_secret(lead + text[match.start() : match.end(1)], value) and not (mentioned or made_up):
                 yield match.span(3)
 
 

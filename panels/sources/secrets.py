@@ -13,23 +13,34 @@ import hmac
 import os
 import re
 import threading
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk, launcher
 from paneldeck.panels.sources.encodings import NotText, decode
-from paneldeck.panels.sources.ignores import CLUTTER, VERSION_CONTROL
 from paneldeck.panels.sources.known_secrets import KnownSecrets
+from paneldeck.panels.sources.secret_clues import (
+    paths_in,
+    places_outside,
+    printed_settings,
+    quoted_files,
+    walks_folders,
+)
 from paneldeck.panels.sources.secret_files import Secret, holds_secrets, secrets_in, secrets_in_patches
+from paneldeck.panels.sources.secret_search import SecretSearch, secret_files_at
 from paneldeck.panels.sources.secret_shapes import shapes_in
 
 PLACEHOLDER = re.compile(r"\[secret:[0-9a-f]{8}\]")
 ESCAPED_PLACEHOLDER = re.compile(r"(?:\\*\[|%5B)secret(?:\\*:|%3A)([0-9a-f]{8})(?:\\*\]|%5D)")  # for sed, or in a URL
 MISSPELT_PLACEHOLDER = re.compile(r"\[secret:(?:[0-9a-fA-F]{0,12}(?:…|\.\.\.)?|x+|\*+)\]")  # or a right one
-_NOT_SEARCHED = {*CLUTTER, *VERSION_CONTROL, ".venv", "venv"}
-_FOLDERS_SEARCHED = 300  # nearest first; a deeper file is learnt when it is opened, searched or named in a command
+_SEARCH_SECONDS, _OUTPUT_SEARCH_SECONDS = 2, 20  # for listing folders; a search that is cut short goes on later
+_UNFINISHED = (
+    "{} is too large to search for secret files at once. The search goes on as it is used. Until then, the secrets in "
+    "its furthest folders are masked only where their shape or name gives them away."
+)
 _HISTORY = ["git", "-c", "log.showSignature=false", "log", "--all", "--reflog", "-p", "-m", "--no-color"]
 _HISTORY += ["--no-ext-diff", "--no-textconv", "--format=", "--"]
 _STAGED = ["git", "-c", "core.fsmonitor=", "diff", "--staged", "--no-color", "--no-ext-diff", "--no-textconv", "--"]
@@ -44,9 +55,11 @@ class Secrets:
         self._root, self._salt = root, salt
         self._allowed: set[Path] = set()
         self._keys: set[str] = set()
-        self._stamps: dict[Path, disk.Stamp | None] = {}
+        self._files: dict[Path, disk.Stamp | None] = {}
         self._held: dict[Path, set[Secret]] = {}  # now or earlier: a replaced secret is still one
-        self._folders: dict[str, disk.Stamp | None] = {}
+        self._printed: set[Secret] = set()  # known only from a command's output
+        self._searches: dict[Path, SecretSearch] = {}
+        self._searching = threading.Lock()
         self._originals: dict[str, str] = {}
         self._known: KnownSecrets | None = None
         self._public: set[str] = set()
@@ -54,7 +67,7 @@ class Secrets:
         self._looked_back: set[str] = set()
         self._lock = threading.RLock()
         self.edition = 0  # grows whenever the same text might be masked differently
-        self.faults: dict[Path, str] = {}  # why a secret file's values could not be learnt
+        self.faults: dict[Path, str] = {}  # why the secrets in a file or folder could not be learnt
 
     def withhold(self, key: str) -> None:
         """A provider's key: masked everywhere, and kept out of every command's environment."""
@@ -74,12 +87,29 @@ class Secrets:
         return {name: value for name, value in os.environ.items() if value not in self._keys}
 
     def look_around(self, command: str = "") -> None:
-        """Learns the secret files that are new or changed, and those that a command names."""
+        """Learn the project's secret files that are new or changed, and those that a command names."""
+        self._search(self._root, _SEARCH_SECONDS)
+        self._learn_all([*self._files, *self._named_in(command)])
+
+    def look_in(self, folder: Path) -> None:
+        """Learn the secret files in a folder outside the project, which is about to be read."""
+        if not folder.is_relative_to(self._root) and os.path.isdir(folder):
+            self._search(folder, _SEARCH_SECONDS)
+
+    def mask_output(self, command: str, text: str) -> str:
+        """Mask what a command has printed, having learnt each secret file that it may have read or written."""
+        if not text:
+            return text
+        self._search(self._root, _OUTPUT_SEARCH_SECONDS)
+        self._look_outside(command)
+        quoted = list(quoted_files(text))
+        self._learn_all([*self._files, *self._named_in(command), *(self._root / path for path, _ in quoted)])
         with self._lock:
-            named = [self._root / os.path.expanduser(word) for word in _secret_files_in(command)]
-            changed = [folder for folder, stamp in self._folders.items() if disk.stamp(folder) != stamp]
-            for path in (*self._stamps, *named, *self._search(changed if self._folders else [str(self._root)])):
-                self._learn(path)
+            printed = set(printed_settings(text)).union(*(found for _, found in quoted))
+            if new := printed - self._every():
+                self._printed |= new
+                self._changed()
+        return self.mask(text)
 
     def look_back(self, command: str) -> None:
         """Learns what secret files have held, before git prints old values without the header that would tell."""
@@ -95,25 +125,43 @@ class Secrets:
                 ran = launcher.run([*git, *everywhere], self._root, _HISTORY_SECONDS, disk.MAX_BYTES)
                 self._learn_patches(ran.output.decode(errors="replace"))
 
-    def _search(self, waiting: list[str]) -> Iterator[Path]:
-        for folder in waiting:
-            stamp = disk.stamp(folder)
-            self._folders[folder] = stamp if stamp and stamp.settled else None
-            with contextlib.suppress(OSError), os.scandir(folder) as entries:
-                for entry in entries:
-                    if not entry.is_dir(follow_symlinks=False):
-                        if holds_secrets(entry.name):
-                            yield Path(entry.path)
-                    elif entry.name not in _NOT_SEARCHED and entry.path not in self._folders:
-                        if len(self._folders) < _FOLDERS_SEARCHED:
-                            self._folders[entry.path] = None
-                            waiting.append(entry.path)
+    def _look_outside(self, command: str) -> None:
+        """Learn the secret files at the places that a command names. Go no deeper than it does: `ls ~` stays quick."""
+        deadline = time.monotonic() + _OUTPUT_SEARCH_SECONDS
+        walks = walks_folders(command)
+        for place in places_outside(command, self._root):
+            if walks and os.path.isdir(place):
+                self._search(place, min(_SEARCH_SECONDS, deadline - time.monotonic()))
+            else:
+                self._learn_all(secret_files_at(place))
+
+    def _named_in(self, command: str) -> list[Path]:
+        return [self._root / word for word in _secret_files_in(command)]
+
+    def _search(self, top: Path, seconds: float) -> None:
+        with self._searching:  # a lock of its own, so that masking for the screen does not wait
+            search = self._searches.setdefault(top, SecretSearch(top))
+            self._learn_all(search.advance(seconds))
+            if search.finished:
+                self.faults.pop(top, None)
+            else:
+                self.faults[top] = _UNFINISHED.format(top)
+
+    def _learn_all(self, paths: Iterable[Path]) -> None:
+        with self._lock:
+            for path in dict.fromkeys(paths):
+                self._learn(path)
+
+    def _every(self) -> set[Secret]:
+        return self._printed.union(*self._held.values())
 
     def _learn(self, path: Path) -> None:
         stamp = disk.stamp(path)
-        if stamp is None or stamp == self._stamps.get(path) or not os.path.isfile(path):
+        if stamp is None and os.path.islink(path):  # its target may yet come, and its folder will not show that
+            self._files[path] = None
+        if stamp is None or stamp == self._files.get(path) or not os.path.isfile(path):
             return
-        self._stamps[path] = stamp if stamp.settled else None
+        self._files[path] = stamp if stamp.settled else None
         try:
             self._hold(path, secrets_in(path.name, decode(disk.read(path, str(path)), str(path)).text))
         except NotText:
@@ -138,7 +186,7 @@ class Secrets:
     def _compiled(self) -> KnownSecrets:
         if self._known is None:
             self._public = {each.value for path in self._allowed for each in self._held.get(path, ())} - self._keys
-            every = {each for held in self._held.values() for each in held if each.value not in self._public}
+            every = {each for each in self._every() if each.value not in self._public}
             self._known = KnownSecrets(every | set(map(Secret, self._keys)))
         return self._known
 
@@ -195,7 +243,7 @@ class Secrets:
         def original(match: re.Match[str]) -> str:
             if match[0] not in self._originals:
                 with self._lock:
-                    for value in {*self._keys, *(each.value for held in self._held.values() for each in held)}:
+                    for value in {*self._keys, *(each.value for each in self._every())}:
                         self._placeholder(value)
             if match[0] not in self._originals:
                 raise Problem(f"{match[0]} stands for a secret that is no longer known, so the command was not run.")
@@ -204,6 +252,5 @@ class Secrets:
         return PLACEHOLDER.sub(original, command)
 
 
-@functools.lru_cache(maxsize=8)  # each command is looked at three times
 def _secret_files_in(command: str) -> list[str]:
-    return [word for word in re.findall(r"[\w.~/@+-]+", command[:4000]) if holds_secrets(os.path.basename(word))]
+    return [path for path in paths_in(command) if holds_secrets(os.path.basename(path))]
