@@ -9,9 +9,7 @@ import contextlib
 import os
 import signal
 import time
-from typing import TYPE_CHECKING
-
-from paneldeck.panels.sources.launcher import Child
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -42,8 +40,19 @@ def _runs(process: Process) -> bool:
     return False
 
 
+class Leader(Protocol):
+    """The first process of a session."""
+
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def returncode(self) -> int | None:
+        """Return None until it has been reaped. Until then, no other process can have its pid."""
+
+
 class Family:
-    def __init__(self, leader: Child) -> None:
+    def __init__(self, leader: Leader) -> None:
         self._leader, self._over, self._began = leader, False, time.monotonic()
 
     def _plainly_gone(self) -> bool:

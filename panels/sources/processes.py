@@ -1,5 +1,5 @@
 """Runs commands so that they always return: each in a session of its own, away from the person's terminal,
-with bounded output. None outlives the session.
+with bounded output. None outlives the session, even if we are killed.
 """
 
 from __future__ import annotations
@@ -21,10 +21,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import launcher
+from paneldeck.panels.sources import launcher, working_folder
 from paneldeck.panels.sources.families import Family
 from paneldeck.panels.sources.patterns import Pattern
 from paneldeck.panels.sources.printout import Printout
+from paneldeck.panels.sources.reaper import Reaper
 from paneldeck.panels.sources.sandbox import CUT_SHORT, Sandbox
 from paneldeck.panels.sources.secrets import Secrets
 
@@ -198,13 +199,20 @@ def _launch(
 ) -> tuple[launcher.Child, int]:
     """Gives the child, and where to read its printout."""
     source, sink = os.openpty() if on_terminal else os.pipe()
+    reaper = None
     try:
+        reaper = Reaper([source])
         if on_terminal:
             fcntl.ioctl(sink, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
             os.set_blocking(source, False)
-            return launcher.launch_on_terminal(arguments, cwd, env, sink, passed), source
-        return launcher.launch(arguments, cwd, env, *(streams or (launcher.DEVNULL, sink)), sink, passed), source
-    except OSError:
+            child = launcher.launch_on_terminal(arguments, cwd, env, sink, passed)
+        else:
+            child = launcher.launch(arguments, cwd, env, *(streams or (launcher.DEVNULL, sink)), sink, passed)
+        reaper.watch(child)
+        return child, source
+    except (OSError, ValueError):
+        if reaper:
+            reaper.dismiss()
         os.close(source)
         raise
     finally:
@@ -245,7 +253,7 @@ class Processes:
         cwd: Path | None = None,
         confined: bool = False,
     ) -> Process:
-        """A background process gets a terminal of its own, so it can take keys and is hung up on if we die.
+        """A background process gets a terminal of its own, so it can take keys.
 
         With `streams` for its stdin and stdout, its printout is only its stderr.
         """
@@ -253,6 +261,8 @@ class Processes:
             raise Problem("A command cannot contain a NUL character.")
         if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise Problem(f"The command is over the limit of {MAX_COMMAND_BYTES:,} bytes. Put its text in a file.")
+        if gone := working_folder.absence(cwd or self._root):
+            raise Problem(f"Cannot start the command. {gone}")
         if background:
             self._check_room()
         shell = [_shell_on(os.environ.get("PATH")), "-c", command]

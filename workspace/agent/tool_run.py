@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from paneldeck.panels.diffs import Edit
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Skill
 from paneldeck.panels.panel import Panel
+from paneldeck.panels.sources import working_folder
 from paneldeck.panels.sources.documents import digest_of
 from paneldeck.panels.sources.secrets import ESCAPED_PLACEHOLDER, MISSPELT_PLACEHOLDER
 from paneldeck.panels.sources.sharing import Write
@@ -75,11 +77,15 @@ class ToolRun:
             self.deck.say(outcome)
 
     def attempt(self, work: Callable[[], Outcome]) -> None:
+        root = self.world.root
+        was_gone = not os.path.isdir(root)
         try:
             self.take(work())
+            if was_gone and os.path.isdir(root):
+                self.deck.say(working_folder.MADE_ANEW.format(root))
         except (Problem, OSError) as problem:
             self.failed = True
-            self.deck.say(str(problem))
+            self.deck.say(working_folder.explained(str(problem), root))
         except Exception as error:  # a fault in one tool must not end the session
             logging.getLogger("paneldeck").debug("A tool failed", exc_info=True)
             self.failed = True

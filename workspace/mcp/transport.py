@@ -8,12 +8,13 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from paneldeck.panels.errors import Problem
+from paneldeck.panels.sources import reaper
 from paneldeck.panels.sources.network import options_for
 from paneldeck.panels.text import without_codes
 from paneldeck.workspace.mcp.entries import Entry
@@ -84,6 +85,15 @@ async def log_in(entry: Entry, state: Path, tell: Callable[[str], None]) -> None
     await _auth(_expanded(entry, entry.url), state, partial(oauth.authorize_in_browser, open_url=open_url)).authorize()
 
 
+@contextlib.asynccontextmanager
+async def _with_reaper(client: contextlib.AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
+    """Start a server's process so that it ends if we are killed, even if it does not notice that its stdin closed."""
+    earlier = await asyncio.to_thread(reaper.children)
+    async with client as streams:
+        await asyncio.to_thread(reaper.watch_children_since, earlier)
+        yield streams
+
+
 async def transport_for(
     entry: Entry, state: Path, environment: Mapping[str, str], complaints: Complaints, stack: contextlib.AsyncExitStack
 ) -> Any:
@@ -99,7 +109,7 @@ async def transport_for(
         env = {**environment, **{name: expanded(value) for name, value in entry.env.items()}}
         command, arguments = os.path.expanduser(expanded(entry.command)), list(map(expanded, entry.args))
         server = stdio.StdioServerParameters(command=command, args=arguments, env=env, cwd=cwd)
-        return stdio.stdio_client(server, stack.enter_context(complaints.sink()))
+        return _with_reaper(stdio.stdio_client(server, stack.enter_context(complaints.sink())))
     headers = {name: expanded(value) for name, value in entry.headers.items()}
     headers |= {
         name: os.environ[variable] for name, variable in entry.env_http_headers.items() if variable in os.environ

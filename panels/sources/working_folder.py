@@ -1,0 +1,21 @@
+"""Names a working folder that has gone, which the system reports only as some missing file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+MADE_ANEW = "The working folder {} had gone. It has been made anew, without its earlier files."
+
+
+def absence(folder: Path) -> str:
+    """Return a message if the folder has gone, or else an empty string."""
+    if os.path.isdir(folder):
+        return ""
+    return f"The working folder {folder} no longer exists. It must be put back, or paneldeck started in another folder."
+
+
+def explained(error: str, folder: Path) -> str:
+    """Return the error, after the folder's absence if that may be its cause."""
+    gone = absence(folder)
+    return error if gone in error else f"{gone}\n{error}"
