@@ -9,6 +9,7 @@ from tests import smol
 from tests.loopback import Server
 from tests.rig import PANELDECK, Rig, git, model_flags
 
+pytest_plugins = ["tests.strict_skips"]
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
