@@ -71,7 +71,6 @@ class Tree(Panel):
             entries = [folder + name for name in listing(world.root / folder)]
             entries = [path for path in entries if not world.denied(world.root / path)]
             entries = [path for path in entries if path.endswith("/") or wanted(path)]
-            entries = [p for p in entries if p[0] != "." or not world.processes.sandbox.stands_in(world.root / p)]
             asked = not folder or folder in self.opened
             small = len(entries) <= _UNASKED_ENTRIES and len(rows) + len(entries) <= _UNASKED_ROWS
             if not asked and (not small or folder in self.closed or folder.startswith(".")):

@@ -59,7 +59,7 @@ class World:
         self.allowance = Allowance()
         self.folders = Folders(root)
         self.git = Repository(root)
-        self.processes = Processes(root, self.secrets)
+        self.processes = Processes(root, project_state, self.secrets)
         self.reruns = Reruns(root, project_state, self.folders, self.processes, self.secrets)
         self.sharing, self.of_child = Sharing(), False
         self.git_answers, self.github_answers = Enquiries(5), Enquiries(60)
@@ -77,7 +77,7 @@ class World:
         self.processes.work_beside(parent.processes)
 
     def resolve(self, path: str) -> Path:
-        return disk.resolve(self.root, path)
+        return disk.resolve(self.root, self.processes.sandbox.outside_path(path))
 
     def name(self, path: Path) -> str:
         """The one spelling of a resolved path that panels use."""

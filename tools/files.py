@@ -185,6 +185,7 @@ def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Do
         if outdated():
             raise Problem(f"{name} changed while the edit waited, so nothing was written. Look at it again.")
         context.about_to_write(path, before, data)
-        disk.write(path, data, name)
+        with world.processes.guard.own_change([path]):
+            disk.write(path, data, name)
     world.invalidate_caches()
     return world.documents.read(path, name)

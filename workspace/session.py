@@ -108,6 +108,7 @@ class Session:
             else Recorder(self.world, self.journal, lambda: self.settings.snapshot_exclude, self.emit)
         )
         if self.parent is None:
+            self.world.processes.guard.tell = self.notice
             project.join(self)
 
     def _new_gate(self) -> Gate:

@@ -10,5 +10,6 @@ from paneldeck.workspace.session import Session
 def start(session: Session) -> None:
     session.emit(Started(session.journal.id, session.state.setup.model))
     answer_cut_calls(session)
+    session.world.processes.guard.recover()
     session.recorder.recover()
     session.project.connect()

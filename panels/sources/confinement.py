@@ -7,10 +7,11 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from paneldeck.panels.sources import launcher
+from paneldeck.panels.sources.ignores import CLUTTER, GENERATED, ls_files
 from paneldeck.panels.values import frozen
 
 _CREDENTIALS = (
@@ -21,9 +22,14 @@ _CREDENTIALS = (
     ".claude/.credentials.json .codex/auth.json .gemini .bash_history .zsh_history .mozilla .config/google-chrome "
     ".config/chromium Library/Keychains Library/Cookies"
 )
-# These are held even where they do not exist, by an empty folder that stands there while a command runs.
-_RESERVED = (".git", ".paneldeck", ".claude", ".mcp.json")
-_GOVERNING = (".agents", ".codex", ".cursor", ".vscode", ".husky", ".githooks", ".envrc", ".pre-commit-config.yaml")
+# What the working tree holds that gives rights to paneldeck, to another agent, or to a program that runs unasked.
+_GOVERNING = (
+    *(".paneldeck", ".claude", ".mcp.json", ".agents", ".codex", ".cursor", ".cursorignore", ".vscode"),
+    *(".husky", ".githooks", ".envrc", ".pre-commit-config.yaml"),
+)
+# Programs that run outside the sandbox without anybody's approval, or that people type passwords into.
+_TRUSTED_PROGRAMS = ("git", "gh", "rg", "bash", "sh", "env", "sudo", "su", "ssh", "paneldeck")
+_TMP = Path("/tmp")
 _IN_GIT = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?|API_?KEY|(ACCESS|PRIVATE)_KEY)(_|$)", re.I)
 _LEADS_OUT = re.compile(r"(https?|all|ftp)_proxy|SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|TMUX", re.I)
@@ -34,19 +40,21 @@ class Wishes:
     """What the person's set-up adds."""
 
     writable: tuple[Path, ...] = ()
-    protected: tuple[Path, ...] = ()
+    governing: tuple[Path, ...] = ()  # its settings files
+    protected: tuple[Path, ...] = ()  # by its deny rules
     hidden: tuple[Path, ...] = ()
+    unasked_programs: tuple[str, ...] = ()
 
 
 @frozen
 class Confinement:
     writable: tuple[Path, ...]
     protected: tuple[Path, ...]  # within those, and yet read-only
-    reserved: tuple[Path, ...]  # protected, whether or not they exist
+    watched: tuple[Path, ...]  # by the guard, whether or not they exist
     hidden: tuple[Path, ...]
 
     def guards(self, path: Path) -> bool:
-        return any(map(path.is_relative_to, (*self.protected, *self.reserved, *self.hidden)))
+        return any(map(path.is_relative_to, (*self.protected, *self.watched, *self.hidden)))
 
 
 @frozen
@@ -90,21 +98,54 @@ def _sockets() -> list[Path]:
 
 
 def confinement_of(root: Path, temp: Path | None, git: GitPlaces, wishes: Wishes) -> Confinement:
+    """Watch what gives rights in the working tree, where git must be free to write. Elsewhere, make it read-only."""
     writable = _real([root, *filter(None, [temp]), *git.folders, *filter(os.path.exists, wishes.writable)])
+
+    def inside(paths: Iterable[Path]) -> list[Path]:
+        return [path for path in paths if path not in writable and any(map(path.is_relative_to, writable))]
+
+    def in_working_tree(path: Path) -> bool:
+        return path.is_relative_to(root) and not any(map(path.is_relative_to, git.folders))
+
+    named = [*(root / name for name in _GOVERNING), *git.governing, *wishes.governing, *_programs(root, wishes)]
+    governing = inside([*_real(named), *(Path(os.path.realpath(path.parent), path.name) for path in named)])
     inner = (each for folder in git.folders for kind in ("modules", "worktrees") for each in folder.glob(f"{kind}/*"))
     submodules = (config.parent for each in inner for config in (each / "config", *each.glob("*/config")))
-    in_git = [folder / name for folder in (*git.folders, *submodules) for name in _IN_GIT]
-    programs = [Path(sys.prefix), *(root / each for each in os.get_exec_path() if each not in ("", "."))]
-    wanted = [*(root / name for name in _GOVERNING), *in_git, *git.governing, *programs, *wishes.protected]
-    reserved = [*(root / name for name in _RESERVED), *(folder / "hooks" for folder in git.folders[-1:])]
-
-    def inside(paths: Iterable[Path]) -> tuple[Path, ...]:
-        return tuple(p for p in _real(paths) if p not in writable and any(map(p.is_relative_to, writable)))
-
+    read_only = [
+        *(path for path in governing if not in_working_tree(path)),
+        *(folder / name for folder in (*git.folders, *submodules) for name in _IN_GIT),
+        *filter(os.path.isfile, [root / ".git"]),
+        Path(sys.prefix),
+        *wishes.protected,
+    ]
+    # A mount holds no name that is missing, and falls away when git, run by the user, replaces its config.
+    own_git = git.folders if os.path.isfile(root / ".git") else (*git.folders, root / ".git")
+    watched = [*filter(in_working_tree, governing), *(folder / name for folder in own_git for name in _IN_GIT)]
     home = Path(os.path.expanduser("~"))
     secret = (*(home / name for name in _CREDENTIALS.split()), *wishes.hidden, *_sockets())
     hidden = tuple(path for path in _real(filter(os.path.exists, secret)) if not root.is_relative_to(path))
-    return Confinement(writable, inside(filter(os.path.exists, wanted)), inside(reserved), hidden)
+    protected = tuple(inside(_real(filter(os.path.exists, read_only))))
+    mounted_folders = {path for path in protected if path.is_dir()}
+    watched = [path for path in dict.fromkeys(watched) if mounted_folders.isdisjoint((path, *path.parents))]
+    return Confinement(writable, protected, tuple(watched), hidden)
+
+
+def _programs(root: Path, wishes: Wishes) -> Iterator[Path]:
+    """Yield the folders on PATH. Of one that package managers or builds write to, yield only the trusted names."""
+    for folder in _real(root / each for each in os.get_exec_path()):
+        parts = folder.relative_to(root).parts if folder.is_relative_to(root) else None
+        is_environment = any(os.path.lexists(folder.parent / marker) for marker in ("pyvenv.cfg", "conda-meta"))
+        if parts is not None and (is_environment or not parts or not (GENERATED | CLUTTER).isdisjoint(parts)):
+            yield from (folder / name for name in (*_TRUSTED_PROGRAMS, *wishes.unasked_programs))
+        else:
+            yield folder
+
+
+def mounts_in_gits_way(root: Path, confinement: Confinement) -> list[str]:
+    """Name the files that git would want to read or replace, and that a deny rule hides or makes read-only."""
+    mounts = [path for path in (*confinement.protected, *confinement.hidden) if path.is_relative_to(root)]
+    patterns = [f":(literal){path}" for path in mounts if ".git" not in path.relative_to(root).parts]
+    return (ls_files(root, ["--cached", "--others", "--", *patterns], 30) or []) if patterns else []
 
 
 def environment_in(environment: Mapping[str, str], temp: Path) -> dict[str, str]:
@@ -112,20 +153,35 @@ def environment_in(environment: Mapping[str, str], temp: Path) -> dict[str, str]
     return kept | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp)) | {"PANELDECK_SANDBOX": "1"}
 
 
-def bwrap_options(confinement: Confinement) -> list[str]:
-    """Later mounts lie over earlier ones. The network is the one that it is started in."""
+def _needed_from_tmp(confinement: Confinement, temp: Path) -> set[Path]:
+    """Return the entries of the real /tmp that hold the project, the home folder or programs."""
+    needed = _real(
+        [*confinement.writable, Path(os.path.expanduser("~")), *map(Path, (sys.prefix, *os.get_exec_path()))]
+    )
+    tops = {_TMP / path.parts[2] for path in needed if _TMP in path.parents and path != temp}
+    return set(filter(os.path.exists, tops))
+
+
+def bwrap_options(confinement: Confinement, temp: Path, overlaid: Sequence[Path]) -> list[str]:
+    """Later mounts lie over earlier ones. The network is the one that it is started in. `temp` becomes its /tmp."""
     options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"]
-    for programs in filter(os.path.exists, ("/run/current-system", "/run/wrappers")):  # of NixOS
-        options += ["--ro-bind", programs, programs]
-    kept = [*confinement.protected, *filter(os.path.exists, confinement.reserved)]
+    options += ["--bind", str(temp), str(_TMP)]
+    from_tmp = _needed_from_tmp(confinement, temp)
+    for path in (*filter(os.path.exists, ("/run/current-system", "/run/wrappers")), *from_tmp):  # those two of NixOS
+        options += ["--ro-bind", str(path), str(path)]
+    for path in overlaid:
+        options += ["--overlay-src", str(path), "--tmp-overlay", str(path)]
+    writable = [path for path in confinement.writable if path != temp]
+    kept = confinement.protected
     # A mount cannot be renamed, so each folder on the way to a protected path is made one.
-    way = (up for path in kept for up in path.parents if any(map(up.is_relative_to, confinement.writable)))
-    mounts = dict.fromkeys((*confinement.writable, *way), "--bind") | dict.fromkeys(kept, "--ro-bind")
+    way = (up for path in kept for up in path.parents if any(map(up.is_relative_to, writable)))
+    mounts = dict.fromkeys((*writable, *way), "--bind") | dict.fromkeys(kept, "--ro-bind")
     for path in sorted(mounts, key=lambda path: len(path.parts)):
-        if mounts[path] == "--ro-bind" or path in confinement.writable or not any(map(path.is_relative_to, kept)):
+        if mounts[path] == "--ro-bind" or path in writable or not any(map(path.is_relative_to, kept)):
             options += [mounts[path], str(path), str(path)]
     for path in (each for each in confinement.hidden if not any(up in confinement.hidden for up in each.parents)):
-        if not path.is_relative_to("/run") or any(map(path.is_relative_to, confinement.writable)):
+        is_covered = path.is_relative_to("/run") or path.is_relative_to(_TMP)
+        if not is_covered or any(map(path.is_relative_to, (*writable, *from_tmp))):
             folder = ["--tmpfs", str(path), "--remount-ro", str(path)]
             options += folder if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
     apart = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
@@ -141,7 +197,7 @@ def seatbelt_options(confinement: Confinement) -> list[str]:
         paths.extend(places)
         return " ".join(f'({how} (param "P{number}"))' for number in range(start, len(paths))) or '(literal "/-")'
 
-    kept = (*confinement.protected, *confinement.reserved)
+    kept = confinement.protected
     services = "com.apple.system.opendirectoryd.libinfo com.apple.system.logger com.apple.system.notification_center"
     rules = [
         "(version 1) (deny default) (allow process-exec process-fork sysctl-read file-read* pseudo-tty)",

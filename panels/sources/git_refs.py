@@ -21,13 +21,13 @@ _TRANSIENT = ("refs/stash", "refs/bisect/", "refs/rewritten/")
 _SECONDS = 30
 _REASON = "paneldeck: undo"
 # A sandboxed command may have written the repository's config, so git must start no program that it names.
-_NO_PROGRAMS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "log.showSignature=false", "protocol.allow=never")
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "log.showSignature=false", "protocol.allow=never")
+NO_PROGRAMS = [word for setting in _SETTINGS for word in ("-c", setting)]
 
 
 def run(git_folder: Path, *arguments: str) -> str:
     """Run git on the repository, and return what it printed."""
-    options = [word for setting in _NO_PROGRAMS for word in ("-c", setting)]
-    ran = launcher.run(["git", f"--git-dir={git_folder}", *options, *arguments], git_folder.parent, _SECONDS)
+    ran = launcher.run(["git", f"--git-dir={git_folder}", *NO_PROGRAMS, *arguments], git_folder.parent, _SECONDS)
     if ran.code != 0:
         raise Problem(f"git {arguments[0]} failed in {git_folder}: {one_line(ran.complaints, 300) or 'no answer'}")
     return ran.output.decode(errors="replace")

@@ -23,6 +23,7 @@ from pathlib import Path
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import launcher, working_folder
 from paneldeck.panels.sources.families import Family
+from paneldeck.panels.sources.guard import Guard, Watch
 from paneldeck.panels.sources.patterns import Pattern
 from paneldeck.panels.sources.printout import Printout
 from paneldeck.panels.sources.reaper import Reaper
@@ -53,8 +54,15 @@ class _Lookout:
 
 class Process:
     def __init__(
-        self, command: str, child: launcher.Child, source: int, secrets: Secrets, sandbox: Sandbox | None = None
+        self,
+        command: str,
+        child: launcher.Child,
+        source: int,
+        secrets: Secrets,
+        sandbox: Sandbox | None,
+        watch: Watch | None,
     ) -> None:
+        self._watch = watch
         self.sandbox = sandbox  # that it runs in
         self.command, self.handle, self.began = command, os.urandom(6).hex(), time.monotonic()
         self.movable = self.moved = False  # to the background, by the person
@@ -65,6 +73,8 @@ class Process:
         self._lookouts: dict[tuple[str, int], _Lookout] = {}
         self._lock = threading.Lock()
         self._ended = threading.Event()
+        if watch:
+            watch.begin(self._say, self._family.end)
         threading.Thread(target=self._follow, daemon=True).start()
 
     def _follow(self) -> None:
@@ -97,17 +107,25 @@ class Process:
                 for lookout in waiting:
                     lookout.line = lookout.pattern.first_line(text)
 
+    def _say(self, text: str) -> None:
+        """Add a line of our own to the output."""
+        start = "\n" if self._printout.unfinished else ""
+        self._take(f"{start}{text}\n".encode(errors="replace"))
+        self.on_change()
+
     def _conclude(self) -> None:
         if self._ended.is_set():
             return
-        if self.sandbox:
-            cut = CUT_SHORT if self._child.returncode >= 0 and self._family.stays() else ""  # sandbox-exec ends none
+        if self.sandbox and self._watch:
+            code = self._child.returncode
+            lines = [CUT_SHORT if code >= 0 and self._family.stays() else ""]  # sandbox-exec ends none
             self._family.end()
-            with contextlib.suppress(OSError, Problem):
-                left, code, end = self.sandbox.leave(), self._child.returncode, "\n".join(self.last_lines(60))
-                remark = self.sandbox.remark(self.command, end, code > 0) if code >= 0 else ""
-                if told := "\n".join(filter(None, [cut, left, remark])):
-                    self._take(f"{chr(10) if self._printout.unfinished else ''}{told}\n".encode(errors="replace"))
+            lines.append(self._watch.finish())
+            if code >= 0:
+                with contextlib.suppress(OSError, Problem):
+                    lines.append(self.sandbox.remark(self.command, "\n".join(self.last_lines(60)), code > 0))
+            for line in filter(None, lines):
+                self._say(line)
         self._ended.set()
         self.on_change()
 
@@ -226,8 +244,9 @@ def _discard(launched: tuple[launcher.Child, int]) -> None:
 
 
 class Processes:
-    def __init__(self, root: Path, secrets: Secrets) -> None:
+    def __init__(self, root: Path, project_state: Path, secrets: Secrets) -> None:
         self._root, self._secrets, self.sandbox = root, secrets, Sandbox(root)
+        self.guard = Guard(root, project_state)
         self._running: dict[str, Process] = {}
         self._background: dict[str, Process] = {}
         self.on_change: Callable[[], None] = lambda: None
@@ -236,6 +255,7 @@ class Processes:
 
     def work_beside(self, parent: Processes) -> None:
         self.sandbox = parent.sandbox
+        self.guard = parent.guard
         self._together = parent._together
         self._together.add(self)
 
@@ -268,15 +288,20 @@ class Processes:
         shell = [_shell_on(os.environ.get("PATH")), "-c", command]
         env = {**self._secrets.environment(), **_UNATTENDED, **(env or {})}
         launch = functools.partial(_launch, cwd=cwd or self._root, streams=streams, on_terminal=background)
+        watch = None
         try:
-            if confined:
-                self.sandbox.fault()
-                child, source = self.sandbox.start(shell, env, launch, _discard, background)
-            else:
-                child, source = launch(shell, env, ())
+            with contextlib.ExitStack() as on_failure:
+                if confined:
+                    self.sandbox.fault()
+                    watch = self.guard.watch(self.sandbox.confinement().watched)
+                    on_failure.callback(watch.finish)
+                    child, source = self.sandbox.start(shell, env, launch, _discard, background)
+                else:
+                    child, source = launch(shell, env, ())
+                on_failure.pop_all()
         except OSError as error:
             raise Problem(f"Cannot start the command: {error.strerror}.") from None
-        process = Process(command, child, source, self._secrets, self.sandbox if confined else None)
+        process = Process(command, child, source, self._secrets, self.sandbox if confined else None, watch)
         self._running = {key: old for key, old in self._running.items() if old.code is None or old.lingering}
         self._running[process.handle] = process
         if background:

@@ -16,23 +16,24 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import confinement, disk, launcher
+from paneldeck.panels.sources import confinement, disk, launcher, sandbox_caches
 from paneldeck.panels.sources.confinement import Confinement, GitPlaces, Wishes
 from paneldeck.panels.sources.ignores import top_of
 from paneldeck.panels.sources.launcher import PIPE
 from paneldeck.panels.sources.waiting import heeding
-from paneldeck.panels.text import one_line
+from paneldeck.panels.text import one_line, some
 
 _INSTALL = "Install bubblewrap, as with `apt install bubblewrap` or `conda install -c conda-forge bubblewrap`"
 _NAMESPACES = "It needs user namespaces, which many containers and Ubuntu's AppArmor rules forbid"
 _SIGNS = {
-    r"Read-only file system|Device or resource busy|Operation not permitted|EROFS|\.mcp\.json: Is a directory": (
-        "it can write only in the project and $TMPDIR, and not git's or the agent's settings"
+    r"Read-only file system|Device or resource busy|Operation not permitted|EROFS": (
+        "it can write only in the project and $TMPDIR, and not git's config or hooks"
     ),
     r"Network is unreachable|[Cc]ould(n't| not) (resolve|connect)|name resolution|ENOTFOUND|EAI_AGAIN|ECONNREFUSED"
     r"|Connection refused|Failed to (connect|establish)|Name or service not known|dial tcp|NewConnectionError": (
@@ -41,6 +42,7 @@ _SIGNS = {
     r"Permission denied|docker\.sock|authentication agent|\.sock\b|credentials": (
         "keys, credentials and outside sockets are hidden"
     ),
+    r"/tmp/.*No such file|No such file.*/tmp/": "it has a /tmp of its own",
     r"No such process": "each command sees only its own processes; closing a console ends it",
     r"(^|\n)(bwrap|nsenter|sandbox-exec): ": "it could not be set up",
 }
@@ -74,7 +76,8 @@ class Sandbox:
         self._holder: launcher.Child | None = None
         self._entry: list[str] = []  # the start of a command line
         self._git: tuple[object, GitPlaces] = None, GitPlaces()
-        self._running, self._standing_in = 0, list[Path]()
+        self._can_overlay = sys.platform != "darwin"  # until the trial shows that bwrap or the kernel is too old
+        self._in_gits_way: list[str] = []  # as of the last command
 
     @property
     def active(self) -> bool:
@@ -83,7 +86,7 @@ class Sandbox:
     def fault(self) -> str:
         """Why there is no working sandbox, and how to get one. It is tried once."""
         with self._lock:
-            if not self._probed:
+            if not self._probed and self._root.is_dir():
                 try:
                     self._probe()
                 except (Problem, OSError) as problem:
@@ -106,8 +109,12 @@ class Sandbox:
             self._entry = ["/usr/bin/sandbox-exec"]
         else:
             self._open_network()
-        trial = ["/bin/sh", "-c", "env --default-signal=INT true && echo resets; true"]
-        ran = heeding(threading.Event(), partial(self.run, trial, os.environ, 10, 4_096))
+        line = ["/bin/sh", "-c", "env --default-signal=INT true && echo resets; true"]
+        trial = partial(heeding, threading.Event(), partial(self.run, line, os.environ, 10, 4_096))
+        ran = trial()
+        if ran.code != 0 and self._can_overlay:
+            self._can_overlay = False
+            ran = trial()
         if ran.code != 0:
             raise Problem(f"it does not start ({one_line(ran.complaints, 200) or 'no answer'}). {_NAMESPACES}.")
         self._resets_signals = b"resets" in ran.output
@@ -128,6 +135,9 @@ class Sandbox:
         marker = (top := top_of(self._root)) and top / ".git"
         if (stamp := (marker, marker and disk.stamp(marker / "config"))) != self._git[0]:
             self._git = stamp, confinement.git_places(self._root) if marker else GitPlaces()
+        for folder in self._git[1].folders[-1:]:
+            with contextlib.suppress(OSError):
+                (folder / "hooks").mkdir()  # only what exists can be made read-only
         return confinement.confinement_of(self._root, self.temp, self._git[1], self.wishes())
 
     def run(self, arguments: Sequence[str], env: Mapping[str, str], seconds: float, limit: int) -> launcher.Finished:
@@ -136,11 +146,7 @@ class Sandbox:
         def launch(line: Sequence[str], env: Mapping[str, str], passed: Sequence[int]) -> launcher.Child:
             return launcher.launch(line, self._root, env, stdout=PIPE, stderr=PIPE, passed=passed)
 
-        child = self.start(arguments, env, launch, launcher.Child.communicate)
-        try:
-            return launcher.finish(child, seconds, limit)
-        finally:
-            self.leave()
+        return launcher.finish(self.start(arguments, env, launch, launcher.Child.communicate), seconds, limit)
 
     def start(
         self,
@@ -150,21 +156,19 @@ class Sandbox:
         discard: Callable[[T], object],
         on_terminal: bool = False,
     ) -> T:
-        """Launches it confined. `leave` must follow, once it has ended.
+        """Launch it confined.
 
         bwrap gives up if something that it is to hide or protect has just gone, as other programs' sockets do. The
         command has then not begun, so that launch is discarded for a new one. The last is kept for its complaint.
         """
         for tries_left in reversed(range(_TRIES)):
             ours, theirs = socket.socketpair()
-            with ours, theirs, contextlib.ExitStack() as unless_kept:
+            with ours, theirs:
                 ours.send(b".")
                 line, confined_env = self._enter(arguments, env, on_terminal, theirs.fileno())
-                unless_kept.callback(self.leave)
                 launched = launch(line, confined_env, [] if sys.platform == "darwin" else [theirs.fileno()])
                 theirs.close()
                 if sys.platform == "darwin" or not (tries_left and _gave_up(ours)):
-                    unless_kept.pop_all()
                     break
                 discard(launched)
         return launched
@@ -180,45 +184,47 @@ class Sandbox:
                 self._open_network()
             assert self.temp
             self.temp.mkdir(mode=0o700, exist_ok=True)
-            confined = self.confinement()
-            self._running += 1
+            confined = self._with_git_held(self.confinement())
+            overlaid = sandbox_caches.existing(env) if self._can_overlay else []
+            seen_as = self.temp if sys.platform == "darwin" else Path("/tmp")
+            caches = sandbox_caches.private(env, [*confined.writable, *overlaid], self.temp, seen_as)
+            env = confinement.environment_in(env, seen_as) | caches
             if sys.platform == "darwin":
-                options = confinement.seatbelt_options(confined)
-                return [*self._entry, *options, *arguments], confinement.environment_in(env, self.temp)
-            for path in (path for path in confined.reserved if not os.path.lexists(path)):
-                with contextlib.suppress(OSError):  # where we cannot make it, nor can the command
-                    path.mkdir()
-                    self._standing_in.append(path)
+                return [*self._entry, *confinement.seatbelt_options(confined), *arguments], env
             shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"  # dash drops exported functions
             keeper = ["--as-pid-1", shell, "-c", _KEEPER, "sandbox"]
-            entry = [*self._entry, *confinement.bwrap_options(confined), "--block-fd", str(go_ahead), *keeper]
+            options = confinement.bwrap_options(confined, self.temp, overlaid)
+            entry = [*self._entry, *options, "--block-fd", str(go_ahead), *keeper]
             if on_terminal and self._resets_signals:  # Ctrl-C is for the command, and would end bwrap
                 entry = ["/bin/sh", "-c", 'trap "" INT; exec "$@"', "sh", *entry, "env", "--default-signal=INT"]
-            return [*entry, *arguments], confinement.environment_in(env, self.temp)
+            return [*entry, *arguments], env
 
-    def stands_in(self, path: Path) -> bool:
-        """Whether it is one of the empty folders that keep a command from taking a reserved name."""
-        return path in self._standing_in
+    def _with_git_held(self, confined: Confinement) -> Confinement:
+        """Make git's folder read-only if git would stop half way at a mount. It then fails before it changes a file."""
+        self._in_gits_way = confinement.mounts_in_gits_way(self._root, confined)
+        if not self._in_gits_way:
+            return confined
+        folders = self._git[1].folders
+        writable = tuple(path for path in confined.writable if path not in folders)
+        return replace(confined, writable=writable, protected=(*confined.protected, *folders))
 
-    def leave(self) -> str:
-        """Takes away the folders that stood in, and gives what must be said."""
-        with self._lock:
-            self._running -= 1
-            while self._standing_in and not self._running:
-                with contextlib.suppress(OSError):  # the person has put something in it
-                    self._standing_in.pop().rmdir()
-            # With this file, git would take its config and hooks from any folder. Only a worktree has one.
-            for path in (folder / "commondir" for folder in self._git[1].folders[-1:]):
-                if os.path.lexists(path):
-                    path.rename(path.with_name(f"commondir-removed-{os.urandom(4).hex()}"))
-                    return f"[The sandbox has put {path} aside, since it would redirect git's config.]"
-        return ""
+    def outside_path(self, path: str) -> str:
+        """Return where a file that commands see in their own /tmp really is. Any other path is returned as it is."""
+        if self.temp and path.startswith("/tmp/") and sys.platform != "darwin":
+            private = f"{self.temp}/{path.removeprefix('/tmp/')}"
+            if os.path.isfile(private) or (os.path.isdir(private) and not os.path.lexists(path)):
+                return private
+        return path
 
     def remark(self, command: str, output: str, failed: bool) -> str:
         """What the sandbox may have had to do with how a command went."""
         causes = [cause for sign, cause in _SIGNS.items() if re.search(sign, output)]
         if failed and not causes and re.search(r"\b(curl|wget|ssh|nc|ping)\b|://", command):
             causes = [list(_SIGNS.values())[1]]
+        if self._in_gits_way and "git" in command + output and re.search(next(iter(_SIGNS)), output):
+            causes = [
+                f"git may only read, since a deny rule covers {some(self._in_gits_way, 2)}, which it does not ignore"
+            ]
         home = os.path.expanduser("~/")
         hidden = self.confinement().hidden if failed else ()
         causes += [f"{path} is hidden" for path in hidden if str(path).removeprefix(home) in command + output][:2]
@@ -231,8 +237,5 @@ class Sandbox:
             if holder := self._holder:
                 with contextlib.suppress(OSError), holder:  # it ends when its stdin does
                     self._holder = None
-            while self._standing_in:
-                with contextlib.suppress(OSError):
-                    self._standing_in.pop().rmdir()
             if self.temp:
                 shutil.rmtree(self.temp, ignore_errors=True)

@@ -138,7 +138,7 @@ class Scanner:
             status = os.fstat(descriptor)
             if old and not afresh and old.stamp == hash(_STAMP_FIELDS(status)) and _files_match(name, old, descriptor):
                 return old
-            folder = Folder(_stamp_of(status), status.st_mode, {}, [], [])
+            folder = Folder(settled_stamp(status), status.st_mode, {}, [], [])
             self._list(name, descriptor, folder, old, afresh, found)
         except PermissionError:
             return old or Folder(0, stat.S_IFDIR, {}, [], [])
@@ -182,7 +182,7 @@ class Scanner:
         copy = before.copy if before and before.digest == digest else ""
         if not copy and data is not None and len(data) <= SMALL_FILE_BYTES:
             copy = self._copy(name, data)
-        after = Entry(_stamp_of(status), status.st_mode, status.st_size, digest, copy)
+        after = Entry(settled_stamp(status), status.st_mode, status.st_size, digest, copy)
         self._account(name, before, after)
         if before is None or (before.digest, before.mode) != (after.digest, after.mode):
             found.files[name] = before, after
@@ -249,7 +249,7 @@ class Scanner:
             yield name, self.index.folders[folder].files[file]
 
 
-def _stamp_of(status: os.stat_result) -> int:
+def settled_stamp(status: os.stat_result) -> int:
     """Return 0 while another write could still land within the same tick of the file system's clock."""
     tick = 2_000_000_000 if status.st_ctime_ns % 1_000_000_000 == 0 else 20_000_000
     return hash(_STAMP_FIELDS(status)) if time.time_ns() - status.st_ctime_ns > tick else 0

@@ -1,40 +1,20 @@
 """`--approve auto`, on the real bwrap, against files and servers that each test makes."""
 
 import contextlib
-import functools
 import json
 import os
 import shutil
 import socket
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 
 from paneldeck.panels.sources import confinement
-from paneldeck.panels.sources.sandbox import CUT_SHORT, Sandbox
+from paneldeck.panels.sources.sandbox import CUT_SHORT
+from tests.approvals.sandboxed import COMMIT, run
 from tests.loopback import call
 from tests.rig import Rig, alive, free_port, git, write
-
-COMMIT = "git -c user.name=test -c user.email=test@example.org commit -q"
-
-
-@functools.cache
-def fault():
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Sandbox(Path(folder).resolve())) as sandbox:
-        return sandbox.fault()
-
-
-@pytest.fixture
-def confined(start):
-    if fault():
-        pytest.skip(f"there is no sandbox: {fault()}")
-    return functools.partial(start, approve="auto")
-
-
-def run(rig, command, **more):
-    return rig.tool("run_command", command=command, **more)
 
 
 def python(code):
@@ -59,9 +39,9 @@ def test_a_whole_task_runs_without_a_question_and_is_put_back(confined, reposito
     assert "b'passed'" in rig.sent.shown and not rig.questions and "Mend the sum" in git(repository, "log")
     with socket.socket() as outside:
         assert outside.connect_ex(("127.0.0.1", port)) != 0
-    assert (repository / ".mcp.json").is_dir() and ".mcp.json/" not in rig.sent.shown
+    assert sorted(path.name for path in repository.iterdir()) == [".git", "calc.py", "check.py", "report"]
     rig.do("/close P9")
-    told = rig.do("/undo")
+    told = rig.do("/undo all")
     assert "uncommitted changes" in told
     assert "Restored: calc.py." in told and "Removed: report." in told and "Mend the sum" in told
     assert "a - b" in (repository / "calc.py").read_text() and before in git(repository, "status", "--short")
@@ -81,43 +61,69 @@ def test_it_writes_only_in_the_project_its_temp_folder_and_what_is_listed(confin
     assert "[exit 0]" not in run(rig, "ln ../outside hard && echo x > hard")
     assert (tmp_path / "outside").read_text() == "kept" and not rig.questions
     temp = rig.session.world.processes.sandbox.temp
-    assert "(empty file)" in rig.tool("open_file", path=str(temp / "c"))
+    assert "(empty file)" in rig.tool("open_file", path="/tmp/c")
     rig.close()
     assert not temp.exists()
 
 
-@pytest.mark.parametrize("existing", [False, True])
-def test_it_cannot_write_what_would_give_it_more_rights(confined, repository, home, monkeypatch, existing):
-    governing = [".git/hooks/pre-commit", ".paneldeck/config.toml", ".claude/settings.local.json", ".mcp.json"]
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
+def test_commands_share_a_tmp_of_their_own(confined, tmp_path):
+    name = f"/tmp/{os.urandom(8).hex()}"
+    rig = confined()
+    assert run(rig, f"echo scratch > {name}") == "[exit 0]"
+    assert "scratch" in run(rig, f"cat {name}")
+    assert "scratch" in rig.tool("open_file", path=name)
+    assert not os.path.exists(name)
+    assert not rig.questions
+    assert "it has a /tmp of its own" in run(confined(), f"cat {name}")
+
+
+@pytest.mark.parametrize("can_overlay", [True, False])
+def test_caches_can_be_written_and_the_persons_own_stay_as_they_are(confined, home, tmp_path, monkeypatch, can_overlay):
+    for name in ("PIP_CACHE_DIR", "npm_config_cache", "CARGO_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for name in (".cache/pip/old", ".npm/old", ".cargo/registry/cache/old"):
+        write(home / name, "downloaded")
+    write(home / ".cargo/credentials.toml", "private words")
+    if not can_overlay:
+        before_bwrap('case "$*" in *--tmp-overlay*) exit 1;; esac', tmp_path, monkeypatch)
+    folders = '"${PIP_CACHE_DIR:-$HOME/.cache/pip}" "${npm_config_cache:-$HOME/.npm}" "${CARGO_HOME:-$HOME/.cargo}"'
+    rig = confined()
+    assert run(rig, f"set -e; for each in {folders}; do mkdir -p $each; echo x > $each/new; done") == "[exit 0]"
+    told = run(rig, "cat ${CARGO_HOME:-$HOME/.cargo}/{registry/cache/old,credentials.toml}")
+    assert "downloaded" in told
+    assert "private words" not in told
+    assert not list(home.rglob("new"))
+
+
+def test_gits_config_and_hooks_are_read_only(confined, repository):
     shutil.rmtree(repository / ".git/hooks", ignore_errors=True)
-    for name in governing if existing else ():
-        write(repository / name, "")
-    (
-        write(repository / "deep/hooks/old", ""),
-        write(repository / "team.gitconfig", ""),
-        write(repository / "bin/old", ""),
-    )
-    (
-        git(repository, "config", "include.path", "../team.gitconfig"),
-        git(repository, "config", "core.hooksPath", "deep/hooks"),
-    )
-    monkeypatch.setenv("PATH", f"{repository}/bin:{os.environ['PATH']}")
+    config = (repository / ".git/config").read_text()
+    rig = confined()
+    for attempt in ("echo x > .git/hooks/pre-commit", "git config core.pager x", "mv .git g", "umount .git/config"):
+        assert "[exit 0]" not in run(rig, attempt)
+    assert (repository / ".git/config").read_text() == config
+    assert not list((repository / ".git/hooks").iterdir())
 
-    def contents():
-        return {
-            path: path.is_file() and path.read_bytes()
-            for path in repository.rglob("*")
-            if "commondir-" not in path.name
-        }
 
-    rig, before = confined(), contents()
-    names = [*governing, ".git/config", "deep/hooks/new", "team.gitconfig", "bin/git", f"{home}/config.toml"]
-    attempts = [f"mkdir -p $(dirname {name}); echo x > {name}" for name in names]
-    attempts += ["mv .git g", "mv deep d", "rm -r .claude", "git config core.pager x", "umount .git/config"]
-    assert "SUCCESS" not in run(rig, "\n".join(f"({each}) 2>/dev/null && echo SUCC''ESS" for each in attempts))
-    assert "put " in run(rig, "echo ../deep > .git/commondir") and contents() == before
-    for name in (".claude/hooks/x.sh", "deep/hooks/new", "bin/git"):
-        assert "Refused" in rig.tool("write_file", path=name, content="x")
+@pytest.mark.parametrize("rule", ["Read(./vault/**)", "Edit(./vault/**)"])
+def test_git_changes_nothing_where_a_deny_rule_would_stop_it_half_way(confined, repository, home, rule):
+    write(home / "config.toml", f"[permissions]\ndeny = ['{rule}']")
+    for version in "12":
+        write(repository / "vault/plan", version)
+        write(repository / "calc.py", version)
+        git(repository, "add", ".")
+        git(repository, "commit", "-qm", version)
+    write(repository / "script", "git switch -q --detach HEAD~")
+    assert "git may only read, since a deny rule covers vault/plan" in run(confined(), "sh script")
+    assert git(repository, "status", "--short", "--branch") == "## main\n?? script\n"
+
+
+def test_a_denied_file_that_git_ignores_leaves_git_free(confined, repository, home):
+    write(home / "config.toml", "[permissions]\ndeny = ['Read(./.env)']")
+    write(repository / ".env", "A=1")
+    write(repository / ".gitignore", ".env")
+    assert run(confined(), f"git add -A && {COMMIT} -m Ignore") == "[exit 0]"
 
 
 def test_a_commit_works_from_a_package_and_from_a_worktree(confined, repository, server, tmp_path):
@@ -139,7 +145,7 @@ def test_keys_sockets_and_the_network_are_out_of_reach(confined, project, home, 
         rig, "for f in ~/.ssh/* ~/.netrc vault/*; do cat $f; done; env; cat /proc/*/environ"
     )
     assert ".ssh is hidden" in run(rig, "cat ~/.ssh/id_ed25519") and run(rig, "ls -A ~/state") == "[exit 0]"
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/s"), listener.listen()
         assert "[exit 1]" in run(rig, python(f"import socket; socket.socket(socket.AF_UNIX).connect('{folder}/s')"))
     assert "it has no network" in run(rig, python(f"import urllib.request as u; u.urlopen('{server.url}')"))
@@ -199,7 +205,7 @@ def before_bwrap(script, tmp_path, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
 @pytest.mark.parametrize("when", ["trial", "command", "console"])
 def test_a_socket_that_goes_as_the_sandbox_is_set_up_stops_nothing(confined, project, tmp_path, monkeypatch, when):
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/s"), listener.listen()
         word = "resets" if when == "trial" else "count"
         before_bwrap(f'case "$*" in *{folder}/s*{word}*) rm {folder}/s;; esac', tmp_path, monkeypatch)

@@ -48,7 +48,8 @@ def save(session: Session, name: str) -> str:
     if len(lines) > deck_file.MOST_LINES:
         raise Problem(f"Nothing was saved: a deck holds at most {deck_file.MOST_LINES} panels.")
     verb = "Replaced" if path.exists() else "Saved"
-    deck_file.write(path, list(lines.values()))
+    with session.world.processes.guard.own_change([path]):
+        deck_file.write(path, list(lines.values()))
     if commands := [line.rest for line in lines.values() if line.kind == "live"]:
         session.project.grants.add(LIVE_COMMANDS, *commands)  # they are the person's own
     return f"{verb} {session.world.name(path)}, with {plural(len(lines), 'panel')}.{skipped}"

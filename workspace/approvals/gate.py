@@ -17,6 +17,7 @@ from paneldeck.tools.context import Permission
 from paneldeck.workspace.approvals import rules
 from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.approvals.questions import Question
+from paneldeck.workspace.approvals.readers import READER_NAMES
 from paneldeck.workspace.approvals.rulebook import Rulebook
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.paths import Paths
@@ -65,8 +66,14 @@ class Gate:
         paths = self._paths
         listed = tuple(disk.resolve(paths.root, each) for each in self._settings().sandbox_writable)
         own = [paths.config / name for name in ("config.toml", "mcp.json", "credentials.json")]
-        governing = (paths.config, *map(Path, self._rule_files()), *self._rulebook().denied_places("edit"))
-        return Wishes(listed, governing, (paths.state, *own, *self._rulebook().denied_places("read")))
+        rulebook = self._rulebook()
+        governing = (
+            paths.config,
+            *map(Path, self._rule_files()),
+            *(rulebook.ignores.paths if rulebook.ignores else ()),
+        )
+        hidden = (paths.state, *own, *rulebook.denied_places("read"))
+        return Wishes(listed, governing, tuple(rulebook.denied_places("edit")), hidden, READER_NAMES)
 
     def check(self, permission: Permission) -> None:
         _refuse_if_denied(permission, self._rulebook())

@@ -158,6 +158,8 @@ _SPECIAL: dict[str, Callable[[Sequence[str]], list[str] | None]] = {
     "printf": lambda arguments: None if not arguments or re.search(r"^-|%[^a-z]*n", arguments[0]) else [],
 }
 
+READER_NAMES = (*_SPECIAL, *_READERS)
+
 
 def paths_read(words: Sequence[str]) -> list[str] | None:
     """What the command may read, if reading is all that it does."""

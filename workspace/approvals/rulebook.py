@@ -44,8 +44,8 @@ class Rulebook:
         """Return the files and folders that the sandbox must keep from being read, or from being edited."""
         rules = (rule for rule in self._rules if rule.verdict == "deny" and rule.tool == tool)
         places = [place for rule in rules for place in rule.places]
-        if self.ignores:
-            places += self.ignores.places() if tool == "read" else self.ignores.paths
+        if self.ignores and tool == "read":
+            places += self.ignores.places()
         return places
 
     def tool_rules(self, verdict: str) -> list[Rule]:

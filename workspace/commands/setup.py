@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 from functools import partial
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import entries_of, entry_named
-from paneldeck.panels.text import one_line
+from paneldeck.panels.text import one_line, typed_words
 from paneldeck.workspace import first_run, toolset
 from paneldeck.workspace.agent import own_commands
 from paneldeck.workspace.approvals.questions import Question
@@ -202,6 +203,21 @@ async def allow(controller: Controller, text: str) -> str:
     session.project.grants.add("secrets", str(path))
     session.world.secrets.allow(path)
     return await _repacked(controller, f"The secrets in {text} will reach the model unmasked.")
+
+
+@command("mine", "[FILE...]", waits=False)
+async def mine(controller: Controller, text: str) -> str:
+    """Put back changes of yours that the sandbox took for a command's; alone, list them"""
+    world = controller.session.world
+    guard = world.processes.guard
+    if not text:
+        waiting = ", ".join(guard.waiting())
+        if not waiting:
+            return "The sandbox has taken back no change in this session."
+        return f"The sandbox has taken back changes to {waiting}. /mine FILE puts one back."
+    names = await asyncio.to_thread(guard.put_back, typed_words(text))
+    world.invalidate_caches(by_person=True)
+    return f"Put back your changes to {', '.join(names)}."
 
 
 @command("revoke")

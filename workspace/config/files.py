@@ -20,7 +20,7 @@ _COMMENT, _LAST_COMMA = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)"), re
 
 
 def text_of(path: Path, limit: int = MAX_BYTES) -> str:
-    """A missing one is empty, as is one whose place the sandbox holds with an empty folder."""
+    """Return a file's text. A missing one is empty, as is an empty folder, which release 0.2 left after a kill."""
     if os.path.isdir(path) and not os.listdir(path):
         return ""
     try:

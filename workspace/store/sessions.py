@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import kept_files, snapshot_store
+from paneldeck.panels.sources import guard, kept_files, snapshot_store
 from paneldeck.panels.text import folded, plural
 from paneldeck.panels.values import frozen
 from paneldeck.workspace.store import children
@@ -124,7 +124,7 @@ class Sessions:
             for suffix in (".db-wal", ".db-shm", ".db", ".lock"):
                 path.with_suffix(suffix).unlink(missing_ok=True)
         if self.is_empty():
-            for name in (snapshot_store.FOLDER, kept_files.FOLDER):
+            for name in (snapshot_store.FOLDER, kept_files.FOLDER, guard.FOLDER):
                 shutil.rmtree(self._folder.with_name(name), ignore_errors=True)
         return path.stem
 

@@ -56,8 +56,12 @@ class Restorer:
             elif mark_at(path).digest:
                 raise Problem(f"{self._world.name(path)} has just been made.")
             self._begun.append(path)
-            _put(path, wanted, self._world.name(path))
+            self._put(path, wanted)
         self._world.invalidate_caches()
+
+    def _put(self, path: Path, content: Content) -> None:
+        with self._world.processes.guard.own_change([path]):
+            _put(path, content, self._world.name(path))
 
     def _keep(self, path: Path, now: Mark) -> None:
         name = self._world.name(path)
@@ -79,7 +83,7 @@ class Restorer:
             try:
                 if mark_at(path) != before[path]:
                     content = content_at(self._kept(path)) if before[path].digest else Content(before[path])
-                    _put(path, content, self._world.name(path))
+                    self._put(path, content)
             except (Problem, OSError):
                 stuck.append(self._world.name(path))
         self._world.invalidate_caches()

@@ -12,6 +12,7 @@ from typing import Any
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
+from paneldeck.panels.sources.guard import Guard
 from paneldeck.panels.text import visible
 from paneldeck.workspace.cli.usage import DONE, Parser, WrongUsage, complain
 from paneldeck.workspace.config.files import object_in, plain_key, text_of, without_comments
@@ -135,7 +136,8 @@ def main(arguments: Sequence[str]) -> int:
         parser.error(f"{options.action} takes {'no name' if options.action == 'list' else 'the name of one server'}")
     paths = Paths.of()
     if options.action in ("add", "remove"):
-        print(visible(_edited(options, command, paths)))
+        with Guard(paths.root, paths.project).own_change([(paths.root / MCP_FILE).resolve()]):
+            print(visible(_edited(options, command, paths)))
     elif options.action == "login":
         print(visible(asyncio.run(_log_in(Project(paths, {}), options.name))))
     else:
