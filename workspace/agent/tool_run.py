@@ -160,7 +160,8 @@ class ToolRun:
 
     @contextlib.contextmanager
     def recording(self, command: str | None, confined: bool = False) -> Iterator[None]:
-        if self.deck.actor == "person" or (command is not None and writes_nothing(command, self.world.root)):
+        only_reads = command is not None and writes_nothing(command, self.world.root)
+        if self.deck.actor == "person" or only_reads or not self.world.root.is_dir():
             yield
             return
         recorder = self._session.recorder
