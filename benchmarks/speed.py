@@ -62,7 +62,7 @@ def launch():
             log = subprocess.run(
                 [sys.executable, "-X", "importtime", PANELDECK, argument], capture_output=True, text=True
             ).stderr
-            heavy = [name for name in ("httpx2", "tiktoken", "prompt_toolkit") if f" {name}\n" in log]
+            heavy = [name for name in ("httpx2", "splintr", "prompt_toolkit") if f" {name}\n" in log]
             row(f"HTTP, tokenizer or UI loaded by {argument}", ", ".join(heavy) or "none", "none")
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 
 THEIR_AGENTS = {"general-purpose": "default", "explore": "explorer", "plan": "planner"}
 _THEIRS = {
@@ -51,7 +51,7 @@ _BETWEEN_COMMANDS = re.compile(r"(?:(?<=\*)\s*,|,\s+(?=[a-z./]))(?![^(]*\))")  #
 _BETWEEN_OTHERS = re.compile(r",(?![^{]*\})(?![^(]*\))")
 
 
-@frozen
+@dataclass(frozen=True)
 class AgentTools:
     only: tuple[str, ...] | None = None  # None is all
     without: tuple[str, ...] = ()
@@ -83,7 +83,7 @@ def _among(tool: str, names: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, each) or name.startswith(f"{each}__") for each in names)
 
 
-@frozen
+@dataclass(frozen=True)
 class Listed:
     """One tool in an agent's file."""
 

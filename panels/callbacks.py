@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from msgspec import Meta
@@ -11,12 +11,11 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 
 MAX_DEFINED = 20
 
 
-@frozen
+@dataclass(frozen=True)
 class Callback:
     name: str
     glob: str
@@ -26,7 +25,7 @@ class Callback:
     confined: bool = False  # it only ever runs in the sandbox
 
 
-@frozen
+@dataclass(frozen=True)
 class Callbacks(Listing):
     configured: tuple[Callback, ...] = ()  # masked, and only for show: the settings hold what is run
     defined: tuple[Callback, ...] = ()  # in this session; masked, and restored when they are run

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,7 +13,6 @@ from paneldeck.panels.output import Output, excerpt
 from paneldeck.panels.panel import Gone, Panel
 from paneldeck.panels.sources.processes import Process
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 RUNNING = "running"
@@ -22,7 +21,7 @@ _INLINE = re.compile(r"(?s)(.+)\n\[([^\n]+)\]")
 _OF_THE_WHOLE_TREE = re.compile(r"\bgit\b[^;&|]* diff\b")
 
 
-@frozen
+@dataclass(frozen=True)
 class Console(Output):
     status: str
     process: str = ""  # the handle of a background process

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import some
-from paneldeck.panels.values import frozen, replace
 
 SYSTEM, CHAT, REASONING, FRAMING = "system", "chat", "reasoning", "framing"
 TODO, LIBRARY, STATISTICS, TOOLS, TREE, MEMORIES, SPINE = (f"P{number}" for number in range(1, 8))
@@ -20,7 +20,7 @@ CLOSED_BY_MODEL = "closed by the model"
 Actor = Literal["person", "model"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Standing:
     """How a card stands with the policy."""
 
@@ -41,7 +41,7 @@ class Standing:
     idle: bool = False  # policy closed it, so it returns as it left. Only the journal's copy has this
 
 
-@frozen
+@dataclass(frozen=True)
 class Card:
     """A panel in the deck. `panel` is what a reader of the wire knows, corrections included."""
 

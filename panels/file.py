@@ -6,7 +6,7 @@ import itertools
 import re
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -21,7 +21,6 @@ from paneldeck.panels.sources.disk import Missing, reappears
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.text import plural
 from paneldeck.panels.tokens import count, fits, lines_within
-from paneldeck.panels.values import frozen, replace
 from paneldeck.panels.world import World
 
 WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer
@@ -71,7 +70,7 @@ def _joined_uses(old: Sequence[Use], new: Sequence[Use]) -> tuple[Use, ...]:
     return tuple(use for use in dict.fromkeys((*old, *new)) if use.wrote or use.step == latest)
 
 
-@frozen
+@dataclass(frozen=True)
 class File(Panel):
     title: str  # the path
     spans: tuple[Range, ...]  # as asked for, the newest last

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-
-from paneldeck.panels.values import frozen
 
 _TELLING_CHARS, _MOST_SOUGHT = 12, 50  # a shorter line, such as `return x`, could come from any file
 
 
-@frozen
+@dataclass(frozen=True)
 class FileChange:
     path: str
     old: Sequence[str] = ()  # the lines before and after, as far as they are known

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from concurrent.futures import Future
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -15,7 +15,6 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Gone, Panel
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 _FILE_OF_A_PATCH = re.compile(r"^([ |*/\\]*diff --.*\n)((?:(?![ |*/\\]*diff --(?:git|cc) ).*\n)*)", re.MULTILINE)
@@ -65,7 +64,7 @@ def _changed_hunks(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]
     return "".join(told).rstrip("\n")
 
 
-@frozen
+@dataclass(frozen=True)
 class Git(Output):
     arguments: tuple[str, ...]
     current: bool = True  # False once it is only a snapshot

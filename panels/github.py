@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 import shutil
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from paneldeck.panels.errors import Problem
@@ -13,7 +13,6 @@ from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.waiting import stop_signal
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 MAX_SECONDS = 30
@@ -25,7 +24,7 @@ _SCRIPTS = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class GitHub(Output):
     script: str
     kind: str = field(default="github", init=False)

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import zip_longest
 from typing import Literal
 
 from paneldeck.panels import ranges
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Panel, Rank
-from paneldeck.panels.tokens import count, counted_once
-from paneldeck.panels.values import frozen
+from paneldeck.panels.tokens import count
 from paneldeck.panels.world import World
 
 _READ = re.compile(r"open_file \S+ → P\d+ (?=\([^()]*\)$)")  # the last one's brackets hold all that the panel showed
 _SEVERAL_EDITS = re.compile(r"→ \d+ edits: ")  # such a call keeps a row of its own, which tells them all
 
 
-@frozen
+@dataclass(frozen=True)
 class Entry:
     speaker: Literal["person", "model", "note"]
     turn: int
@@ -29,7 +29,7 @@ class Entry:
     below: bool = False  # the message still stands in the conversation, so it is not repeated here
     edited: tuple[str, ...] = ()  # for each call, the file that it edited, if any
 
-    @counted_once
+    @cached_property
     def tokens(self) -> int:
         return count(self.written() + "\n")
 
@@ -74,7 +74,7 @@ def _joined(entries: tuple[Entry, ...]) -> Iterator[Entry]:
             yield replace(entry, calls=tuple(calls))
 
 
-@frozen
+@dataclass(frozen=True)
 class History(Panel):
     title: str
     entries: tuple[Entry, ...]

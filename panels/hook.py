@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from paneldeck.panels.output import Output
-from paneldeck.panels.values import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class HookContext(Output):
     kind: str = field(default="hook", init=False)
 

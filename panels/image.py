@@ -5,14 +5,13 @@ from __future__ import annotations
 import base64
 import io
 import struct
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.panel import Bulk, Gone, Panel, Picture, Rank
 from paneldeck.panels.sources import disk
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -38,7 +37,7 @@ def picture_of(data: bytes, name: str) -> Picture:
     return Picture(media_type, Bulk(base64.b64encode(data).decode()))
 
 
-@frozen
+@dataclass(frozen=True)
 class Image(Panel):
     title: str  # the path
     image: Picture

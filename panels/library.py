@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -15,8 +15,7 @@ from paneldeck.panels.panel import Gone, Panel, Rank
 from paneldeck.panels.sources.markdown import read_page
 from paneldeck.panels.sources.setup_files import Found, files_below, spelt
 from paneldeck.panels.text import one_line, some, without_surrogates
-from paneldeck.panels.tokens import guess, lines_within
-from paneldeck.panels.values import frozen
+from paneldeck.panels.tokens import lines_within
 from paneldeck.panels.world import World
 
 EntryKind = Literal["skills", "agents", "commands"]
@@ -142,7 +141,7 @@ def agent_named(world: World, name: str) -> LibraryEntry:
     return entries.get(name) or entries["planner"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Library(Panel):
     skills: tuple[str, ...] = ()
     others: tuple[str, ...] = ()  # the commands and all agents, for the person
@@ -182,12 +181,12 @@ class Library(Panel):
 
 def _offered(entries: list[LibraryEntry], tokens: int) -> tuple[str, ...]:
     """A line for each as far as there is room, and then only the names."""
-    shown = lines_within([entry.line for entry in entries], tokens, guess)
+    shown = lines_within([entry.line for entry in entries], tokens)
     rest = ", ".join(entry.name for entry in entries[shown:])
     return (*(entry.line for entry in entries[:shown]), *([f"… and: {one_line(rest, tokens // 2)}"] if rest else []))
 
 
-@frozen
+@dataclass(frozen=True)
 class Skill(Panel):
     title: str
     text: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paneldeck.panels import agent_tools
@@ -13,7 +13,6 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.markdown import Page
 from paneldeck.panels.text import one_line, without_surrogates
-from paneldeck.panels.values import frozen
 
 _READ = {
     "name",
@@ -30,7 +29,7 @@ _ONLY_ABOUT = {"license", "version", "author", "metadata", "tags", "category", "
 _CALLABLE = re.compile(r"[\w:.-]+")
 
 
-@frozen
+@dataclass(frozen=True)
 class LibraryEntry:
     name: str
     description: str

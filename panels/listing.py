@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from paneldeck.panels.diffs import changed_lines
 from paneldeck.panels.output import Output, excerpt
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 
-@frozen
+@dataclass(frozen=True)
 class Listing(Panel):
     room: int | None = field(default=None, kw_only=True)  # how many characters are shown, if not all
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from concurrent.futures import Future
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from paneldeck.panels.diffs import changed_lines
 from paneldeck.panels.output import Output
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 
-@frozen
+@dataclass(frozen=True)
 class Live(Output):
     command: str  # with its secrets masked
     status: str

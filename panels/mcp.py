@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Panel, Picture
 from paneldeck.panels.text import without_surrogates
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 
-@frozen
+@dataclass(frozen=True)
 class McpResult(Output):
     kind: str = field(default="mcp", init=False)
 
@@ -24,7 +23,7 @@ class McpResult(Output):
         )
 
 
-@frozen
+@dataclass(frozen=True)
 class McpImage(Panel):
     title: str
     image: Picture

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -12,14 +12,13 @@ from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.markdown import Page, read_pages, with_front_matter
 from paneldeck.panels.sources.setup_files import names_in
 from paneldeck.panels.text import one_line
-from paneldeck.panels.tokens import guess, lines_within
-from paneldeck.panels.values import frozen
+from paneldeck.panels.tokens import lines_within
 from paneldeck.panels.world import World
 
 IMPORTANCE = ("critical", "high", "normal", "low")
 
 
-@frozen
+@dataclass(frozen=True)
 class Memory:
     name: str
     summary: str
@@ -44,7 +43,7 @@ class Memory:
         return f"{self.name}: {one_line(self.summary, 300)}{' [' + ', '.join(tags) + ']' if tags else ''}"
 
 
-@frozen
+@dataclass(frozen=True)
 class Memories(Panel):
     lines: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
@@ -59,7 +58,7 @@ class Memories(Panel):
         memories, faults = remembered(world)
         lines = [memory.line() for memory in memories]
         cap = world.allowance.memory_tokens
-        shown = lines_within(lines, cap, guess)
+        shown = lines_within(lines, cap)
         more = [f"… {len(lines) - shown} more; the memory tool lists them"] if shown < len(lines) else []
         return Memories((*lines[:shown], *more), faults)
 

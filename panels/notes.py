@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
-from paneldeck.panels.values import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class Notes(Listing):
     lines: tuple[str, ...] = ()
     keep: ClassVar[int] = 10_000  # older lines stay in the journal, where recall finds them
@@ -22,14 +21,14 @@ class Notes(Listing):
         return replace(self, lines=(*self.lines, *lines)[-self.keep :])
 
 
-@frozen
+@dataclass(frozen=True)
 class Scratchpad(Notes):
     kind: str = field(default="scratchpad", init=False)
     title = "Scratchpad"
     rank = Rank.CORE
 
 
-@frozen
+@dataclass(frozen=True)
 class Logs(Notes):
     kind: str = field(default="logs", init=False)
     title = "Logs"
@@ -40,7 +39,7 @@ class Logs(Notes):
         return "\n".join(f"+{line}" for line in self.lines if line not in old.lines)
 
 
-@frozen
+@dataclass(frozen=True)
 class Statistics(Notes):
     """P3. Its figures describe the request, so they are written when one is packed."""
 
@@ -49,7 +48,7 @@ class Statistics(Notes):
     rank = Rank.SPINE
 
 
-@frozen
+@dataclass(frozen=True)
 class Tools(Notes):
     """P4. It has no body: the definitions travel in the request's own field for tools."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from paneldeck.panels import ranges
 from paneldeck.panels.errors import Problem
@@ -15,7 +15,6 @@ from paneldeck.panels.sources import grammars
 from paneldeck.panels.sources.definitions import Definition, definitions_in, has_definitions
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.text import some
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 HEAD_LINES = 200
@@ -23,7 +22,7 @@ LARGE_LINES, LARGE_TOKENS = 400, 5_000  # a file over both is large
 _OUTLINE_SHARE = 0.6  # of the room that a result has
 
 
-@frozen
+@dataclass(frozen=True)
 class Outline(Output):
     """Its title is the file's path."""
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import around, plural
 from paneldeck.panels.tokens import count, fits
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 MAX_CHARS, MAX_FOUND = 1_000_000, 200
@@ -51,7 +50,7 @@ def page_of(text: str, part: slice, number: int, chars: int) -> tuple[slice, int
     return found[number - 1], len(found)
 
 
-@frozen
+@dataclass(frozen=True)
 class Output(Panel):
     """A snapshot, and the base of every kind that holds a tool's result."""
 

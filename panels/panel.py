@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +20,7 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.ranges import Range, Use
 from paneldeck.panels.text import escape_frames
-from paneldeck.panels.tokens import count, counted_once
-from paneldeck.panels.values import frozen, replace
+from paneldeck.panels.tokens import count
 from paneldeck.panels.world import World
 
 T = TypeVar("T")
@@ -44,7 +43,7 @@ class Rank(IntEnum):
     CHAT = 11
 
 
-@frozen
+@dataclass(frozen=True)
 class Gone:
     """What a refresh gives when the panel's subject no longer exists."""
 
@@ -59,7 +58,7 @@ class Bulk(str):
         return hashlib.sha256(self.encode()).hexdigest()
 
 
-@frozen
+@dataclass(frozen=True)
 class Picture:
     media_type: str
     data: Bulk  # base64
@@ -100,7 +99,7 @@ class Panel:
     def content(self) -> str:
         return self.body()
 
-    @counted_once
+    @cached_property
     def tokens(self) -> int:
         return count(escape_frames(self.content))
 

@@ -9,14 +9,13 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import Output, excerpt
 from paneldeck.panels.sources import disk
 from paneldeck.panels.text import one_line, plural
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 CHIP = re.compile(r"\[paste ([0-9a-f]{8})(?:: [\d,]* ?\w*)?\]?")
@@ -63,7 +62,7 @@ def text_of(world: World, chip: re.Match[str]) -> str:
         raise Problem(f"The text of {chip[0]} is not stored in this project. Paste it again.") from None
 
 
-@frozen
+@dataclass(frozen=True)
 class Paste(Output):
     name: str
     kind: str = field(default="paste", init=False)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from paneldeck.panels.diffs import Hunk
 from paneldeck.panels.text import some
-from paneldeck.panels.values import frozen
 
 Range = tuple[int, int]
 Copy = tuple[int, int, int]  # a range, and the number that its first line was shown under
 
 
-@frozen
+@dataclass(frozen=True)
 class Use:
     """Lines that a step read or wrote. They follow their text through later changes."""
 

@@ -6,6 +6,7 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +17,6 @@ from paneldeck.panels.sources.markdown import code_in, read_page
 from paneldeck.panels.sources.secret_files import holds_secrets
 from paneldeck.panels.sources.setup_files import Found, files_below, names_in
 from paneldeck.panels.text import one_line, without_surrogates
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 MAX_CHARS, _MOST_HOPS, _MOST_IMPORTS = 64_000, 5, 100
@@ -29,7 +29,7 @@ _IMPORT = re.compile(r"(?<![^\s(\[*_>\"'])@((?:\\ |[^\s`])+)")
 _MEANT_AS_FILE = re.compile(r"(~|\.\.?)/.*|[^/]+(/.*)?\.(mdc?|txt|rst|json|ya?ml|toml)|/.+\.\w+", re.IGNORECASE)
 
 
-@frozen
+@dataclass(frozen=True)
 class RuleFile:
     path: Path
     when: Literal["always", "by path", "if relevant", "if named"] = "always"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from paneldeck.panels.sources.shortlist import shortlist
 from paneldeck.panels.sources.sieve import loosened
 from paneldeck.panels.sources.waiting import in_background, stop_signal
 from paneldeck.panels.text import plural, without_surrogates
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 MAX_MATCHES, MAX_SECONDS, MAX_CONTEXT, MAX_CHARS = 2_000, 20, 100, 900_000
@@ -34,7 +33,7 @@ _IGNORED, _BINARY, _LINK, _UNREADABLE, _DENIED = _CAUSES = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Search(Output):
     files: int = 0  # how many it names
     query: tuple[str, ...] = ()  # its pattern, and its other arguments as NAME=VALUE
@@ -70,7 +69,7 @@ class Search(Output):
         return next(names, "") + "\n"
 
 
-@frozen
+@dataclass(frozen=True)
 class Query:
     pattern: str  # without one, the files are listed
     start: Path

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import time
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
-from paneldeck.panels.values import frozen
 
 MAX_ALARMS, MAX_SECONDS = 20, 86_400
 _KEPT = 20
 
 
-@frozen
+@dataclass(frozen=True)
 class Alarm:
     """A timer, or with `console` a watcher. It goes off once."""
 
@@ -32,7 +31,7 @@ class Alarm:
         return f"{self.written()} (until {time.strftime('%X', time.localtime(self.due))})"
 
 
-@frozen
+@dataclass(frozen=True)
 class Spine(Listing):
     alarms: tuple[Alarm, ...] = ()
     notifications: tuple[str, ...] = ()  # each reached the model as a note, so they are not sent again

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,6 @@ from paneldeck.panels.library import agent_named
 from paneldeck.panels.panel import Panel, Rank
 from paneldeck.panels.rules import RuleFile
 from paneldeck.panels.text import escape_frames, one_line, some, without_surrogates
-from paneldeck.panels.values import frozen, replace
 from paneldeck.panels.world import World
 
 _LEAST_ROOM = 300
@@ -44,7 +43,7 @@ _PLACEHOLDERS = """
 back in a file that already holds it. It cannot go in another file or in a command."""
 
 
-@frozen
+@dataclass(frozen=True)
 class System(Panel):
     agent: str = "default"
     prompt: str = ""

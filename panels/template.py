@@ -10,10 +10,10 @@ import bisect
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from paneldeck.panels.sources.markdown import code_in
 from paneldeck.panels.text import typed_words
-from paneldeck.panels.values import frozen
 
 _PLACE = re.compile(
     r"(?<![\\$])\$(?:ARGUMENTS\[(?P<index>[0-9])\]|(?P<number>[0-9])(?![0-9])|(?P<name>[A-Za-z_]\w*)"
@@ -35,7 +35,7 @@ _SCRIPT = re.compile(r"^\s*(#!|function \w|\w+ *\(\) *\{)", re.MULTILINE)
 _FILLED_IN = ("", "!", "sh", "bash", "zsh", "shell", "console", "text", "txt", "md", "markdown")
 
 
-@frozen
+@dataclass(frozen=True)
 class Piece:
     text: str
     is_command: bool = False

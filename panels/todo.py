@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.panel import Rank
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 
 Status = Literal["open", "started", "done"]
 MAX_TODO_CHARS = 500
 _BOX = {"open": "[ ]", "started": "[>]", "done": "[x]"}
 
 
-@frozen
+@dataclass(frozen=True)
 class Item:
     number: int
     text: str
@@ -25,7 +24,7 @@ class Item:
     parent: int = 0
 
 
-@frozen
+@dataclass(frozen=True)
 class Todo(Listing):
     items: tuple[Item, ...] = ()
     issued: int = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -13,8 +13,7 @@ from paneldeck.panels.panel import Panel, Rank
 from paneldeck.panels.sources.folders import Lister
 from paneldeck.panels.sources.globs import glob_matcher
 from paneldeck.panels.text import visible, without_surrogates
-from paneldeck.panels.tokens import guess, lines_within
-from paneldeck.panels.values import frozen
+from paneldeck.panels.tokens import count, lines_within
 from paneldeck.panels.world import World
 
 _UNASKED_ENTRIES, _UNASKED_ROWS = 25, 120  # a folder opens by itself only while it and the tree are small
@@ -23,7 +22,7 @@ _MAX_FOLDERS = 400
 Row = tuple[str, str]  # a path, with a slash after a folder, and a remark
 
 
-@frozen
+@dataclass(frozen=True)
 class Tree(Panel):
     rows: tuple[Row, ...] = ()
     opened: tuple[str, ...] = ()
@@ -62,7 +61,6 @@ class Tree(Panel):
         return replace(self, rows=rows, removed=tuple(sorted(p for p in lost if not os.path.lexists(world.root / p))))
 
     def _survey(self, world: World, remarks: dict[str, str], listing: Lister) -> tuple[Row, ...]:
-        """Rows are measured by guess, so that a launch shows the same ones with or without the vocabulary."""
         wanted, rows = glob_matcher(self.only), dict[str, str]()
         left = int(world.allowance.tree_tokens * 0.95) - 30
         waiting, visited = deque([""]), 0
@@ -77,13 +75,13 @@ class Tree(Panel):
                 continue
             share = left // 2 if asked and any(name != folder and name not in rows for name in self.opened) else left
             leading = sorted(entries, key=lambda path: path not in self.opened)
-            shown = leading[: lines_within((_written((path, remarks.get(path, ""))) for path in leading), share, guess)]
+            shown = leading[: lines_within((_written((path, remarks.get(path, ""))) for path in leading), share)]
             if len(shown) < len(entries) and not asked:
                 continue
             new = {path: remarks.get(path, "") for path in shown}
             if len(shown) < len(entries):
                 new[folder + "…"] = f"{len(entries) - len(shown):,} more"
-            left -= guess("\n".join(map(_written, new.items())))
+            left -= count("\n".join(map(_written, new.items())))
             rows |= new
             folders = [path for path in shown if path.endswith("/")]
             waiting.extendleft(path for path in folders if path in self.opened)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import urljoin, urlsplit
 
@@ -15,7 +15,6 @@ from paneldeck.panels.sources.encodings import encoding_of
 from paneldeck.panels.sources.network import options_for
 from paneldeck.panels.sources.waiting import unless_stopped
 from paneldeck.panels.text import one_line, without_codes, without_surrogates
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 MAX_BYTES, MAX_SECONDS, MAX_REDIRECTS = 2_000_000, 30, 5
@@ -31,7 +30,7 @@ def site_of(url: str) -> str:
     return parts.netloc.rpartition("@")[2].lower()
 
 
-@frozen
+@dataclass(frozen=True)
 class Web(Output):
     kind: str = field(default="web", init=False)
     syntax = "markdown"

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from concurrent import futures
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
@@ -19,12 +20,11 @@ from paneldeck.panels.sources.git import Repository
 from paneldeck.panels.sources.processes import Processes
 from paneldeck.panels.sources.reruns import Reruns
 from paneldeck.panels.sources.sharing import Sharing
-from paneldeck.panels.values import frozen
 
 T = TypeVar("T")
 
 
-@frozen
+@dataclass(frozen=True)
 class Allowance:
     """How much one piece of context may bring in at a time."""
 

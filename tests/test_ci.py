@@ -74,7 +74,9 @@ def run_pytest(*arguments, **variables):
 def test_a_sandbox_that_cannot_start_fails_its_tests_in_ci(tmp_path):
     program(tmp_path / "bin/bwrap", "echo 'bwrap: No permissions to create a namespace' >&2; exit 1")
     path = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
-    ran = run_pytest("-x", "tests/approvals/test_sandbox.py", STRICT_SKIPS="1", PATH=path)
+    ran = run_pytest(
+        "tests/approvals/test_sandbox.py::test_running_outside_always_needs_the_person", STRICT_SKIPS="1", PATH=path
+    )
     assert ran.returncode == 1
     assert "CI must run this test" in ran.stdout
 

@@ -102,7 +102,7 @@ def test_imports_run_down_the_layers():
 def test_sources_know_nothing_of_panels():
     sources = [path for path in SOURCES if path.is_relative_to("panels/sources")]
     used = {other.name for path in sources for other in own_imports(path) if other not in sources}
-    assert used == {"errors.py", "text.py", "values.py"}
+    assert used == {"errors.py", "text.py"}
 
 
 def test_there_is_no_circle_anywhere():

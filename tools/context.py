@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -15,13 +16,12 @@ from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.ranges import Range
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 
 P = TypeVar("P", bound=Panel)
 
 
-@frozen
+@dataclass(frozen=True)
 class Permission:
     """Something that a tool is about to do."""
 
@@ -36,7 +36,7 @@ class Permission:
     only_edits: bool = False  # of a program's or a package's tool
 
 
-@frozen
+@dataclass(frozen=True)
 class Brief:
     """What a sub-agent is given."""
 

@@ -6,10 +6,10 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from paneldeck.panels.diffs import hunks
 from paneldeck.panels.text import LOOK_ALIKES, named, plural, some
-from paneldeck.panels.values import frozen
 from paneldeck.tools import gutters, splice
 from paneldeck.tools.splice import Span
 
@@ -17,7 +17,7 @@ _MOST_TRIED = 200
 _PIECE = re.compile(r"\w+|\W")
 
 
-@frozen
+@dataclass(frozen=True)
 class Place:
     span: Span
     remove: str = ""  # from the start of each line of the model's text

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from paneldeck.panels import ranges
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.file import MAX_LINE, File
 from paneldeck.panels.ranges import Range
 from paneldeck.panels.sources.documents import Document
 from paneldeck.panels.text import escape_frames, plural, some, unescape_frames
-from paneldeck.panels.values import frozen
 from paneldeck.tools import gutters, matching, mismatch, splice
 from paneldeck.tools.context import Context
 from paneldeck.tools.splice import Span
@@ -16,7 +17,7 @@ from paneldeck.tools.splice import Span
 _LINES_SHOWN_AGAIN = 150
 
 
-@frozen
+@dataclass(frozen=True)
 class Replacement:
     spans: list[Span]
     new: str

@@ -8,7 +8,7 @@ import json
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,7 +16,6 @@ import msgspec
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import frozen
 from paneldeck.tools.context import Context
 
 Outcome = str | Panel | None
@@ -25,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., Outcome])
 Effect = Literal["reads", "arranges", "edits", "runs", "reaches out", "delegates"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Tool:
     name: str
     description: str

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from paneldeck.panels.diffs import Edit
-from paneldeck.panels.values import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class Event:
     type: str = field(init=False)
 
@@ -18,21 +17,21 @@ class Event:
         return {"type": self.type, **vars(self)}
 
 
-@frozen
+@dataclass(frozen=True)
 class Started(Event):
     type = "session"
     id: str
     model: str | None
 
 
-@frozen
+@dataclass(frozen=True)
 class Prompted(Event):
     type = "prompt"
     text: str
     turn: int
 
 
-@frozen
+@dataclass(frozen=True)
 class Delta(Event):
     """A piece of a reply. A `retry` voids the pieces before it."""
 
@@ -41,14 +40,14 @@ class Delta(Event):
     text: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Replied(Event):
     type = "reply"
     text: str
     reasoning: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Called(Event):
     type = "tool_call"
     id: str
@@ -57,7 +56,7 @@ class Called(Event):
     summary: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Returned(Event):
     type = "tool_result"
     id: str
@@ -74,7 +73,7 @@ class Returned(Event):
         return {name: value for name, value in super().as_dict().items() if name not in ("edits", "ended_badly")}
 
 
-@frozen
+@dataclass(frozen=True)
 class Measured(Event):
     type = "usage"
     stage: str
@@ -85,7 +84,7 @@ class Measured(Event):
     cost_usd: float | None
 
 
-@frozen
+@dataclass(frozen=True)
 class Repacked(Event):
     type = "repack"
     cause: str
@@ -96,13 +95,13 @@ class Repacked(Event):
     asked: bool  # by the person, whose command reports it
 
 
-@frozen
+@dataclass(frozen=True)
 class Notice(Event):
     type = "notice"
     text: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Retrying(Event):
     type = "retry"
     reason: str
@@ -110,7 +109,7 @@ class Retrying(Event):
     attempt: int
 
 
-@frozen
+@dataclass(frozen=True)
 class Progress(Event):
     """What is being waited for. An empty one ends the wait."""
 
@@ -118,13 +117,13 @@ class Progress(Event):
     text: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Failed(Event):
     type = "error"
     message: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Shown(Event):
     """The answer to one of the person's commands."""
 
@@ -134,7 +133,7 @@ class Shown(Event):
     name: str = ""  # of the file, when the syntax is `source`
 
 
-@frozen
+@dataclass(frozen=True)
 class Done(Event):
     type = "done"
     status: Literal["done", "failed", "limit", "interrupted"]
@@ -147,7 +146,7 @@ class Done(Event):
         return {name: value for name, value in super().as_dict().items() if name != "refusal"}
 
 
-@frozen
+@dataclass(frozen=True)
 class FromChild(Event):
     """A sub-agent's event. As data it has a type of its own, so that nobody can take it for the parent's.
 

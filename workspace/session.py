@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from paneldeck.panels.panel import Panel
 from paneldeck.panels.sources.worker import Worker
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import replace
 from paneldeck.panels.world import Allowance
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.tool import Tool
@@ -70,7 +70,6 @@ class Session:
         self.gate = self._new_gate()
         self.tools, kinds = (*built_in(), *project.packages.tools, *tools), (*project.packages.kinds, *kinds)
         self.definitions: dict[tuple[str, str], Definition] = {}  # kept, so that each is counted once
-        self.offered: tuple[object, tuple[Definition, ...]] = None, ()  # what last decided the tools, and those
         self.agent: str | None = None
         self.seconds_waited = 0.0  # for the person's answers
         self.refused: list[str] = []  # the actions that nobody could be asked about, since a task last ended
@@ -78,9 +77,7 @@ class Session:
         self.lock, self.off_loop = asyncio.Lock(), Worker().do
         self.snapshot: dict[str, Any] | None = None  # the usage of the latest model call
         self._current, self._said = CurrentModel(self._confirm, self.emit), set[str]()
-        self.assumed_window: int | None = None  # while the catalogue is put off; 0 if nothing can be assumed
         self.warming: asyncio.Task[None] | None = None
-        self._pricing: asyncio.Future[None] | None = None
         self._applied: Settings | None = None
         self._resumed = Setup()
         if model:
@@ -219,8 +216,7 @@ class Session:
     async def ready(self) -> Model:
         """Waits until the model's window and prices, and the servers' tools, are known."""
         model = await self._current.prepare()
-        if self.assumed_window is None:
-            await self.priced()
+        await self.priced()
         await self.project.servers.settle()
         for name in self.project.servers.connecting():
             self.notice(f"MCP server {name} is still connecting, so the model starts without its tools.", once=True)
@@ -230,15 +226,9 @@ class Session:
             self.notice(f"{mismatch}. Past that it will refuse a request, or silently cut it.", once=True)
         return model
 
-    def start_pricing(self) -> None:
-        self._pricing = asyncio.ensure_future(self._current.look_up(self.project.paths.cache))
-
     async def priced(self) -> bool:
         """Gives whether the catalogue has said anything new."""
         known = self._current.listing
-        if pricing := self._pricing:
-            self._pricing = None
-            await pricing
         await self._current.look_up(self.project.paths.cache)
         return self._current.listing is not known
 
@@ -262,9 +252,7 @@ class Session:
         if not window and self._current.listing:
             window = self._current.listing.window
         elif not window and setup.model == self.state.setup.model:
-            window = (
-                self.assumed_window or setup.limits.window
-            )  # until the server has been asked, what it said last time
+            window = setup.limits.window  # until the server has been asked, what it said last time
         window = min(filter(None, (window, setup.learnt.get(setup.model or ""))), default=None)
         given = {name: getattr(settings, name) for name in LIMITS if name in self.project.config.chosen}
         chosen = self._kept_limits() | {name: value for name, value in given.items() if value}

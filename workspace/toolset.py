@@ -6,7 +6,7 @@ import functools
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from paneldeck.panels.agent_tools import AgentTools
@@ -15,7 +15,6 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import Library
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 from paneldeck.tools import habits
 from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.context import Permission
@@ -36,7 +35,7 @@ _ANY = AgentTools()
 _has_gh = functools.cache(lambda path: shutil.which("gh", path=path) is not None)
 
 
-@frozen
+@dataclass(frozen=True)
 class Group:
     name: str
     tools: tuple[Tool, ...]
@@ -52,7 +51,7 @@ class Group:
         return "too large: the mcp tool reaches it" if self.too_large else ""
 
 
-@frozen
+@dataclass(frozen=True)
 class _Rights:
     read_only: bool
     limits: tuple[AgentTools, ...]
@@ -64,7 +63,7 @@ class _Rights:
         return all(each == _ANY or each.has(tool.full_name) for each in self.limits)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Basis:
     """All that decides which tools are on. It seldom changes from one request to the next."""
 
@@ -74,7 +73,6 @@ class _Basis:
     configured: Mapping[str, bool]
     setup: Setup
     absent: Mapping[str, bool]  # by group, whether it has nothing to work with
-    guessed: bool  # the sizes of their definitions
 
 
 def _definition(session: Session, tool: Tool, addition: str = "") -> Definition:
@@ -122,7 +120,7 @@ def _basis(session: Session, state: State) -> _Basis:
         "github": not _has_gh(os.environ.get("PATH")),
     }
     denied, configured = session.project.rulebook().tool_rules("deny"), session.settings.tools
-    return _Basis(_every_tool(session), _rights(session, state), denied, configured, state.setup, absent, state.guessed)
+    return _Basis(_every_tool(session), _rights(session, state), denied, configured, state.setup, absent)
 
 
 def groups(session: Session, state: State) -> list[Group]:
@@ -151,9 +149,7 @@ def _groups(session: Session, basis: _Basis) -> list[Group]:
 
 
 def definitions(session: Session, state: State) -> tuple[Definition, ...]:
-    if (basis := _basis(session, state)) != (offered := session.offered)[0]:
-        offered = session.offered = basis, _definitions(session, _groups(session, basis))
-    return offered[1]
+    return _definitions(session, groups(session, state))
 
 
 def _definitions(session: Session, every: list[Group]) -> tuple[Definition, ...]:

@@ -8,11 +8,11 @@ import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.sources import launcher
 from paneldeck.panels.sources.ignores import CLUTTER, GENERATED, ls_files
-from paneldeck.panels.values import frozen
 
 _CREDENTIALS = (
     ".ssh .gnupg .aws .azure .kube .docker .oci .netrc .git-credentials .npmrc .pypirc .pgpass .my.cnf .vault-token "
@@ -35,7 +35,7 @@ _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?|API_?KEY
 _LEADS_OUT = re.compile(r"(https?|all|ftp)_proxy|SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|TMUX", re.I)
 
 
-@frozen
+@dataclass(frozen=True)
 class Wishes:
     """What the person's set-up adds."""
 
@@ -46,7 +46,7 @@ class Wishes:
     unasked_programs: tuple[str, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Confinement:
     writable: tuple[Path, ...]
     protected: tuple[Path, ...]  # within those, and yet read-only
@@ -57,7 +57,7 @@ class Confinement:
         return any(map(path.is_relative_to, (*self.protected, *self.watched, *self.hidden)))
 
 
-@frozen
+@dataclass(frozen=True)
 class GitPlaces:
     folders: tuple[Path, ...] = ()  # a commit writes there
     governing: tuple[Path, ...] = ()  # its hooks, and each file that its config comes from

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.sources.grammars import Grammar, grammar_for, suffix_of
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Query
@@ -19,7 +19,7 @@ _PREAMBLES = ("comment", "line_comment", "block_comment", "attribute_item", "dec
 _LABEL_CHARS = 70
 
 
-@frozen
+@dataclass(frozen=True)
 class Definition:
     path: tuple[str, ...]  # its name, after the names of those that hold it
     label: str  # its line as far as the name

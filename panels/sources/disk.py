@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import stat
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -51,20 +50,6 @@ def resolve(root: Path, path: str) -> Path:
     for name in filter(None, real.removeprefix(spelt).split("/")):
         spelt += f"{as_listed(Path(spelt), name) if _has_other_spellings(spelt, name) else name}/"
     return Path(spelt)
-
-
-def real_paths(paths: Iterable[Path | str]) -> list[str]:
-    """`realpath` of each absolute path, with one look at each folder that they share."""
-
-    @functools.cache
-    def real(path: str) -> str:
-        folder, _, name = path.rpartition("/")
-        if not folder or name in ("", ".", ".."):
-            return os.path.realpath(path)
-        path = f"{real(folder).rstrip('/')}/{name}"
-        return os.path.realpath(path) if os.path.islink(path) else path
-
-    return [real(str(path)) for path in paths]
 
 
 def _has_other_spellings(folder: str, name: str) -> bool:

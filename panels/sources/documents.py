@@ -6,6 +6,7 @@ import hashlib
 import threading
 import zlib
 from array import array
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.encodings import Decoded, decode
 from paneldeck.panels.sources.secrets import Secrets
 from paneldeck.panels.text import split_lines, without_surrogates
-from paneldeck.panels.values import frozen
 
 _CACHED_BYTES = 8_000_000
 
@@ -22,7 +22,7 @@ def digest_of(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-@frozen
+@dataclass(frozen=True)
 class Document:
     path: Path
     data: bytes

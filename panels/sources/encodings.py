@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.values import frozen
 
 _TELLING = re.compile(rb"[\x80-\xff]|coding[:=]|charset=")
 
@@ -14,7 +14,7 @@ class NotText(Problem):
     pass
 
 
-@frozen
+@dataclass(frozen=True)
 class Decoded:
     text: str
     encoding: str = "utf-8"

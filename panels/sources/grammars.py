@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-from paneldeck.panels.values import frozen
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -37,7 +36,7 @@ _C = """[(function_definition) (type_definition) (preproc_function_def)] @it
 (declaration declarator: [(function_declarator) (pointer_declarator (function_declarator))]) @it"""
 
 
-@frozen
+@dataclass(frozen=True)
 class Grammar:
     module: str
     definitions: str  # a query that captures each as `it`

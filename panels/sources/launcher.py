@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL as DEVNULL
 from subprocess import PIPE as PIPE
@@ -21,14 +22,13 @@ from typing import IO
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.waiting import Interrupted, stop_signal, unless_stopped
-from paneldeck.panels.values import frozen
 
 Child = subprocess.Popen[bytes]
 Stream = int | IO[bytes]
 _KEPT_COMPLAINTS = 20_000
 
 
-@frozen
+@dataclass(frozen=True)
 class Finished:
     code: int | None  # None if it was ended for its time or its size
     output: bytes

@@ -6,12 +6,12 @@ import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.documents import Documents
-from paneldeck.panels.values import frozen
 
 T = TypeVar("T")
 _KEY = re.compile(r"""["']?([A-Za-z_][\w -]*+)["']?\s*+:(.*)""")
@@ -27,7 +27,7 @@ _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _BETWEEN_WORDS = re.compile(r",(?![^{]*\})")
 
 
-@frozen
+@dataclass(frozen=True)
 class Page:
     path: Path
     fields: Mapping[str, tuple[int, object]]  # each value with its line

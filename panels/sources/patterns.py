@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.secrets import ESCAPED_PLACEHOLDER
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 
 if TYPE_CHECKING:
     import regex
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MAX_CHARS, _MAX_RUN = 10_000, 1_000
 
 
-@frozen
+@dataclass(frozen=True)
 class Pattern:
     text: str
     expression: regex.Pattern[str]

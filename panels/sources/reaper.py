@@ -12,11 +12,11 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.sources import launcher
 from paneldeck.panels.sources.families import Family
-from paneldeck.panels.values import frozen
 
 _POLL_SECONDS = 0.5
 _RUNNING, _REAPED = "running", "reaped"
@@ -101,7 +101,7 @@ def watch_children_since(earlier: set[int]) -> None:
             Reaper().watch(leader)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Orphan:
     """A leader as we last described it to the reaper."""
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import threading
 from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
@@ -16,12 +17,11 @@ from paneldeck.panels.sources.folders import Folders
 from paneldeck.panels.sources.processes import Processes
 from paneldeck.panels.sources.secrets import Secrets
 from paneldeck.panels.sources.waiting import in_background, stop_signal
-from paneldeck.panels.values import frozen
 
 Stamps = dict[str, disk.Stamp]
 
 
-@frozen
+@dataclass(frozen=True)
 class Run:
     text: str
     status: str

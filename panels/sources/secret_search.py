@@ -71,7 +71,7 @@ class SecretSearch:
     def _follow(self, links: list[str]) -> list[Path]:
         """Queue the folders that the links lead to, and return the secret files."""
         found = []
-        for target in disk.real_paths(links) if links else ():
+        for target in map(os.path.realpath, links):
             if os.path.isdir(target):
                 if not self._top.is_relative_to(target):  # such a link may lead to the whole disk
                     self._linked.append(target)

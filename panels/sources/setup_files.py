@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from paneldeck.panels.sources.ignores import CLUTTER
-from paneldeck.panels.values import frozen
 
 _MOST_FOLDERS = 3_000
 
 
-@frozen
+@dataclass(frozen=True)
 class Found:
     kind: str
     path: Path

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.sources.waiting import Interrupted, stop_signal
-from paneldeck.panels.values import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class Write:
     agent: str
     path: Path

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,33 +12,20 @@ from typing import TypeVar
 from paneldeck.panels.sources.waiting import heeding
 
 T = TypeVar("T")
-_MOMENT_SECONDS = 0.01
 
 
 class Worker:
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor()  # the loop's own pool would pass a step among its threads, which is slower
+        self._threads = ThreadPoolExecutor()
 
-    async def do(self, work: Callable[[], T], stop: threading.Event | None = None, quick: bool = False) -> T:
-        """When cancelled, it sets `stop` and waits for the work to end, so that nothing runs on unseen.
-
-        Work that is usually `quick`, and needs nothing of the loop, ends sooner if the loop stands by for a moment.
-        """
+    async def do(self, work: Callable[[], T], stop: threading.Event | None = None) -> T:
+        """When cancelled, it sets `stop` and waits for the work to end, so that nothing runs on unseen."""
         stop = stop or threading.Event()
         running = self._threads.submit(copy_context().run, heeding, stop, work)
-        if quick and _ends_in_a_moment(running):
-            await asyncio.sleep(0)  # for the events that it has emitted
-        else:
-            await _end_of(running, stop)
+        await _end_of(running, stop)
         if stop.is_set():
             raise asyncio.CancelledError from running.exception()
         return running.result()
-
-
-def _ends_in_a_moment(running: Future[T]) -> bool:
-    with contextlib.suppress(TimeoutError):
-        running.exception(_MOMENT_SECONDS)
-    return running.done()
 
 
 async def _end_of(running: Future[T], stop: threading.Event) -> None:

@@ -120,7 +120,7 @@ def test_help_and_status_load_no_sdk_tokenizer_or_screen(rig, argument):
     assert "argparse" in loaded and not loaded & {
         "openai",
         "anthropic",
-        "tiktoken",
+        "splintr",
         "prompt_toolkit",
         "pygments",
         "git",

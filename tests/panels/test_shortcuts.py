@@ -1,12 +1,9 @@
 """Each shortcut gives what the long way would."""
 
-import os
-
 from hypothesis import given
 from hypothesis import strategies as st
 
 from paneldeck.panels.diffs import Hunk, hunks
-from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.secrets import Secrets
 from paneldeck.panels.tokens import count, fits
 
@@ -23,19 +20,6 @@ def test_one_change_is_found_after_any_run_of_unchanged_lines(before, gone, new,
     old = list(range(before + gone + after))
     changed = [*old[:before], *[-1] * new, *old[before + gone :]]
     assert hunks(old, changed) == [Hunk(before, before + gone, before, before + new)]
-
-
-def test_paths_are_resolved_together_as_each_is_alone(tmp_path):
-    (tmp_path / "a/b").mkdir(parents=True)
-    for name, target in {"deep": "a/b", "a/up": "..", "top": "/", "broken": "gone/x"}.items():
-        (tmp_path / name).symlink_to(target)
-
-    @given(st.lists(st.lists(st.sampled_from(["a", "b", "deep", "up", "top", "broken", "..", ".", ""]), max_size=5)))
-    def check(routes):
-        paths = ["/".join([str(tmp_path), *route]) for route in routes]
-        assert disk.real_paths(paths) == list(map(os.path.realpath, paths))
-
-    check()
 
 
 def test_a_text_that_was_clean_is_masked_once_it_holds_a_secret(tmp_path):

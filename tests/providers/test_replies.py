@@ -15,7 +15,6 @@ from paneldeck.workspace.context.changes import Added
 from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.wire import Reply, Unit
 from paneldeck.workspace.providers import faults, streams
-from paneldeck.workspace.providers.bodies import BodyEncoder
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.messages import Messages
 from paneldeck.workspace.providers.reading import MALFORMED
@@ -329,13 +328,3 @@ def test_a_model_that_cannot_call_an_unlisted_tool_asks_again_and_keeps_its_plan
     rig = start(format="messages")
     rig.turn(*[Say("", [("enable_tools", {"group": "web"})], "My plan.")] * 2)
     assert "open_url" in rig.sent.tools and "came to this: My plan." in rig.sent.last and not server.refusals
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from(["messages", "input", "other"]), st.lists(st.sampled_from("aé\n"), max_size=5)))
-)
-def test_a_body_is_spelt_alike_whatever_was_sent_before(requests):
-    encoder = BodyEncoder()
-    for key, texts in requests:
-        body = {"model": "m", key: [{"content": text} for text in texts], "stream": True}
-        assert encoder.encode(body).decode() == json.dumps(body, ensure_ascii=False, separators=(",", ":"))

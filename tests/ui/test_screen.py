@@ -4,6 +4,7 @@ import base64
 import re
 import termios
 import threading
+import types
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -206,9 +207,10 @@ def test_a_thousand_deltas_over_a_long_transcript_recount_nothing_settled(show, 
     screen.thread.call(lambda commands: commands.submit("settled words here " * 67_000))
     screen.wait("Noted.")
     eventually(lambda: screen.screen.snapshot.estimate > 200_000 and not screen.screen.snapshot.busy)
-    encoding, counted = tokens._load(), []
-    encode = encoding.encode_ordinary
-    monkeypatch.setattr(encoding, "encode_ordinary", lambda text: counted.append(text) or encode(text))
+    counted = []
+    encode = tokens._tokenizer().encode_ordinary
+    spy = types.SimpleNamespace(encode_ordinary=lambda text: counted.append(text) or encode(text))
+    monkeypatch.setattr(tokens, "_tokenizer", lambda: spy)
     server.will(Say("word " * 999 + "FINIS", pieces=1_000))
     screen.type("More.\r")
     screen.ready("FINIS")

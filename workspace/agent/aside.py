@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.history import History
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
-from paneldeck.workspace.agent import billing, haste, model_call
+from paneldeck.workspace.agent import billing, model_call
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Added, Answered
 from paneldeck.workspace.context.fitting import load
@@ -42,7 +41,7 @@ _IDS = re.compile(r"P(\d{1,9})(?:[-\u2013]P(\d{1,9}))?", re.IGNORECASE)
 _KEEPING = re.compile(r"\W*(\([^)]*\))?\W*(keep|do not close|don't close|still needed)\b", re.IGNORECASE)
 
 
-@frozen
+@dataclass(frozen=True)
 class Answer:
     text: str
     price: str
@@ -51,7 +50,6 @@ class Answer:
 
 async def _state(session: Session) -> State:
     await session.ready()
-    await haste.end(session)
     session.configure()
     await session.off_loop(partial(prepare.catch_up, session))
     return await session.off_loop(partial(prepare.view, session))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from paneldeck.panels.tokens import guess
+from paneldeck.panels.tokens import count
 from paneldeck.workspace.agent.task_limits import has_own_cost_limit
 from paneldeck.workspace.context.changes import Billed
 from paneldeck.workspace.context.prices import CAUTIOUS, Prices, Usage, rates_for
@@ -15,7 +15,7 @@ def bill_for(reply: Reply, prices: Prices, estimate: int) -> Billed:
     if reply.usage:
         return Billed(reply.usage, rates_for(prices, reply.usage.input))
     written = [reply.text, reply.reasoning, *(call.arguments for call in reply.calls)]
-    counted = Usage(estimate, sum(map(guess, written)))
+    counted = Usage(estimate, sum(map(count, written)))
     rates = rates_for(prices, counted.input) or CAUTIOUS
     return Billed(None, None, presumed_cost=rates.of(counted))
 

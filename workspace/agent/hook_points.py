@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,6 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.hook import HookContext
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 from paneldeck.tools import callbacks, habits
 from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace.agent.attachments import Typed
@@ -30,7 +29,7 @@ from paneldeck.workspace.session import Session
 MOST_STOPS_BLOCKED = 5  # in one task
 
 
-@frozen
+@dataclass(frozen=True)
 class Hooked:
     """A call that its hooks have let through."""
 

@@ -42,7 +42,7 @@ async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, pa
                 await person_input.deliver(session, inbox)
             await alarms.fire_due(session)
             stage = f"iteration_{task_limits.requests}"
-            reply = await model_call.ask(session, stage, after.repack_wanted, task_limits.seconds_left, after.ahead)
+            reply = await model_call.ask(session, stage, after.repack_wanted, task_limits.seconds_left)
             after = await tool_calls.run_calls(session, delegate)
             task_limits.observe(session.state.units[-1])
             nudges = 0 if reply.calls else nudges + 1

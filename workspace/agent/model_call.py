@@ -7,19 +7,17 @@ import logging
 import random
 import re
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Literal
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.output import excerpt
 from paneldeck.panels.text import without_surrogates
-from paneldeck.panels.tokens import count, guessing
-from paneldeck.panels.values import replace
+from paneldeck.panels.tokens import count
 from paneldeck.workspace import toolset
-from paneldeck.workspace.agent import haste, keep_alive, meanwhile
+from paneldeck.workspace.agent import keep_alive
 from paneldeck.workspace.agent.billing import bill_for, say_if_uncounted
-from paneldeck.workspace.agent.head_start import HeadStart
 from paneldeck.workspace.context import economy
 from paneldeck.workspace.context.changes import Added, Billed, Counted, Sent
 from paneldeck.workspace.context.fitting import TooLarge, load
@@ -51,7 +49,6 @@ async def ask(
     stage: str,
     repack_wanted: bool = False,
     seconds: float | None = None,
-    ahead: HeadStart | None = None,
 ) -> Reply:
     """`seconds` is how long the task may still take."""
     asked = RepackRequest(prepare.BY_MODEL) if repack_wanted else None
@@ -66,16 +63,9 @@ async def ask(
     for refits in range(_MAX_REFITS + 1):
         session.apply_settings()
         model = await session.ready()
-        if refits or model.counts_cheaply:
-            await haste.end(session)
         session.configure()
         try:
-            if asked or refits or not (ahead and ahead.holds(session)):
-                await session.off_loop(fit)
-            elif ahead.packed:
-                await session.off_loop(partial(prepare.carry_out, session, ahead.editor, ahead.packed))
-            else:
-                prepare.commit(session, ahead.editor)
+            await session.off_loop(fit)
             session.audience.check()
             await _count_exactly(session, model)
             return await _send(session, model, stage, seconds)
@@ -168,9 +158,9 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
         session.emit(Delta(channel, without_surrogates(text)))
 
     request = request_of(state, session.cache_key)
+    session.apply(sent)
     try:
-        async with meanwhile.sending(session, sent):
-            reply = await with_retries(session, model, request, on_delta, streamed, seconds)
+        reply = await with_retries(session, model, request, on_delta, streamed, seconds)
     except (asyncio.CancelledError, OutOfTime) as cause:
         if text := without_surrogates("".join(streamed)).strip():
             why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"
@@ -216,9 +206,8 @@ async def with_retries(
             reply = await _attempts(session, model, request, on_delta, streamed)
     except TimeoutError:
         raise OutOfTime(f"Stopped at the limit of {minutes:g} minutes (max_minutes), during a reply.") from None
-    finally:
-        guessing.clear()
-    await haste.end(session)
+    if await session.priced():  # a deployment's real name is known only from a reply
+        session.configure()
     return reply
 
 

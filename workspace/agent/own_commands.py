@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.library import by_any_name, entries_of
 from paneldeck.panels.library_entry import LibraryEntry
-from paneldeck.panels.values import frozen
 from paneldeck.tools import skills
 from paneldeck.workspace.agent.attachments import Expanded
 from paneldeck.workspace.agent.tool_run import ToolRun
@@ -26,7 +26,7 @@ INIT = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class OwnCommand:
     name: str
     arguments: str

@@ -13,7 +13,7 @@ from paneldeck.panels.text import escape_frames, without_surrogates
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
-from paneldeck.workspace.agent import attachments, haste, hook_points
+from paneldeck.workspace.agent import attachments, hook_points
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.context import frames
@@ -85,12 +85,8 @@ async def deliver(session: Session, inbox: deque[str]) -> None:
         raise Problem(f"The message has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
     session.apply_settings()
     await session.ready()
-    if session.state.guessed and not tokens.guessing.is_set():
-        await haste.end(session)
     session.world.invalidate_caches(by_person=True)
     session.configure()
-    if tokens.guessing.is_set() and not await session.off_loop(partial(_can_hurry, session, text)):
-        await haste.end(session)
     await hook_points.session_start(session)
     tool_run = ToolRun(session, "person")
 
@@ -107,15 +103,6 @@ async def deliver(session: Session, inbox: deque[str]) -> None:
             session.notice(tool_run.deck.said[-1].text)
             tool_run.failed = False
     await session.off_loop(partial(_add, session, tool_run.deck, inbox))
-
-
-def _can_hurry(session: Session, text: str) -> bool:
-    if session.project.policy.hooks:  # they may add any amount
-        return False
-    prepare.refresh(session, editor := DeckEditor(session))
-    return not (attachments.MENTION.search(text) or paste.CHIP.search(text)) and haste.plainly_fits(
-        session, editor.draft.state, text
-    )
 
 
 def _pieces(world: World, message: str) -> list[tuple[str, bool]]:

@@ -15,12 +15,10 @@ from pathlib import Path
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import one_line, some
 from paneldeck.tools import callbacks
-from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.context import Brief
 from paneldeck.workspace import toolset
-from paneldeck.workspace.agent import head_start, hook_points
+from paneldeck.workspace.agent import hook_points
 from paneldeck.workspace.agent.call_summary import as_meant, described, failed_callbacks, outcome_of
-from paneldeck.workspace.agent.head_start import HeadStart
 from paneldeck.workspace.agent.hook_points import Hooked
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.context import frames
@@ -45,7 +43,6 @@ class SoFar:
     words: dict[str, list[str]] = field(default_factory=dict)  # by id: what the person said in refusing one of those
     begun: Call | None = None  # the latest
     repack_wanted: bool = False
-    ahead: HeadStart | None = None
 
 
 def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edited: str = "") -> None:
@@ -114,8 +111,7 @@ async def run_calls(session: Session, delegate: Delegate) -> SoFar:
             tool_run = ToolRun(session)
             tool_run.deck.seen = seen
             _announced(session, tool_run, waiting[0])
-            own = waiting[0].name in built_in_by_name()  # a server's or a program's tool runs on the loop
-            await session.off_loop(partial(_run, session, tool_run, waiting, so_far), tool_run.stop, quick=own)
+            await session.off_loop(partial(_run, session, tool_run, waiting, so_far), tool_run.stop)
     except (asyncio.CancelledError, SubscriberFailed) as cause:
         reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the person interrupted"
         if so_far.begun in _waiting(session):  # it ran, and its result could not be saved
@@ -214,8 +210,6 @@ def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_far: S
     broken = failed_callbacks(deck, parts)
     _answer(session, tool_run, call, outcome + broken, "" if broken or tool_run.remarked else edited)
     so_far.repack_wanted |= deck.repack_wanted
-    if not (waiting[1:] or so_far.repack_wanted or tool_run.stop.is_set()):
-        so_far.ahead = head_start.make(session)
 
 
 def _run_callbacks(session: Session, tool_run: ToolRun, edited: Sequence[Path]) -> None:

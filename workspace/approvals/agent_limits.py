@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import functools
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paneldeck.panels.agent_tools import AgentTools
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.values import frozen
 from paneldeck.tools.context import Permission
 from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.approvals.rulebook import RUNS, Rulebook
@@ -90,7 +89,7 @@ def limits_of(tools: AgentTools, root: Path) -> AgentLimits:
     return AgentLimits(tools, root)
 
 
-@frozen
+@dataclass(frozen=True)
 class ReadDenial:
     """All that keeps files from one session's model. Two are equal while none of that has changed."""
 

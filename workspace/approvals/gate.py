@@ -37,7 +37,9 @@ _VERBS = {
 
 
 def _within(path: Path, places: Iterable[Path | str]) -> bool:
-    return folded(f"{path}/").startswith(tuple(folded(os.path.join(real, "")) for real in disk.real_paths(places)))
+    return folded(f"{path}/").startswith(
+        tuple(folded(os.path.join(real, "")) for real in map(os.path.realpath, places))
+    )
 
 
 def _refuse_if_denied(permission: Permission, rulebook: Rulebook) -> None:

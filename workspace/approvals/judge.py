@@ -7,11 +7,11 @@ import glob
 import itertools
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paneldeck.panels.sources.secret_files import holds_secrets
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.approvals.readers import is_reader, paths_read
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class _Unclear(Exception):
     pass
 
 
-@frozen
+@dataclass(frozen=True)
 class Verdict:
     understood: bool
     acting: tuple[Words, ...] = ()  # the commands in it that may do more than read the project

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from paneldeck.panels.diffs import Edit
-from paneldeck.panels.values import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class Question:
     title: str
     detail: str
@@ -29,7 +28,7 @@ class Question:
     edit: Callable[[], Edit] | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Answer:
     verdict: Literal["once", "always", "no"]
     reason: str = ""  # for no, in the person's own words

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from paneldeck.panels.sources.git import fault_in
-from paneldeck.panels.values import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class Reader:
     letters: str  # of its harmless short options; digits are always harmless
     words: str = ""  # its harmless long options

@@ -19,7 +19,7 @@ from paneldeck.panels.paste import MAX_CHARS
 from paneldeck.panels.sources.encodings import decode
 from paneldeck.panels.text import plain_json, visible
 from paneldeck.workspace import startup
-from paneldeck.workspace.agent import haste, loop
+from paneldeck.workspace.agent import loop
 from paneldeck.workspace.agent.attachments import Prompt
 from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, WrongUsage, complain
 from paneldeck.workspace.events import Done, Event, Failed, FromChild, Notice, Retrying
@@ -77,9 +77,8 @@ class _AsText(FrontEnd):
 
 
 async def _task(session: Session, text: Prompt, deck: str | None) -> str:
-    """Loads the deck, and expands a command. Without either, the first request can go in haste."""
+    """Loads the deck, and expands a command."""
     if deck is None and not text.lstrip().startswith("/"):
-        haste.begin(session)
         return text
     from paneldeck.workspace.agent import own_commands, saved_decks
 

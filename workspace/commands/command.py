@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.events import Shown
 
 Action = Callable[[Controller, str], Awaitable[str | Shown | None]]
 
 
-@frozen
+@dataclass(frozen=True)
 class Command:
     name: str
     arguments: str  # as help spells them; one that is not in brackets is required

@@ -11,7 +11,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.setup_files import Found, spelt
 from paneldeck.panels.text import folded, one_line, plural
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.files import text_if_there
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.policy import Fault
@@ -36,7 +35,7 @@ _MARKS_OF_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")  # in a virtual environment or 
 _MOST_PLACES = 200  # each is a mount
 
 
-@frozen
+@dataclass(frozen=True)
 class _Pattern:
     glob: str  # from the file's folder
     excludes: bool
@@ -63,7 +62,7 @@ def _patterns_in(path: Path, text: str) -> Iterator[_Pattern]:
                 yield _Pattern(inside if anchored else f"**/{inside}", line[0] != "!", glob.endswith("/"), said)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Version:
     """The patterns that one file had at one time."""
 
@@ -92,7 +91,7 @@ class _Version:
         return bool(meanings(old, True) - meanings(self, True) or meanings(self, False) - meanings(old, False))
 
 
-@frozen
+@dataclass(frozen=True)
 class _File:
     path: Path
     stamp: disk.Stamp | None = None
@@ -109,7 +108,7 @@ class _File:
         return any(map(self.current.loosens, self.earlier))
 
 
-@frozen
+@dataclass(frozen=True)
 class _Folder:
     files: tuple[tuple[int, _File], ...] = ()  # each with the length of its folder's path, the nearest first
     excluded_by: str = ""

@@ -12,6 +12,7 @@ import os
 import re
 import typing
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.encodings import decode
 from paneldeck.panels.text import split_lines
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.files import MAX_BYTES, object_in, place_of, text_of
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.paths import Paths
@@ -52,7 +52,7 @@ class BadSetting(Problem):
     """A flag or variable is wrong, as opposed to a file."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Config:
     settings: Settings
     chosen: frozenset[str]  # the settings that a flag or a variable gave, and max_cost wherever it was set

@@ -6,14 +6,14 @@ import contextlib
 import hashlib
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.ignores import top_of
-from paneldeck.panels.values import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class Paths:
     root: Path  # the project
     config: Path

@@ -11,12 +11,12 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.text import folded, one_line
-from paneldeck.panels.values import frozen
 
 _RULE = re.compile(r"((?i:mcp__)[^\s(),]+|[A-Za-z][\w*-]*|\*)\s*(?:\(([^\0]*)\))?")
 # Each name in a rule, with the tools of ours that it stands for.
@@ -75,7 +75,7 @@ def _closes_early(specifier: str) -> bool:
     return any(depth < 0 for depth in itertools.accumulate(1 if each == "(" else -1 for each in brackets))
 
 
-@frozen
+@dataclass(frozen=True)
 class Rule:
     verdict: str  # allow, ask or deny
     tool: str  # a key of TOOLS, one of our own tools, or an MCP name; empty for a tool that we lack

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from paneldeck.panels.sources.setup_files import Found, spelt
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import PROJECT_FILE
 from paneldeck.workspace.config.paths import Paths
@@ -25,7 +24,7 @@ GUARD_EVENT = "PreToolUse"
 EVENTS = (GUARD_EVENT, "PostToolUse", "UserPromptSubmit", "Stop", "SessionStart", "SessionEnd", "PreCompact")
 
 
-@frozen
+@dataclass(frozen=True)
 class Waiting:
     """Something that the person has yet to trust. Its mark changes with it."""
 
@@ -37,7 +36,7 @@ class Waiting:
         return Grants.fingerprint(f"{self.path}\n{self.what}")
 
 
-@frozen
+@dataclass(frozen=True)
 class Hook:
     event: str
     matcher: str
@@ -76,7 +75,7 @@ class Hook:
         return any(re.search(self.matcher, name) for name in names)
 
 
-@frozen
+@dataclass(frozen=True)
 class Fault:
     """Something that may be meant to restrict the agent, and cannot be read."""
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
 from paneldeck.panels.callbacks import Callback
 from paneldeck.panels.errors import Problem
-from paneldeck.panels.values import frozen
 
 KINDS = (
     *("anthropic", "openai", "deepseek", "openrouter", "gemini", "xai", "mistral", "groq"),
@@ -36,7 +35,7 @@ def kind_of(spec: str) -> str:
     return kind
 
 
-@frozen
+@dataclass(frozen=True)
 class ModelSettings:
     window: Count | None = None
     max_output: Count | None = None
@@ -54,14 +53,14 @@ class ModelSettings:
     cache_minutes: Amount | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Permissions:
     allow: tuple[Text, ...] = ()
     ask: tuple[Text, ...] = ()
     deny: tuple[Text, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Settings:
     model: Text | None = None
     base_url: Text | None = None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 
 from paneldeck.panels.deck import Card
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import replace
 from paneldeck.workspace.context import frames
 from paneldeck.workspace.context.changes import Cut, Dealt, Draft, Marked
 from paneldeck.workspace.context.packing import noted, rewritten

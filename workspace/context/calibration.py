@@ -6,15 +6,14 @@ that is larger than the last reported one starts from that report, and only the 
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from functools import cached_property
-
-from paneldeck.panels.values import frozen, replace
 
 _MEMORY = 0.9
 _PLAUSIBLE = (0.7, 3.2)  # reported over o200k; outside this the server has cut the prompt, or counts something else
 
 
-@frozen
+@dataclass(frozen=True)
 class Calibration:
     sums: tuple[float, ...] = (0, 0, 0, 0, 0)  # the normal equations of a least-squares fit on relative error
     tokens: int = 0

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 from paneldeck.panels.deck import Card, Standing
-from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import KEPT_SIZES, Record
 from paneldeck.workspace.context.prices import Rates, Usage
@@ -22,7 +23,7 @@ class Change:
         return "", ""
 
 
-@frozen
+@dataclass(frozen=True)
 class Added(Change):
     unit: Unit
 
@@ -37,7 +38,7 @@ class Added(Change):
         return f"S{self.unit.step}" if self.unit.step else self.unit.speaker, f"T{self.unit.turn}"
 
 
-@frozen
+@dataclass(frozen=True)
 class Answered(Change):
     step: int
     turn: int
@@ -52,7 +53,7 @@ class Answered(Change):
         return f"S{self.step}", f"T{self.turn}"
 
 
-@frozen
+@dataclass(frozen=True)
 class Annexed(Change):
     """Corrections and notes. They join the last tool result while it is unsent, so they start no new turn."""
 
@@ -65,7 +66,7 @@ class Annexed(Change):
         return Added(Unit("note", state.turn, parts=self.parts)).apply(state)
 
 
-@frozen
+@dataclass(frozen=True)
 class Dealt(Change):
     card: Card
     again: int = 0  # the tokens sent with it that had been sent before, and were tidied away
@@ -80,7 +81,7 @@ class Dealt(Change):
         return self.card.id, self.card.panel.key
 
 
-@frozen
+@dataclass(frozen=True)
 class Marked(Change):
     id: str
     standing: Standing
@@ -89,7 +90,7 @@ class Marked(Change):
         return state.dealt(replace(state.cards[self.id], standing=self.standing))
 
 
-@frozen
+@dataclass(frozen=True)
 class Cut(Change):
     """A panel leaves between repacks. The wire is rewritten from where it first stood."""
 
@@ -110,7 +111,7 @@ class Cut(Change):
         return replace(state, head=head, units=units, stable=stable, rewritten=f"{self.id} closed")
 
 
-@frozen
+@dataclass(frozen=True)
 class Checkpoint(Change):
     """The whole state after a repack, an undo or a handoff. Resuming folds from the last one."""
 
@@ -120,7 +121,7 @@ class Checkpoint(Change):
         return self.state
 
 
-@frozen
+@dataclass(frozen=True)
 class Compacted(Change):
     record: Record
 
@@ -128,7 +129,7 @@ class Compacted(Change):
         return replace(state, ledger=state.ledger.compacted(self.record))
 
 
-@frozen
+@dataclass(frozen=True)
 class Noted(Change):
     size: int
 
@@ -136,7 +137,7 @@ class Noted(Change):
         return replace(state, noted=self.size)
 
 
-@frozen
+@dataclass(frozen=True)
 class Counted(Change):
     """The provider has counted the request that stands on the wire, before or after taking it."""
 
@@ -150,7 +151,7 @@ class Counted(Change):
         return replace(state, calibration=state.calibration.observed(*totals, self.tokens, self.exact))
 
 
-@frozen
+@dataclass(frozen=True)
 class Sent(Change):
     time: float
     waste: float
@@ -172,7 +173,7 @@ class Sent(Change):
         return replace(state, started=True, frozen=True, rewritten="", waste=state.waste + self.waste, ledger=ledger)
 
 
-@frozen
+@dataclass(frozen=True)
 class Billed(Change):
     usage: Usage | None
     rates: Rates | None
@@ -197,11 +198,11 @@ class Billed(Change):
             miss = "the provider did not use its cache" if missed else ledger.miss
             ledger = replace(ledger, cold=ledger.cold + 1 if missed else 0, miss=miss)
         ledger = replace(ledger.attributed(state.rows, usage, self.rates), last_input=usage.input if usage else None)
-        state = replace(state, ledger=ledger).remembering(state)
+        state = replace(state, ledger=ledger)
         return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
 
 
-@frozen
+@dataclass(frozen=True)
 class Configured(Change):
     setup: Setup
 
@@ -212,7 +213,7 @@ class Configured(Change):
         return replace(state, setup=self.setup, calibration=Calibration(), ledger=ledger)
 
 
-@frozen
+@dataclass(frozen=True)
 class Saved(Change):
     """A file as it was before the agent or its command changed it. Only undo and /diff read this."""
 
@@ -233,7 +234,7 @@ class Saved(Change):
         return self.path, f"T{self.turn}"
 
 
-@frozen
+@dataclass(frozen=True)
 class RefMoved(Change):
     """A git ref as it was before and after a command. `git_refs` has the names and values. An empty one is no ref."""
 
@@ -245,7 +246,7 @@ class RefMoved(Change):
     unsure: bool
 
 
-@frozen
+@dataclass(frozen=True)
 class Kept(Change):
     """An image's data. Later rows name it by its digest."""
 
@@ -257,7 +258,7 @@ class Kept(Change):
         return self.digest, ""
 
 
-@frozen
+@dataclass(frozen=True)
 class Undone(Change):
     turn: int
 
@@ -266,14 +267,14 @@ class Undone(Change):
         return "", f"T{self.turn}"
 
 
-@frozen
+@dataclass(frozen=True)
 class Undoing(Change):
     """Opens an undo's rows. The state before it is what /redo goes back to."""
 
     turns: tuple[int, ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class Withdrawn(Change):
     """A file as it was before an undo changed it, and what the undo left."""
 
@@ -285,7 +286,7 @@ class Withdrawn(Change):
     kept: str = ""  # in place of `data`, the file that holds it, from the project's state folder
 
 
-@frozen
+@dataclass(frozen=True)
 class Redone(Change):
     turn: int
 
@@ -302,5 +303,5 @@ class Draft:
         self.changes: list[Change] = []
 
     def add(self, change: Change) -> None:
-        self.state = change.apply(self.state).remembering(self.state)
+        self.state = change.apply(self.state)
         self.changes.append(change)

@@ -6,11 +6,10 @@ This runs before every request, so it forecasts from counts that are already kno
 from __future__ import annotations
 
 import math
-from typing import cast
+from dataclasses import dataclass
 
 from paneldeck.panels.deck import CHAT
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.context import digest
 from paneldeck.workspace.context.folding import can_fold, fold_point
 from paneldeck.workspace.context.prices import TYPICAL, Prices, Rates, rates_for
@@ -24,7 +23,7 @@ _COLD_REQUESTS = 3
 _MARGIN = 1.15  # on the cost of rewriting, since some of what a repack closes is sent again
 
 
-@frozen
+@dataclass(frozen=True)
 class Forecast:
     size: int
     removable: int
@@ -32,13 +31,6 @@ class Forecast:
 
 
 def forecast(state: State) -> Forecast:
-    """It is asked for twice before each request, so the state keeps it."""
-    if "forecast" not in vars(state):
-        vars(state)["forecast"] = _forecast(state)
-    return cast(Forecast, vars(state)["forecast"])
-
-
-def _forecast(state: State) -> Forecast:
     tokens = state.size.tokens
     remains: dict[str, Panel | None] = {card.id: card.panel for card in state.dynamic() if card.standing.changed}
     for layer in taken_by_policy(state):

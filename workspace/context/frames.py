@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 
 from paneldeck.panels.deck import SPINE, Card
 from paneldeck.panels.text import escape_frames, one_line
@@ -75,11 +74,3 @@ def whereabouts(card: Card | None, side: str) -> str:
 
 def plain(text: str) -> Part:
     return Part.of(escape_frames(text))
-
-
-def recounted(part: Part) -> Part:
-    """With its tokens as whichever function made it would count them."""
-    if part.text.startswith("<deck-panel "):
-        opening, _, body = part.text.removesuffix("\n</deck-panel>").partition("\n")
-        return replace(part, tokens=count(opening + "\n</deck-panel>") + count(body))
-    return replace(part, tokens=count(part.text))

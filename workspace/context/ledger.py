@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field, replace
 
-from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.prices import CAUTIOUS, TYPICAL, Rates, Usage, cost_of
 from paneldeck.workspace.context.savings import Savings
 
 KEPT_RECORDS, KEPT_SIZES = 50, 400
 
 
-@frozen
+@dataclass(frozen=True)
 class Record:
     time: str
     cause: str
@@ -20,7 +19,7 @@ class Record:
     after: int
 
 
-@frozen
+@dataclass(frozen=True)
 class Ledger:
     requests: int = 0
     reported: int = 0  # how many of them came with usage

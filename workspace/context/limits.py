@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from paneldeck.panels.values import frozen
+from dataclasses import dataclass
 
 MAX_THRESHOLD, MAX_RESERVE = 140_000, 32_000
 PICTURE_TOKENS = 1_600  # room that an image is given; providers charge up to about this
 
 
-@frozen
+@dataclass(frozen=True)
 class Limits:
     window: int | None = None
     budget: int | None = None

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass
 
 from paneldeck.panels.deck import CHAT, FRAMING, REASONING, Card, in_priority_order
 from paneldeck.panels.history import History
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.state import State
 
 _CONVERSATION = {CHAT: "Conversation", REASONING: "Reasoning", FRAMING: "Message framing"}
 
 
-@frozen
+@dataclass(frozen=True)
 class Element:
     """One row of the meter. `tokens` is all that it has on the wire, corrections included."""
 
@@ -26,7 +26,7 @@ class Element:
     cost: float | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Turn:
     """Its tokens are a part of other rows: of the conversation's, or of a history's."""
 
@@ -90,7 +90,7 @@ def status(state: State) -> dict[str, object]:
         "threshold": limits.threshold,
         "estimated_tokens": state.estimate,
         "remaining_tokens": None if limits.window is None else max(0, limits.window - state.estimate),
-        "counted_with": state.method,
+        "counted_with": state.calibration.method,
         "last_input_tokens": ledger.last_input,
         "has_images": state.size.pictures > 0,
         "compactions": ledger.compactions,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from paneldeck.panels.values import frozen
+from dataclasses import dataclass
 
 
-@frozen
+@dataclass(frozen=True)
 class Usage:
     """As the provider reported it. `input` is the whole prompt; `cached` and `written` are parts of it."""
 
@@ -17,7 +17,7 @@ class Usage:
     cost: float | None = None  # where the provider states it
 
 
-@frozen
+@dataclass(frozen=True)
 class Rates:
     """Per million tokens, for a prompt of more than `above` tokens."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from paneldeck.panels.deck import Card
 from paneldeck.panels.history import History
 from paneldeck.panels.panel import Panel, Rank
 from paneldeck.panels.ranges import Range, Use
-from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.state import State
 
 RECENT_STEPS = 10  # that stay in the conversation at a repack
@@ -31,7 +31,7 @@ class Tier(IntEnum):
     WORDS = 7  # the person's
 
 
-@frozen
+@dataclass(frozen=True)
 class Ranked:
     """A panel, or a layer of one: a file's edited lines rank higher than the rest of it."""
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from paneldeck.panels.deck import STATISTICS, Card
 from paneldeck.panels.notes import Statistics
 from paneldeck.panels.text import one_line, some
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.context import folding, frames, outdating, policy, statistics
 from paneldeck.workspace.context.changes import Annexed
 from paneldeck.workspace.context.fitting import Fitting, load
@@ -20,7 +19,7 @@ from paneldeck.workspace.context.wire import Part, Unit
 _THOUGHT_CHARS = 1_200
 
 
-@frozen
+@dataclass(frozen=True)
 class Repack:
     state: State
     cause: str

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import itertools
 import json
+from dataclasses import dataclass, replace
 from typing import Any
 
 from paneldeck.panels.panel import Rank
 from paneldeck.panels.text import is_plain_json, plain_json
-from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.limits import PICTURE_TOKENS
 from paneldeck.workspace.context.state import State
 from paneldeck.workspace.context.wire import Definition, Message
 
 
-@frozen
+@dataclass(frozen=True)
 class Request:
     system: str
     messages: tuple[Message, ...]

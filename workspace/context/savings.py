@@ -7,11 +7,12 @@ only tidies, and its cache hits wherever tidying alone made ours miss.
 
 from __future__ import annotations
 
-from paneldeck.panels.values import frozen, replace
+from dataclasses import dataclass, replace
+
 from paneldeck.workspace.context.prices import TYPICAL, Rates, Usage
 
 
-@frozen
+@dataclass(frozen=True)
 class Savings:
     removed: int = 0  # by how many tokens the twin's request is the larger
     cached: int = 0  # of the twin's request, what its cache would hold
@@ -64,7 +65,7 @@ class Savings:
         return replace(after, removed=size - usage.input, cached=size, rewritten=False, sent=usage.input)
 
 
-@frozen
+@dataclass(frozen=True)
 class RequestFacts:
     estimate: int
     threshold: int

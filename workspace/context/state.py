@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import TypeVar
 
 from paneldeck.panels.deck import FIRST_DYNAMIC, FRAMING, SYSTEM, TOOLS, Card
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace.context.calibration import Calibration
 from paneldeck.workspace.context.ledger import Ledger
 from paneldeck.workspace.context.limits import Limits
@@ -22,7 +20,7 @@ P = TypeVar("P", bound=Panel)
 KEPT_CLOSED = 20
 
 
-@frozen
+@dataclass(frozen=True)
 class Setup:
     """The choices that a resumed session starts from."""
 
@@ -37,7 +35,7 @@ class Setup:
     chosen: dict[str, int] = field(default_factory=dict)  # the limits that were set for this session, not in a file
 
 
-@frozen
+@dataclass(frozen=True)
 class RequestHead:
     """What every request opens with. Changing it is a repack."""
 
@@ -47,7 +45,7 @@ class RequestHead:
     tools: tuple[Definition, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Departed:
     id: str
     kind: str
@@ -56,7 +54,7 @@ class Departed:
     reason: str
 
 
-@frozen
+@dataclass(frozen=True)
 class State:
     cards: dict[str, Card] = field(default_factory=dict)
     next_id: int = FIRST_DYNAMIC
@@ -78,46 +76,18 @@ class State:
     setup: Setup = Setup()
     ledger: Ledger = Ledger()
     calibration: Calibration = Calibration()
-    guessed: bool = False  # its sizes were worked out without the vocabulary
-
-    @property
-    def method(self) -> str:
-        return (
-            "a guess from the characters, until the vocabulary has loaded" if self.guessed else self.calibration.method
-        )
+    guessed: bool = False  # part of the stored format; nothing sets or reads it
 
     @cached_property
     def size(self) -> Size:
-        size = Size()
-        size.include(self._settled_size)
-        for unit in self.units[-1:]:
-            size.include(unit.size)
-        return size
-
-    @cached_property
-    def _settled_size(self) -> Size:
-        """Of all but the last unit, which may still grow."""
         size = Size()
         size.add(TOOLS, self.tool_tokens, sum(len(tool.text) for tool in self.fixture.tools))
         for part in (self.system, *self.head):
             size.add(part.owner, part.tokens, len(part.text), part.picture is not None)
             size.add(FRAMING, MESSAGE_TOKENS)
-        for unit in self.units[:-1]:
+        for unit in self.units:
             size.include(unit.size)
         return size
-
-    def remembering(self, earlier: State) -> State:
-        """Takes over the earlier state's totals if the wire is the same, so that settled messages are summed once."""
-        head = ("head", "system", "fixture", "tool_tokens")
-        if "_settled_size" in vars(earlier) and all(getattr(self, name) is getattr(earlier, name) for name in head):
-            settled, before = self.units[:-1], earlier.units
-            if self.units is before and "size" in vars(earlier):
-                vars(self)["size"] = earlier.size
-            if len(settled) in (len(before) - 1, len(before)) and all(map(operator.is_, settled, before)):
-                vars(self)["_settled_size"] = earlier.size if len(settled) == len(before) else earlier._settled_size
-        if "_ids" in vars(earlier) and self.cards is earlier.cards:
-            vars(self)["_ids"] = earlier._ids
-        return self
 
     @cached_property
     def _ids(self) -> dict[type[Panel], dict[str, str]]:
@@ -188,12 +158,7 @@ class State:
     def dealt(self, card: Card) -> State:
         next_id = self.next_id if card.core else max(self.next_id, int(card.id[1:]) + 1)
         closed = self.closed if card.id in self.cards else tuple(gone for gone in self.closed if gone.id != card.id)
-        state = replace(self, cards={**self.cards, card.id: card}, next_id=next_id, closed=closed)
-        kind, old = type(card.panel), self.cards.get(card.id, card).panel
-        if "_ids" in vars(self) and (type(old), old.key) == (kind, card.panel.key):
-            added = {} if card.core else {kind: {**self._ids.get(kind, {}), card.panel.key or card.id: card.id}}
-            vars(state)["_ids"] = {**self._ids, **added}
-        return state
+        return replace(self, cards={**self.cards, card.id: card}, next_id=next_id, closed=closed)
 
     def without(self, id: str, reason: str, tokens: int) -> State:
         panel = self.cards[id].panel

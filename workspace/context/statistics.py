@@ -49,7 +49,7 @@ def readings(state: State) -> list[str]:
 
 def fullness(state: State) -> list[str]:
     limits = state.setup.limits
-    lines = [f"Next request: {usage_line(state)}", f"Counted with: {state.method}"]
+    lines = [f"Next request: {usage_line(state)}", f"Counted with: {state.calibration.method}"]
     if limits.ceiling is not None:
         window = f"{limits.window:,}" if limits.window else "unknown"
         free = max(0, limits.ceiling - state.estimate)

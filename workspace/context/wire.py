@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.console import BAD_END
 from paneldeck.panels.deck import CHAT, FRAMING, REASONING
 from paneldeck.panels.panel import Picture
-from paneldeck.panels.tokens import count, counted_once
-from paneldeck.panels.values import frozen, replace
+from paneldeck.panels.tokens import count
 from paneldeck.workspace.context.prices import Usage
 
 MESSAGE_TOKENS = 4  # the role and delimiters that a chat template puts round a message
 CALL_TOKENS = 8
 
 
-@frozen
+@dataclass(frozen=True)
 class Part:
     text: str
     tokens: int
@@ -38,7 +38,7 @@ class Part:
         return Message.of((self,))
 
 
-@frozen
+@dataclass(frozen=True)
 class Call:
     id: str
     name: str
@@ -49,7 +49,7 @@ class Call:
         return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}}
 
 
-@frozen
+@dataclass(frozen=True)
 class Reply:
     """What a model said. `native` holds it as received, for the provider named in `origin` to send back."""
 
@@ -64,7 +64,7 @@ class Reply:
     usage: Usage | None = None  # as the provider reported it; the bill stores it, and a unit does not
 
 
-@frozen
+@dataclass(frozen=True)
 class Result:
     call: str
     parts: tuple[Part, ...]
@@ -95,7 +95,7 @@ class Result:
         return self.failed or bool(self.commands and BAD_END.match(self.outcome))
 
 
-@frozen
+@dataclass(frozen=True)
 class Message:
     role: Literal["user", "assistant", "tool"]
     text: str
@@ -114,7 +114,7 @@ class Message:
         return cls("tool", text, pictures, call=result.call, failed=result.failed)
 
 
-@frozen
+@dataclass(frozen=True)
 class Unit:
     """A message from the person, a note, or a reply with its results. Cuts fall only between units."""
 
@@ -214,7 +214,7 @@ class Size:
         self.pictures += other.pictures
 
 
-@frozen
+@dataclass(frozen=True)
 class Definition:
     """A tool, as the model is told of it."""
 
@@ -227,6 +227,6 @@ class Definition:
         function = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return json.dumps({"type": "function", "function": function})
 
-    @counted_once
+    @cached_property
     def tokens(self) -> int:
         return count(self.text)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
 from paneldeck.panels.text import folded, one_line
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.files import text_of
 
 FOLDER, SUFFIX, MOST_LINES = ".paneldeck/decks", ".deck", 300
@@ -21,7 +20,7 @@ _REMARK = re.compile(r"""\s+#(?:[^'"]|(?<=\w)'(?=\w))*$""")
 _HEADING = "# A paneldeck deck. `/deck load {0}` or `paneldeck --deck {0}` opens these as they are today."
 
 
-@frozen
+@dataclass(frozen=True)
 class Line:
     kind: str
     rest: str  # a live command as a shell takes it; for all others, words that may be quoted

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -36,7 +37,6 @@ from paneldeck.panels.spine import Alarm, Spine
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line, without_surrogates
 from paneldeck.panels.tokens import fits
-from paneldeck.panels.values import replace
 from paneldeck.workspace.context import appending, frames, outdating, ranking
 from paneldeck.workspace.context.changes import Annexed, Cut, Dealt, Draft, Marked
 from paneldeck.workspace.context.wire import Part

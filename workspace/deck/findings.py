@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from paneldeck.panels import ranges, siblings
 from paneldeck.panels.console import Console
@@ -15,7 +15,6 @@ from paneldeck.panels.history import History
 from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.text import one_line, plural, some
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 from paneldeck.workspace.context.statistics import cost_so_far
 from paneldeck.workspace.context.transcript import transcript
@@ -36,7 +35,7 @@ _ENDS = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Deeds:
     """As a result records them."""
 

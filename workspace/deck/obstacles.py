@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from paneldeck.panels.deck import SYSTEM, TOOLS
 from paneldeck.panels.history import History
 from paneldeck.panels.panel import Panel
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line, some
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.meter import turns_of
 from paneldeck.workspace.context.state import State
 
 _NAMED = 8
 
 
-@frozen
+@dataclass(frozen=True)
 class Obstacle:
     tokens: int
     name: str

@@ -10,6 +10,7 @@ import os
 import re
 import time
 from concurrent import futures
+from dataclasses import dataclass, replace
 
 from paneldeck.panels.callbacks import Callback, Callbacks
 from paneldeck.panels.deck import CALLBACKS, CORE, STATISTICS, SYSTEM, Actor, Card
@@ -18,7 +19,6 @@ from paneldeck.panels.sources.secrets import PLACEHOLDER
 from paneldeck.panels.sources.waiting import Interrupted, stop_signal
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line, some
-from paneldeck.panels.values import frozen, replace
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context import caps, economy, frames, statistics
 from paneldeck.workspace.context.changes import Annexed, Checkpoint, Compacted, Dealt, Noted
@@ -35,7 +35,7 @@ THRESHOLD, PAYS, EXPIRED, BY_MODEL = "threshold", "it pays", "cache expired", "a
 _PATIENCE_SECONDS, _EXPLAINED = 1.5, 3
 
 
-@frozen
+@dataclass(frozen=True)
 class RepackRequest:
     """A repack that someone has asked for."""
 

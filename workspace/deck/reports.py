@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from paneldeck.panels import deck
 from paneldeck.panels.errors import Problem
@@ -11,7 +12,6 @@ from paneldeck.panels.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.system import System
 from paneldeck.panels.text import one_line
 from paneldeck.panels.tokens import count
-from paneldeck.panels.values import frozen
 from paneldeck.workspace import toolset
 from paneldeck.workspace.context import statistics as words
 from paneldeck.workspace.context.state import State
@@ -25,7 +25,7 @@ from paneldeck.workspace.store.children import Child
 _GIT_LINES = 20
 
 
-@frozen
+@dataclass(frozen=True)
 class Said:
     text: str
     panel: str = ""  # the id of the panel that it names, if one was dealt

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from paneldeck.panels.deck import CHAT, CORE, FRAMING, REASONING, Card, normal_id
 from paneldeck.panels.errors import Problem
@@ -11,7 +12,6 @@ from paneldeck.panels.kinds import built_in_kinds
 from paneldeck.panels.panel import Rank
 from paneldeck.panels.sources.globs import glob_matcher
 from paneldeck.panels.text import one_line, typed_words
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.meter import turns_of
 from paneldeck.workspace.deck import close, elsewhere
 from paneldeck.workspace.session import Session
@@ -21,7 +21,7 @@ _RANGE = re.compile(r"([PT]?)([0-9]{1,9})(?:-|\u2013|\.\.)\1?([0-9]{1,9})", re.I
 _RANKS = {"file": Rank.FILE, "result": Rank.RESULT}
 
 
-@frozen
+@dataclass(frozen=True)
 class Selection:
     ids: tuple[str, ...]
     faults: tuple[str, ...]

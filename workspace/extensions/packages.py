@@ -10,12 +10,13 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.kinds import built_in_kinds
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.setup_files import Found, names_in
+from paneldeck.panels.sources.setup_files import Found
 from paneldeck.panels.text import one_line
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.tool import Tool
@@ -55,17 +56,6 @@ class Packages:
         return f"/{name.lower()}"
 
 
-def _offering() -> Iterator[Path]:
-    """Looking at the files first spares a launch importlib.metadata. The working folder may be anyone's."""
-    seen = set[str]()
-    for folder in filter(os.path.isabs, sys.path):
-        for name in (name for name in names_in(folder) if name.endswith((".dist-info", ".egg-info"))):
-            with contextlib.suppress(OSError), open(f"{folder}/{name}/entry_points.txt", "rb") as file:
-                if b"[paneldeck." in file.read() and (package := re.split(r"-|\.egg", name)[0].lower()) not in seen:
-                    seen.add(package)
-                    yield Path(folder, name)
-
-
 @contextlib.contextmanager
 def _named_if_broken(packages: Packages, path: Path, what: str) -> Iterator[None]:
     try:
@@ -77,14 +67,24 @@ def _named_if_broken(packages: Packages, path: Path, what: str) -> Iterator[None
         packages.found.append(Found("package", path, "skipped", f"{path.stem}, {what}: {why}."))
 
 
+def _installed() -> Iterator[Path]:
+    """Yield each package's metadata folder. Relative entries of `sys.path` are left out: they may be anyone's."""
+    seen: set[str] = set()
+    for folder in filter(os.path.isabs, sys.path):
+        for path in sorted(Path(folder).glob("*.*-info")):
+            name = path.stem.partition("-")[0].lower()
+            if name not in seen:
+                seen.add(name)
+                yield path
+
+
 def load() -> Packages:
     packages = Packages()
-    for path in _offering():
-        from importlib.metadata import PathDistribution
-
+    for path in _installed():
         with _named_if_broken(packages, path, "its entry points"):
-            for point in (each for each in PathDistribution(path).entry_points if each.group.startswith("paneldeck.")):
-                with _named_if_broken(packages, path, f"its entry point {point.name}"):
-                    became = packages.take(point.group, point.name, point.load())
-                    packages.found.append(Found("package", path, "loaded", became))
+            for point in PathDistribution(path).entry_points:
+                if point.group.startswith("paneldeck."):
+                    with _named_if_broken(packages, path, f"its entry point {point.name}"):
+                        became = packages.take(point.group, point.name, point.load())
+                        packages.found.append(Found("package", path, "loaded", became))
     return packages

@@ -21,7 +21,6 @@ from paneldeck.panels.output import excerpt
 from paneldeck.panels.sources import disk
 from paneldeck.panels.sources.waiting import Interrupted, in_background, stop_signal
 from paneldeck.panels.text import one_line, plain_json, without_codes
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 from paneldeck.workspace.config.policy import Hook
 from paneldeck.workspace.hooks import answers, dialect
@@ -42,7 +41,7 @@ class Decision:
     updated: dict[str, Any] | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class _Outcome:
     code: int | None  # None if it had to be ended
     status: str

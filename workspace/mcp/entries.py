@@ -18,7 +18,6 @@ import msgspec
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.setup_files import Found
 from paneldeck.panels.text import plural
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.files import MAX_BYTES, member, object_in, place_of, plain_key, text_of
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import MCP_FILE, Config
@@ -27,7 +26,7 @@ from paneldeck.workspace.config.policy import TRUSTED_ITEMS, Waiting, files_of
 from paneldeck.workspace.config.settings import Amount
 
 
-@frozen
+@dataclass(frozen=True)
 class Entry:
     command: str = ""
     args: tuple[str, ...] = ()

@@ -7,13 +7,13 @@ import contextlib
 import importlib
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.secrets import Secrets
 from paneldeck.panels.text import one_line, plural
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.mcp import transport
 from paneldeck.workspace.mcp.entries import Entry
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 MOST_LISTED, CONNECTING = 2_000, "connecting"
 
 
-@frozen
+@dataclass(frozen=True)
 class Host:
     """What a server needs of the project."""
 

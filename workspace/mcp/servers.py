@@ -8,6 +8,7 @@ import json
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,7 +17,6 @@ from paneldeck.panels.mcp import McpResult
 from paneldeck.panels.output import Output
 from paneldeck.panels.sources.waiting import ends_before
 from paneldeck.panels.text import one_line, plain_json, typed_words
-from paneldeck.panels.values import frozen
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import Outcome, Tool, tool_of
 from paneldeck.workspace.mcp import shapes
@@ -27,7 +27,7 @@ T = TypeVar("T")
 _GRACE_SECONDS, _INSTRUCTION_CHARS = 4, 2_000
 
 
-@frozen
+@dataclass(frozen=True)
 class Prompt:
     server: str
     names: tuple[str, ...]  # as slash commands

@@ -7,11 +7,10 @@ import importlib.util
 import os
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.network import origin_of
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.settings import ModelSettings, Settings, kind_of
 from paneldeck.workspace.context.prices import Rates
@@ -53,7 +52,7 @@ def _filled(spec: str, value: str) -> str:
     return _PLACE.sub(fill, value)
 
 
-@frozen
+@dataclass(frozen=True)
 class Access:
     stored: StoredKeys
     withhold: Callable[[str], None]  # from the model, the journal and commands

@@ -10,6 +10,7 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,10 @@ import msgspec
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import disk
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.prices import Prices, Rates
 
 
-@frozen
+@dataclass(frozen=True)
 class Listing:
     window: int | None = None
     prices: Prices = ()

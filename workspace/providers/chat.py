@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
-from paneldeck.panels.values import replace
 from paneldeck.workspace.context.request import Request
 from paneldeck.workspace.context.wire import Message, Reply
 from paneldeck.workspace.providers import listings

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from paneldeck.panels.sources.network import origin_of
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.load import Config
 from paneldeck.workspace.config.settings import NO_MODEL, ModelSettings, Settings, kind_of
@@ -11,7 +12,7 @@ from paneldeck.workspace.context.state import Setup
 from paneldeck.workspace.providers.routes import ROUTES, usual_url, variable
 
 
-@frozen
+@dataclass(frozen=True)
 class Choice:
     spec: str | None = None  # KIND:NAME
     url: str | None = None

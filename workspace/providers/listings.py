@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from paneldeck.panels.values import frozen
+from dataclasses import dataclass
+
 from paneldeck.workspace.context.prices import Prices, Rates
 from paneldeck.workspace.providers.model import whole
 from paneldeck.workspace.providers.transport import Json
@@ -10,7 +11,7 @@ from paneldeck.workspace.providers.transport import Json
 _WINDOWS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 
 
-@frozen
+@dataclass(frozen=True)
 class Listed:
     window: int | None = None
     prices: Prices = ()

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Literal, Protocol
 
 import msgspec
 
 from paneldeck.panels.text import one_line, plain_json
-from paneldeck.panels.values import replace
 from paneldeck.workspace.context.prices import Prices, Usage
 from paneldeck.workspace.context.request import Request, arguments_of
 from paneldeck.workspace.context.wire import Call, Reply
@@ -19,8 +18,6 @@ from paneldeck.workspace.providers.faults import Fault
 
 MAX_CALLS, MAX_REPLY_CHARS = 1_000, 4_000_000
 OnDelta = Callable[[Literal["text", "reasoning"], str], None]
-# Called as a request for a reply leaves. It is the task's, since sub-agents share a model.
-on_sent = ContextVar[Callable[[], None]]("on_sent", default=lambda: None)
 
 
 class Provider(Protocol):
@@ -85,7 +82,6 @@ class Custom(Model):
         self._provider = provider
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
-        on_sent.get()()
         try:
             reply = await self._provider.complete(request, on_delta)
             usage = self._provider.get_last_usage() or {}

@@ -11,11 +11,11 @@ import re
 import time
 import typing
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from paneldeck.panels.panel import Picture
 from paneldeck.panels.sources.network import server_of
-from paneldeck.panels.values import replace
 from paneldeck.workspace.config.settings import Effort
 from paneldeck.workspace.context.prices import Prices
 from paneldeck.workspace.context.request import Request
@@ -23,7 +23,7 @@ from paneldeck.workspace.context.wire import Message, Reply
 from paneldeck.workspace.providers import faults, images
 from paneldeck.workspace.providers.faults import Fault, Rejected, Retryable, says
 from paneldeck.workspace.providers.finish_reasons import FinishReasons
-from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, on_sent, settled
+from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, settled
 from paneldeck.workspace.providers.reading import MALFORMED, Reader
 from paneldeck.workspace.providers.streams import body_of, events_of
 from paneldeck.workspace.providers.text_calls import left_as_text, with_calls
@@ -116,7 +116,7 @@ class Remote(Model):
 
     async def prepare(self) -> None:
         async with self._preparing:
-            await self._transport.pool_for(self.endpoint.url)
+            await self._transport.client_for(self.endpoint.url)
             if not self._learnt:
                 self._learnt = True
                 with contextlib.suppress(*MALFORMED):
@@ -276,7 +276,7 @@ class Remote(Model):
         try:
             async with (
                 asyncio.timeout(seconds) as silence,
-                self._transport.open(self.endpoint, *target, self.headers, on_sent.get()) as response,
+                self._transport.open(self.endpoint, *target, self.headers) as response,
                 contextlib.aclosing(events_of(response)) as events,
             ):
                 if not response.is_success:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources.network import has_sound_port, is_loopback, origin_of
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.config.settings import kind_of
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.embedded import Embedded
@@ -20,7 +20,7 @@ from paneldeck.workspace.providers.responses import Responses
 OWN_KEY = "PANELDECK_API_KEY"
 
 
-@frozen
+@dataclass(frozen=True)
 class Route:
     title: str
     format: type[Remote]

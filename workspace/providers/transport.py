@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import base64
 import contextlib
-import functools
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import field
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
+
+import msgspec
 
 from paneldeck.panels.sources.network import (
     certificate_advice,
@@ -21,8 +22,6 @@ from paneldeck.panels.sources.network import (
     server_of,
 )
 from paneldeck.panels.text import one_line
-from paneldeck.panels.values import frozen
-from paneldeck.workspace.providers.bodies import BodyEncoder
 from paneldeck.workspace.providers.credentials import Key
 from paneldeck.workspace.providers.faults import Fault, Retryable, Unreachable
 
@@ -41,7 +40,7 @@ _IDLE = getattr(socket, "TCP_KEEPIDLE", 0x10)  # macOS calls it TCP_KEEPALIVE
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.IPPROTO_TCP, _IDLE, 60)]
 
 
-@frozen
+@dataclass(frozen=True)
 class Endpoint:
     name: str
     url: str  # without its query
@@ -62,7 +61,9 @@ class Endpoint:
     @property
     def password(self) -> dict[str, str]:
         """The header for one in the address. It takes the key's place."""
-        address = _parsed(self.url)
+        import httpx2
+
+        address = httpx2.URL(self.url)
         pair = f"{address.username}:{address.password}".encode()
         return {"authorization": f"Basic {base64.b64encode(pair).decode()}"} if address.userinfo else {}
 
@@ -73,36 +74,26 @@ class Endpoint:
 
 
 class Transport:
-    """It goes without httpx2's client, whose redirects we cannot use, and whose other layers slow every step."""
-
     def __init__(self) -> None:
         self.reached = False
-        self._encoder = BodyEncoder()
-        self._pools: dict[str, tuple[httpx2.AsyncHTTPTransport, httpx2.Cookies]] = {}
+        self._clients: dict[str, httpx2.AsyncClient] = {}  # by origin, since each may need another proxy
 
     @staticmethod
-    def _connect(url: str) -> tuple[httpx2.AsyncHTTPTransport, httpx2.Cookies]:
+    def _new_client(url: str) -> httpx2.AsyncClient:
         import httpx2
 
-        return httpx2.AsyncHTTPTransport(socket_options=_KEEP_ALIVE, **options_for(url)), httpx2.Cookies()
+        transport = httpx2.AsyncHTTPTransport(socket_options=_KEEP_ALIVE, **options_for(url))
+        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+        return httpx2.AsyncClient(transport=transport, timeout=timeout, trust_env=False)
 
-    async def pool_for(self, url: str) -> tuple[httpx2.AsyncHTTPTransport, httpx2.Cookies]:
-        if origin_of(url) not in self._pools:
-            self._pools.setdefault(origin_of(url), await asyncio.to_thread(self._connect, url))
-        return self._pools[origin_of(url)]
+    async def client_for(self, url: str) -> httpx2.AsyncClient:
+        if origin_of(url) not in self._clients:
+            self._clients.setdefault(origin_of(url), await asyncio.to_thread(self._new_client, url))
+        return self._clients[origin_of(url)]
 
-    async def _send(self, method: str, url: str, data: bytes, headers: dict[str, str], more: Json) -> httpx2.Response:
-        """A balancer's cookie keeps a session on the server that has its cache."""
-        import httpx2
-
-        pool, cookies = await self.pool_for(url)
-        more = {"timeout": {"connect": _CONNECT_SECONDS}, **more}
-        request = httpx2.Request(method, _parsed(url), content=data, headers=headers, cookies=cookies, extensions=more)
-        response = await pool.handle_async_request(request)
-        response.request = request
-        if "set-cookie" in response.headers:
-            cookies.extract_cookies(response)
-        return response
+    async def _send(self, method: str, url: str, data: bytes, headers: dict[str, str]) -> httpx2.Response:
+        client = await self.client_for(url)
+        return await client.send(client.build_request(method, url, content=data, headers=headers), stream=True)
 
     @contextlib.asynccontextmanager
     async def open(
@@ -111,23 +102,18 @@ class Transport:
         path: str,
         body: Mapping[str, object] | None,
         headers: Mapping[str, str],
-        on_sent: Callable[[], None] | None = None,
     ) -> AsyncIterator[httpx2.Response]:
         """A POST of the body, or without one a GET."""
         import httpx2
 
-        async def trace(step: str, about: Mapping[str, Any]) -> None:
-            if on_sent and step.endswith("receive_response_headers.started") and about["request"].method != b"CONNECT":
-                on_sent()
-
-        method, data = ("GET", b"") if body is None else ("POST", self._encoder.encode(body))
+        method, data = ("GET", b"") if body is None else ("POST", msgspec.json.encode(body))
         url, own = endpoint.address(path), origin_of(endpoint.url)
         try:
             for redirects in range(_MAX_REDIRECTS):
                 sent = {**_HEADERS, **headers}
                 if at_home := origin_of(url) in (own, own.replace("http:", "https:")):
                     sent |= await endpoint.key.headers(method, url, data) | dict(endpoint.headers) | endpoint.password
-                response = await self._send(method, url, data, sent, {"trace": trace} if on_sent else {})
+                response = await self._send(method, url, data, sent)
                 async with contextlib.aclosing(response):
                     self.reached = True
                     if not response.has_redirect_location:
@@ -148,16 +134,9 @@ class Transport:
             raise Retryable(f"The connection to {way_to(url)} broke.") from None
 
     async def close(self) -> None:
-        while self._pools:
-            _, (pool, _) = self._pools.popitem()
-            await pool.aclose()
-
-
-@functools.lru_cache(maxsize=16)
-def _parsed(url: str) -> httpx2.URL:
-    import httpx2
-
-    return httpx2.URL(url)
+        while self._clients:
+            _, client = self._clients.popitem()
+            await client.aclose()
 
 
 def way_to(url: str) -> str:

@@ -6,19 +6,18 @@ import contextlib
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.panel import Panel
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.store.journal import Journal
 
 ID = re.compile(r"A[0-9]{1,9}")
 CUT_OFF = "cut off"
 
 
-@frozen
+@dataclass(frozen=True)
 class Child:
     """What its journal is labelled with."""
 

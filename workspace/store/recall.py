@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import re
 import unicodedata
+from dataclasses import dataclass
 
 from paneldeck.panels.deck import CHAT, LOGS, SCRATCHPAD, SPINE, TODO
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.history import History
 from paneldeck.panels.sources.waiting import Interrupted, stop_signal
 from paneldeck.panels.text import around, one_line
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.context.changes import Added, Answered, Change, Dealt
 from paneldeck.workspace.store.journal import Journal
 
@@ -20,7 +20,7 @@ _PERSON, _MODEL = "the person", "the model"
 _INDEX = "fts5(ref UNINDEXED, turn UNINDEXED, title, text, tokenize=trigram)"
 
 
-@frozen
+@dataclass(frozen=True)
 class Hit:
     reference: str  # what reopens it: a panel, a step or a turn
     title: str

@@ -6,20 +6,19 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from paneldeck.panels.errors import Problem
 from paneldeck.panels.sources import guard, kept_files, snapshot_store
 from paneldeck.panels.text import folded, plural
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Hit, scan, words_in
 
 
-@frozen
+@dataclass(frozen=True)
 class Listed:
     id: str
     updated: str

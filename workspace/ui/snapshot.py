@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.ui.cells import Row, bar, clipped, short
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def todos_of(state: State) -> tuple[str, ...]:
     return tuple(todo.listed().split("\n")) if todo.unfinished else ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Running:
     """The command that holds up the work."""
 
@@ -42,7 +41,7 @@ class Running:
         return cls(world.secrets.mask(process.command), process.began, tuple(process.last_lines(5)), process.movable)
 
 
-@frozen
+@dataclass(frozen=True)
 class Snapshot:
     session: str = ""
     model: str | None = None

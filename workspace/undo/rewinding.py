@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO, Card
@@ -12,7 +12,6 @@ from paneldeck.panels.history import History
 from paneldeck.panels.listing import Listing
 from paneldeck.panels.spine import Spine
 from paneldeck.panels.text import one_line, plural, some, split_lines
-from paneldeck.panels.values import frozen
 from paneldeck.panels.world import World
 from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.context.changes import Change, Checkpoint, Dealt, Redone, Undoing, Undone
@@ -36,7 +35,7 @@ _NAMED = 20
 _LISTED = 200
 
 
-@frozen
+@dataclass(frozen=True)
 class Options:
     skip: bool = False  # leave what cannot go back
     all: bool = False  # also take back the changes that may be someone else's

@@ -10,6 +10,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -18,7 +19,6 @@ from paneldeck.panels.sources.encodings import NotText
 from paneldeck.panels.sources.folders import Folders
 from paneldeck.panels.text import plural, split_lines, visible
 from paneldeck.panels.tokens import count
-from paneldeck.panels.values import frozen
 from paneldeck.workspace.cli.scripts.inputs import text_and_size, tokens_argument
 from paneldeck.workspace.cli.scripts.stored import reading
 from paneldeck.workspace.cli.usage import Parser
@@ -33,7 +33,7 @@ VERDICTS = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Counted:
     path: str
     tokens: int
