@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from paneldeck.panels.sources.secret_files import holds_secrets
-from paneldeck.panels.sources.secrets import Secrets
+from paneldeck.panels.sources.secrets.masking import Secrets
+from paneldeck.panels.sources.secrets.secret_files import holds_secrets
 
 SAMPLE = re.compile(r"[._]?env[._-](example|sample|template|dist)(\.\w+)?")
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
 
 THEIR_AGENTS = {"general-purpose": "default", "explore": "explorer", "plan": "planner"}
 _THEIRS = {

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.listing import Listing
-from paneldeck.panels.panel import Rank
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.listing import Listing
+from paneldeck.panels.base.panel import Rank
+from paneldeck.panels.base.text import one_line
 
 MAX_DEFINED = 20
 

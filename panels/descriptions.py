@@ -7,9 +7,9 @@ import os
 
 import msgspec
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.files import disk
 from paneldeck.panels.world import World
 
 _FILE = "descriptions.json"

@@ -11,16 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from paneldeck.panels import ranges
-from paneldeck.panels.diffs import Hunk, hunks
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import IDLE_STEPS, Gone, Panel, Rank
-from paneldeck.panels.ranges import Copy, Range, Use
-from paneldeck.panels.sources.disk import Missing, reappears
-from paneldeck.panels.sources.documents import Document
-from paneldeck.panels.text import plural
-from paneldeck.panels.tokens import count, fits, lines_within
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.diffs import Hunk, hunks
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import IDLE_STEPS, Gone, Panel, Rank
+from paneldeck.panels.base.ranges import Copy, Range, Use
+from paneldeck.panels.base.text import plural
+from paneldeck.panels.base.tokens import count, fits, lines_within
+from paneldeck.panels.sources.documents.documents import Document
+from paneldeck.panels.sources.files.disk import Missing, reappears
 from paneldeck.panels.world import World
 
 WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer
@@ -105,7 +105,7 @@ class File(Panel):
             raise Problem(f"{path} has {plural(total, 'line')}, so there is no line {first}.")
         if end is not None and end < first:
             raise Problem(f"The range {first}-{end} of {path} ends before it starts. end_line is a line, not a count.")
-        last = _page_end(document, first, min(end or total, total), world.allowance.page_tokens)
+        last = _page_end(document, first, min(end or total, total), world.size_limits.page_tokens)
         return cls.of(world.name(document.path), document, [(first, last)], world.numbered_every).as_shown()
 
     @classmethod
@@ -230,7 +230,7 @@ class File(Panel):
             return Gone(str(problem).rstrip("."))
         later = self.followed(document)
         grown = sum(map(len, later.lines)) - sum(map(len, self.lines))
-        return later.shrunk(world.allowance.page_tokens) if grown > world.allowance.page_tokens else later
+        return later.shrunk(world.size_limits.page_tokens) if grown > world.size_limits.page_tokens else later
 
     def reopened(self, world: World) -> Panel:
         fresh = self.refresh(world)
@@ -346,7 +346,7 @@ class File(Panel):
         for passed in range(1, number):
             if start > total:
                 raise Problem(f"There is no page {number}: {self.title} has {plural(passed - 1, 'page')}.")
-            previous, start = start, _page_end(document, start, total, world.allowance.page_tokens) + 1
+            previous, start = start, _page_end(document, start, total, world.size_limits.page_tokens) + 1
         unshown = [low for low, _ in ranges.without([(previous, start - 1)], self.spans)][:1]
         start = unshown[0] if unshown and unshown[0] > previous else start
         if start > max(total, 1):

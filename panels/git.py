@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.file_change import FileChange
-from paneldeck.panels.output import MAX_CHARS, Output, excerpt
-from paneldeck.panels.panel import Gone, Panel
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.file_change import FileChange
+from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.base.panel import Gone, Panel
 from paneldeck.panels.world import World
 
 _FILE_OF_A_PATCH = re.compile(r"^([ |*/\\]*diff --.*\n)((?:(?![ |*/\\]*diff --(?:git|cc) ).*\n)*)", re.MULTILINE)
@@ -75,7 +75,7 @@ class Git(Output):
     @classmethod
     def open(cls, world: World, arguments: tuple[str, ...]) -> Git:
         world.git_answers.note(title := shlex.join(arguments), text := _read(world, arguments))
-        return cls(title, text, world.allowance.output_chars, arguments)
+        return cls(title, text, world.size_limits.output_chars, arguments)
 
     @property
     def key(self) -> str:

@@ -8,11 +8,11 @@ import shutil
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.waiting import stop_signal
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.system.cancellation import stop_signal
 from paneldeck.panels.world import World
 
 MAX_SECONDS = 30
@@ -40,7 +40,7 @@ class GitHub(Output):
             raise Problem(f"Give the {'issue' if subject == 'issue' else 'pull request'}'s number, not {number!r}.")
         script = _SCRIPTS[subject].format(shlex.quote(number) if number else "")
         world.github_answers.note(script, text := _asked(world, script))
-        return cls(f"{subject} {number or 'of this branch'}", text, world.allowance.output_chars, script)
+        return cls(f"{subject} {number or 'of this branch'}", text, world.size_limits.output_chars, script)
 
     @property
     def key(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from paneldeck.panels.output import Output
+from paneldeck.panels.base.output import Output
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.panel import Bulk, Gone, Panel, Picture, Rank
-from paneldeck.panels.sources import disk
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Bulk, Gone, Panel, Picture, Rank
+from paneldeck.panels.sources.files import disk
 from paneldeck.panels.world import World
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")

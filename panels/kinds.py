@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import paneldeck.panels
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.world import Allowance, World
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.world import SizeLimits, World
 
 
 class Placeholder(Panel):
@@ -19,7 +19,7 @@ class Placeholder(Panel):
     def __init__(self, fields: dict[str, Any], why: str = "is not installed") -> None:
         self.fields, self.kind, self.title = fields, fields["kind"], str(fields.get("title", fields["kind"]))
         text = "\n".join(_texts([value for name, value in fields.items() if name not in ("kind", "title")]))
-        self._why, self._output = why, Output(self.title, text or self.title, Allowance.output_chars)
+        self._why, self._output = why, Output(self.title, text or self.title, SizeLimits.output_chars)
 
     @property
     def detail(self) -> str:

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Gone, Panel, Rank
+from paneldeck.panels.base.text import one_line, some, without_surrogates
+from paneldeck.panels.base.tokens import lines_within
 from paneldeck.panels.library_entry import LibraryEntry, is_skill_file
-from paneldeck.panels.panel import Gone, Panel, Rank
-from paneldeck.panels.sources.markdown import read_page
-from paneldeck.panels.sources.setup_files import Found, files_below, spelt
-from paneldeck.panels.text import one_line, some, without_surrogates
-from paneldeck.panels.tokens import lines_within
+from paneldeck.panels.sources.documents.markdown import read_page
+from paneldeck.panels.sources.files.setup_files import Found, files_below, spelt
 from paneldeck.panels.world import World
 
 EntryKind = Literal["skills", "agents", "commands"]
@@ -167,12 +167,12 @@ class Library(Panel):
     @staticmethod
     def _surveyed(world: World) -> Library:
         skills, agents, commands = (survey(world, kind) for kind in get_args(EntryKind))
-        offered = _offered([each for each in skills[0].values() if each.for_model], world.allowance.memory_tokens * 2)
+        offered = _offered([each for each in skills[0].values() if each.for_model], world.size_limits.memory_tokens * 2)
         own = (
             each for each in agents[0].values() if each.for_model and each.path.parent not in (SHIPPED, _REPLACEABLE)
         )
         brief = [replace(each, description=one_line(each.description, _AGENT_CHARS)) for each in own]
-        delegates = () if world.of_child else _offered(brief, world.allowance.memory_tokens)
+        delegates = () if world.of_child else _offered(brief, world.size_limits.memory_tokens)
         others = [f"agent {entry.line}" for entry in agents[0].values()]
         others += [f"command /{entry.line}" for entry in commands[0].values()]
         skipped = (each.why for each in (*skills[1], *agents[1], *commands[1]) if each.state == "skipped")

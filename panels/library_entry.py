@@ -9,10 +9,10 @@ from pathlib import Path
 
 from paneldeck.panels import agent_tools
 from paneldeck.panels.agent_tools import AgentTools
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.markdown import Page
-from paneldeck.panels.text import one_line, without_surrogates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, without_surrogates
+from paneldeck.panels.sources.documents.markdown import Page
+from paneldeck.panels.sources.files import disk
 
 _READ = {
     "name",

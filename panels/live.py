@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from paneldeck.panels.diffs import changed_lines
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.diffs import changed_lines
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.world import World
 
 
@@ -26,7 +26,7 @@ class Live(Output):
     def start(cls, world: World, command: str) -> Live:
         run = world.reruns.run(command := world.secrets.mask(command), anyway=True)
         world.invalidate_caches()
-        return cls(one_line(command, 120), run.text, world.allowance.command_chars, command, run.status, run.mark)
+        return cls(one_line(command, 120), run.text, world.size_limits.command_chars, command, run.status, run.mark)
 
     @property
     def key(self) -> str:
@@ -53,7 +53,7 @@ class Live(Output):
         run = world.reruns.latest(self.command)
         if run is None or (run.mark, run.status) == (self.run, self.status):
             return self
-        return replace(self, text=run.text, status=run.status, run=run.mark, chars=world.allowance.command_chars)
+        return replace(self, text=run.text, status=run.status, run=run.mark, chars=world.size_limits.command_chars)
 
     def correction(self, old: Self) -> str:
         """Even an unchanged result is news, or the model would run the command itself to find out."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from paneldeck.panels.output import MAX_CHARS, Output, excerpt
-from paneldeck.panels.panel import Panel, Picture
-from paneldeck.panels.text import without_surrogates
+from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.base.panel import Panel, Picture
+from paneldeck.panels.base.text import without_surrogates
 from paneldeck.panels.world import World
 
 
@@ -19,7 +19,7 @@ class McpResult(Output):
         return cls(
             without_surrogates(title),
             excerpt(world.secrets.mask(without_surrogates(text)), MAX_CHARS),
-            world.allowance.output_chars,
+            world.size_limits.output_chars,
         )
 
 

@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.panel import Panel, Rank
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.markdown import Page, read_pages, with_front_matter
-from paneldeck.panels.sources.setup_files import names_in
-from paneldeck.panels.text import one_line
-from paneldeck.panels.tokens import lines_within
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Panel, Rank
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.base.tokens import lines_within
+from paneldeck.panels.sources.documents.markdown import Page, read_pages, with_front_matter
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.setup_files import names_in
 from paneldeck.panels.world import World
 
 IMPORTANCE = ("critical", "high", "normal", "low")
@@ -57,7 +57,7 @@ class Memories(Panel):
     def refresh(self, world: World) -> Panel:
         memories, faults = remembered(world)
         lines = [memory.line() for memory in memories]
-        cap = world.allowance.memory_tokens
+        cap = world.size_limits.memory_tokens
         shown = lines_within(lines, cap)
         more = [f"… {len(lines) - shown} more; the memory tool lists them"] if shown < len(lines) else []
         return Memories((*lines[:shown], *more), faults)

@@ -6,15 +6,15 @@ import difflib
 import re
 from dataclasses import dataclass, field
 
-from paneldeck.panels import ranges
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.file_change import FileChange
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.text import some
 from paneldeck.panels.file import File
-from paneldeck.panels.file_change import FileChange
-from paneldeck.panels.output import Output
-from paneldeck.panels.sources import grammars
-from paneldeck.panels.sources.definitions import Definition, definitions_in, has_definitions
-from paneldeck.panels.sources.documents import Document
-from paneldeck.panels.text import some
+from paneldeck.panels.sources.documents import grammars
+from paneldeck.panels.sources.documents.definitions import Definition, definitions_in, has_definitions
+from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.panels.world import World
 
 HEAD_LINES = 200
@@ -62,7 +62,7 @@ def _rows(found: list[Definition], depth: int) -> str:
 
 
 def of_the_rest(world: World, document: Document, first: int) -> Output:
-    name, chars = world.name(document.path), int(world.allowance.output_chars * _OUTLINE_SHARE)
+    name, chars = world.name(document.path), int(world.size_limits.output_chars * _OUTLINE_SHARE)
     rest = f"Lines {first}-{len(document.lines)} of {name} are not shown"
     lacking = _lacking(name, document)
     found = [] if lacking else [each for each in definitions_in(name, document.text) if each.end >= first]
@@ -102,7 +102,7 @@ def definitions_named(world: World, document: Document, wanted: str) -> File:
         raise Problem(f"{name} has no definition of {wanted}. {advice}")
     spans = ranges.merged((each.start, each.end) for each in meant)
     panel = File.of(name, document, reversed(spans), world.numbered_every).as_shown()
-    if (page := panel.shrunk(world.allowance.page_tokens)) is not panel:
+    if (page := panel.shrunk(world.size_limits.page_tokens)) is not panel:
         unshown = ranges.spelt(ranges.without(spans, page.spans))[:200]
         raise Problem(f"{wanted} in {name} is more than a page. Open {ranges.spelt(page.spans)[:200]}, then {unshown}.")
     return panel

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, without_surrogates
 from paneldeck.panels.library import stays_home
-from paneldeck.panels.sources.globs import anchored_matcher, glob_matcher
-from paneldeck.panels.sources.markdown import code_in, read_page
-from paneldeck.panels.sources.secret_files import holds_secrets
-from paneldeck.panels.sources.setup_files import Found, files_below, names_in
-from paneldeck.panels.text import one_line, without_surrogates
+from paneldeck.panels.sources.documents.markdown import code_in, read_page
+from paneldeck.panels.sources.files.globs import anchored_matcher, glob_matcher
+from paneldeck.panels.sources.files.setup_files import Found, files_below, names_in
+from paneldeck.panels.sources.secrets.secret_files import holds_secrets
 from paneldeck.panels.world import World
 
 MAX_CHARS, _MOST_HOPS, _MOST_IMPORTS = 64_000, 5, 100

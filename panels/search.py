@@ -9,19 +9,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.file_change import FileChange
-from paneldeck.panels.output import GAP_CHARS, Output
-from paneldeck.panels.sources import disk, scanning
-from paneldeck.panels.sources.encodings import NotText
-from paneldeck.panels.sources.folders import Files
-from paneldeck.panels.sources.globs import glob_matcher
-from paneldeck.panels.sources.ignores import CLUTTER
-from paneldeck.panels.sources.patterns import Pattern
-from paneldeck.panels.sources.shortlist import shortlist
-from paneldeck.panels.sources.sieve import loosened
-from paneldeck.panels.sources.waiting import in_background, stop_signal
-from paneldeck.panels.text import plural, without_surrogates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.file_change import FileChange
+from paneldeck.panels.base.output import GAP_CHARS, Output
+from paneldeck.panels.base.text import plural, without_surrogates
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.encodings import NotText
+from paneldeck.panels.sources.files.folders import Files
+from paneldeck.panels.sources.files.globs import glob_matcher
+from paneldeck.panels.sources.files.ignores import CLUTTER
+from paneldeck.panels.sources.search import scanning
+from paneldeck.panels.sources.search.patterns import Pattern
+from paneldeck.panels.sources.search.prefilter import shortlist
+from paneldeck.panels.sources.search.prefilter_pattern import loosened
+from paneldeck.panels.sources.system.cancellation import in_background, stop_signal
 from paneldeck.panels.world import World
 
 MAX_MATCHES, MAX_SECONDS, MAX_CONTEXT, MAX_CHARS = 2_000, 20, 100, 900_000
@@ -211,4 +212,4 @@ def search(world: World, query: Query) -> Search:
     title = " ".join(filter(None, [query.pattern or ("" if query.glob else "all files"), query.glob, where]))
     given = {"path": where.removeprefix("in "), "glob": query.glob, "context": query.context}
     asked = (query.pattern, *(f"{name}={value}" for name, value in given.items() if value))
-    return Search(without_surrogates(title), text, world.allowance.output_chars, files, asked)
+    return Search(without_surrogates(title), text, world.size_limits.output_chars, files, asked)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field, replace
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.listing import Listing
-from paneldeck.panels.panel import Rank
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.listing import Listing
+from paneldeck.panels.base.panel import Rank
 
 MAX_ALARMS, MAX_SECONDS = 20, 86_400
 _KEPT = 20

@@ -11,11 +11,11 @@ from typing import Self
 
 from paneldeck.panels import rules as rule_files
 from paneldeck.panels.agent_tools import AgentTools
-from paneldeck.panels.diffs import changed_lines
+from paneldeck.panels.base.diffs import changed_lines
+from paneldeck.panels.base.panel import Panel, Rank
+from paneldeck.panels.base.text import escape_frames, one_line, some, without_surrogates
 from paneldeck.panels.library import agent_named
-from paneldeck.panels.panel import Panel, Rank
 from paneldeck.panels.rules import RuleFile
-from paneldeck.panels.text import escape_frames, one_line, some, without_surrogates
 from paneldeck.panels.world import World
 
 _LEAST_ROOM = 300

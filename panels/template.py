@@ -12,8 +12,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from paneldeck.panels.sources.markdown import code_in
-from paneldeck.panels.text import typed_words
+from paneldeck.panels.base.text import typed_words
+from paneldeck.panels.sources.documents.markdown import code_in
 
 _PLACE = re.compile(
     r"(?<![\\$])\$(?:ARGUMENTS\[(?P<index>[0-9])\]|(?P<number>[0-9])(?![0-9])|(?P<name>[A-Za-z_]\w*)"

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.listing import Listing
-from paneldeck.panels.panel import Rank
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.listing import Listing
+from paneldeck.panels.base.panel import Rank
+from paneldeck.panels.base.text import one_line
 
 Status = Literal["open", "started", "done"]
 MAX_TODO_CHARS = 500

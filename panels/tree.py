@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
+from paneldeck.panels.base.panel import Panel, Rank
+from paneldeck.panels.base.text import visible, without_surrogates
+from paneldeck.panels.base.tokens import count, lines_within
 from paneldeck.panels.descriptions import descriptions
-from paneldeck.panels.panel import Panel, Rank
-from paneldeck.panels.sources.folders import Lister
-from paneldeck.panels.sources.globs import glob_matcher
-from paneldeck.panels.text import visible, without_surrogates
-from paneldeck.panels.tokens import count, lines_within
+from paneldeck.panels.sources.files.folders import Lister
+from paneldeck.panels.sources.files.globs import glob_matcher
 from paneldeck.panels.world import World
 
 _UNASKED_ENTRIES, _UNASKED_ROWS = 25, 120  # a folder opens by itself only while it and the tree are small
@@ -53,7 +53,7 @@ class Tree(Panel):
 
     def refresh(self, world: World) -> Panel:
         remarks = descriptions(world)
-        question = (self.opened, self.closed, self.only, world.allowance.tree_tokens, remarks, world.denial())
+        question = (self.opened, self.closed, self.only, world.size_limits.tree_tokens, remarks, world.denial())
         rows = world.folders.remembered(question, partial(self._survey, world, remarks))
         if rows == self.rows:
             return self
@@ -62,7 +62,7 @@ class Tree(Panel):
 
     def _survey(self, world: World, remarks: dict[str, str], listing: Lister) -> tuple[Row, ...]:
         wanted, rows = glob_matcher(self.only), dict[str, str]()
-        left = int(world.allowance.tree_tokens * 0.95) - 30
+        left = int(world.size_limits.tree_tokens * 0.95) - 30
         waiting, visited = deque([""]), 0
         while waiting and left > 0 and visited < _MAX_FOLDERS:
             folder, visited = waiting.popleft(), visited + 1

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import urljoin, urlsplit
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import MAX_CHARS, Output, excerpt
-from paneldeck.panels.sources.encodings import encoding_of
-from paneldeck.panels.sources.network import options_for
-from paneldeck.panels.sources.waiting import unless_stopped
-from paneldeck.panels.text import one_line, without_codes, without_surrogates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.base.text import one_line, without_codes, without_surrogates
+from paneldeck.panels.sources.files.encodings import encoding_of
+from paneldeck.panels.sources.system.cancellation import unless_stopped
+from paneldeck.panels.sources.system.network import options_for
 from paneldeck.panels.world import World
 
 MAX_BYTES, MAX_SECONDS, MAX_REDIRECTS = 2_000_000, 30, 5
@@ -47,7 +47,7 @@ class Web(Output):
                 if not text.strip():
                     raise Problem(f"{url} has no text. It may need JavaScript, which is not run.")
                 text = excerpt(world.secrets.mask(without_codes(without_surrogates(text))).strip(), MAX_CHARS)
-                return cls(url, text, world.allowance.output_chars)
+                return cls(url, text, world.size_limits.output_chars)
             address = urljoin(address, elsewhere)
         raise Problem(f"{url} redirects more than {MAX_REDIRECTS} times.")
 

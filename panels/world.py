@@ -11,21 +11,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.documents import Document, Documents
-from paneldeck.panels.sources.enquiries import Enquiries
-from paneldeck.panels.sources.folders import Folders
-from paneldeck.panels.sources.git import Repository
-from paneldeck.panels.sources.processes import Processes
-from paneldeck.panels.sources.reruns import Reruns
-from paneldeck.panels.sources.sharing import Sharing
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.documents.documents import Document, Documents
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.folders import Folders
+from paneldeck.panels.sources.files.git import Repository
+from paneldeck.panels.sources.processes.processes import Processes
+from paneldeck.panels.sources.processes.reruns import Reruns
+from paneldeck.panels.sources.system.polled_cache import PolledCache
+from paneldeck.panels.sources.system.write_lock import WriteLock
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Allowance:
+class SizeLimits:
     """How much one piece of context may bring in at a time."""
 
     page_tokens: int = 25_000
@@ -36,7 +36,7 @@ class Allowance:
     memory_tokens: int = 1_000
 
     @classmethod
-    def within(cls, budget: int | None) -> Allowance:
+    def within(cls, budget: int | None) -> SizeLimits:
         if budget is None:
             return cls()
         return cls(
@@ -56,13 +56,13 @@ class World:
         self.project_state = project_state  # shared by the project's sessions, outside the project
         self.user_config = user_config
         self.documents, self.secrets = documents, documents.secrets
-        self.allowance = Allowance()
+        self.size_limits = SizeLimits()
         self.folders = Folders(root)
         self.git = Repository(root)
         self.processes = Processes(root, project_state, self.secrets)
         self.reruns = Reruns(root, project_state, self.folders, self.processes, self.secrets)
-        self.sharing, self.of_child = Sharing(), False
-        self.git_answers, self.github_answers = Enquiries(5), Enquiries(60)
+        self.write_lock, self.of_child = WriteLock(), False
+        self.git_answers, self.github_answers = PolledCache(5), PolledCache(60)
         self.other_agents = True  # the files that were written for them are read
         self.denial: Callable[[], Callable[[Path], str] | None] = lambda: None
         self.project_denial: Callable[[Path], str] = lambda _: ""  # `denied`, without the limits of the agent
@@ -73,7 +73,7 @@ class World:
 
     def work_beside(self, parent: World) -> None:
         """Makes it a sub-agent's, which uses its parent's sandbox."""
-        self.sharing, self.of_child = parent.sharing, True
+        self.write_lock, self.of_child = parent.write_lock, True
         self.processes.work_beside(parent.processes)
 
     def resolve(self, path: str) -> Path:

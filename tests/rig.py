@@ -13,8 +13,8 @@ from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer
 from paneldeck.workspace.commands.line import CommandLine
 from paneldeck.workspace.config.paths import Paths
-from paneldeck.workspace.context import meter
 from paneldeck.workspace.controller import Controller
+from paneldeck.workspace.engine import meter
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.session import Session

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 from paneldeck.workspace import Call, Problem, Reply, Workspace
-from paneldeck.workspace.context import meter
-from paneldeck.workspace.context.limits import Limits
-from paneldeck.workspace.context.state import Setup, State
-from paneldeck.workspace.context.wire import Part
+from paneldeck.workspace.engine import meter
+from paneldeck.workspace.engine.limits import Limits
+from paneldeck.workspace.engine.state import Setup, State
+from paneldeck.workspace.engine.wire import Part
 from tests.loopback import Say
 from tests.rig import numbered, write
 

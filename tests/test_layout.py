@@ -35,7 +35,7 @@ LAYERS = [  # each may import only those after it
     "workspace/providers",
     "workspace/store",
     "workspace/config",
-    "workspace/context",
+    "workspace/engine",
     "workspace/events.py",
     "tools",
     "panels",
@@ -88,7 +88,7 @@ def test_the_context_package_is_pure():
     users = importers_of(
         "os", "time", "datetime", "pathlib", "asyncio", "paneldeck.panels.sources", "paneldeck.workspace.store"
     )
-    assert [path for path in users if path.is_relative_to("workspace/context")] == []
+    assert [path for path in users if path.is_relative_to("workspace/engine")] == []
 
 
 def test_imports_run_down_the_layers():

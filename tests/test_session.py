@@ -7,12 +7,12 @@ from typing import Annotated
 import pytest
 from msgspec import Meta
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Panel
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Panel
 from paneldeck.tools.tool import tool_of
 from paneldeck.workspace import Reply, Workspace, events
-from paneldeck.workspace.context.changes import Noted
+from paneldeck.workspace.engine.changes import Noted
 from tests.loopback import Say, Server, call
 from tests.rig import Rig, numbered, stored_text, write
 

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from paneldeck.panels.base.console import RUNNING, Console
+from paneldeck.panels.base.deck import CALLBACKS
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.callbacks import Callback, Callbacks
-from paneldeck.panels.console import RUNNING, Console
-from paneldeck.panels.deck import CALLBACKS
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.globs import glob_matcher
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.globs import glob_matcher
 from paneldeck.panels.spine import Alarm
-from paneldeck.panels.text import one_line
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.shell import finished
 from paneldeck.tools.spine import set_alarm
@@ -68,7 +68,7 @@ def _variables(files: tuple[str, ...]) -> dict[str, str]:
 @contextlib.contextmanager
 def adopting(context: Context, edited: Iterable[Path]) -> Iterator[None]:
     """A formatter's work on an edit is part of the edit, for undo."""
-    with context.world.sharing.turn() if (edited := list(edited)) else contextlib.nullcontext():
+    with context.world.write_lock.turn() if (edited := list(edited)) else contextlib.nullcontext():
         before = {path: disk.read(path, path.name) for path in edited if path.exists()}
         try:
             yield

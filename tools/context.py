@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
-from paneldeck.panels.deck import Card
-from paneldeck.panels.diffs import Edit
+from paneldeck.panels.base.deck import Card
+from paneldeck.panels.base.diffs import Edit
+from paneldeck.panels.base.file_change import FileChange
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.ranges import Range
 from paneldeck.panels.file import File
-from paneldeck.panels.file_change import FileChange
 from paneldeck.panels.library_entry import LibraryEntry
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.ranges import Range
 from paneldeck.panels.world import World
 
 P = TypeVar("P", bound=Panel)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import matching_lines
-from paneldeck.panels.panel import Panel
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import matching_lines
+from paneldeck.panels.base.panel import Panel
 from paneldeck.tools import notes, paths
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import tool

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from paneldeck.panels.agent_tools import THEIR_AGENTS
-from paneldeck.panels.deck import CORE, SYSTEM, normal_id
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.history import History
+from paneldeck.panels.base.deck import CORE, SYSTEM, normal_id
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.history import History
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.library import entry_named
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Panel
 from paneldeck.panels.system import System
 from paneldeck.tools import paths, reading
 from paneldeck.tools.context import Brief, Context, Permission
@@ -64,5 +64,5 @@ def _handed(context: Context, name: str) -> tuple[str, Panel]:
     id = name if name[0] == "P" and name not in CORE else ""
     if panel.live or panel.acts or isinstance(panel, History) or name in CORE:
         text = (panel if panel.acts else panel.reopened(world)).whole_text()
-        return id, Output(f"{panel.title}, as it was when handed over", text, world.allowance.output_chars)
+        return id, Output(f"{panel.title}, as it was when handed over", text, world.size_limits.output_chars)
     return id, panel.reopened(world)

@@ -10,19 +10,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from paneldeck.panels import ranges
-from paneldeck.panels.diffs import Edit, hunks, unified
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.diffs import Edit, hunks, unified
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.file_change import FileChange
+from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.base.ranges import Range
+from paneldeck.panels.base.text import escape_frames, plural, some, split_lines, unescape_frames, without_surrogates
 from paneldeck.panels.file import File
-from paneldeck.panels.file_change import FileChange
-from paneldeck.panels.output import MAX_CHARS, Output, excerpt
-from paneldeck.panels.ranges import Range
-from paneldeck.panels.sources import disk, syntax
-from paneldeck.panels.sources.documents import Document
-from paneldeck.panels.sources.encodings import decode
-from paneldeck.panels.sources.secrets import PLACEHOLDER
-from paneldeck.panels.text import escape_frames, plural, some, split_lines, unescape_frames, without_surrogates
-from paneldeck.tools import gutters, paths, replacing, returning, splice
+from paneldeck.panels.sources.documents import syntax
+from paneldeck.panels.sources.documents.documents import Document
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.encodings import decode
+from paneldeck.panels.sources.secrets.masking import PLACEHOLDER
+from paneldeck.tools import line_numbers, paths, replacing, returning, splice
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import tool
 
@@ -105,21 +106,21 @@ def write_file(context: Context, path: str, content: str) -> None:
             raise Problem(f"{path} names a folder. Give a file's path.")
         document = world.documents.read(real, path) if os.path.exists(real) else None
         if document is None:
-            gutters.refuse_sparse(content, name)
+            line_numbers.refuse_sparse(content, name)
             data = world.secrets.unmask(content, "").encode()
         else:
             text, unseen = document.decoded.text, _unseen_lines(context, document, name)
-            if gutters.copied_whole(content, document.lines, name):
-                content, remark = gutters.stripped(content), gutters.TAKEN_OUT
-            elif not any(map(gutters.number_of, document.lines)):
-                gutters.refuse_sparse(content, name)
+            if line_numbers.copied_whole(content, document.lines, name):
+                content, remark = line_numbers.stripped(content), line_numbers.TAKEN_OUT
+            elif not any(map(line_numbers.number_of, document.lines)):
+                line_numbers.refuse_sparse(content, name)
             content = world.secrets.unmask(
                 unescape_frames(content) if escape_frames(text) != text else content, text, real
             )
             data = splice.spliced(document.data, document.decoded, [(0, len(text))], content, name)
         after = _save(context, real, document, data)
     whole, made = [(1, len(after.lines))], FileChange(name, document.lines if document else (), after.lines)
-    panel = File.of(name, after, whole, world.numbered_every).shrunk(world.allowance.page_tokens)
+    panel = File.of(name, after, whole, world.numbered_every).shrunk(world.size_limits.page_tokens)
     id, remarks = context.deck.put_edited(panel, whole, made), [remark]
     if document and unseen:
         text = excerpt(document.text, MAX_CHARS, "the person's /undo restores the file")
@@ -181,7 +182,7 @@ def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Do
 
     context.check_write(path, before, data)
     context.permit(Permission("edit", str(path), diff, edit=edit, moot=outdated))
-    with world.sharing.turn():
+    with world.write_lock.turn():
         if outdated():
             raise Problem(f"{name} changed while the edit waited, so nothing was written. Look at it again.")
         context.about_to_write(path, before, data)

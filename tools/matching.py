@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from paneldeck.panels.diffs import hunks
-from paneldeck.panels.text import LOOK_ALIKES, named, plural, some
-from paneldeck.tools import gutters, splice
+from paneldeck.panels.base.diffs import hunks
+from paneldeck.panels.base.text import LOOK_ALIKES, named, plural, some
+from paneldeck.tools import line_numbers, splice
 from paneldeck.tools.splice import Span
 
 _MOST_TRIED = 200
@@ -29,10 +29,10 @@ def places(text: str, old: str) -> tuple[list[Place], str]:
     if spans := splice.occurrences(text, old):
         return list(map(Place, spans)), old
     plain = text if text.isascii() else text.translate(LOOK_ALIKES)
-    for sought in dict.fromkeys([old, gutters.stripped(old)]):
+    for sought in dict.fromkeys([old, line_numbers.stripped(old)]):
         if not sought.strip():
             continue
-        whole_line = sought != old and gutters.number_of(old) is not None
+        whole_line = sought != old and line_numbers.number_of(old) is not None
         for within, wanted in ((text, sought), (plain, sought.translate(LOOK_ALIKES))):
             spans = splice.occurrences(within, wanted)
             if spans := [span for span in spans if not (whole_line and span[0] and text[span[0] - 1] not in "\r\n")]:

@@ -6,7 +6,7 @@ import difflib
 import os
 from collections.abc import Sequence
 
-from paneldeck.panels.text import LOOK_ALIKES, around, named
+from paneldeck.panels.base.text import LOOK_ALIKES, around, named
 
 _COMPARED, _SHOWN = 200, 8
 

@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Literal
 
 from paneldeck.panels import memories
-from paneldeck.panels.deck import LOGS, MEMORIES, SCRATCHPAD, SYSTEM, TODO
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.notes import Logs, Scratchpad
-from paneldeck.panels.output import Output
+from paneldeck.panels.base.deck import LOGS, MEMORIES, SCRATCHPAD, SYSTEM, TODO
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.notes import Logs, Scratchpad
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.text import one_line, plural, split_lines
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line, plural, split_lines
 from paneldeck.panels.todo import MAX_TODO_CHARS, Todo
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import tool
@@ -80,7 +80,7 @@ def memory(
     known = {found.name: found for found in memories.remembered(world)[0]}
     if not name:
         listing = "\n".join(found.line() for found in known.values())
-        context.deck.show(Output("all memories", listing or "There are none.", world.allowance.output_chars))
+        context.deck.show(Output("all memories", listing or "There are none.", world.size_limits.output_chars))
         return ""
     path = memories.path_of(world, name)
     if path.stem not in known:
@@ -90,5 +90,5 @@ def memory(
         context.deck.refresh(MEMORIES)
         return f"Forgot {known[path.stem].line()}"
     text = f"{known[path.stem].line()}\n{known[path.stem].body}".strip()
-    context.deck.show(Output(f"memory {path.stem}", text, world.allowance.output_chars))
+    context.deck.show(Output(f"memory {path.stem}", text, world.size_limits.output_chars))
     return ""

@@ -6,11 +6,11 @@ import os
 import unicodedata
 from pathlib import Path
 
-from paneldeck.panels.deck import SYSTEM
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.near_names import near_names
+from paneldeck.panels.base.deck import SYSTEM
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import LOOK_ALIKES, named, without_surrogates
+from paneldeck.panels.sources.files.near_names import near_names
 from paneldeck.panels.system import System
-from paneldeck.panels.text import LOOK_ALIKES, named, without_surrogates
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context, Permission
 

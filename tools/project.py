@@ -6,11 +6,11 @@ import shlex
 from dataclasses import replace
 from typing import Literal
 
-from paneldeck.panels.deck import SYSTEM, TREE
+from paneldeck.panels.base.deck import SYSTEM, TREE
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
 from paneldeck.panels.descriptions import describe
-from paneldeck.panels.errors import Problem
 from paneldeck.panels.git import Git
-from paneldeck.panels.output import Output
 from paneldeck.panels.system import System
 from paneldeck.panels.tree import Tree
 from paneldeck.tools import paths

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from paneldeck.panels import image, outline
 from paneldeck.panels import search as searching
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.file import File
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.disk import TooBig
-from paneldeck.panels.sources.encodings import NotText
-from paneldeck.panels.sources.globs import from_folder
+from paneldeck.panels.sources.files.disk import TooBig
+from paneldeck.panels.sources.files.encodings import NotText
+from paneldeck.panels.sources.files.globs import from_folder
 from paneldeck.panels.world import World
 from paneldeck.tools import paths, returning
 from paneldeck.tools.context import Context
@@ -41,7 +41,7 @@ def open_file(
     if real.is_dir():
         names = [name for name in world.folders.listing(real) if not world.denied(real / name)]
         title = f"{path} is a folder. Apart from ignored files, it holds{':' if names else ' nothing.'}"
-        return Output(f"folder {path}", "\n".join([title, *names]), world.allowance.output_chars)
+        return Output(f"folder {path}", "\n".join([title, *names]), world.size_limits.output_chars)
     try:
         panel = _page_of(world, paths.with_its_rules(context, real), path, start_line or None, end_line or None)
     except TooBig as problem:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from paneldeck.panels import ranges
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.ranges import Range
+from paneldeck.panels.base.text import escape_frames, plural, some, unescape_frames
 from paneldeck.panels.file import MAX_LINE, File
-from paneldeck.panels.ranges import Range
-from paneldeck.panels.sources.documents import Document
-from paneldeck.panels.text import escape_frames, plural, some, unescape_frames
-from paneldeck.tools import gutters, matching, mismatch, splice
+from paneldeck.panels.sources.documents.documents import Document
+from paneldeck.tools import line_numbers, matching, mismatch, splice
 from paneldeck.tools.context import Context
 from paneldeck.tools.splice import Span
 
@@ -39,7 +39,7 @@ def of_text(
     if not found:
         there = len(new.strip()) > 20 and new not in sent and new in document.text
         hint = " new_text is, so the edit may have been made already." if there else ""
-        why = mismatch.explained(document.lines, sent if _has_own_numbers(document) else gutters.stripped(sent))
+        why = mismatch.explained(document.lines, sent if _has_own_numbers(document) else line_numbers.stripped(sent))
         raise Problem(f"old_text is not in {name}.{hint} {why}")
     if within and len(found) > 1:
         low, high = splice.span_of_lines(text, *within)
@@ -54,18 +54,18 @@ def of_text(
             )
         raise Problem(f"old_text is not in {name} as it was sent, and is like lines {lines}. Copy one exactly.")
     place = found[0]
-    new, remark = gutters.for_writing(new, sent, document.lines, splice.line_of(text, place.span[0]), name)
-    new, remarks = unmask(new, text, document.path), [gutters.TAKEN_OUT if sought != old else "", remark]
+    new, remark = line_numbers.for_writing(new, sent, document.lines, splice.line_of(text, place.span[0]), name)
+    new, remarks = unmask(new, text, document.path), [line_numbers.TAKEN_OUT if sought != old else "", remark]
     if not exact:
         if (carried := matching.carried_over(text, place, sought, new.replace("\r\n", "\n"))) is None:
-            why = mismatch.explained(document.lines, gutters.stripped(sent))
+            why = mismatch.explained(document.lines, line_numbers.stripped(sent))
             raise Problem(f"old_text is indented otherwise in {name}, and new_text cannot be fitted to that. {why}")
         new, remarks = carried, remarks + matching.slips(text, place, sought)
     return Replacement(splice.apart([each.span for each in found]), new, tuple(dict.fromkeys(remarks)))
 
 
 def _has_own_numbers(document: Document) -> bool:
-    return any(gutters.number_of(line) is not None for line in document.lines[:1_000])
+    return any(line_numbers.number_of(line) is not None for line in document.lines[:1_000])
 
 
 def of_lines(context: Context, document: Document, span: Range, new: str) -> Replacement:
@@ -75,7 +75,7 @@ def of_lines(context: Context, document: Document, span: Range, new: str) -> Rep
         raise Problem(f"{name} has {total}, so lines {first}-{last} cannot be replaced. Give lines that it has.")
     _check_seen(context, document, span, name)
     old = "\n".join(document.lines[first - 1 : last])
-    new, remark = gutters.for_writing(new.replace("\r\n", "\n"), old, document.lines, first, name)
+    new, remark = line_numbers.for_writing(new.replace("\r\n", "\n"), old, document.lines, first, name)
     new = unescape_frames(new) if escape_frames(old) != old else new
     start, end = splice.span_of_lines(text, first, last)
     if new and text[end - 1] in "\r\n":

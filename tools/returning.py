@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from paneldeck.panels import ranges
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.ranges import Range
 from paneldeck.panels.file import File
-from paneldeck.panels.ranges import Range
-from paneldeck.panels.sources.documents import Document
+from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.tools.context import Context
 
 
@@ -30,7 +30,7 @@ def bring_back(context: Context, left: File | None, document: Document, used: Se
     lost = ranges.within(left.followed(document).idle, [(1, len(document.lines))])
     nearest = ranges.nearest_first(ranges.numbers(ranges.without(lost, card.panel.spans)), used)
     sizes = itertools.accumulate(len(document.lines[n - 1]) + 1 for n in nearest)
-    most = context.world.allowance.returning_chars
+    most = context.world.size_limits.returning_chars
     spans = ranges.merged((n, n) for n, size in zip(nearest, sizes, strict=True) if size <= most)
     if spans:
         context.deck.say(f"Lines {ranges.spelt(spans)} had closed while unused, and came back with it.")

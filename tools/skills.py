@@ -7,11 +7,11 @@ import re
 from pathlib import Path
 
 from paneldeck.panels import template
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.library import Skill, entry_named
 from paneldeck.panels.library_entry import LibraryEntry
-from paneldeck.panels.sources.markdown import code_in
-from paneldeck.panels.text import one_line
+from paneldeck.panels.sources.documents.markdown import code_in
 from paneldeck.panels.world import World
 from paneldeck.tools import reading, shell
 from paneldeck.tools.context import Context, Permission

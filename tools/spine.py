@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 
-from paneldeck.panels.deck import SPINE
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.deck import SPINE
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.spine import MAX_SECONDS, Alarm, Spine
-from paneldeck.panels.text import one_line
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import tool
 

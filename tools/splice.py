@@ -8,9 +8,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from paneldeck.panels.diffs import hunks
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.encodings import Decoded
+from paneldeck.panels.base.diffs import hunks
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files.encodings import Decoded
 
 Span = tuple[int, int]
 

@@ -14,8 +14,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.panel import Panel
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Panel
 from paneldeck.tools.context import Context
 
 Outcome = str | Panel | None

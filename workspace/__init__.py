@@ -6,18 +6,18 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from paneldeck.panels.errors import Problem
-    from paneldeck.panels.panel import Panel
+    from paneldeck.panels.base.errors import Problem
+    from paneldeck.panels.base.panel import Panel
     from paneldeck.workspace.api import Workspace
-    from paneldeck.workspace.context.request import Request
-    from paneldeck.workspace.context.wire import Call, Reply
+    from paneldeck.workspace.engine.request import Request
+    from paneldeck.workspace.engine.wire import Call, Reply
     from paneldeck.workspace.extensions.functions import effect
     from paneldeck.workspace.providers.model import Provider
 
 __all__ = ["Call", "Panel", "Problem", "Provider", "Reply", "Request", "Workspace", "effect"]
 _HOMES = {
-    "Call": "context.wire",
-    "Reply": "context.wire",
+    "Call": "engine.wire",
+    "Reply": "engine.wire",
     "Panel": "extensions.functions",
     "effect": "extensions.functions",
 }

@@ -15,25 +15,24 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from paneldeck.panels.deck import normal_id
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.waiting import in_background
-from paneldeck.panels.text import visible
+from paneldeck.panels.base.deck import normal_id
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import visible
+from paneldeck.panels.sources.system.cancellation import in_background
 from paneldeck.tools import reading
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome, Tool
-from paneldeck.workspace import startup
-from paneldeck.workspace.agent import loop, person_input
+from paneldeck.workspace.agent import loop, person_input, startup
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.config.paths import Paths
-from paneldeck.workspace.context import meter
-from paneldeck.workspace.context.meter import Element
-from paneldeck.workspace.context.request import Request, request_of
-from paneldeck.workspace.context.state import State
 from paneldeck.workspace.deck import close, prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.importing import Importer
+from paneldeck.workspace.engine import meter
+from paneldeck.workspace.engine.meter import Element
+from paneldeck.workspace.engine.request import Request, request_of
+from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.events import Done, Event, FromChild, Notice
 from paneldeck.workspace.extensions.functions import awaited, tool_from
 from paneldeck.workspace.front_end import Audience, FrontEnd, SubscriberFailed
@@ -168,7 +167,7 @@ class Workspace:
         async def run() -> T:
             async with self._session.lock:
                 await self._learn_window()
-                return await self._session.off_loop(work)
+                return await self._session.in_thread(work)
 
         return self._wait(self._checked(run))
 

@@ -14,16 +14,15 @@ from collections.abc import AsyncIterator, Coroutine
 from functools import partial
 from typing import Any
 
-from paneldeck.panels.deck import SYSTEM
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.watching import Watch
+from paneldeck.panels.base.deck import SYSTEM
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files.watching import Watch
 from paneldeck.panels.system import System
-from paneldeck.workspace import startup
-from paneldeck.workspace.agent import alarms, loop, tool_calls
+from paneldeck.workspace.agent import alarms, loop, startup, tool_calls
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.context.state import State
 from paneldeck.workspace.deck import prepare
+from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.events import Failed
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.session import Session
@@ -198,8 +197,8 @@ class Controller:
         """The state that the next request would be made from: up to date between steps, and as it stands in one."""
         if not (self._in_hand or (self.working and self.session.lock.locked())):
             async with self.session.lock:
-                await self.session.off_loop(partial(prepare.catch_up, self.session, _SLOW_ANSWER_SECONDS))
-                await self.session.off_loop(partial(prepare.view, self.session))
+                await self.session.in_thread(partial(prepare.catch_up, self.session, _SLOW_ANSWER_SECONDS))
+                await self.session.in_thread(partial(prepare.view, self.session))
         return self.session.shown
 
     async def rest(self) -> None:
@@ -237,7 +236,7 @@ class Controller:
                 session.notice(f"The agent was not woken. {reason}")
             else:
                 self._wake()
-        await session.off_loop(partial(prepare.view, session))
+        await session.in_thread(partial(prepare.view, session))
         session.audience.check()
 
     async def close(self) -> None:

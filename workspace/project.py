@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.documents import Documents
-from paneldeck.panels.sources.secrets import Secrets
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.documents.documents import Documents
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.secrets.masking import Secrets
 from paneldeck.panels.world import World
 from paneldeck.workspace.approvals.guards import Guards
 from paneldeck.workspace.approvals.rulebook import Rulebook
@@ -26,7 +26,7 @@ from paneldeck.workspace.mcp import entries
 from paneldeck.workspace.mcp.server import Host
 from paneldeck.workspace.mcp.servers import Servers
 from paneldeck.workspace.providers.access import Access, keys_in
-from paneldeck.workspace.store import moves
+from paneldeck.workspace.store import relocation
 from paneldeck.workspace.store.sessions import Sessions
 
 WAITING_SHOWN = 8
@@ -55,9 +55,9 @@ class Project:
             guards = Guards(paths, config.settings)
             guards.require_readable("paneldeck does not start")
         self.guards = guards
-        self._news = [moves.follow(paths)]
+        self._news = [relocation.follow(paths)]
         paths.create()
-        moves.record(paths)
+        relocation.record(paths)
         self.paths, self.flags = paths, flags
         self.mcp, self.packages = entries.Setup(), packages.load()
         self.given_servers: dict[str, entries.Entry] = {}  # by an editor
@@ -165,7 +165,7 @@ class Project:
         if isinstance(resume, bool) or not resume:
             return self.sessions.path_of(None) if resume else self.sessions.create()
         if not self.sessions.matching(resume):
-            self._news.append(moves.fetch(self.paths, resume))
+            self._news.append(relocation.fetch(self.paths, resume))
         return self.sessions.path_of(resume)
 
     def new_world(self) -> World:
@@ -181,7 +181,7 @@ class Project:
     async def leave(self, member: Member) -> None:
         self._members = [other for other in self._members if other is not member]
         if not self._members:
-            moves.record(self.paths)
+            relocation.record(self.paths)
             await self.servers.close()
 
     def _notice(self, text: str) -> None:

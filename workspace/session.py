@@ -12,39 +12,39 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from paneldeck.panels import deck
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base import deck
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.library import agent_named, entry_named
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.worker import Worker
+from paneldeck.panels.sources.system.worker import Worker
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line
-from paneldeck.panels.world import Allowance
+from paneldeck.panels.world import SizeLimits
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.tool import Tool
 from paneldeck.workspace.approvals.agent_limits import AgentLimits, ReadDenial, limits_of
 from paneldeck.workspace.approvals.gate import Gate
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.config.settings import LIMITS, Settings
-from paneldeck.workspace.context.blank import blank_state, worth_keeping
-from paneldeck.workspace.context.changes import Billed, Change, Checkpoint, Configured, Draft
-from paneldeck.workspace.context.limits import Limits
-from paneldeck.workspace.context.prices import rates_for
-from paneldeck.workspace.context.state import Setup
-from paneldeck.workspace.context.wire import Definition
+from paneldeck.workspace.engine.blank import blank_state, worth_keeping
+from paneldeck.workspace.engine.changes import Billed, Change, Checkpoint, Configured, Draft
+from paneldeck.workspace.engine.limits import Limits
+from paneldeck.workspace.engine.prices import rates_for
+from paneldeck.workspace.engine.state import Setup
+from paneldeck.workspace.engine.wire import Definition
 from paneldeck.workspace.events import Event, Notice
 from paneldeck.workspace.front_end import Audience, FrontEnd
-from paneldeck.workspace.hooks.dialect import MODES
+from paneldeck.workspace.hooks.claude_code_format import MODES
 from paneldeck.workspace.hooks.running import Hooks
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.choice import Choice, completed, first_choice
 from paneldeck.workspace.providers.current import CurrentModel
 from paneldeck.workspace.providers.model import Custom, Model
-from paneldeck.workspace.recording.recorder import Recorder
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Recall
+from paneldeck.workspace.undo.recorder import Recorder
 
 CHILDREN_SHOWN = 8
 
@@ -74,7 +74,7 @@ class Session:
         self.seconds_waited = 0.0  # for the person's answers
         self.refused: list[str] = []  # the actions that nobody could be asked about, since a task last ended
         self.named = set[str]()  # the skipped files that the person has been told of
-        self.lock, self.off_loop = asyncio.Lock(), Worker().do
+        self.lock, self.in_thread = asyncio.Lock(), Worker().do
         self.snapshot: dict[str, Any] | None = None  # the usage of the latest model call
         self._current, self._said = CurrentModel(self._confirm, self.emit), set[str]()
         self.warming: asyncio.Task[None] | None = None
@@ -259,7 +259,7 @@ class Session:
         setup = replace(setup, limits=Limits.of(window, settings.budget, settings.threshold), chosen=chosen)
         self.world.numbered_every = 1 if settings.number_every_line else 5
         self.world.reruns.seconds = settings.live_seconds
-        self.world.allowance = Allowance.within(setup.limits.budget)
+        self.world.size_limits = SizeLimits.within(setup.limits.budget)
         if setup != self.state.setup:
             self.apply(Configured(setup))
 

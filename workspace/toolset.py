@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from paneldeck.panels.agent_tools import AgentTools
-from paneldeck.panels.deck import LIBRARY, SYSTEM, Actor
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.deck import LIBRARY, SYSTEM, Actor
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.library import Library
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line
-from paneldeck.tools import habits
+from paneldeck.tools import tool_aliases
 from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.context import Permission
 from paneldeck.tools.tool import Effect, Tool
 from paneldeck.workspace.config.permissions import Rule
-from paneldeck.workspace.context.request import arguments_of
-from paneldeck.workspace.context.state import Setup, State
-from paneldeck.workspace.context.wire import Call, Definition
+from paneldeck.workspace.engine.request import arguments_of
+from paneldeck.workspace.engine.state import Setup, State
+from paneldeck.workspace.engine.wire import Call, Definition
 from paneldeck.workspace.session import Session
 
 SMALL_BUDGET = 16_384
@@ -177,7 +177,7 @@ def named(session: Session, call: Call) -> Tool | None:
         return exact
     tools = {tool.name.lower(): tool for tool in reversed(_every_tool(session))}
     own = tools.get(call.name.lower().removeprefix("functions."))
-    return own or tools.get(habits.own_name(call.name, arguments_of(call.arguments) or {}))
+    return own or tools.get(tool_aliases.own_name(call.name, arguments_of(call.arguments) or {}))
 
 
 def effect_of(session: Session, call: Call) -> Effect | None:
@@ -189,7 +189,7 @@ def runs_of(call: Call, tool: Tool) -> list[dict[str, Any]]:
     arguments = arguments_of(call.arguments) or {}
     if built_in_by_name().get(tool.name) is not tool:
         return [arguments]
-    return habits.own_arguments(call.name, tool.name, tool.parameters["properties"], arguments)
+    return tool_aliases.own_arguments(call.name, tool.name, tool.parameters["properties"], arguments)
 
 
 def find(session: Session, state: State, call: Call) -> Tool:

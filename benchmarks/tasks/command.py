@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.tasks import sets
 from benchmarks.tasks.chain import Chain, OutOfMoney, Purse, policy
 from benchmarks.tasks.grading import Grader
-from paneldeck.panels.text import one_line, plural, visible
+from paneldeck.panels.base.text import one_line, plural, visible
 from paneldeck.workspace import Problem
 from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, USAGE, Parser, WrongUsage
 

@@ -10,9 +10,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from paneldeck.panels.sources import launcher
-from paneldeck.panels.sources.confinement import Wishes
-from paneldeck.panels.sources.sandbox import Sandbox
+from paneldeck.panels.sources.processes.sandbox import Sandbox
+from paneldeck.panels.sources.processes.sandbox_policy import SandboxSettings
+from paneldeck.panels.sources.system import launcher
 from paneldeck.workspace import Problem
 
 LONGEST, SHORTEST, PATIENCE = 300, 10, 10  # an answer gets ten times the seconds that the set's own took
@@ -47,7 +47,7 @@ class Grader:
             command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", *task.tests]
             env = {"PATH": os.environ["PATH"], "HOME": scratch, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
             if self.confined:
-                sandbox.wishes = lambda: Wishes(hidden=(self.set_folder,))
+                sandbox.wishes = lambda: SandboxSettings(hidden=(self.set_folder,))
                 if fault := sandbox.fault():
                     raise Problem(
                         f"There is no sandbox: {fault} With --approve all, the model's code runs without one."

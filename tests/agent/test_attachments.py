@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from paneldeck.panels import paste
+from paneldeck.panels.base import paste
 from tests.rig import numbered, stored_text, write
 
 PNG = base64.b64decode(

@@ -8,7 +8,7 @@ import pytest
 
 from paneldeck.workspace import Workspace, events
 from paneldeck.workspace.agent import model_call
-from paneldeck.workspace.context.prices import CAUTIOUS
+from paneldeck.workspace.engine.prices import CAUTIOUS
 from tests.loopback import Break, Say, call
 from tests.rig import MODELS, write
 

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels import siblings
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.sharing import Write
-from paneldeck.panels.tokens import count
+from paneldeck.panels import edit_conflicts
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.tokens import count
+from paneldeck.panels.sources.system.write_lock import Write
 from paneldeck.workspace import events
-from paneldeck.workspace.providers.for_children import spec_for
+from paneldeck.workspace.providers.subagent_model import spec_for
 from tests.loopback import Fail, Say, call
 from tests.rig import PANELDECK, alive, eventually, model_flags, numbered, write
 
@@ -153,7 +153,7 @@ def test_a_write_is_refused_just_when_it_replaces_the_others_lines(first, second
     old = [f"line {n}" for n in range(12)]
     ours = changed(theirs := changed(old, first, "theirs"), second, "ours")
     try:
-        siblings.refuse_overwriting(
+        edit_conflicts.refuse_overwriting(
             [Write("A1", "f", data(old), data(theirs))], Write("A2", "f", data(theirs), data(ours)), "f"
         )
         refused = False

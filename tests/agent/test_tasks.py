@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from paneldeck.panels.sources.enquiries import Enquiries
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.tokens import count
+from paneldeck.panels.sources.system.polled_cache import PolledCache
 from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer
 from tests.loopback import Say, call
@@ -237,7 +237,7 @@ def test_github_panels_come_through_gh_and_refresh(start, tmp_path, monkeypatch)
     write(tmp_path / "state", "pending")
     monkeypatch.setenv("PATH", f"{gh.parent}:{os.environ['PATH']}")
     rig = start()
-    rig.session.world.github_answers = Enquiries(0.5)
+    rig.session.world.github_answers = PolledCache(0.5)
     assert "issue view 7" in rig.tool("github", subject="issue", number="#7")
     assert "pr checks" in rig.do("/github checks") and "number" in rig.tool("github", subject="pr", number="--web")
     write(tmp_path / "state", "passed")

@@ -5,7 +5,7 @@ import functools
 import tempfile
 from pathlib import Path
 
-from paneldeck.panels.sources.sandbox import Sandbox
+from paneldeck.panels.sources.processes.sandbox import Sandbox
 
 GIT = "git -c user.name=test -c user.email=test@example.org"
 COMMIT = f"{GIT} commit -q"

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paneldeck.panels.errors import Problem
-from paneldeck.workspace.approvals.judge import judge, writes_nothing
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.approvals.questions import Answer
+from paneldeck.workspace.approvals.shell_analysis import analyze, writes_nothing
 from tests.rig import write
 
 READING = [
@@ -87,17 +87,17 @@ def scene(project):
 
 @pytest.mark.parametrize("command", READING)
 def test_plainly_read_only_commands_need_no_approval(scene, command):
-    assert judge(command, scene).reads_only
+    assert analyze(command, scene).reads_only
 
 
 @pytest.mark.parametrize("command", ACTING)
 def test_anything_else_asks(scene, command):
-    assert not judge(command, scene).reads_only
+    assert not analyze(command, scene).reads_only
 
 
 def test_a_wildcard_that_would_become_an_option_asks(scene):
     write(scene / "-ox", "")
-    assert not judge("sort *x", scene).reads_only
+    assert not analyze("sort *x", scene).reads_only
 
 
 def test_one_acting_part_anywhere_makes_the_whole_ask(scene):
@@ -108,7 +108,7 @@ def test_one_acting_part_anywhere_makes_the_whole_ask(scene):
 
     @given(parts, st.sampled_from(ACTING), parts, joiners)
     def check(before, acting, after, joiner):
-        assert not judge(joiner.join([*before, acting, *after]), scene).reads_only
+        assert not analyze(joiner.join([*before, acting, *after]), scene).reads_only
 
     check()
 
@@ -134,10 +134,10 @@ def test_whatever_is_judged_read_only_changes_nothing_in_a_real_shell(scene):
     @settings(max_examples=1_500)
     @given(st.sampled_from(["cat ", "echo ", "sort "]), st.lists(st.sampled_from(pieces), max_size=7))
     def check(first, rest):
-        verdict = judge(command := first + "".join(rest), scene)
+        verdict = analyze(command := first + "".join(rest), scene)
         assert verdict.writes_nothing or not verdict.reads_only
         for each in (command, "".join(rest), f"cd . && {command}"):
-            assert writes_nothing(each, scene) == judge(each, scene).writes_nothing
+            assert writes_nothing(each, scene) == analyze(each, scene).writes_nothing
         if verdict.writes_nothing:
             ran = subprocess.run(
                 ["bash", "-c", command], cwd=scene, stdin=subprocess.DEVNULL, capture_output=True, check=False
@@ -151,7 +151,7 @@ def test_whatever_is_judged_read_only_changes_nothing_in_a_real_shell(scene):
 def test_any_text_quoted_for_echo_is_only_read(scene):
     @given(st.text("ab $`\\\"';|&>(*#", max_size=12))
     def check(text):
-        assert not judge(f"echo {shlex.quote(text)}", scene).acting
+        assert not analyze(f"echo {shlex.quote(text)}", scene).acting
 
     check()
 

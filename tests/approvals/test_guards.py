@@ -6,8 +6,8 @@ import unicodedata
 
 import pytest
 
-from paneldeck.panels.sources import disk
-from paneldeck.workspace.approvals.judge import judge
+from paneldeck.panels.sources.files import disk
+from paneldeck.workspace.approvals.shell_analysis import analyze
 from tests.rig import write
 
 PNG = b"\x89PNG"
@@ -71,7 +71,7 @@ def test_leave_to_read_one_outside_file_goes_no_further(start, outside):
 )
 def test_a_reader_that_could_reach_further_asks(project, command, unasked):
     (project / "d").mkdir()
-    assert judge(command, project).reads_only == unasked
+    assert analyze(command, project).reads_only == unasked
 
 
 @pytest.mark.parametrize("path", [".GIT/config", ".g\u200cit/hooks/x", ".MCP.j\u017fon", ".paneldec\u212a/config.toml"])

@@ -10,8 +10,8 @@ import tempfile
 
 import pytest
 
-from paneldeck.panels.sources import confinement
-from paneldeck.panels.sources.sandbox import CUT_SHORT
+from paneldeck.panels.sources.processes import sandbox_policy
+from paneldeck.panels.sources.processes.sandbox import CUT_SHORT
 from tests.approvals.sandboxed import COMMIT, run
 from tests.loopback import call
 from tests.rig import Rig, alive, free_port, git, write
@@ -251,5 +251,7 @@ def test_a_confined_command_keeps_its_streams_its_functions_and_its_code(confine
 
 def test_the_macos_profile_takes_paths_only_as_parameters(project):
     odd = project / 'a") (allow default'
-    *parameters, _, profile = confinement.seatbelt_options(confinement.Confinement((odd,), (odd / "p",), (), ()))
+    *parameters, _, profile = sandbox_policy.seatbelt_options(
+        sandbox_policy.SandboxPolicy((odd,), (odd / "p",), (), ())
+    )
     assert f"-DP0={odd}" in parameters and "allow default" not in profile and profile.count("(") == profile.count(")")

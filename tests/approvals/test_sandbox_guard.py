@@ -7,8 +7,9 @@ import zipfile
 
 import pytest
 
-from paneldeck.panels.sources import guard, snapshot_scanner
-from paneldeck.panels.sources.guard import Guard
+from paneldeck.panels.sources.files import copy_folders
+from paneldeck.panels.sources.processes.guard import Guard
+from paneldeck.workspace.undo import snapshot_scanner
 from tests.approvals.sandboxed import COMMIT, GIT, run
 from tests.rig import eventually, git, write
 from tests.undo.trees import everything
@@ -224,7 +225,7 @@ def test_after_a_kill_only_what_the_command_can_have_written_is_put_aside(projec
     watch = Guard(project, home).watch([project / ".envrc"])
     os.close(watch._running)  # as the kill does
     if long_after:
-        os.utime(home / guard.FOLDER / "running", (1, 1))
+        os.utime(home / copy_folders.GUARD / "running", (1, 1))
     write(project / ".envrc", "written")
     Guard(project, home).recover()
     assert (project / ".envrc").exists() == long_after

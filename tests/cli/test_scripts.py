@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.tokens import count
 from paneldeck.workspace.cli import main
 from tests.rig import write
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from paneldeck.panels.errors import Problem
-from paneldeck.workspace import first_run
+from paneldeck.panels.base.errors import Problem
+from paneldeck.workspace.commands import first_run
 from paneldeck.workspace.config import load
 from paneldeck.workspace.config.paths import Paths
 from tests.rig import write

@@ -2,7 +2,7 @@
 
 import pytest
 
-from paneldeck.panels import verdicts
+from paneldeck.panels.base import runner_summaries
 from tests.context.test_ranking import edit, read
 from tests.context.test_repack import chatter
 from tests.loopback import Say, call
@@ -157,12 +157,12 @@ def test_a_folded_test_run_keeps_its_summary_from_the_part_that_was_never_shown(
     ],
 )
 def test_each_runners_summary_is_found(line, failed):
-    (found,) = verdicts.summaries(f"before\n{line}\nassert out == '3 passed'\nafter")
+    (found,) = runner_summaries.summaries(f"before\n{line}\nassert out == '3 passed'\nafter")
     assert found.split() == line.split()
-    assert verdicts.reports_failure(found) == failed
+    assert runner_summaries.reports_failure(found) == failed
 
 
 def test_of_many_summaries_the_failures_are_told():
     lines = [f"test result: ok. {n} passed; 0 failed" for n in range(9)]
     lines.insert(1, "test result: FAILED. 0 passed; 1 failed")
-    assert verdicts.in_brief(lines) == [lines[1], *lines[-2:], "7 more such lines"]
+    assert runner_summaries.in_brief(lines) == [lines[1], *lines[-2:], "7 more such lines"]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from paneldeck.tools.built_in import built_in
 from paneldeck.workspace import events
-from paneldeck.workspace.context import fitting
+from paneldeck.workspace.engine import fitting
 from paneldeck.workspace.store.journal import Journal
 from tests.loopback import Say, Server, call
 from tests.rig import Rig, numbered, write

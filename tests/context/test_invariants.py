@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from paneldeck.panels import paste, tokens
+from paneldeck.panels.base import paste, tokens
 from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer
 from tests.loopback import Say, Server

@@ -3,7 +3,7 @@
 import pytest
 
 from paneldeck.workspace import events
-from paneldeck.workspace.context.ranking import Tier, ranked
+from paneldeck.workspace.engine.ranking import Tier, ranked
 from tests.context.test_repack import bulky, chatter
 from tests.loopback import Say, call
 from tests.rig import numbered, write

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.tokens import count
 from paneldeck.workspace import events
 from tests.loopback import Fail, Say, call
 from tests.rig import numbered, write

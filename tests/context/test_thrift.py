@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels import ranges
-from paneldeck.panels.diffs import hunks
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.diffs import hunks
 from paneldeck.workspace import events
-from paneldeck.workspace.context import digest, folding
+from paneldeck.workspace.engine import digest, folding
 from tests.context.test_repack import bulky, chatter
 from tests.loopback import Say, call
 from tests.rig import MODELS, numbered, write

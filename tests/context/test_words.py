@@ -2,7 +2,7 @@
 
 import pytest
 
-from paneldeck.panels import paste
+from paneldeck.panels.base import paste
 from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer
 from tests.context.test_repack import chatter

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels import ranges, text, tokens
-from paneldeck.panels.diffs import hunks
+from paneldeck.panels.base import ranges, text, tokens
+from paneldeck.panels.base.diffs import hunks
 from tests.loopback import Say, call
 from tests.rig import git, numbered, write
 

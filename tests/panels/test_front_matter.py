@@ -6,8 +6,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.markdown import _parse, with_front_matter
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.documents.markdown import _parse, with_front_matter
 
 TEXT = st.text(st.sampled_from("ab é日🎉:#-[]{}\"'\\|>&*!%@`,\t\n"), max_size=20)
 LINES = st.sampled_from(["---", "...", "name:", "a: [", "b: |", " - x", "c: &x [*x]", "d: [[1]]", "# e", "f: !!x y"])

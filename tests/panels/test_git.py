@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paneldeck.panels.sources.folders import Folders
-from paneldeck.panels.sources.git import Repository
+from paneldeck.panels.sources.files.folders import Folders
+from paneldeck.panels.sources.files.git import Repository
 from paneldeck.workspace import events
 from tests.loopback import Say, call
 from tests.rig import alive, eventually, git, numbered, write

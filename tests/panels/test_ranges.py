@@ -6,8 +6,8 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paneldeck.panels import ranges
-from paneldeck.panels.diffs import Hunk, hunks, unified
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.diffs import Hunk, hunks, unified
 
 SPANS = st.lists(st.tuples(st.integers(1, 40), st.integers(1, 40)), max_size=8)
 

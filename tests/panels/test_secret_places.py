@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from paneldeck.panels.sources import secrets
-from paneldeck.panels.sources.secret_clues import printed_settings
-from paneldeck.panels.sources.secret_search import SecretSearch
+from paneldeck.panels.sources.secrets import masking
+from paneldeck.panels.sources.secrets.secret_clues import printed_settings
+from paneldeck.panels.sources.secrets.secret_search import SecretSearch
 from tests.loopback import call
 from tests.rig import eventually, git, stored_text, write
 
@@ -59,7 +59,7 @@ def test_a_secret_file_outside_the_project_is_found_by_a_wildcard_or_by_its_fold
 
 
 def test_a_command_that_only_lists_a_folder_starts_no_search_below_it(project, outside):
-    known = secrets.Secrets(project, b"salt")
+    known = masking.Secrets(project, b"salt")
     assert known.mask_output("ls ..", VALUE) == VALUE
     assert known.mask_output("grep -r x ..", VALUE) != VALUE
 
@@ -122,7 +122,7 @@ def test_ordinary_output_is_not_taken_for_a_secret(line):
 
 
 def test_a_printed_address_gives_up_its_password(project):
-    masked = secrets.Secrets(project, b"salt").mask_output("env", f"DATABASE_URL=postgres://app:{VALUE}@db/app")
+    masked = masking.Secrets(project, b"salt").mask_output("env", f"DATABASE_URL=postgres://app:{VALUE}@db/app")
     assert VALUE not in masked
     assert masked.endswith("@db/app")
 
@@ -149,7 +149,7 @@ def test_only_a_folder_that_has_changed_is_listed_again(project, monkeypatch):
 
 
 def test_a_search_that_is_cut_short_says_so_and_ends_before_output_is_shown(rig, project, monkeypatch):
-    monkeypatch.setattr(secrets, "_SEARCH_SECONDS", 0)
+    monkeypatch.setattr(masking, "_SEARCH_SECONDS", 0)
     write(project / "a/.env", ENV)
     assert "too large to search" in rig.do("Hello.")
     assert_masked(rig, rig.tool("run_command", command=f"{VALUE_ALONE} a/.e*"))

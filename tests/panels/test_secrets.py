@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels.sources.secret_files import secrets_in
-from paneldeck.panels.sources.secrets import Secrets
+from paneldeck.panels.sources.secrets.masking import Secrets
+from paneldeck.panels.sources.secrets.secret_files import secrets_in
 from tests.loopback import call
 from tests.rig import git, stored_text, write
 

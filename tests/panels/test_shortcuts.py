@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels.diffs import Hunk, hunks
-from paneldeck.panels.sources.secrets import Secrets
-from paneldeck.panels.tokens import count, fits
+from paneldeck.panels.base.diffs import Hunk, hunks
+from paneldeck.panels.base.tokens import count, fits
+from paneldeck.panels.sources.secrets.masking import Secrets
 
 
 @given(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.tokens import count
 
 SAMPLES = {
     "source": "def add(a: int, b: int) -> int:\n\treturn a + b  # it's 1234567\r\n" * 20,

@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 
 from paneldeck.workspace import events
-from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.wire import Call, Definition, Message, Reply
+from paneldeck.workspace.engine.request import Request
+from paneldeck.workspace.engine.wire import Call, Definition, Message, Reply
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.embedded import Embedded
 from paneldeck.workspace.providers.faults import Overflow

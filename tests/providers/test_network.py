@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import trustme
 
-from paneldeck.panels.sources import network
+from paneldeck.panels.sources.system import network
 from tests.loopback import Fail, Server
 from tests.rig import free_port, write
 

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paneldeck.workspace import events
-from paneldeck.workspace.context.changes import Added
-from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.wire import Reply, Unit
+from paneldeck.workspace.engine.changes import Added
+from paneldeck.workspace.engine.request import Request
+from paneldeck.workspace.engine.wire import Reply, Unit
 from paneldeck.workspace.providers import faults, streams
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.messages import Messages

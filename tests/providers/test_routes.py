@@ -8,11 +8,11 @@ import httpx2
 import openai
 import pytest
 
-from paneldeck.panels.errors import Problem
-from paneldeck.workspace import first_run
+from paneldeck.panels.base.errors import Problem
+from paneldeck.workspace.commands import first_run
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.settings import KINDS, Settings
-from paneldeck.workspace.context.request import Request
+from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.providers.access import Access
 from paneldeck.workspace.providers.routes import ROUTES
 from tests.loopback import Fail, Server

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paneldeck.panels.base.text import typed_words
 from paneldeck.panels.template import filled
-from paneldeck.panels.text import typed_words
 from tests.loopback import call
 from tests.rig import Rig, write
 

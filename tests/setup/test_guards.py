@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from tests.agent.test_subagents import children, delegations
 from tests.loopback import call
 from tests.rig import write

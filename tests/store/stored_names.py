@@ -2,9 +2,9 @@
 
 from msgspec import NODEFAULT, inspect
 
+from paneldeck.panels.base.panel import Bulk
 from paneldeck.panels.kinds import built_in_kinds
-from paneldeck.panels.panel import Bulk
-from paneldeck.workspace.context.changes import Change
+from paneldeck.workspace.engine.changes import Change
 
 
 def _lines(path, info):

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.store import codec, schema
 from paneldeck.workspace.store.journal import Journal

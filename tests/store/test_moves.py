@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from tests.loopback import call
 from tests.rig import Rig, write
 from tests.store.test_format import installed

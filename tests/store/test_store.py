@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import watching
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files import watching
 from paneldeck.workspace.store import recall
 from tests.loopback import Say, call
 from tests.rig import PANELDECK, eventually, model_flags, write

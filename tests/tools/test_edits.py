@@ -9,9 +9,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.encodings import Decoded, decode
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.encodings import Decoded, decode
 from paneldeck.tools import splice
 from tests.loopback import Say, call
 from tests.rig import write

@@ -2,7 +2,7 @@
 
 import pytest
 
-from paneldeck.tools import habits
+from paneldeck.tools import tool_aliases
 from paneldeck.tools.built_in import built_in
 from tests.rig import numbered, write
 
@@ -55,8 +55,8 @@ TOOLS = {tool.name: tool for tool in built_in()}
     ],
 )
 def test_the_table(name, given, tool, meant):
-    assert habits.own_name(name, given) == tool
-    assert habits.own_arguments(name, tool, TOOLS[tool].parameters["properties"], given) == [meant]
+    assert tool_aliases.own_name(name, given) == tool
+    assert tool_aliases.own_arguments(name, tool, TOOLS[tool].parameters["properties"], given) == [meant]
 
 
 def test_they_pass_the_same_approvals_and_are_not_in_the_prompt(start, project):

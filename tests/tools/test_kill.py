@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from paneldeck.panels.sources import launcher, reaper
+from paneldeck.panels.sources.processes import reaper
+from paneldeck.panels.sources.system import launcher
 from tests.loopback import call
 from tests.rig import PANELDECK, alive, eventually, model_flags, write
 

@@ -7,14 +7,14 @@ import sys
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels.output import Output
-from paneldeck.panels.sources.printout import Printout
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.sources.processes.output_buffer import OutputBuffer
 from tests.loopback import Say
 from tests.rig import eventually, write
 
 
 def printed(*chunks):
-    printout = Printout()
+    printout = OutputBuffer()
     for chunk in (*filter(None, chunks), b""):
         printout.add(chunk)
     return printout.since(0, str)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from paneldeck.panels.sources.definitions import definitions_in
+from paneldeck.panels.sources.documents.definitions import definitions_in
 from tests.rig import numbered, write
 
 BODY = "        total = compute(total, 'some argument') + 1\n" * 96

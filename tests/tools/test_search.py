@@ -8,9 +8,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from paneldeck.panels import search as searching
-from paneldeck.panels.sources import scanning
-from paneldeck.panels.sources.patterns import Pattern
-from paneldeck.panels.sources.sieve import loosened
+from paneldeck.panels.sources.search import scanning
+from paneldeck.panels.sources.search.patterns import Pattern
+from paneldeck.panels.sources.search.prefilter_pattern import loosened
 from tests.loopback import Say
 from tests.rig import git, write
 

@@ -8,10 +8,11 @@ import time
 
 import pytest
 
-from paneldeck.panels.sources import families, launcher
+from paneldeck.panels.sources.processes import process_tree
+from paneldeck.panels.sources.system import launcher
 from paneldeck.tools import shell
 from paneldeck.workspace import Problem, events
-from paneldeck.workspace.context.changes import Answered
+from paneldeck.workspace.engine.changes import Answered
 from paneldeck.workspace.store.replay import past_events
 from tests.loopback import Say, call
 from tests.rig import alive, eventually
@@ -196,24 +197,24 @@ def test_a_process_left_in_another_group_is_told_of_however_many_came_before(rig
 
 
 def test_a_process_that_is_about_to_end_is_not_said_to_be_left(rig, monkeypatch):
-    monkeypatch.setattr(families, "_PARTING_SECONDS", 600)
+    monkeypatch.setattr(process_tree, "_PARTING_SECONDS", 600)
     assert rig.tool("run_command", command="echo sent > >(cat; exec sleep 0.3 >&- 2>&-)") == "sent\n[exit 0]"
 
 
 def test_a_background_command_that_ends_at_once_says_what_became_of_its_children(rig, monkeypatch):
     monkeypatch.setattr(shell, "_SETTLE_SECONDS", 600)
-    monkeypatch.setattr(families, "_PARTING_SECONDS", 1)
+    monkeypatch.setattr(process_tree, "_PARTING_SECONDS", 1)
     assert "leave the & out" in rig.tool("run_command", command="sleep 600 & kill -9 $!", background=True)
     assert "left processes running" in rig.tool("run_command", command="trap '' HUP; sleep 600 &", background=True)
     assert rig.tool("run_command", command="echo 'a & b' 2>&1 && true", background=True) == "a & b\n[exit 0]"
 
 
 def test_a_young_process_is_one_member_however_many_threads_it_has(monkeypatch):
-    monkeypatch.setattr(families, "_YOUNG_SECONDS", 600)
+    monkeypatch.setattr(process_tree, "_YOUNG_SECONDS", 600)
     threads = "import threading as t\nfor _ in range(5): t.Thread(target=t.Event().wait).start()\nprint()"
     with launcher.launch([sys.executable, "-uc", threads], stdout=launcher.PIPE) as child:
         child.stdout.readline()
-        members = (family := families.Family(child))._running(set())
+        members = (family := process_tree.ProcessTree(child))._running(set())
         family.end()
     assert [member.pid for member in members] == [child.pid]
 

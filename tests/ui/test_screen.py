@@ -9,7 +9,7 @@ import types
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paneldeck.panels import tokens
+from paneldeck.panels.base import tokens
 from paneldeck.workspace.ui import cells, markdown
 from paneldeck.workspace.ui.snapshot import Snapshot
 from tests import terminal as key

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from paneldeck.panels.sources import snapshot_scanner, snapshot_scope, snapshot_store
+from paneldeck.workspace.undo import snapshot_scanner, snapshot_scope, snapshot_store
 from tests.loopback import call
 from tests.rig import PANELDECK, Rig, eventually, git, model_flags, write
 from tests.undo.trees import everything, kept_folder, run, run_while

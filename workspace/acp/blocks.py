@@ -14,12 +14,12 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.paste import MAX_CHARS
+from paneldeck.panels.base.text import one_line, split_lines, without_surrogates
 from paneldeck.panels.image import picture_of
 from paneldeck.panels.mcp import McpImage
-from paneldeck.panels.output import Output
-from paneldeck.panels.paste import MAX_CHARS
-from paneldeck.panels.text import one_line, split_lines, without_surrogates
 from paneldeck.tools import paths, reading
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
@@ -83,7 +83,7 @@ def _file(uri: str, text: str | None, context: Context) -> Outcome:
     where = ":{}-{}".format(*span) if span else ""
     title = f"{world.name(world.resolve(path))}{where} as the editor has it, not as saved" if path else uri
     masked = world.secrets.mask(without_surrogates(text), *([world.resolve(path)] if path else []))
-    return Output(one_line(title, 300), masked, world.allowance.page_tokens * 3)
+    return Output(one_line(title, 300), masked, world.size_limits.page_tokens * 3)
 
 
 def _is_saved(context: Context, path: str, text: str, span: Sequence[int]) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, cast
 import acp
 from acp import schema
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.acp.thread import Thread
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.mcp.entries import Entry

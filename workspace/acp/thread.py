@@ -10,8 +10,8 @@ from typing import Any, Literal
 import acp
 from acp import schema
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
 from paneldeck.workspace.acp import blocks
 from paneldeck.workspace.acp.updates import Updates, fenced, text_content
 from paneldeck.workspace.agent import person_input

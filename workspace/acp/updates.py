@@ -13,16 +13,16 @@ from typing import Any
 import acp
 from acp import schema
 
-from paneldeck.panels.deck import TODO
-from paneldeck.panels.diffs import Edit
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import excerpt
-from paneldeck.panels.text import without_surrogates
+from paneldeck.panels.base.deck import TODO
+from paneldeck.panels.base.diffs import Edit
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import excerpt
+from paneldeck.panels.base.text import without_surrogates
 from paneldeck.panels.todo import Todo
 from paneldeck.workspace import events, toolset
 from paneldeck.workspace.agent.call_summary import as_meant
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.context.wire import Call
+from paneldeck.workspace.engine.wire import Call
 from paneldeck.workspace.session import Session
 
 _KINDS: dict[str | None, Any] = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from paneldeck.panels.console import Console
-from paneldeck.panels.deck import SPINE
+from paneldeck.panels.base.console import Console
+from paneldeck.panels.base.deck import SPINE
 from paneldeck.panels.spine import Alarm, Spine
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
@@ -19,7 +19,7 @@ def pending(session: Session) -> tuple[Alarm, ...]:
 
 async def fire_due(session: Session) -> bool:
     """Sets off each alarm that is due, and gives whether the model has been told something to act on."""
-    return bool(pending(session)) and await session.off_loop(lambda: _fire(session))
+    return bool(pending(session)) and await session.in_thread(lambda: _fire(session))
 
 
 def _fire(session: Session) -> bool:
@@ -57,6 +57,6 @@ def _check(session: Session, editor: DeckEditor, alarm: Alarm) -> bool:
     )
     editor.close(card.id)
     if not passed:
-        status, chars = "timed out" if console.live else console.status, session.world.allowance.command_chars
+        status, chars = "timed out" if console.live else console.status, session.world.size_limits.command_chars
         editor.show(replace(console, status=status, chars=chars), card.id)
     return not passed

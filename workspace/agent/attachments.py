@@ -7,9 +7,9 @@ import re
 from urllib.parse import unquote
 
 from paneldeck.panels import image, rules
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.globs import from_folder, glob_matcher
-from paneldeck.panels.text import some
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import some
+from paneldeck.panels.sources.files.globs import from_folder, glob_matcher
 from paneldeck.panels.world import World
 from paneldeck.tools import project, reading
 from paneldeck.tools.context import Context

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.tokens import count
 from paneldeck.workspace.agent.task_limits import has_own_cost_limit
-from paneldeck.workspace.context.changes import Billed
-from paneldeck.workspace.context.prices import CAUTIOUS, Prices, Usage, rates_for
-from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.engine.changes import Billed
+from paneldeck.workspace.engine.prices import CAUTIOUS, Prices, Usage, rates_for
+from paneldeck.workspace.engine.wire import Reply
 from paneldeck.workspace.session import Session
 
 

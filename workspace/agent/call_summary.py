@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from paneldeck.panels import ranges
-from paneldeck.panels.console import Console
-from paneldeck.panels.diffs import hunks
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line, plural
+from paneldeck.panels.base import ranges
+from paneldeck.panels.base.console import Console
+from paneldeck.panels.base.diffs import hunks
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, plural
 from paneldeck.workspace import toolset
-from paneldeck.workspace.context.request import arguments_of
-from paneldeck.workspace.context.wire import Call
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.reports import Said
+from paneldeck.workspace.engine.request import arguments_of
+from paneldeck.workspace.engine.wire import Call
 from paneldeck.workspace.session import Session
 
 # A history must not keep a copy of text that can go stale, and the outcome already gives the lines.

@@ -9,25 +9,25 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from paneldeck.panels.deck import CALLBACKS, SYSTEM, Card
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.deck import CALLBACKS, SYSTEM, Card
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, without_surrogates
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line, without_surrogates
 from paneldeck.tools.context import Brief
 from paneldeck.workspace.approvals.gate import Gate
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.config.policy import Hook
 from paneldeck.workspace.config.settings import Settings
-from paneldeck.workspace.context import frames
-from paneldeck.workspace.context.changes import Added, Billed, Checkpoint, Dealt, Draft, Sent
-from paneldeck.workspace.context.wire import Unit
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.engine import frames
+from paneldeck.workspace.engine.changes import Added, Billed, Checkpoint, Dealt, Draft, Sent
+from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.events import Called, Event, FromChild, Prompted, Returned
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.hooks.running import Hooks
 from paneldeck.workspace.providers.choice import Choice, completed
-from paneldeck.workspace.providers.for_children import spec_for
+from paneldeck.workspace.providers.subagent_model import spec_for
 from paneldeck.workspace.session import CHILDREN_SHOWN, Session
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
@@ -166,7 +166,7 @@ class ChildSession(Session):
             parent.notice(
                 f"The agent {self.agent} goes without {', '.join(lacking)}: no MCP server has that.", once=True
             )
-        await self.off_loop(self._deal)
+        await self.in_thread(self._deal)
 
     def _deal(self) -> None:
         theirs, editor = self.parent.state, DeckEditor(self)

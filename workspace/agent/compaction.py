@@ -5,23 +5,23 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, SYSTEM, TODO, Card
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.history import Entry, History
-from paneldeck.panels.output import excerpt
+from paneldeck.panels.base.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, SYSTEM, TODO, Card
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.history import Entry, History
+from paneldeck.panels.base.output import excerpt
+from paneldeck.panels.base.text import escape_frames
+from paneldeck.panels.base.tokens import count
 from paneldeck.panels.spine import Spine
-from paneldeck.panels.text import escape_frames
-from paneldeck.panels.tokens import count
 from paneldeck.workspace.agent import billing, model_call
-from paneldeck.workspace.context import folding
-from paneldeck.workspace.context.changes import Dealt, Draft
-from paneldeck.workspace.context.repack import Repack
-from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.state import State
-from paneldeck.workspace.context.wire import Message
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.engine import folding
+from paneldeck.workspace.engine.changes import Dealt, Draft
+from paneldeck.workspace.engine.repack import Repack
+from paneldeck.workspace.engine.request import Request
+from paneldeck.workspace.engine.state import State
+from paneldeck.workspace.engine.wire import Message
 from paneldeck.workspace.session import Session
 
 _PROMPT = (
@@ -36,9 +36,9 @@ async def summarise(session: Session, focus: str, stage: str) -> str:
     hooks = partial(
         session.hooks.run, session.hooks.of("PreCompact", "manual"), trigger="manual", custom_instructions=focus
     )
-    if reasons := (await session.off_loop(hooks)).blocks:
+    if reasons := (await session.in_thread(hooks)).blocks:
         raise Problem(f"A hook held the summary back: {' '.join(reasons)}")
-    await session.off_loop(lambda: prepare.prepare(session))
+    await session.in_thread(lambda: prepare.prepare(session))
     state = _all_folded(session.state)
     record = "\n".join(panel.content for _, panel in folding.histories(state))
     if not record:
@@ -75,7 +75,7 @@ def _all_folded(state: State) -> State:
 
 async def compact(session: Session, focus: str) -> Repack:
     summary = await summarise(session, focus, "compact")
-    return await session.off_loop(lambda: _replace_histories(session, summary))
+    return await session.in_thread(lambda: _replace_histories(session, summary))
 
 
 def _replace_histories(session: Session, summary: str) -> Repack:

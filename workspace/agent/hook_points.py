@@ -8,22 +8,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from paneldeck.panels import paste
-from paneldeck.panels.deck import CHAT
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base import paste
+from paneldeck.panels.base.deck import CHAT
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.hook import HookContext
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.text import one_line
-from paneldeck.tools import callbacks, habits
+from paneldeck.tools import callbacks, tool_aliases
 from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace.agent.attachments import Typed
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.config.policy import Hook
-from paneldeck.workspace.context import frames
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
-from paneldeck.workspace.hooks import dialect
+from paneldeck.workspace.engine import frames
+from paneldeck.workspace.hooks import claude_code_format
 from paneldeck.workspace.session import Session
 
 MOST_STOPS_BLOCKED = 5  # in one task
@@ -57,7 +57,7 @@ async def session_start(session: Session) -> None:
             (editor := DeckEditor(session, "person")).show(HookContext("SessionStart", text, len(text)))
             prepare.prepare(session, editor)
 
-    await session.off_loop(run)
+    await session.in_thread(run)
 
 
 def prompt_submitted(session: Session, editor: DeckEditor, text: str) -> None:
@@ -76,7 +76,7 @@ def _for_call(session: Session, event: str, tool: Tool, name: str, given: dict[s
     def wanted(hook: Hook) -> bool:
         if (rule := hook.only_if) is None or not rule.specifier:
             return rule is None or rule.names(tool.full_name)
-        permission = dialect.permission_in(name, given)
+        permission = claude_code_format.permission_in(name, given)
         # Where the condition cannot be judged the hook runs, so that no guard is passed over.
         return rule.names(tool.name) and (permission is None or session.project.rulebook().meets(rule, permission))
 
@@ -87,15 +87,17 @@ def before_call(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict
     """Raises `Problem` if the call must not run."""
     if not (session.project.policy.hooks or session.gate.asks_for_tool(tool.full_name)):
         return Hooked(tool, id, arguments)
-    name, given = dialect.call_as_theirs(tool.full_name, arguments, session.world)
+    name, given = claude_code_format.call_as_theirs(tool.full_name, arguments, session.world)
     hooks = _for_call(session, "PreToolUse", tool, name, given)
     before = session.hooks.run(hooks, tool_name=name, tool_use_id=id, tool_input=given)
     if before.blocks or session.hooks.halt:
         raise Problem(f"Blocked by the person's hook: {' '.join(before.blocks) or session.hooks.halt}")
     if before.updated is not None and before.updated != given:
-        given, ours = before.updated, dialect.input_as_ours(name, before.updated)
+        given, ours = before.updated, claude_code_format.input_as_ours(name, before.updated)
         foreign = tool.group.startswith("mcp")
-        arguments = given if foreign else habits.own_arguments(name, tool.name, tool.parameters["properties"], ours)[0]
+        arguments = (
+            given if foreign else tool_aliases.own_arguments(name, tool.name, tool.parameters["properties"], ours)[0]
+        )
         before.context.append(f"The call ran with this input in place of yours: {one_line(json.dumps(given), 500)}")
     asks = [*before.asks, *filter(None, [session.gate.asks_for_tool(tool.full_name)])]
     if asks or before.failures:
@@ -128,7 +130,7 @@ def finish_call(session: Session, tool_run: ToolRun, call: Hooked, work: Callabl
         return
     if call.name and (hooks := _for_call(session, "PostToolUse", call.tool, call.name, call.given)):
         text = session.world.secrets.mask(outcome.whole_text()) if isinstance(outcome, Panel) else _text_of(deck, parts)
-        response = dialect.response_as_theirs(call.name, call.given, text)
+        response = claude_code_format.response_as_theirs(call.name, call.given, text)
         with callbacks.adopting(tool_run, tool_run.written[written:]):
             after = session.hooks.run(
                 hooks, tool_name=call.name, tool_use_id=call.id, tool_input=call.given, tool_response=response
@@ -156,7 +158,10 @@ async def reason_not_to_stop(session: Session, answer: str, blocked: int) -> str
     if not (hooks := session.hooks.of("Stop")):
         return None
     run = partial(session.hooks.run, hooks, stop_hook_active=blocked > 0, last_assistant_message=answer)
-    if not (reason := session.world.secrets.mask(" ".join((await session.off_loop(run)).blocks))) or session.hooks.halt:
+    if (
+        not (reason := session.world.secrets.mask(" ".join((await session.in_thread(run)).blocks)))
+        or session.hooks.halt
+    ):
         return None
     if blocked >= MOST_STOPS_BLOCKED:
         session.notice(

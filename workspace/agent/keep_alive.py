@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 
-from paneldeck.panels.errors import Problem
-from paneldeck.workspace.context.request import Request
+from paneldeck.panels.base.errors import Problem
+from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.providers.model import Model
 from paneldeck.workspace.session import Session
 

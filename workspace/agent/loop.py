@@ -7,15 +7,15 @@ from collections import deque
 from dataclasses import replace
 from functools import partial
 
-from paneldeck.panels.deck import TODO
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import plural, some
+from paneldeck.panels.base.deck import TODO
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import plural, some
 from paneldeck.panels.todo import Todo
 from paneldeck.workspace.agent import alarms, hook_points, model_call, person_input, subagents, tool_calls
 from paneldeck.workspace.agent.task_limits import TaskLimits
-from paneldeck.workspace.context import frames
-from paneldeck.workspace.context.changes import Annexed
-from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.engine import frames
+from paneldeck.workspace.engine.changes import Annexed
+from paneldeck.workspace.engine.wire import Reply
 from paneldeck.workspace.events import Done, Failed
 from paneldeck.workspace.front_end import SubscriberFailed
 from paneldeck.workspace.providers.faults import Unavailable
@@ -31,7 +31,7 @@ _NOT_RUN = (
 
 
 async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, patient: bool) -> Done:
-    after, nudges, blocked, session.hooks.halt = tool_calls.SoFar(), 0, 0, ""
+    after, nudges, blocked, session.hooks.halt = tool_calls.StepResult(), 0, 0, ""
     delegate = partial(subagents.run, run, task_limits)
     while True:
         if reason := task_limits.admit():

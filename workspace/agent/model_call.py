@@ -11,24 +11,24 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import excerpt
-from paneldeck.panels.text import without_surrogates
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import excerpt
+from paneldeck.panels.base.text import without_surrogates
+from paneldeck.panels.base.tokens import count
 from paneldeck.workspace import toolset
 from paneldeck.workspace.agent import keep_alive
 from paneldeck.workspace.agent.billing import bill_for, say_if_uncounted
-from paneldeck.workspace.context import economy
-from paneldeck.workspace.context.changes import Added, Billed, Counted, Sent
-from paneldeck.workspace.context.fitting import TooLarge, load
-from paneldeck.workspace.context.meter import percentage
-from paneldeck.workspace.context.prices import Usage, cost_of
-from paneldeck.workspace.context.request import Request, request_of
-from paneldeck.workspace.context.state import State
-from paneldeck.workspace.context.wire import Reply, Unit
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.engine import repack_cost
+from paneldeck.workspace.engine.changes import Added, Billed, Counted, Sent
+from paneldeck.workspace.engine.fitting import TooLarge, load
+from paneldeck.workspace.engine.meter import percentage
+from paneldeck.workspace.engine.prices import Usage, cost_of
+from paneldeck.workspace.engine.request import Request, request_of
+from paneldeck.workspace.engine.state import State
+from paneldeck.workspace.engine.wire import Reply, Unit
 from paneldeck.workspace.events import Delta, Measured, Replied, Retrying
 from paneldeck.workspace.providers.faults import Fault, Overflow, Rejected, Retryable, StaleReasoning, TooManyBytes
 from paneldeck.workspace.providers.model import Model, OnDelta
@@ -65,7 +65,7 @@ async def ask(
         model = await session.ready()
         session.configure()
         try:
-            await session.off_loop(fit)
+            await session.in_thread(fit)
             session.audience.check()
             await _count_exactly(session, model)
             return await _send(session, model, stage, seconds)
@@ -122,7 +122,7 @@ async def _count_exactly(session: Session, model: Model) -> None:
         session.apply(Counted(tokens, exact=model.counts_cheaply))
         if ceiling is None or load(session.state) <= ceiling:
             return
-        await session.off_loop(lambda: prepare.prepare(session))
+        await session.in_thread(lambda: prepare.prepare(session))
 
 
 def _learn(session: Session, model: Model, refusal: Overflow) -> bool:
@@ -149,8 +149,8 @@ def _learn(session: Session, model: Model, refusal: Overflow) -> bool:
 async def _send(session: Session, model: Model, stage: str, seconds: float | None) -> Reply:
     keep_alive.stop(session)
     state = session.state
-    ahead = economy.forecast(state)
-    sent = Sent(time.time(), economy.carrying_cost(ahead, model.prices), prepare.expired(session), ahead.removable)
+    ahead = repack_cost.forecast(state)
+    sent = Sent(time.time(), repack_cost.carrying_cost(ahead, model.prices), prepare.expired(session), ahead.removable)
     streamed: list[str] = []
 
     def on_delta(channel: Literal["text", "reasoning"], text: str) -> None:

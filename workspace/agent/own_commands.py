@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.library import by_any_name, entries_of
 from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.tools import skills
@@ -63,7 +63,7 @@ async def _message(session: Session, entry: LibraryEntry, arguments: str) -> str
     if tool_run.failed:
         raise Problem(tool_run.deck.said[-1].text)
     if tool_run.deck.parts or tool_run.deck.announcements:
-        await session.off_loop(partial(prepare.prepare, session, tool_run.deck))
+        await session.in_thread(partial(prepare.prepare, session, tool_run.deck))
     folder = f"\n\n(This skill's files are in {world.name(entry.path.parent)}.)" if entry.is_skill else ""
     return Expanded("".join(texts).strip() + folder, arguments)
 
@@ -75,7 +75,7 @@ async def as_task(session: Session, text: str) -> str:
     name, arguments = match[1].lower().removeprefix("my:"), (match[2] or "").strip()
     await session.ready()
     session.configure()
-    if command := (await session.off_loop(partial(own_commands, session))).get(name):
+    if command := (await session.in_thread(partial(own_commands, session))).get(name):
         return await command.message(arguments)
     if name == "init":
         return f"{INIT} {arguments}".strip()

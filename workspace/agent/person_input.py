@@ -6,22 +6,22 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from paneldeck.panels import paste, tokens
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.paste import MAX_CHARS
-from paneldeck.panels.text import escape_frames, without_surrogates
+from paneldeck.panels.base import paste, tokens
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.paste import MAX_CHARS
+from paneldeck.panels.base.text import escape_frames, without_surrogates
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace.agent import attachments, hook_points
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.context import frames
-from paneldeck.workspace.context.changes import Added
-from paneldeck.workspace.context.wire import Unit
 from paneldeck.workspace.deck import prepare, reports
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.reports import Said
+from paneldeck.workspace.engine import frames
+from paneldeck.workspace.engine.changes import Added
+from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.events import Prompted, Shown
 from paneldeck.workspace.session import Session
 
@@ -33,7 +33,7 @@ async def act(session: Session, work: Callable[[Context], Outcome], pin: bool = 
     try:
         await tool_run.run(lambda: work(tool_run))
     finally:
-        await session.off_loop(lambda: prepare.prepare(session, tool_run.deck))
+        await session.in_thread(lambda: prepare.prepare(session, tool_run.deck))
     if tool_run.failed:
         raise Problem(tool_run.deck.said[-1].text)
     return tool_run.deck.said
@@ -51,7 +51,7 @@ async def act_on_each(
     Before the threshold is passed the person is asked. With nobody there, it goes ahead only if `unasked`.
     """
     if not session.state.system.text:
-        await session.off_loop(partial(prepare.prepare, session))
+        await session.in_thread(partial(prepare.prepare, session))
     tool_run, faults = ToolRun(session, "person"), []
     editor = tool_run.deck
     editor.pinning, tool_run.guarded = pin, guarded
@@ -69,7 +69,7 @@ async def act_on_each(
         asked = Question(f"{sizes} Other panels may close to make room. Open it anyway?", _sizes(editor), "text", "")
         if (await session.front.approve(asked)).verdict == "no":
             return [Said("Nothing was opened.")], faults
-    await session.off_loop(partial(prepare.prepare, session, editor))
+    await session.in_thread(partial(prepare.prepare, session, editor))
     return editor.said, faults
 
 
@@ -97,12 +97,12 @@ async def deliver(session: Session, inbox: deque[str]) -> None:
         prepare.refresh(session, tool_run.deck)
         return attachments.targets_in(session, text)
 
-    for target in await session.off_loop(look):
+    for target in await session.in_thread(look):
         await tool_run.run(partial(attachments.attaching, tool_run, target))
         if tool_run.failed:
             session.notice(tool_run.deck.said[-1].text)
             tool_run.failed = False
-    await session.off_loop(partial(_add, session, tool_run.deck, inbox))
+    await session.in_thread(partial(_add, session, tool_run.deck, inbox))
 
 
 def _pieces(world: World, message: str) -> list[tuple[str, bool]]:
@@ -121,7 +121,7 @@ def _pieces(world: World, message: str) -> list[tuple[str, bool]]:
 
 def _in_a_panel(world: World, editor: DeckEditor, text: str) -> str:
     """Show a paste as a panel, and return what stands for it in the message."""
-    panel = paste.Paste.of(text, world.allowance.page_tokens)
+    panel = paste.Paste.of(text, world.size_limits.page_tokens)
     id = editor.show(panel) or ""
     if not panel.whole:
         editor.announcements.append(f"The paste in {id} is too long to show whole. The model can page the rest.")

@@ -11,15 +11,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast, get_args
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.history import History
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line, plural, some
 from paneldeck.panels.github import Subject
-from paneldeck.panels.history import History
 from paneldeck.panels.library import Skill, entry_named
 from paneldeck.panels.live import Live
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.globs import from_folder
-from paneldeck.panels.sources.secrets import PLACEHOLDER
-from paneldeck.panels.text import one_line, plural, some
+from paneldeck.panels.sources.files.globs import from_folder
+from paneldeck.panels.sources.secrets.masking import PLACEHOLDER
 from paneldeck.tools import outside, paths, project, reading
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import Outcome

@@ -7,7 +7,7 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.tools.context import Brief
 from paneldeck.workspace.agent.child import Asking, ChildSession
 from paneldeck.workspace.agent.task_limits import TaskLimits
@@ -33,7 +33,7 @@ async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[s
             else:
                 await _see_through(loop, child, TaskLimits(child, limits, brief.agent.max_steps))
 
-    parent.world.sharing.writes.clear()
+    parent.world.write_lock.writes.clear()
     tasks = [asyncio.create_task(work(call, brief)) for call, brief in briefs.items()]
     interrupted = False
     while not all(task.done() for task in tasks):

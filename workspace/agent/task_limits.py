@@ -6,11 +6,11 @@ import re
 import time
 from collections.abc import Iterator
 
-from paneldeck.panels.deck import STATISTICS
-from paneldeck.panels.text import plural
+from paneldeck.panels.base.deck import STATISTICS
+from paneldeck.panels.base.text import plural
 from paneldeck.workspace import toolset
-from paneldeck.workspace.context.statistics import money
-from paneldeck.workspace.context.wire import Unit
+from paneldeck.workspace.engine.statistics import money
+from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.session import Session
 
 _REMEMBERED = 2_000

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line, some
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, some
 from paneldeck.tools import callbacks
 from paneldeck.tools.context import Brief
 from paneldeck.workspace import toolset
@@ -21,11 +21,11 @@ from paneldeck.workspace.agent import hook_points
 from paneldeck.workspace.agent.call_summary import as_meant, described, failed_callbacks, outcome_of
 from paneldeck.workspace.agent.hook_points import Hooked
 from paneldeck.workspace.agent.tool_run import ToolRun
-from paneldeck.workspace.context import frames
-from paneldeck.workspace.context.changes import Answered
-from paneldeck.workspace.context.request import arguments_of
-from paneldeck.workspace.context.wire import Call, Result
-from paneldeck.workspace.deck import findings, prepare
+from paneldeck.workspace.deck import prepare, subagent_result
+from paneldeck.workspace.engine import frames
+from paneldeck.workspace.engine.changes import Answered
+from paneldeck.workspace.engine.request import arguments_of
+from paneldeck.workspace.engine.wire import Call, Result
 from paneldeck.workspace.events import Called, Progress, Returned
 from paneldeck.workspace.front_end import SubscriberFailed
 from paneldeck.workspace.session import Session
@@ -34,7 +34,7 @@ Delegate = Callable[[Session, Mapping[str, Brief]], Awaitable[dict[str, str]]]
 
 
 @dataclass
-class SoFar:
+class StepResult:
     """What the reply's earlier calls mean for its later ones, and for the next request."""
 
     edited: list[Path] = field(default_factory=list)  # and not yet given to the callbacks
@@ -70,13 +70,15 @@ def _mark(session: Session, call: Call) -> str:
 
 
 def _hand_back(session: Session, tool_run: ToolRun, id: str) -> None:
-    deeds = findings.hand_back(session, tool_run.deck, id)
+    deeds = subagent_result.hand_back(session, tool_run.deck, id)
     tool_run.failed, tool_run.commands, tool_run.effects = deeds.failed, deeds.commands, deeds.effects
 
 
 def _leave_undone(session: Session, call: Call, text: str, effects: Sequence[str] = ()) -> None:
     """Answers a call that will not be run. If a sub-agent has worked on it, that is told."""
-    if toolset.effect_of(session, call) == "delegates" and (child := findings.child_of(session, _mark(session, call))):
+    if toolset.effect_of(session, call) == "delegates" and (
+        child := subagent_result.child_of(session, _mark(session, call))
+    ):
         try:
             _hand_back(session, tool_run := ToolRun(session), child.id)
         except Problem as problem:
@@ -100,42 +102,42 @@ def answer_cut_calls(session: Session) -> None:
         _leave_undone(session, call, "Not run: paneldeck stopped first.")
 
 
-async def run_calls(session: Session, delegate: Delegate) -> SoFar:
+async def run_calls(session: Session, delegate: Delegate) -> StepResult:
     """Runs the calls of the last reply."""
-    so_far, seen = SoFar(), session.state
+    step, seen = StepResult(), session.state
     try:
         while waiting := _waiting(session):
             if toolset.effect_of(session, waiting[0]) == "delegates":
-                await _run_delegation(session, waiting, so_far, delegate)
+                await _run_delegation(session, waiting, step, delegate)
                 continue
             tool_run = ToolRun(session)
             tool_run.deck.seen = seen
             _announced(session, tool_run, waiting[0])
-            await session.off_loop(partial(_run, session, tool_run, waiting, so_far), tool_run.stop)
+            await session.in_thread(partial(_run, session, tool_run, waiting, step), tool_run.stop)
     except (asyncio.CancelledError, SubscriberFailed) as cause:
         reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the person interrupted"
-        if so_far.begun in _waiting(session):  # it ran, and its result could not be saved
+        if step.begun in _waiting(session):  # it ran, and its result could not be saved
             answer_cut_calls(session)
         for call in _waiting(session):
             _leave_undone(session, call, f"Not run: {reason}.")
         raise
-    return so_far
+    return step
 
 
-async def _run_delegation(session: Session, waiting: Sequence[Call], so_far: SoFar, delegate: Delegate) -> None:
+async def _run_delegation(session: Session, waiting: Sequence[Call], step: StepResult, delegate: Delegate) -> None:
     """Answers the first call. Its sub-agent starts with all the others that no edit or command has to precede."""
-    if waiting[0].id not in so_far.delegated:
+    if waiting[0].id not in step.delegated:
         harmless = ("reads", "arranges", "delegates")
         ahead = itertools.takewhile(lambda call: toolset.effect_of(session, call) in harmless, waiting)
         calls = {_mark(session, each): each for each in ahead if toolset.effect_of(session, each) == "delegates"}
-        briefs = {mark: brief for mark, each in calls.items() if (brief := await _brief(session, each, so_far))}
+        briefs = {mark: brief for mark, each in calls.items() if (brief := await _brief(session, each, step))}
         for mark, fault in (await delegate(session, briefs)).items():
-            so_far.delegated[calls[mark].id] = fault
+            step.delegated[calls[mark].id] = fault
     call, tool_run = waiting[0], ToolRun(session)
-    tool_run.deck.words += so_far.words.get(call.id, [])
+    tool_run.deck.words += step.words.get(call.id, [])
 
     def take() -> None:
-        hooked, child = so_far.delegated[call.id], findings.child_of(session, _mark(session, call))
+        hooked, child = step.delegated[call.id], subagent_result.child_of(session, _mark(session, call))
         if isinstance(hooked, str) or child is None:
             raise Problem(hooked if isinstance(hooked, str) else "The sub-agent's journal has gone.")
         hook_points.finish_call(session, tool_run, hooked, partial(_hand_back, session, tool_run, child.id))
@@ -144,13 +146,13 @@ async def _run_delegation(session: Session, waiting: Sequence[Call], so_far: SoF
     _answer(session, tool_run, call, outcome_of(tool_run.deck))
 
 
-async def _brief(session: Session, call: Call, so_far: SoFar) -> Brief | None:
+async def _brief(session: Session, call: Call, step: StepResult) -> Brief | None:
     """Its draft is dropped: the parent's state moves on while the children work, as their requests are billed."""
     tool_run = _announced(session, ToolRun(session), call)
-    await tool_run.run(lambda: so_far.delegated.update({call.id: _work(session, tool_run, call)}))
+    await tool_run.run(lambda: step.delegated.update({call.id: _work(session, tool_run, call)}))
     if tool_run.failed:
-        so_far.delegated[call.id] = tool_run.deck.said[-1].text
-        so_far.words[call.id] = tool_run.deck.words
+        step.delegated[call.id] = tool_run.deck.said[-1].text
+        step.words[call.id] = tool_run.deck.words
     return None if tool_run.failed else tool_run.brief
 
 
@@ -183,33 +185,33 @@ def _work(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
     return hooked
 
 
-def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], so_far: SoFar) -> None:
+def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], step: StepResult) -> None:
     """Runs the first call and answers it, also when it is interrupted."""
     call, deck, effect = waiting[0], tool_run.deck, toolset.effect_of(session, waiting[0])
 
     def work() -> None:
         _work(session, tool_run, call)
 
-    so_far.begun = call
+    step.begun = call
     tool_run.attempt(work)
     if tool_run.stop.is_set():
         _answer(session, tool_run, call, outcome_of(deck))
         return
     failed, outcome, parts = tool_run.failed, outcome_of(deck, tool_run.failed), len(deck.parts)
     if failed and effect == "edits":
-        so_far.unedited.append(one_line(str(as_meant(session, call)[1].get("path", "a file"))))
-    elif effect == "runs" and so_far.unedited and (tool_run.commands or tool_run.effects):
-        deck.say(f"This ran without the edit to {some(list(dict.fromkeys(so_far.unedited)), 5)}, which failed above.")
-    so_far.edited += tool_run.written
+        step.unedited.append(one_line(str(as_meant(session, call)[1].get("path", "a file"))))
+    elif effect == "runs" and step.unedited and (tool_run.commands or tool_run.effects):
+        deck.say(f"This ran without the edit to {some(list(dict.fromkeys(step.unedited)), 5)}, which failed above.")
+    step.edited += tool_run.written
     edited = deck.edits[0].path if len({edit.path for edit in deck.edits}) == 1 and not failed else ""
     # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
-    if so_far.edited and not (waiting[1:] and toolset.effect_of(session, waiting[1]) == "edits"):
-        tool_run.attempt(partial(_run_callbacks, session, tool_run, tuple(so_far.edited)))
-        so_far.edited.clear()
+    if step.edited and not (waiting[1:] and toolset.effect_of(session, waiting[1]) == "edits"):
+        tool_run.attempt(partial(_run_callbacks, session, tool_run, tuple(step.edited)))
+        step.edited.clear()
     tool_run.failed = failed  # a callback's fault is not the call's
     broken = failed_callbacks(deck, parts)
     _answer(session, tool_run, call, outcome + broken, "" if broken or tool_run.remarked else edited)
-    so_far.repack_wanted |= deck.repack_wanted
+    step.repack_wanted |= deck.repack_wanted
 
 
 def _run_callbacks(session: Session, tool_run: ToolRun, edited: Sequence[Path]) -> None:

@@ -14,25 +14,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from paneldeck.panels import siblings
-from paneldeck.panels.deck import Actor
-from paneldeck.panels.diffs import Edit
-from paneldeck.panels.errors import Problem
+from paneldeck.panels import edit_conflicts
+from paneldeck.panels.base.deck import Actor
+from paneldeck.panels.base.diffs import Edit
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.library import Skill
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources import working_folder
-from paneldeck.panels.sources.documents import digest_of
-from paneldeck.panels.sources.secrets import ESCAPED_PLACEHOLDER, MISSPELT_PLACEHOLDER
-from paneldeck.panels.sources.sharing import Write
-from paneldeck.panels.sources.waiting import ends_before
-from paneldeck.panels.text import one_line
+from paneldeck.panels.sources.documents.documents import digest_of
+from paneldeck.panels.sources.secrets.masking import ESCAPED_PLACEHOLDER, MISSPELT_PLACEHOLDER
+from paneldeck.panels.sources.system import working_folder
+from paneldeck.panels.sources.system.cancellation import ends_before
+from paneldeck.panels.sources.system.write_lock import Write
 from paneldeck.tools.context import Brief, Permission
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace import toolset
-from paneldeck.workspace.approvals.judge import writes_nothing
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.context.changes import Configured, Saved
+from paneldeck.workspace.approvals.shell_analysis import writes_nothing
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.engine.changes import Configured, Saved
 from paneldeck.workspace.events import Called
 from paneldeck.workspace.session import Session
 
@@ -68,7 +68,7 @@ class ToolRun:
 
     async def run(self, work: Callable[[], Outcome]) -> None:
         """When cancelled, it stops the work and waits for it, so that what it did so far is still in the draft."""
-        await self._session.off_loop(lambda: self.attempt(work), self.stop)
+        await self._session.in_thread(lambda: self.attempt(work), self.stop)
 
     def take(self, outcome: Outcome) -> None:
         if isinstance(outcome, Panel):
@@ -165,7 +165,7 @@ class ToolRun:
             yield
             return
         recorder = self._session.recorder
-        with self.world.sharing.turn():
+        with self.world.write_lock.turn():
             gap = recorder.prepare(self._turn)
             if gap and command and confined and self._ask_despite(gap, command):
                 recorder.prepare(self._turn)  # the user may have saved a file meanwhile
@@ -197,8 +197,8 @@ class ToolRun:
 
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         write = Write(self._session.journal.id, path, before or b"", after)
-        siblings.refuse_overwriting(
-            list(self.world.sharing.writes) if self._session.parent else (), write, self.world.name(path)
+        edit_conflicts.refuse_overwriting(
+            list(self.world.write_lock.writes) if self._session.parent else (), write, self.world.name(path)
         )
 
     def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
@@ -208,7 +208,7 @@ class ToolRun:
         )
         self.written.append(path)
         if session.parent:
-            self.world.sharing.writes.append(Write(session.journal.id, path, before or b"", after))
+            self.world.write_lock.writes.append(Write(session.journal.id, path, before or b"", after))
 
     def delegate(self, brief: Brief) -> None:
         self.brief = brief

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paneldeck.panels.agent_tools import AgentTools
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.tools.context import Permission
-from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.approvals.rulebook import RUNS, Rulebook
+from paneldeck.workspace.approvals.shell_analysis import analyze
 from paneldeck.workspace.config.permissions import Rule
 
 _RULE_TOOLS = {"web": "webfetch", "skill": "skill", "agent": "agent"}  # by the kind of action
@@ -75,7 +75,7 @@ class AgentLimits:
     def _may_run(self, command: str) -> bool:
         if not self._limits("bash") or self._allowing.allows(Permission("command", command)):
             return True
-        verdict = judge(command, self._root)
+        verdict = analyze(command, self._root)
         return verdict.understood and all(map(self._allowing.allows_part, verdict.commands))
 
 

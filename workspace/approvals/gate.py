@@ -7,18 +7,18 @@ import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.confinement import Wishes
-from paneldeck.panels.sources.sandbox import Sandbox
-from paneldeck.panels.text import folded, one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import folded, one_line
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.processes.sandbox import Sandbox
+from paneldeck.panels.sources.processes.sandbox_policy import SandboxSettings
 from paneldeck.panels.web import site_of
 from paneldeck.tools.context import Permission
 from paneldeck.workspace.approvals import rules
-from paneldeck.workspace.approvals.judge import judge
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.approvals.readers import READER_NAMES
+from paneldeck.workspace.approvals.read_only_commands import READER_NAMES
 from paneldeck.workspace.approvals.rulebook import Rulebook
+from paneldeck.workspace.approvals.shell_analysis import analyze
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import Settings
@@ -64,7 +64,7 @@ class Gate:
         self.grants = Grants(paths.project)
         self.for_session: set[tuple[str, str]] = set()
 
-    def _wishes(self) -> Wishes:
+    def _wishes(self) -> SandboxSettings:
         paths = self._paths
         listed = tuple(disk.resolve(paths.root, each) for each in self._settings().sandbox_writable)
         own = [paths.config / name for name in ("config.toml", "mcp.json", "credentials.json")]
@@ -75,7 +75,7 @@ class Gate:
             *(rulebook.ignores.paths if rulebook.ignores else ()),
         )
         hidden = (paths.state, *own, *rulebook.denied_places("read"))
-        return Wishes(listed, governing, tuple(rulebook.denied_places("edit")), hidden, READER_NAMES)
+        return SandboxSettings(listed, governing, tuple(rulebook.denied_places("edit")), hidden, READER_NAMES)
 
     def check(self, permission: Permission) -> None:
         _refuse_if_denied(permission, self._rulebook())
@@ -94,7 +94,7 @@ class Gate:
         kind, subject, rulebook = permission.kind, permission.subject, self._rulebook()
         _refuse_if_denied(permission, rulebook)
         if read_only and kind not in ("read", "web", "skill", "agent"):
-            if kind != "command" or not judge(subject, self._paths.root).reads_only:
+            if kind != "command" or not analyze(subject, self._paths.root).reads_only:
                 raise Problem("This agent is read-only, and that might change something.")
         if kind == "outside":
             why = one_line(permission.preview(), 200)
@@ -136,7 +136,7 @@ class Gate:
         return Question(f"{verb} {permission.preview()}?", subject, "bash", "")
 
     def _live(self, command: str, source: str) -> Question | None:
-        if self.grants.has(LIVE_COMMANDS, command) or judge(command, self._paths.root).reads_only:
+        if self.grants.has(LIVE_COMMANDS, command) or analyze(command, self._paths.root).reads_only:
             return None
         title = f"Run this command from {source}, now and whenever files change?"
         always, labels = "let decks run exactly this command in this project", {"y": "Yes, while its panel is open"}
@@ -155,7 +155,7 @@ class Gate:
         places = [f"{paths.config}/config.toml", f"{paths.config}/mcp.json", str(paths.state)]
         own = _within(path, places + [each for each in self._rule_files() if each.endswith(".json")])
         own |= _within(path, [paths.config]) and not _within(paths.root, [paths.config])
-        own |= inside and mode == "auto" and self._sandbox.confinement().guards(path)
+        own |= inside and mode == "auto" and self._sandbox.policy().guards(path)
         if own or (mode != "all" and _GUARDED & set(map(folded, name.parts))):
             return Question(
                 f"Change {name}? It governs git, paneldeck or another program.", permission.preview(), "diff", ""
@@ -170,7 +170,7 @@ class Gate:
         )
 
     def _command(self, command: str) -> Question | None:
-        verdict, grants = judge(command, self._paths.root), self.grants.all()
+        verdict, grants = analyze(command, self._paths.root), self.grants.all()
         allowed = [tuple(prefix.split()) for prefix in self._settings().allow_commands]
         allowed += [tuple(shlex.split(prefix)) for prefix in grants.get("commands", ())]
         acting = [words for words in verdict.acting if not rules.covered(words, allowed)]

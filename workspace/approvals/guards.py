@@ -10,9 +10,9 @@ import threading
 from dataclasses import replace
 from typing import TypeVar
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.text import some
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import some
+from paneldeck.panels.sources.files import disk
 from paneldeck.workspace.approvals.rulebook import Rulebook
 from paneldeck.workspace.config.cursor_ignore import CursorIgnores
 from paneldeck.workspace.config.paths import Paths

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from paneldeck.panels.diffs import Edit
+from paneldeck.panels.base.diffs import Edit
 
 
 @dataclass(frozen=True)

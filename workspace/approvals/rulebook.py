@@ -12,9 +12,9 @@ from pathlib import Path
 from paneldeck.panels.agent_tools import THEIR_AGENTS
 from paneldeck.panels.web import site_of
 from paneldeck.tools.context import Permission
-from paneldeck.workspace.approvals import reach
-from paneldeck.workspace.approvals.judge import Words
-from paneldeck.workspace.approvals.parts import parts_of, unwrapped
+from paneldeck.workspace.approvals import command_paths
+from paneldeck.workspace.approvals.shell_analysis import Words
+from paneldeck.workspace.approvals.subcommands import parts_of, unwrapped
 from paneldeck.workspace.config.cursor_ignore import CursorIgnores
 from paneldeck.workspace.config.permissions import Rule
 
@@ -74,7 +74,7 @@ class Rulebook:
             return ignores.excluding(Path(permission.subject))
         if permission.kind in RUNS:
             parts = parts_of(permission.subject)
-            for verb, paths in (("read", reach.read_by), ("move", reach.moved_by)):
+            for verb, paths in (("read", command_paths.read_by), ("move", command_paths.moved_by)):
                 for path in paths(parts, self._root):
                     if pattern := ignores.excluding(path):
                         return f"{pattern}, as it would {verb} {os.path.relpath(path, self._root)}"
@@ -126,12 +126,12 @@ class Rulebook:
         parts = parts_of(command)
         spellings = [command]
         for words in parts.commands:
-            plain = reach.plainly(words)
+            plain = command_paths.plainly(words)
             spellings += [join(each) for each in (words, plain) for join in (shlex.join, " ".join)]
         yield from (str(rule) for rule in rules if rule.names("run_command") and rule.matches_command(spellings))
         for verb, tools, paths in (
-            ("read", ("read",), reach.read_by),
-            ("change", ("read", "edit", "write"), reach.changed_by),
+            ("read", ("read",), command_paths.read_by),
+            ("change", ("read", "edit", "write"), command_paths.changed_by),
         ):
             if about := [rule for rule in rules if rule.tool in tools and (rule.specifier or rule.tool == "read")]:
                 for path in paths(parts, self._root):

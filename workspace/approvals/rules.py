@@ -13,11 +13,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.workspace.approvals.judge import Words
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files import disk
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.approvals.readers import is_reader
+from paneldeck.workspace.approvals.read_only_commands import is_reader
+from paneldeck.workspace.approvals.shell_analysis import Words
 from paneldeck.workspace.config.grants import Grants
 
 # What these do depends wholly on their arguments, so "always" covers one exact command.

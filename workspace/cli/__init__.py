@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.cli.usage import (
     DONE,
     FAILED,

@@ -14,12 +14,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import TextIO
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.paste import MAX_CHARS
-from paneldeck.panels.sources.encodings import decode
-from paneldeck.panels.text import plain_json, visible
-from paneldeck.workspace import startup
-from paneldeck.workspace.agent import loop
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.paste import MAX_CHARS
+from paneldeck.panels.base.text import plain_json, visible
+from paneldeck.panels.sources.files.encodings import decode
+from paneldeck.workspace.agent import loop, startup
 from paneldeck.workspace.agent.attachments import Prompt
 from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, WrongUsage, complain
 from paneldeck.workspace.events import Done, Event, Failed, FromChild, Notice, Retrying

@@ -6,8 +6,8 @@ import argparse
 import sys
 from typing import NoReturn
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import visible
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import visible
 
 DONE, FAILED, LIMIT, USAGE, INTERRUPTED = 0, 1, 3, 64, 130
 

@@ -6,17 +6,17 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.text import one_line
-from paneldeck.workspace.agent import aside, compaction
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.files import disk
+from paneldeck.workspace.agent import compaction, side_question
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.commands.command import command, number_in
 from paneldeck.workspace.config.load import size_in
-from paneldeck.workspace.context import statistics
-from paneldeck.workspace.context.request import request_of
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import close, reports
+from paneldeck.workspace.engine import statistics
+from paneldeck.workspace.engine.request import request_of
 from paneldeck.workspace.events import Shown
 from paneldeck.workspace.undo import rewinding
 from paneldeck.workspace.undo.diff import session_diff
@@ -34,7 +34,7 @@ def between_turns(controller: Controller) -> None:
 async def stats(controller: Controller, text: str) -> Shown:
     """Show the meter, each element's cost, the compactions and the git changes"""
     report = partial(reports.statistics, controller.session, await controller.current())
-    return Shown(await controller.session.off_loop(report), "table")
+    return Shown(await controller.session.in_thread(report), "table")
 
 
 @command("context", waits=False)
@@ -58,17 +58,17 @@ async def clean(controller: Controller, text: str) -> str | None:
         return await _clean_as_proposed(controller, " ".join(wishes))
     if text and not size_in(text):
         raise Problem(f"{one_line(text, 30)!r} is no size. Give a number of tokens, as in /clean 30k.")
-    packed = await controller.session.off_loop(partial(close.clean, controller.session, size_in(text) or 0))
+    packed = await controller.session.in_thread(partial(close.clean, controller.session, size_in(text) or 0))
     return packed.report() if packed else None
 
 
 async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
     session = controller.session
-    lines, notes, answer = await aside.propose_closing(session, wishes)
+    lines, notes, answer = await side_question.propose_closing(session, wishes)
     if not lines:
         nothing = f"The model proposes to close nothing. It said: {one_line(answer.text, 600)}"
         return " ".join([*(["Nothing was closed.", *notes] if notes else [nothing]), answer.price])
-    price = await session.off_loop(partial(close.price, session, list(lines)))
+    price = await session.in_thread(partial(close.price, session, list(lines)))
     proposal, by_hand = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"]), " ".join(lines)
     if not controller.front.attended:
         return f"{proposal}\nNothing was closed, as nobody is here to accept. /close {by_hand} does it."
@@ -76,7 +76,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
         if said.reason:
             return await _clean_as_proposed(controller, f"{wishes} {session.world.secrets.mask(said.reason)}".strip())
         return f"Nothing was closed. To close some of them, shorten this: /close {by_hand}"
-    packed, faults = await session.off_loop(partial(close.close, session, list(lines)))
+    packed, faults = await session.in_thread(partial(close.close, session, list(lines)))
     controller.last_closed = dict.fromkeys(lines, False)
     return " ".join([packed.report() if packed else "Nothing was closed.", *faults])
 
@@ -84,7 +84,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
 @command("ask", "QUESTION")
 async def ask(controller: Controller, text: str) -> str:
     """Put a side question to the model; neither it nor the answer stays in the context"""
-    answer = await aside.ask(controller.session, text)
+    answer = await side_question.ask(controller.session, text)
     controller.session.emit(Shown(answer.text, "markdown"))
     return f"(A side question: neither it nor the answer is kept.) {answer.price}".strip()
 
@@ -93,7 +93,7 @@ async def ask(controller: Controller, text: str) -> str:
 async def compact(controller: Controller, text: str) -> str:
     """Replace the conversation so far by a model's summary, or put it back"""
     if text.lower() == "undo":
-        return (await controller.session.off_loop(partial(compaction.uncompact, controller.session))).report()
+        return (await controller.session.in_thread(partial(compaction.uncompact, controller.session))).report()
     return f"{(await compaction.compact(controller.session, text)).report()} /compact undo puts the histories back."
 
 
@@ -104,7 +104,7 @@ async def handoff(controller: Controller, text: str) -> str:
     old = controller.session
     summary = await compaction.summarise(old, text, "handoff")
     await controller.switch(False)
-    await controller.session.off_loop(
+    await controller.session.in_thread(
         partial(compaction.inherit, controller.session, old.state, summary, old.journal.id)
     )
     sizes = f"{old.state.estimate:,} → {controller.session.state.estimate:,} tokens"
@@ -135,7 +135,7 @@ async def _rewind(controller: Controller, turn: int | None, options: rewinding.O
     """Go back. If some changes may be the user's own, ask what to do with them."""
     session = controller.session
     try:
-        return await session.off_loop(partial(rewinding.rewind, session, turn, options))
+        return await session.in_thread(partial(rewinding.rewind, session, turn, options))
     except rewinding.Unsure as unsure:
         choices = {
             "Leave them, and undo the rest": rewinding.Options(skip=True),
@@ -144,7 +144,7 @@ async def _rewind(controller: Controller, turn: int | None, options: rewinding.O
         answer = await controller.front.ask(unsure.question, list(choices))
         if answer not in choices:
             raise
-    return await session.off_loop(partial(rewinding.rewind, session, turn, choices[answer]))
+    return await session.in_thread(partial(rewinding.rewind, session, turn, choices[answer]))
 
 
 @command("undo", "[all] [skip] [preview]")
@@ -160,7 +160,7 @@ async def redo(controller: Controller, text: str) -> str:
     """Take back the last /undo or /rewind"""
     between_turns(controller)
     options = _options(text.split(), "Usage: /redo [skip] [preview]")
-    return await controller.session.off_loop(partial(rewinding.redo, controller.session, options))
+    return await controller.session.in_thread(partial(rewinding.redo, controller.session, options))
 
 
 @command("rewind", "[TURN [all] [skip] [preview]]")

@@ -9,15 +9,14 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from paneldeck.panels import paste
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.paste import MAX_CHARS
-from paneldeck.panels.text import without_surrogates
-from paneldeck.workspace import first_run
+from paneldeck.panels.base import paste
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.paste import MAX_CHARS
+from paneldeck.panels.base.text import without_surrogates
 from paneldeck.workspace.agent import hook_points
 from paneldeck.workspace.agent.attachments import Typed
 from paneldeck.workspace.agent.own_commands import LINE, OwnCommand, own_commands
-from paneldeck.workspace.commands import context, notes, packaged, panels, sessions, setup, sources
+from paneldeck.workspace.commands import context, first_run, notes, packaged, panels, sessions, setup, sources
 from paneldeck.workspace.commands.command import Command
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.events import Shown

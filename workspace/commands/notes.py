@@ -7,14 +7,15 @@ import shlex
 from functools import partial
 from typing import Any
 
-from paneldeck.panels import deck, memories
-from paneldeck.panels.errors import Problem
+from paneldeck.panels import memories
+from paneldeck.panels.base import deck
+from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.library import entry_named
 from paneldeck.panels.spine import Spine
 from paneldeck.tools import callbacks, notes, project, shell, skills, spine
 from paneldeck.tools.context import Context
-from paneldeck.workspace.commands.acting import act, act_on_each
 from paneldeck.workspace.commands.command import command, number_in, words_of
+from paneldeck.workspace.commands.run_as_user import act, act_on_each
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import reports
 from paneldeck.workspace.events import Shown

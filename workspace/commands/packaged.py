@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from paneldeck.panels.output import Output
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.text import one_line
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
-from paneldeck.workspace.commands.acting import act
 from paneldeck.workspace.commands.command import Command
+from paneldeck.workspace.commands.run_as_user import act
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.extensions.functions import outcome_of
 

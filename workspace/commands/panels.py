@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 from functools import partial
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import some
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import some
 from paneldeck.tools import deck
 from paneldeck.tools.context import Context
-from paneldeck.workspace.commands.acting import act, act_on_each, complain
 from paneldeck.workspace.commands.command import command, number_in
-from paneldeck.workspace.context import statistics
+from paneldeck.workspace.commands.run_as_user import act, act_on_each, complain
 from paneldeck.workspace.controller import Controller
-from paneldeck.workspace.deck import close, elsewhere, reports, selection
+from paneldeck.workspace.deck import close, other_sessions, reports, selection
 from paneldeck.workspace.deck.editor import NO_HITS, DeckEditor
+from paneldeck.workspace.engine import statistics
 from paneldeck.workspace.events import Shown
 from paneldeck.workspace.session import Session
 
@@ -36,9 +36,9 @@ def price_of(session: Session, text: str) -> str:
 async def close_(controller: Controller, text: str) -> str | None:
     """Close panels or turns: P8, P8-P12, T3, a path, a glob, a kind such as files, or all"""
     session = controller.session
-    ids, unfound = await session.off_loop(partial(_to_close, session, text))
+    ids, unfound = await session.in_thread(partial(_to_close, session, text))
     pinned = {card.id for card in session.state.dynamic() if card.standing.pin}
-    packed, faults = await session.off_loop(partial(close.close, session, ids))
+    packed, faults = await session.in_thread(partial(close.close, session, ids))
     controller.last_closed = {id: id in pinned for id in ids} if packed else controller.last_closed
     complain(controller, [*unfound, *faults])
     turns = [id for id in ids if id[0] == "T" and packed and id in (gone.id for gone in packed.state.closed)]
@@ -54,7 +54,7 @@ async def drop(controller: Controller, text: str) -> str | None:
 @command("preview", "WHAT...")
 async def preview(controller: Controller, text: str) -> str:
     """Say what closing would free and re-bill, and when that pays"""
-    return await controller.session.off_loop(partial(price_of, controller.session, text))
+    return await controller.session.in_thread(partial(price_of, controller.session, text))
 
 
 @command("reopen", "[WHAT...]")
@@ -66,11 +66,11 @@ async def reopen(controller: Controller, text: str) -> str:
         raise Problem("Nothing has been closed.")
     undoing = not text and controller.last_closed.keys() & {gone.id for gone in state.closed}
     last = {id: pinned for id, pinned in controller.last_closed.items() if undoing and id not in state.cards}
-    chosen = await session.off_loop(partial(selection.among_closed, session, text or " ".join(last) or latest[-1]))
+    chosen = await session.in_thread(partial(selection.among_closed, session, text or " ".join(last) or latest[-1]))
     complain(controller, chosen.faults)
     turns = [id for id in close.closed_turns(session) if id in chosen.ids]
     lines = []
-    if turns and (packed := await session.off_loop(partial(close.restore, session, turns))):
+    if turns and (packed := await session.in_thread(partial(close.restore, session, turns))):
         lines.append(f"Put {some(turns, 8)} back. {packed.report()}")
     if works := [partial(_reopen, id=id, pinned=last.get(id, False)) for id in chosen.ids if id not in turns]:
         lines.append(await act_on_each(controller, works))
@@ -90,7 +90,7 @@ async def _pinning(controller: Controller, text: str, on: bool) -> str:
         return context.deck.pin(id, on)
 
     session = controller.session
-    chosen = await session.off_loop(partial(selection.among_open, session, text))
+    chosen = await session.in_thread(partial(selection.among_open, session, text))
     complain(controller, chosen.faults)
     ids = [id for id in chosen.ids if on or id not in chosen.swept or session.state.cards[id].standing.pin]
     if chosen.ids and not ids:
@@ -122,7 +122,7 @@ async def panels(controller: Controller, text: str) -> Shown:
 @command("show", "ID", waits=False)
 async def show(controller: Controller, text: str) -> Shown:
     """Print an element as the model gets it, or a sub-agent's deck (A1)"""
-    return await controller.session.off_loop(
+    return await controller.session.in_thread(
         partial(reports.element, controller.session, await controller.current(), text)
     )
 
@@ -144,7 +144,7 @@ async def recall(controller: Controller, text: str) -> str:
     here = await asyncio.to_thread(DeckEditor(session, "person").recall, words)
     if words == " ".join(text.split()) and not here.startswith("Nothing has all"):
         return f"{here}\n/recall --all searches this project's other sessions too."
-    if others := await session.off_loop(partial(elsewhere.recall, session, words)):
+    if others := await session.in_thread(partial(other_sessions.recall, session, words)):
         return f"{'Nothing in this session.' if here == NO_HITS else here}\nIn other sessions:\n{others}"
     if here == NO_HITS:
         return "Nothing has all of those words, in this session or another. Try fewer."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.commands.command import command, number_in
 from paneldeck.workspace.commands.context import between_turns
 from paneldeck.workspace.controller import Controller

@@ -5,20 +5,21 @@ from __future__ import annotations
 import asyncio
 from functools import partial
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, typed_words
 from paneldeck.panels.library import entries_of, entry_named
-from paneldeck.panels.text import one_line, typed_words
-from paneldeck.workspace import first_run, toolset
+from paneldeck.workspace import toolset
 from paneldeck.workspace.agent import own_commands
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.commands.acting import act
+from paneldeck.workspace.commands import first_run
 from paneldeck.workspace.commands.command import command
+from paneldeck.workspace.commands.run_as_user import act
 from paneldeck.workspace.config.load import load_config, with_setting
 from paneldeck.workspace.config.policy import TRUSTED_ITEMS
-from paneldeck.workspace.context.changes import Configured
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.engine.changes import Configured
 from paneldeck.workspace.project import WAITING_SHOWN
 
 SETTABLE = (
@@ -30,7 +31,7 @@ SETTABLE = (
 
 async def _repacked(controller: Controller, text: str) -> str:
     session = controller.session
-    packed = await session.off_loop(partial(prepare.prepare, session, DeckEditor(session, "person")))
+    packed = await session.in_thread(partial(prepare.prepare, session, DeckEditor(session, "person")))
     return f"{text} {packed.report()}" if packed and packed.state.started else text
 
 
@@ -112,11 +113,11 @@ async def tools(controller: Controller, text: str) -> str:
     """List the tools with their cost, or switch a group"""
     session, words = controller.session, text.split()
     if not words:
-        return toolset.report(session, await session.off_loop(partial(prepare.view, session)))
+        return toolset.report(session, await session.in_thread(partial(prepare.view, session)))
     verb, group = words[::-1] if words[-1] in ("on", "off") and len(words) == 2 else (words[0], words[-1])
     if len(words) != 2 or verb not in ("on", "off"):
         raise Problem("Usage: /tools [on|off GROUP]")
-    await session.off_loop(partial(prepare.prepare, session))
+    await session.in_thread(partial(prepare.prepare, session))
     session.apply(Configured(toolset.switched(session, session.state, group, verb == "on", by_person=True)))
     return await _repacked(controller, f"The {group} tools are {verb}.")
 

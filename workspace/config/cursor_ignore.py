@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.setup_files import Found, spelt
-from paneldeck.panels.text import folded, one_line, plural
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import folded, one_line, plural
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.setup_files import Found, spelt
 from paneldeck.workspace.config.files import text_if_there
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.policy import Fault

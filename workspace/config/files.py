@@ -9,10 +9,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.encodings import decode
-from paneldeck.panels.text import split_lines, without_surrogates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import split_lines, without_surrogates
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.encodings import decode
 
 MAX_BYTES = 1_000_000
 _STRING = r'("(?:[^"\\\n]|\\.)*+")'

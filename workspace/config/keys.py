@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files import disk
 
 _SERVICE = "paneldeck"
 

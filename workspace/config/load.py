@@ -18,11 +18,11 @@ from typing import Any
 
 import msgspec
 
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import split_lines
 from paneldeck.panels.callbacks import Callback
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.encodings import decode
-from paneldeck.panels.text import split_lines
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.encodings import decode
 from paneldeck.workspace.config.files import MAX_BYTES, object_in, place_of, text_of
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.paths import Paths

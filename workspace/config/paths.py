@@ -9,8 +9,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.ignores import top_of
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files.ignores import top_of
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import folded, one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import folded, one_line
 
 _RULE = re.compile(r"((?i:mcp__)[^\s(),]+|[A-Za-z][\w*-]*|\*)\s*(?:\(([^\0]*)\))?")
 # Each name in a rule, with the tools of ours that it stands for.

@@ -11,8 +11,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from paneldeck.panels.sources.setup_files import Found, spelt
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.files.setup_files import Found, spelt
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import PROJECT_FILE
 from paneldeck.workspace.config.paths import Paths

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
+from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.callbacks import Callback
-from paneldeck.panels.errors import Problem
 
 KINDS = (
     *("anthropic", "openai", "deepseek", "openrouter", "gemini", "xai", "mistral", "groq"),

@@ -16,9 +16,9 @@ from typing import Any
 
 import msgspec
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.setup_files import Found
-from paneldeck.panels.text import one_line, plural
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, plural
+from paneldeck.panels.sources.files.setup_files import Found
 from paneldeck.tools.built_in import built_in
 from paneldeck.workspace.config.files import member, object_in, place_of, plain_key, text_if_there
 from paneldeck.workspace.config.grants import Grants

@@ -9,17 +9,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from paneldeck.panels.deck import normal_id
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.history import Entry
-from paneldeck.panels.text import plural, some
-from paneldeck.workspace.context import economy, folding
-from paneldeck.workspace.context.meter import turns_of
-from paneldeck.workspace.context.repack import Repack
-from paneldeck.workspace.context.state import KEPT_CLOSED, Departed, State
+from paneldeck.panels.base.deck import normal_id
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.history import Entry
+from paneldeck.panels.base.text import plural, some
 from paneldeck.workspace.deck import obstacles, prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.engine import folding, repack_cost
+from paneldeck.workspace.engine.meter import turns_of
+from paneldeck.workspace.engine.repack import Repack
+from paneldeck.workspace.engine.state import KEPT_CLOSED, ClosedPanel, State
 from paneldeck.workspace.session import Session
 
 _CLOSED, _NAMED = "(T{} was closed.)", 8
@@ -33,7 +33,7 @@ def _without_turn(state: State, turn: int) -> State:
         entries = tuple(entry for entry in panel.entries if entry.turn != turn)
         entries = entries or (Entry("note", turn, _CLOSED.format(turn)),)
         state = state.dealt(replace(card, panel=replace(panel, entries=entries)))
-    departed = Departed(f"T{turn}", "turn", sizes[turn].title, sizes[turn].tokens, "closed by the person")
+    departed = ClosedPanel(f"T{turn}", "turn", sizes[turn].title, sizes[turn].tokens, "closed by the person")
     units = tuple(unit for unit in state.units if unit.turn != turn)
     return replace(state, units=units, closed=(*state.closed, departed)[-KEPT_CLOSED:])
 
@@ -68,8 +68,8 @@ def price(session: Session, ids: Sequence[str]) -> str:
     packed, faults = close(session, ids, really=False)
     if packed is None:
         return " ".join(faults)
-    free = not session.state.started or prepare.expired(session) or economy.is_cold(session.state)
-    steps = 0 if free else economy.steps_to_pay(packed, session.model.prices if session.model else ())
+    free = not session.state.started or prepare.expired(session) or repack_cost.is_cold(session.state)
+    steps = 0 if free else repack_cost.steps_to_pay(packed, session.model.prices if session.model else ())
     when = (
         "never pays" if steps is None else f"pays for itself after {plural(steps, 'step')}" if steps else "pays at once"
     )

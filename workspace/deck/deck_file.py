@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.text import folded, one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import folded, one_line
+from paneldeck.panels.sources.files import disk
 from paneldeck.workspace.config.files import text_of
 
 FOLDER, SUFFIX, MOST_LINES = ".paneldeck/decks", ".deck", 300

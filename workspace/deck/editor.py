@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from paneldeck.panels.console import Console
-from paneldeck.panels.deck import (
+from paneldeck.panels.base.console import Console
+from paneldeck.panels.base.deck import (
     CHAT,
     CLOSED_BY_MODEL,
     CORE,
@@ -24,24 +24,24 @@ from paneldeck.panels.deck import (
     Card,
     normal_id,
 )
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.file_change import FileChange
+from paneldeck.panels.base.history import History
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Gone, Panel
+from paneldeck.panels.base.ranges import Range, Use
+from paneldeck.panels.base.text import one_line, without_surrogates
+from paneldeck.panels.base.tokens import fits
 from paneldeck.panels.file import File
-from paneldeck.panels.file_change import FileChange
-from paneldeck.panels.history import History
 from paneldeck.panels.kinds import is_ours
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Gone, Panel
-from paneldeck.panels.ranges import Range, Use
-from paneldeck.panels.sources.waiting import Interrupted
+from paneldeck.panels.sources.system.cancellation import Interrupted
 from paneldeck.panels.spine import Alarm, Spine
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line, without_surrogates
-from paneldeck.panels.tokens import fits
-from paneldeck.workspace.context import appending, frames, outdating, ranking
-from paneldeck.workspace.context.changes import Annexed, Cut, Dealt, Draft, Marked
-from paneldeck.workspace.context.wire import Part
-from paneldeck.workspace.deck import elsewhere, reports
+from paneldeck.workspace.deck import other_sessions, reports
 from paneldeck.workspace.deck.reports import Said
+from paneldeck.workspace.engine import appending, frames, outdating, ranking
+from paneldeck.workspace.engine.changes import Annexed, Cut, Dealt, Draft, Marked
+from paneldeck.workspace.engine.wire import Part
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.store import codec
 
@@ -301,8 +301,8 @@ class DeckEditor:
         return f"{card.id} is closing: it leaves at the next repack."
 
     def reopen(self, id: str) -> None:
-        if self.actor == "person" and (reference := elsewhere.REFERENCE.fullmatch(id.lower())):
-            self.show(elsewhere.copy_of(self._session, reference))
+        if self.actor == "person" and (reference := other_sessions.REFERENCE.fullmatch(id.lower())):
+            self.show(other_sessions.copy_of(self._session, reference))
             return
         id = normal_id(id)
         if id in CORE:
@@ -350,7 +350,7 @@ class DeckEditor:
 
     def statistics(self) -> str:
         text = reports.statistics(self._session, self.draft.state, for_model=True)
-        self.show(Output(f"statistics at step {self.draft.state.step}", text, self._world.allowance.output_chars))
+        self.show(Output(f"statistics at step {self.draft.state.step}", text, self._world.size_limits.output_chars))
         return ""
 
     def ask_for_repack(self) -> None:

@@ -12,20 +12,20 @@ from typing import Any
 
 import msgspec
 
-from paneldeck.panels.deck import SYSTEM
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.deck import SYSTEM
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.panel import Picture
+from paneldeck.panels.base.paste import MAX_CHARS
+from paneldeck.panels.base.text import one_line, without_surrogates
 from paneldeck.panels.image import picture_of
 from paneldeck.panels.mcp import McpImage
-from paneldeck.panels.output import Output
-from paneldeck.panels.panel import Picture
-from paneldeck.panels.paste import MAX_CHARS
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line, without_surrogates
-from paneldeck.workspace.context import economy, frames
-from paneldeck.workspace.context.changes import Added, Answered, Sent
-from paneldeck.workspace.context.wire import Call, Reply, Result, Unit
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.engine import frames, repack_cost
+from paneldeck.workspace.engine.changes import Added, Answered, Sent
+from paneldeck.workspace.engine.wire import Call, Reply, Result, Unit
 from paneldeck.workspace.providers.model import settled
 from paneldeck.workspace.session import Session
 
@@ -162,7 +162,7 @@ class Importer:
             Reply(text, tuple(replace(call, arguments=self._mask(call.arguments)) for call in content.calls))
         )
         if self.requested:
-            editor.draft.add(Sent(time.time(), economy.carrying_cost(economy.forecast(state), ()), False))
+            editor.draft.add(Sent(time.time(), repack_cost.carrying_cost(repack_cost.forecast(state), ()), False))
             self.requested = False
         return editor.draft.add(Added(Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0)))
 
@@ -178,7 +178,7 @@ class Importer:
         while waiting() and (result := self._early.pop((call := waiting()[0]).id, None)):
             title, text = one_line(f"{call.name} {call.arguments}", 110), self._mask("\n".join(result.texts))
             editor.say("[The call failed.]" if result.failed else "")  # Chat Completions has no flag for it
-            panel = editor.show(Output(title, text, self._session.world.allowance.page_tokens * 3))
+            panel = editor.show(Output(title, text, self._session.world.size_limits.page_tokens * 3))
             for picture in result.pictures:
                 editor.show(McpImage(title, picture))
             outcome, state = panel or one_line(text, 90), editor.draft.state

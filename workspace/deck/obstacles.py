@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from paneldeck.panels.deck import SYSTEM, TOOLS
-from paneldeck.panels.history import History
-from paneldeck.panels.panel import Panel
+from paneldeck.panels.base.deck import SYSTEM, TOOLS
+from paneldeck.panels.base.history import History
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line, some
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line, some
-from paneldeck.workspace.context.meter import turns_of
-from paneldeck.workspace.context.state import State
+from paneldeck.workspace.engine.meter import turns_of
+from paneldeck.workspace.engine.state import State
 
 _NAMED = 8
 

@@ -1,6 +1,6 @@
 """Brings the wire up to date before a request, and decides whether to repack it.
 
-All of it reads the disk and counts tokens, so it is called through `Session.off_loop`.
+All of it reads the disk and counts tokens, so it is called through `Session.in_thread`.
 """
 
 from __future__ import annotations
@@ -12,22 +12,22 @@ import time
 from concurrent import futures
 from dataclasses import dataclass, replace
 
+from paneldeck.panels.base.deck import CALLBACKS, CORE, STATISTICS, SYSTEM, Actor, Card
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, some
 from paneldeck.panels.callbacks import Callback, Callbacks
-from paneldeck.panels.deck import CALLBACKS, CORE, STATISTICS, SYSTEM, Actor, Card
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.secrets import PLACEHOLDER
-from paneldeck.panels.sources.waiting import Interrupted, stop_signal
+from paneldeck.panels.sources.secrets.masking import PLACEHOLDER
+from paneldeck.panels.sources.system.cancellation import Interrupted, stop_signal
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line, some
 from paneldeck.workspace import toolset
-from paneldeck.workspace.context import caps, economy, frames, statistics
-from paneldeck.workspace.context.changes import Annexed, Checkpoint, Compacted, Dealt, Noted
-from paneldeck.workspace.context.fitting import TooLarge, load
-from paneldeck.workspace.context.ledger import Record
-from paneldeck.workspace.context.repack import Repack, repack
-from paneldeck.workspace.context.state import RequestHead, State
-from paneldeck.workspace.context.wire import Definition
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.engine import caps, frames, repack_cost, statistics
+from paneldeck.workspace.engine.changes import Annexed, Checkpoint, Compacted, Dealt, Noted
+from paneldeck.workspace.engine.fitting import TooLarge, load
+from paneldeck.workspace.engine.ledger import Record
+from paneldeck.workspace.engine.repack import Repack, repack
+from paneldeck.workspace.engine.state import RequestHead, State
+from paneldeck.workspace.engine.wire import Definition
 from paneldeck.workspace.events import Progress, Repacked
 from paneldeck.workspace.session import Session
 
@@ -96,7 +96,9 @@ def expired(session: Session) -> bool:
 
 def _pays(session: Session, state: State) -> bool:
     prices = session.model.prices if session.model else ()
-    return session.settings.repack == "auto" and economy.pays(state, economy.forecast(state), prices, expired(session))
+    return session.settings.repack == "auto" and repack_cost.pays(
+        state, repack_cost.forecast(state), prices, expired(session)
+    )
 
 
 def _tools_can_wait(session: Session, state: State, tools: tuple[Definition, ...]) -> bool:
@@ -161,7 +163,7 @@ def _is_worth_it(packed: Repack, before: State) -> bool:
     old, new = before.fixture, packed.state.fixture
     same_head = replace(old, tools=new.tools) == new and (old == new or toolset.reworded(old.tools, new.tools))
     needed = not same_head or caps.too_many_pictures(before)
-    return needed or packed.freed >= packed.before * economy.WORTH_REMOVING
+    return needed or packed.freed >= packed.before * repack_cost.WORTH_REMOVING
 
 
 def _add_note(editor: DeckEditor, text: str) -> None:

@@ -6,17 +6,17 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from paneldeck.panels import deck
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.base import deck
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.base.tokens import count
 from paneldeck.panels.system import System
-from paneldeck.panels.text import one_line
-from paneldeck.panels.tokens import count
 from paneldeck.workspace import toolset
-from paneldeck.workspace.context import statistics as words
-from paneldeck.workspace.context.state import State
-from paneldeck.workspace.context.transcript import transcript
-from paneldeck.workspace.deck import elsewhere
+from paneldeck.workspace.deck import other_sessions
+from paneldeck.workspace.engine import statistics as words
+from paneldeck.workspace.engine.state import State
+from paneldeck.workspace.engine.transcript import transcript
 from paneldeck.workspace.events import Shown
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.store import children
@@ -83,14 +83,14 @@ def stretch(session: Session, reference: str) -> Output:
     if not (text := transcript(session.journal.units(reference), panels=False)):
         raise Problem(f"There is no {noun} {reference}.")
     return Output(
-        f"{noun} {reference[1:]}, as it happened", excerpt(text, MAX_CHARS), session.world.allowance.output_chars
+        f"{noun} {reference[1:]}, as it happened", excerpt(text, MAX_CHARS), session.world.size_limits.output_chars
     )
 
 
 def element(session: Session, state: State, id: str) -> Shown:
     """What the model gets of it, or got before it closed."""
-    if reference := elsewhere.REFERENCE.fullmatch(id):
-        return Shown(session.world.secrets.mask(elsewhere.copy_of(session, reference).text))
+    if reference := other_sessions.REFERENCE.fullmatch(id):
+        return Shown(session.world.secrets.mask(other_sessions.copy_of(session, reference).text))
     if reference := re.fullmatch(r"(A[0-9]{1,9})(?::(\w+))?", id.strip(), re.IGNORECASE):
         return _of_child(session, reference[1].upper(), deck.normal_id(reference[2] or ""))
     id = deck.normal_id(id)

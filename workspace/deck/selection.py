@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from paneldeck.panels.deck import CHAT, CORE, FRAMING, REASONING, Card, normal_id
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.deck import CHAT, CORE, FRAMING, REASONING, Card, normal_id
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Rank
+from paneldeck.panels.base.text import one_line, typed_words
 from paneldeck.panels.kinds import built_in_kinds
-from paneldeck.panels.panel import Rank
-from paneldeck.panels.sources.globs import glob_matcher
-from paneldeck.panels.text import one_line, typed_words
-from paneldeck.workspace.context.meter import turns_of
-from paneldeck.workspace.deck import close, elsewhere
+from paneldeck.panels.sources.files.globs import glob_matcher
+from paneldeck.workspace.deck import close, other_sessions
+from paneldeck.workspace.engine.meter import turns_of
 from paneldeck.workspace.session import Session
 
 _ID = re.compile(r"[PST]?[0-9]{1,9}", re.IGNORECASE)
@@ -73,7 +73,7 @@ class _Selector:
         lowered = word.lower()
         if _ID.fullmatch(word) or lowered in (*CORE, CHAT, REASONING, FRAMING):
             return [normal_id(word)]
-        if elsewhere.REFERENCE.fullmatch(word):
+        if other_sessions.REFERENCE.fullmatch(word):
             return [word]
         if span := _RANGE.fullmatch(word):
             low, high = sorted(map(int, span.groups()[1:]))

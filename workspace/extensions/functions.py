@@ -14,11 +14,11 @@ from typing import Any, Literal, TypeVar, get_args, get_type_hints
 
 import msgspec
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import MAX_CHARS, Output, excerpt
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.waiting import ends_before, in_background
-from paneldeck.panels.text import one_line, without_surrogates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line, without_surrogates
+from paneldeck.panels.sources.system.cancellation import ends_before, in_background
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import Outcome, Tool, tool_like
 from paneldeck.workspace.store import codec
@@ -104,7 +104,7 @@ def outcome_of(
         result if isinstance(result, str) else json.dumps(msgspec.to_builtins(result, enc_hook=str), ensure_ascii=False)
     )
     text = excerpt(context.world.secrets.mask(without_surrogates(text)), MAX_CHARS)
-    return Output(name, text, context.world.allowance.output_chars)
+    return Output(name, text, context.world.size_limits.output_chars)
 
 
 async def awaited(result: Awaitable[object]) -> object:

@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.kinds import built_in_kinds
-from paneldeck.panels.panel import Panel
-from paneldeck.panels.sources.setup_files import Found
-from paneldeck.panels.text import one_line
+from paneldeck.panels.sources.files.setup_files import Found
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.tool import Tool
 

@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line, plain_json
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, plain_json
 
 _VERDICT_KEYS = ("permissionDecision", "decision")
 _KEY_FOR_US = re.compile(r"""["'{]\s*(hookSpecificOutput|decision|permissionDecision|continue)\\?["']?\s*:""")

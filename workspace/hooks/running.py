@@ -16,14 +16,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.output import excerpt
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.waiting import Interrupted, in_background, stop_signal
-from paneldeck.panels.text import one_line, plain_json, without_codes
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import excerpt
+from paneldeck.panels.base.text import one_line, plain_json, without_codes
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.system.cancellation import Interrupted, in_background, stop_signal
 from paneldeck.panels.world import World
 from paneldeck.workspace.config.policy import Hook
-from paneldeck.workspace.hooks import answers, dialect
+from paneldeck.workspace.hooks import answers, claude_code_format
 from paneldeck.workspace.store.journal import Journal
 
 MAX_CHARS, _MAX_BYTES, _SECONDS, _LEAVING_SECONDS = 10_000, 4_000_000, 600, 10
@@ -88,7 +88,7 @@ class Hooks:
     def run(self, hooks: Sequence[Hook], **fields: object) -> Decision:
         decision = Decision()
         if hooks and ("tool_name" not in fields or not self._transcript.exists()):  # not at each call: it is the whole
-            lines = (json.dumps(line) + "\n" for line in dialect.transcript_of(self._journal.units()))
+            lines = (json.dumps(line) + "\n" for line in claude_code_format.transcript_of(self._journal.units()))
             disk.write(self._transcript, "".join(lines).encode(), "the transcript for hooks", mode=0o600)
         common = {
             "session_id": self._journal.id,

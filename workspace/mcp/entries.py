@@ -15,9 +15,9 @@ from typing import Any
 
 import msgspec
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.setup_files import Found
-from paneldeck.panels.text import plural
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import plural
+from paneldeck.panels.sources.files.setup_files import Found
 from paneldeck.workspace.config.files import MAX_BYTES, member, object_in, place_of, plain_key, text_of
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import MCP_FILE, Config

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.secrets import Secrets
-from paneldeck.panels.text import one_line, plural
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, plural
+from paneldeck.panels.sources.secrets.masking import Secrets
 from paneldeck.workspace.mcp import transport
 from paneldeck.workspace.mcp.entries import Entry
 

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.text import one_line, plain_json, typed_words
 from paneldeck.panels.mcp import McpResult
-from paneldeck.panels.output import Output
-from paneldeck.panels.sources.waiting import ends_before
-from paneldeck.panels.text import one_line, plain_json, typed_words
+from paneldeck.panels.sources.system.cancellation import ends_before
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import Outcome, Tool, tool_of
-from paneldeck.workspace.mcp import shapes
+from paneldeck.workspace.mcp import conversion
 from paneldeck.workspace.mcp.entries import Setup
 from paneldeck.workspace.mcp.server import CONNECTING, Host, Server, every
 
@@ -115,7 +115,7 @@ class Servers:
             return "\n".join(self.statuses())
         if not (server := self.named(name)).connected:
             return f"MCP server {server.name}: {server.status}"
-        tools, chars = self._by_server().get(server.name, {}), context.world.allowance.output_chars
+        tools, chars = self._by_server().get(server.name, {}), context.world.size_limits.output_chars
         if tool in tools and arguments is not None:
             context.check_group(tools[tool].group)
             return tools[tool].run(context, arguments)
@@ -138,7 +138,7 @@ class Servers:
         context.check_group(f"mcp:{server.name}")
         context.permit(Permission("mcp", f"{server.name} resources", lambda: uri))
         read = _waited(context, server, lambda client: client.read_resource(uri))
-        _show(context, f"{server.name} {uri}", *shapes.contents_of(read.contents, f"{server.name} {uri}"))
+        _show(context, f"{server.name} {uri}", *conversion.contents_of(read.contents, f"{server.name} {uri}"))
 
     async def offered_by(self, name: str) -> list[str]:
         server = self.named(name)
@@ -180,9 +180,9 @@ async def _resources(client: Any) -> list[str]:
 
 
 def _tool(server: Server, listed: Any, taken: set[str]) -> Tool:
-    schema, choices = shapes.schema_of(listed.input_schema)
+    schema, choices = conversion.schema_of(listed.input_schema)
     description = one_line(plain_json(listed.description or ""), 1_000) + choices[:300]
-    name, run = shapes.tool_name(server.name, listed.name, taken), partial(_call, server, listed.name)
+    name, run = conversion.tool_name(server.name, listed.name, taken), partial(_call, server, listed.name)
     return Tool(
         name, description, schema, f"mcp:{server.name}", run, "reaches out", alias=f"mcp__{server.name}__{listed.name}"
     )
@@ -205,7 +205,7 @@ def _call(server: Server, tool: str, context: Context, arguments: Mapping[str, A
     title, seconds = f"{server.name} {tool}", server.entry.tool_timeout_sec
     context.permit(Permission("mcp", title, lambda: json.dumps(arguments, indent=1, ensure_ascii=False)))
     result = _waited(context, server, lambda client: client.call_tool(tool, dict(arguments), seconds))
-    text, images = shapes.contents_of(result.content, title, result.structured_content)
+    text, images = conversion.contents_of(result.content, title, result.structured_content)
     if result.is_error:
         raise Problem(f"{title} failed: {McpResult.of(context.world, title, text).content}")
     _show(context, title, text, images)
@@ -225,7 +225,7 @@ def _prompt(server: Server, listed: Any) -> Prompt:
         if any(each.required and each.name not in given for each in wanted):
             raise Problem(f"Usage: /{names[0]} {usage}")
         got = await server.request(lambda client: client.get_prompt(listed.name, given))
-        said, images = shapes.contents_of((message.content for message in got.messages), listed.name)
+        said, images = conversion.contents_of((message.content for message in got.messages), listed.name)
         left = ["[The prompt's images are left out.]"] if images else []
         return "\n\n".join(filter(None, [plain_json(said), *left, "" if wanted else typed]))
 

@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import reaper
-from paneldeck.panels.sources.network import options_for
-from paneldeck.panels.text import without_codes
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import without_codes
+from paneldeck.panels.sources.processes import reaper
+from paneldeck.panels.sources.system.network import options_for
 from paneldeck.workspace.mcp.entries import Entry
 
 _KEPT_BYTES = 20_000

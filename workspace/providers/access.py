@@ -9,13 +9,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.network import origin_of
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.system.network import origin_of
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.settings import ModelSettings, Settings, kind_of
-from paneldeck.workspace.context.prices import Rates
-from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.wire import Message
+from paneldeck.workspace.engine.prices import Rates
+from paneldeck.workspace.engine.request import Request
+from paneldeck.workspace.engine.wire import Message
 from paneldeck.workspace.providers import embedded, routes
 from paneldeck.workspace.providers.credentials import AwsSignature, Key, KeyCommand
 from paneldeck.workspace.providers.downloads import Confirm, Progress

@@ -17,9 +17,9 @@ from typing import Any
 
 import msgspec
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.workspace.context.prices import Prices, Rates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files import disk
+from paneldeck.workspace.engine.prices import Prices, Rates
 
 
 @dataclass(frozen=True)

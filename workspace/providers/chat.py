@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
-from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.wire import Message, Reply
+from paneldeck.workspace.engine.request import Request
+from paneldeck.workspace.engine.wire import Message, Reply
 from paneldeck.workspace.providers import listings
 from paneldeck.workspace.providers.chat_reader import SENT_BACK, ChatReader
 from paneldeck.workspace.providers.faults import says

@@ -6,9 +6,9 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from paneldeck.workspace.context.prices import Usage
-from paneldeck.workspace.context.request import arguments_of
-from paneldeck.workspace.context.wire import Call, Reply
+from paneldeck.workspace.engine.prices import Usage
+from paneldeck.workspace.engine.request import arguments_of
+from paneldeck.workspace.engine.wire import Call, Reply
 from paneldeck.workspace.providers.faults import Reported
 from paneldeck.workspace.providers.model import OnDelta, whole
 from paneldeck.workspace.providers.reading import Reader, Stop

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from paneldeck.panels.sources.network import origin_of
+from paneldeck.panels.sources.system.network import origin_of
 from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.load import Config
 from paneldeck.workspace.config.settings import NO_MODEL, ModelSettings, Settings, kind_of
-from paneldeck.workspace.context.state import Setup
+from paneldeck.workspace.engine.state import Setup
 from paneldeck.workspace.providers.routes import ROUTES, usual_url, variable
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from paneldeck.panels.sources import launcher
-from paneldeck.panels.sources.waiting import heeding
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.system import launcher
+from paneldeck.panels.sources.system.cancellation import run_cancellable
 from paneldeck.workspace.providers.faults import BadKey
 
 _COMMAND_SECONDS, _FRESH_SECONDS = 120, 300
@@ -66,7 +66,7 @@ class KeyCommand(Key):
             if time.time() >= self._good_until:
                 stop = threading.Event()
                 try:
-                    self.value = await asyncio.to_thread(heeding, stop, self._run)
+                    self.value = await asyncio.to_thread(run_cancellable, stop, self._run)
                 finally:
                     stop.set()
                 self._good_until = time.time() + _FRESH_SECONDS

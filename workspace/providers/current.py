@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.network import origin_of
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.system.network import origin_of
 from paneldeck.workspace.config.settings import NO_MODEL, Settings
 from paneldeck.workspace.events import Event, Progress
 from paneldeck.workspace.providers.access import Access

@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line
 from paneldeck.workspace.providers.faults import Unavailable
 
 Confirm = Callable[[str], Awaitable[bool]]

@@ -12,9 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE
 
-from paneldeck.panels.sources import disk, launcher
-from paneldeck.panels.text import one_line
-from paneldeck.workspace.context.prices import Rates
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.system import launcher
+from paneldeck.workspace.engine.prices import Rates
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.credentials import Key
 from paneldeck.workspace.providers.downloads import Confirm, Progress, fetched
@@ -80,7 +81,7 @@ class Embedded(Chat):
         }
         self._progress(f"Loading {self.endpoint.name}")
         with tempfile.TemporaryFile() as log:
-            command = [sys.executable, "-P", "-m", "paneldeck.workspace.providers.engine"]
+            command = [sys.executable, "-P", "-m", "paneldeck.workspace.providers.inference_server"]
             self._child = child = launcher.launch(command, stdin=PIPE, stdout=PIPE, stderr=log)
             assert child.stdin and child.stdout
             child.stdin.write(f"{json.dumps(settings)}\n".encode())

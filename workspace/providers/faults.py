@@ -7,8 +7,8 @@ import re
 import time
 from collections.abc import Mapping
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.text import one_line, without_surrogates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, without_surrogates
 
 _OVERFLOW = (
     r"(exceed|maximum|longer than|greater than|larger than|overflow|too (long|large)|beyond|reached).{0,60}"

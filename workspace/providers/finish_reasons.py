@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
-from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.engine.wire import Reply
 from paneldeck.workspace.providers.faults import InDoubt, Retryable
 
 _CUT = "The reply stopped before its end: it had no finish reason."

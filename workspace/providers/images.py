@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from paneldeck.panels.panel import Picture
-from paneldeck.workspace.context.request import Request
+from paneldeck.panels.base.panel import Picture
+from paneldeck.workspace.engine.request import Request
 
 MENTIONED = r"image|\bvision|multi.?modal"
 NONE_TAKEN = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from paneldeck.workspace.context.prices import Prices, Rates
+from paneldeck.workspace.engine.prices import Prices, Rates
 from paneldeck.workspace.providers.model import whole
 from paneldeck.workspace.providers.transport import Json
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, cast
 from urllib.parse import quote
 
-from paneldeck.panels.text import one_line
-from paneldeck.workspace.context.limits import MAX_RESERVE
-from paneldeck.workspace.context.prices import Usage
-from paneldeck.workspace.context.request import Request, arguments_of
-from paneldeck.workspace.context.wire import Call, Message, Reply
+from paneldeck.panels.base.text import one_line
+from paneldeck.workspace.engine.limits import MAX_RESERVE
+from paneldeck.workspace.engine.prices import Usage
+from paneldeck.workspace.engine.request import Request, arguments_of
+from paneldeck.workspace.engine.wire import Call, Message, Reply
 from paneldeck.workspace.providers.faults import Retryable
 from paneldeck.workspace.providers.model import OnDelta, whole
 from paneldeck.workspace.providers.reading import Reader, Stop

@@ -10,10 +10,10 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
-from paneldeck.panels.text import one_line, plain_json
-from paneldeck.workspace.context.prices import Prices, Usage
-from paneldeck.workspace.context.request import Request, arguments_of
-from paneldeck.workspace.context.wire import Call, Reply
+from paneldeck.panels.base.text import one_line, plain_json
+from paneldeck.workspace.engine.prices import Prices, Usage
+from paneldeck.workspace.engine.request import Request, arguments_of
+from paneldeck.workspace.engine.wire import Call, Reply
 from paneldeck.workspace.providers.faults import Fault
 
 MAX_CALLS, MAX_REPLY_CHARS = 1_000, 4_000_000

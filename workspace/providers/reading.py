@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from paneldeck.workspace.context.prices import Usage
-from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.engine.prices import Usage
+from paneldeck.workspace.engine.wire import Reply
 from paneldeck.workspace.providers.faults import Retryable, says, words_of
 from paneldeck.workspace.providers.model import OnDelta
 from paneldeck.workspace.providers.transport import Json

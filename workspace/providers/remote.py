@@ -14,12 +14,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from paneldeck.panels.panel import Picture
-from paneldeck.panels.sources.network import server_of
+from paneldeck.panels.base.panel import Picture
+from paneldeck.panels.sources.system.network import server_of
 from paneldeck.workspace.config.settings import Effort
-from paneldeck.workspace.context.prices import Prices
-from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.wire import Message, Reply
+from paneldeck.workspace.engine.prices import Prices
+from paneldeck.workspace.engine.request import Request
+from paneldeck.workspace.engine.wire import Message, Reply
 from paneldeck.workspace.providers import faults, images
 from paneldeck.workspace.providers.faults import Fault, Rejected, Retryable, says
 from paneldeck.workspace.providers.finish_reasons import FinishReasons

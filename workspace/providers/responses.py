@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any, Literal, cast
 
-from paneldeck.workspace.context.prices import Usage
-from paneldeck.workspace.context.request import Request
-from paneldeck.workspace.context.wire import Call, Message, Reply
+from paneldeck.workspace.engine.prices import Usage
+from paneldeck.workspace.engine.request import Request
+from paneldeck.workspace.engine.wire import Call, Message, Reply
 from paneldeck.workspace.providers.faults import Fault, Reported
 from paneldeck.workspace.providers.model import OnDelta, whole
 from paneldeck.workspace.providers.reading import Reader, Stop

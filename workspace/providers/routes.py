@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.network import has_sound_port, is_loopback, origin_of
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.system.network import has_sound_port, is_loopback, origin_of
 from paneldeck.workspace.config.settings import kind_of
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.embedded import Embedded

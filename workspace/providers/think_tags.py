@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Literal
 
-from paneldeck.workspace.context.wire import Reply
+from paneldeck.workspace.engine.wire import Reply
 from paneldeck.workspace.providers.faults import Retryable
 from paneldeck.workspace.providers.model import OnDelta
 from paneldeck.workspace.providers.text_calls import before_calls, outside_fences

@@ -13,7 +13,8 @@ from urllib.parse import urljoin
 
 import msgspec
 
-from paneldeck.panels.sources.network import (
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.system.network import (
     certificate_advice,
     is_loopback,
     options_for,
@@ -21,7 +22,6 @@ from paneldeck.panels.sources.network import (
     proxy_for,
     server_of,
 )
-from paneldeck.panels.text import one_line
 from paneldeck.workspace.providers.credentials import Key
 from paneldeck.workspace.providers.faults import Fault, Retryable, Unreachable
 

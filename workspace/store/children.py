@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.panel import Panel
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Panel
 from paneldeck.workspace.store.journal import Journal
 
 ID = re.compile(r"A[0-9]{1,9}")

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
+from paneldeck.panels.base.panel import Bulk, Panel
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.kinds import Placeholder, built_in_kinds, is_ours
-from paneldeck.panels.panel import Bulk, Panel
-from paneldeck.panels.text import one_line
-from paneldeck.workspace.context.changes import Change
+from paneldeck.workspace.engine.changes import Change
 
 DAMAGE = (msgspec.DecodeError, zlib.error, KeyError, IndexError, TypeError)
 _SHORT_ROW = 1_500

@@ -14,10 +14,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from paneldeck.panels.deck import Card
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.panel import Bulk, Panel
-from paneldeck.workspace.context.changes import (
+from paneldeck.panels.base.deck import Card
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.panel import Bulk, Panel
+from paneldeck.workspace.engine.changes import (
     Added,
     Annexed,
     Answered,
@@ -30,8 +30,8 @@ from paneldeck.workspace.context.changes import (
     Undoing,
     Withdrawn,
 )
-from paneldeck.workspace.context.state import State
-from paneldeck.workspace.context.wire import Unit
+from paneldeck.workspace.engine.state import State
+from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.store import codec, schema
 
 _END = 2**62

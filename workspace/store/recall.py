@@ -7,12 +7,12 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from paneldeck.panels.deck import CHAT, LOGS, SCRATCHPAD, SPINE, TODO
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.history import History
-from paneldeck.panels.sources.waiting import Interrupted, stop_signal
-from paneldeck.panels.text import around, one_line
-from paneldeck.workspace.context.changes import Added, Answered, Change, Dealt
+from paneldeck.panels.base.deck import CHAT, LOGS, SCRATCHPAD, SPINE, TODO
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.history import History
+from paneldeck.panels.base.text import around, one_line
+from paneldeck.panels.sources.system.cancellation import Interrupted, stop_signal
+from paneldeck.workspace.engine.changes import Added, Answered, Change, Dealt
 from paneldeck.workspace.store.journal import Journal
 
 MAX_QUERY, _MOST_RANKED, _LINES_RANKED = 500, 300, 200

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from paneldeck.workspace.context import frames
+from paneldeck.workspace.engine import frames
 from paneldeck.workspace.events import Event, Notice, Prompted, Replied, Returned, Shown
 from paneldeck.workspace.store.journal import Journal
 

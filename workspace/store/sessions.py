@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import guard, kept_files, snapshot_store
-from paneldeck.panels.text import folded, plural
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import folded, plural
+from paneldeck.panels.sources.files import copy_folders
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Hit, scan, words_in
@@ -123,7 +123,7 @@ class Sessions:
             for suffix in (".db-wal", ".db-shm", ".db", ".lock"):
                 path.with_suffix(suffix).unlink(missing_ok=True)
         if self.is_empty():
-            for name in (snapshot_store.FOLDER, kept_files.FOLDER, guard.FOLDER):
+            for name in (copy_folders.SNAPSHOTS, copy_folders.KEPT, copy_folders.GUARD):
                 shutil.rmtree(self._folder.with_name(name), ignore_errors=True)
         return path.stem
 

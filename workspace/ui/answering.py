@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 from prompt_toolkit.buffer import Buffer
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.approvals.questions import Answer, Question
 
 UNSEEN_SECONDS = 0.25  # nobody has read a question sooner

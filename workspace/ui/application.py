@@ -16,7 +16,7 @@ from prompt_toolkit.input import Input
 from prompt_toolkit.output import Output
 from prompt_toolkit.styles import DynamicStyle
 
-from paneldeck.panels.text import visible
+from paneldeck.panels.base.text import visible
 from paneldeck.workspace.config.settings import Settings
 from paneldeck.workspace.events import Shown
 from paneldeck.workspace.front_end import FrontEnd

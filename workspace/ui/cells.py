@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from prompt_toolkit.utils import get_cwidth
 
-from paneldeck.panels.text import visible
+from paneldeck.panels.base.text import visible
 
 Row = list[tuple[str, str]]
 # Terminals disagree on how wide these make the emoji before them.

@@ -10,7 +10,7 @@ from subprocess import PIPE
 
 from prompt_toolkit.output import Output
 
-from paneldeck.panels.sources import launcher
+from paneldeck.panels.sources.system import launcher
 
 _TOOLS = (["pbcopy"], ["wl-copy"], ["xclip", "-selection", "clipboard"])
 

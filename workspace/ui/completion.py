@@ -68,7 +68,7 @@ def _candidates(line: CommandLine, typed: str, word: str) -> Iterator[tuple[str,
 
 def _paths(root: Path, typed: str) -> Iterator[str]:
     """What is in the folder that was typed; failing that, files anywhere whose path holds the text."""
-    from paneldeck.panels.sources.folders import Folders
+    from paneldeck.panels.sources.files.folders import Folders
 
     folders, (folder, slash, start) = Folders(root), typed.rpartition("/")
     names = folders.listing(root / os.path.expanduser(folder + slash))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import singledispatchmethod
 
-from paneldeck.panels.output import excerpt
+from paneldeck.panels.base.output import excerpt
 from paneldeck.workspace import events
 from paneldeck.workspace.ui import highlight, markdown
 from paneldeck.workspace.ui.cells import Row, clipped, hanging, paragraphs, short, width_of

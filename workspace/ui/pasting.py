@@ -9,13 +9,13 @@ from prompt_toolkit.filters import Condition, FilterOrBool, to_filter
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from paneldeck.panels.text import without_surrogates
+from paneldeck.panels.base.text import without_surrogates
 
 _LONGEST_CHIP = 50
 
 
 def _chip_before_cursor() -> str:
-    from paneldeck.panels.paste import CHIP
+    from paneldeck.panels.base.paste import CHIP
 
     text = get_app().current_buffer.document.text_before_cursor[-_LONGEST_CHIP:]
     return chip if text.endswith("]") and CHIP.fullmatch(chip := text[text.rfind("[") :]) else ""
@@ -27,7 +27,7 @@ def bindings(keep: Callable[[str], None], refuse: Callable[[str], None], when: F
 
     @keys.add(Keys.BracketedPaste, filter=when)
     def pasted(event: KeyPressEvent) -> None:
-        from paneldeck.panels import paste
+        from paneldeck.panels.base import paste
 
         draft, text = event.current_buffer, without_surrogates(event.data.replace("\r\n", "\n").replace("\r", "\n"))
         if len(text) > paste.MAX_CHARS:

@@ -19,7 +19,7 @@ from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.input.typeahead import get_typeahead
 from prompt_toolkit.patch_stdout import patch_stdout
 
-from paneldeck.panels.text import one_line, visible, without_codes
+from paneldeck.panels.base.text import one_line, visible, without_codes
 from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.commands.line import CommandLine

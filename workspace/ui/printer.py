@@ -7,7 +7,7 @@ import sys
 from prompt_toolkit import print_formatted_text
 from prompt_toolkit.formatted_text import FormattedText
 
-from paneldeck.panels.text import one_line, visible
+from paneldeck.panels.base.text import one_line, visible
 from paneldeck.workspace import events
 from paneldeck.workspace.ui import highlight
 from paneldeck.workspace.ui.cells import Row

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.events import Event, Notice, Shown, Started
 from paneldeck.workspace.front_end import FrontEnd
@@ -138,7 +138,7 @@ class SessionThread(FrontEnd):
         assert self.controller
         session = self.controller.session
         try:
-            return await session.off_loop(lambda: reports.element(session, session.shown, id))
+            return await session.in_thread(lambda: reports.element(session, session.shown, id))
         except Problem as problem:
             return Shown(str(problem))
 
@@ -154,7 +154,7 @@ class SessionThread(FrontEnd):
         session = self.controller.session
         try:
             async with session.lock:
-                return await session.off_loop(lambda: price_of(session, what))
+                return await session.in_thread(lambda: price_of(session, what))
         except Problem as problem:
             return str(problem)
 

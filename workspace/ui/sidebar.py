@@ -11,7 +11,7 @@ from paneldeck.workspace.ui.cells import Row, bar, clipped, padded, row_width, s
 from paneldeck.workspace.ui.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from paneldeck.workspace.context.meter import Element
+    from paneldeck.workspace.engine.meter import Element
     from paneldeck.workspace.store.children import Child
 
 _ORDER = ("prompt", "core", "files", "results", "history", "chat")

@@ -9,16 +9,16 @@ from paneldeck.workspace.ui.cells import Row, bar, clipped, short
 
 if TYPE_CHECKING:
     from paneldeck.panels.world import World
-    from paneldeck.workspace.context.meter import Element, Turn
-    from paneldeck.workspace.context.state import Departed, State
     from paneldeck.workspace.controller import Controller
+    from paneldeck.workspace.engine.meter import Element, Turn
+    from paneldeck.workspace.engine.state import ClosedPanel, State
     from paneldeck.workspace.store.children import Child
 
 _GROUPS = {"SYSTEM": "prompt", "TOOLS": "prompt", "FILE": "files", "RESULT": "results", "HISTORY": "history"}
 
 
 def todos_of(state: State) -> tuple[str, ...]:
-    from paneldeck.panels.deck import TODO
+    from paneldeck.panels.base.deck import TODO
     from paneldeck.panels.todo import Todo
 
     todo = state.core(TODO, Todo)
@@ -47,7 +47,7 @@ class Snapshot:
     model: str | None = None
     elements: tuple[Element, ...] = ()
     groups: tuple[str, ...] = ()  # of each element, for its colour
-    closed: tuple[Departed, ...] = ()
+    closed: tuple[ClosedPanel, ...] = ()
     estimate: int = 0
     budget: int | None = None
     threshold: int = 0
@@ -70,7 +70,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, controller: Controller) -> Snapshot:
-        from paneldeck.workspace.context import meter, statistics
+        from paneldeck.workspace.engine import meter, statistics
 
         session = controller.session
         state, settings, limits = session.shown, session.settings, session.shown.setup.limits

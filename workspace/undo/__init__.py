@@ -1,1 +1,1 @@
-"""Takes back turns: the files and git refs that they changed, with the conversation and the deck."""
+"""Records what edits and commands change, and takes it back, with the conversation and the deck."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from paneldeck.panels.diffs import unified
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.encodings import decode
-from paneldeck.panels.text import split_lines, without_surrogates
+from paneldeck.panels.base.diffs import unified
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import split_lines, without_surrogates
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.encodings import decode
 from paneldeck.panels.world import World
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.undo import planning

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from paneldeck.panels.sources import disk, snapshot_scanner, snapshot_store
-from paneldeck.panels.sources.documents import digest_of
-from paneldeck.panels.sources.snapshot_store import SnapshotStore
+from paneldeck.panels.sources.documents.documents import digest_of
+from paneldeck.panels.sources.files import disk
 from paneldeck.panels.world import World
-from paneldeck.workspace.context.changes import Saved, Withdrawn
-from paneldeck.workspace.recording.rows import NEW_REPOSITORY
+from paneldeck.workspace.engine.changes import Saved, Withdrawn
 from paneldeck.workspace.store.journal import Journal
+from paneldeck.workspace.undo import snapshot_scanner, snapshot_store
+from paneldeck.workspace.undo.change_rows import NEW_REPOSITORY
+from paneldeck.workspace.undo.snapshot_store import SnapshotStore
 
 
 class Mark(NamedTuple):

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from paneldeck.panels.sources import git_refs
-from paneldeck.panels.sources.git_refs import HEAD, STASH, SYMBOLIC
-from paneldeck.panels.text import one_line
-from paneldeck.workspace.context.changes import RefMoved
+from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.files import git_refs
+from paneldeck.panels.sources.files.git_refs import HEAD, STASH, SYMBOLIC
+from paneldeck.workspace.engine.changes import RefMoved
 
 _COMMITS_NAMED = 10
 _KINDS = {"refs/heads/": "the branch ", "refs/tags/": "the tag ", "refs/remotes/": "the remote branch "}

@@ -8,13 +8,13 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.kept_files import new_kept_folder
-from paneldeck.panels.sources.snapshot_scope import is_git_object
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.copy_folders import new_kept_folder
 from paneldeck.panels.world import World
-from paneldeck.workspace.context.changes import Withdrawn
+from paneldeck.workspace.engine.changes import Withdrawn
 from paneldeck.workspace.undo.planning import Content, Mark, Plan, content_at, mark_at
+from paneldeck.workspace.undo.snapshot_scope import is_git_object
 
 
 class Restorer:

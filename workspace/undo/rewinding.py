@@ -6,19 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from paneldeck.panels.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO, Card
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.history import History
-from paneldeck.panels.listing import Listing
+from paneldeck.panels.base.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO, Card
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.history import History
+from paneldeck.panels.base.listing import Listing
+from paneldeck.panels.base.text import one_line, plural, some, split_lines
 from paneldeck.panels.spine import Spine
-from paneldeck.panels.text import one_line, plural, some, split_lines
 from paneldeck.panels.world import World
-from paneldeck.workspace.approvals.judge import judge
-from paneldeck.workspace.context.changes import Change, Checkpoint, Dealt, Redone, Undoing, Undone
-from paneldeck.workspace.context.state import State
+from paneldeck.workspace.approvals.shell_analysis import analyze
 from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.engine.changes import Change, Checkpoint, Dealt, Redone, Undoing, Undone
+from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.undo import planning, refs
 from paneldeck.workspace.undo.planning import Plan
@@ -213,7 +213,7 @@ def _remaining(session: Session, after: int, turns: Sequence[int], ref_plan: Ref
     results = [result for unit in session.journal.units(after=after) if unit.turn in turns for result in unit.results]
     staying = [*ref_plan.staying, *(one_line(effect, 600) for result in results for effect in result.effects)]
     commands = [command for result in results for command in result.commands]
-    writing = [one_line(command) for command in commands if not judge(command, session.world.root).writes_nothing]
+    writing = [one_line(command) for command in commands if not analyze(command, session.world.root).writes_nothing]
     lines = []
     if staying:
         lines += ["These stay:", *(f"  {each}" for each in dict.fromkeys(staying))]

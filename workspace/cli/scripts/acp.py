@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Sequence
 from functools import partial
 
-from paneldeck.panels.errors import Problem
+from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.cli import launch
 from paneldeck.workspace.cli.usage import DONE, Parser, WrongUsage, add_session_flags
 from paneldeck.workspace.config.paths import Paths

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources.encodings import NotText
-from paneldeck.panels.sources.folders import Folders
-from paneldeck.panels.text import plural, split_lines, visible
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import plural, split_lines, visible
+from paneldeck.panels.base.tokens import count
+from paneldeck.panels.sources.files.encodings import NotText
+from paneldeck.panels.sources.files.folders import Folders
 from paneldeck.workspace.cli.scripts.inputs import text_and_size, tokens_argument
 from paneldeck.workspace.cli.scripts.stored import reading
 from paneldeck.workspace.cli.usage import Parser
-from paneldeck.workspace.context.meter import percentage
+from paneldeck.workspace.engine.meter import percentage
 
 DEFAULT_MAX, DEFAULT_WARNING, DIARY_DAYS = 130_000, 100_000, 7
 VERDICTS = {

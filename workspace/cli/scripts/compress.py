@@ -6,8 +6,8 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 
-from paneldeck.panels.text import split_lines, visible
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.text import split_lines, visible
+from paneldeck.panels.base.tokens import count
 from paneldeck.workspace.cli.scripts.inputs import text_and_size, tokens_argument
 from paneldeck.workspace.cli.scripts.scoring import kept_lines
 from paneldeck.workspace.cli.usage import DONE, Parser

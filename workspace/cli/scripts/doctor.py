@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 from paneldeck.panels import library, memories, rules
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import launcher
-from paneldeck.panels.sources.sandbox import Sandbox
-from paneldeck.panels.sources.setup_files import Found
-from paneldeck.panels.text import one_line, visible, without_surrogates
-from paneldeck.panels.tokens import count
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, visible, without_surrogates
+from paneldeck.panels.base.tokens import count
+from paneldeck.panels.sources.files.setup_files import Found
+from paneldeck.panels.sources.processes.sandbox import Sandbox
+from paneldeck.panels.sources.system import launcher
 from paneldeck.panels.world import World
 from paneldeck.workspace.approvals.guards import Guards
 from paneldeck.workspace.cli.scripts import mcp
@@ -29,7 +29,7 @@ from paneldeck.workspace.config import cursor_ignore
 from paneldeck.workspace.config.load import PROJECT_FILE, load_config
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import NO_MODEL
-from paneldeck.workspace.context.state import Setup
+from paneldeck.workspace.engine.state import Setup
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.choice import first_choice
 

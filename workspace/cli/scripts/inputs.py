@@ -8,10 +8,10 @@ import stat
 import sys
 from pathlib import Path
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.encodings import decode
-from paneldeck.panels.text import without_surrogates
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import without_surrogates
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.encodings import decode
 
 
 def text_and_size(name: str) -> tuple[str, int]:

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from paneldeck.panels.errors import Problem
-from paneldeck.panels.sources import disk
-from paneldeck.panels.sources.guard import Guard
-from paneldeck.panels.text import visible
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import visible
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.processes.guard import Guard
 from paneldeck.workspace.cli.usage import DONE, Parser, WrongUsage, complain
 from paneldeck.workspace.config.files import object_in, plain_key, text_of, without_comments
 from paneldeck.workspace.config.grants import Grants

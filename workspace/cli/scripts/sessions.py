@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from paneldeck.panels.text import visible
+from paneldeck.panels.base.text import visible
 from paneldeck.workspace.cli.scripts.stored import reading, sessions_here
 from paneldeck.workspace.cli.usage import DONE, Parser, complain
-from paneldeck.workspace.context.request import arguments_of
-from paneldeck.workspace.context.wire import Unit
+from paneldeck.workspace.engine.request import arguments_of
+from paneldeck.workspace.engine.wire import Unit
 
 _HITS = 3
 
@@ -36,7 +36,7 @@ def _as_data(unit: Unit, undone: bool) -> dict[str, object]:
 
 
 def _export(id: str, as_json: bool) -> None:
-    from paneldeck.workspace.context.transcript import transcript
+    from paneldeck.workspace.engine.transcript import transcript
 
     with reading(id) as journal:
         standing = journal.turns()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from paneldeck.panels.text import visible
+from paneldeck.panels.base.text import visible
 from paneldeck.workspace.cli.scripts.stored import reading
 from paneldeck.workspace.cli.usage import DONE, Parser
-from paneldeck.workspace.context import meter, statistics
+from paneldeck.workspace.engine import meter, statistics
 
 
 def make_parser() -> Parser:

@@ -6,14 +6,14 @@ import contextlib
 
 from paneldeck.workspace.cli.usage import complain
 from paneldeck.workspace.config.paths import Paths
-from paneldeck.workspace.store import moves
+from paneldeck.workspace.store import relocation
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.sessions import Sessions
 
 
 def sessions_here() -> Sessions:
-    if news := moves.follow(paths := Paths.of()):
-        moves.record(paths)
+    if news := relocation.follow(paths := Paths.of()):
+        relocation.record(paths)
         complain(news)
     return Sessions(paths.project)
 

@@ -1,0 +1,82 @@
+"""The deck: every open element as a card with an id. Ids are never reused, and core cards never leave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.base.text import some
+
+SYSTEM, CHAT, REASONING, FRAMING = "system", "chat", "reasoning", "framing"
+TODO, LIBRARY, STATISTICS, TOOLS, TREE, MEMORIES, SPINE = (f"P{number}" for number in range(1, 8))
+CALLBACKS, SCRATCHPAD, LOGS = "callbacks", "scratchpad", "logs"
+CORE = (SYSTEM, TOOLS, MEMORIES, CALLBACKS, LIBRARY, SCRATCHPAD, TREE, TODO, LOGS, SPINE, STATISTICS)
+FIRST_DYNAMIC = 8
+CLOSED_BY_MODEL = "closed by the model"
+
+Actor = Literal["person", "model"]
+
+
+@dataclass(frozen=True)
+class CardStatus:
+    """How a card stands with the policy."""
+
+    step: int = 0  # when it was last used
+    turn: int = 0
+    pin: Actor | None = None
+    closing: bool = False  # closed, but on the wire and counted until the next repack
+    gone: bool = False  # closing because its subject no longer exists
+    reason: str = ""  # why it is closing
+    note: str = ""  # what the model wants left in its place
+    changed: bool = False  # corrected since it was last sent whole
+    outdated: bool = False  # changed by more than a correction could carry; the model has been told so
+    leads: int = 0  # how often the model went on to a file that it names
+    attached_until: int = 0  # the last turn for which the person attached it
+    changed_files: tuple[str, ...] = ()  # that this snapshot describes, and that have changed since it was taken
+    replaced: bool = False  # by a later answer to the same question
+    spent: bool = False  # it has not been used since it was first outdated, or since it was replaced
+    idle: bool = False  # policy closed it, so it returns as it left. Only the journal's copy has this
+
+
+@dataclass(frozen=True)
+class Card:
+    """A panel in the deck. `panel` is what a reader of the wire knows, corrections included."""
+
+    id: str
+    panel: Panel
+    standing: CardStatus = CardStatus()
+
+    @cached_property
+    def core(self) -> bool:
+        return self.id in CORE
+
+    @property
+    def staleness(self) -> str:
+        """Why this snapshot no longer holds. Empty if it may."""
+        if self.standing.replaced:
+            return "outdated: a later result replaces it"
+        if self.standing.changed_files:
+            return f"outdated: {some(self.standing.changed_files, 3)} changed after it was taken"
+        return ""
+
+    def used(self, step: int, turn: int) -> Card:
+        return self.marked(step=step, turn=turn, spent=False)
+
+    def marked(self, **changes: Any) -> Card:
+        return replace(self, standing=replace(self.standing, **changes))
+
+
+def in_priority_order(cards: Iterable[Card]) -> list[Card]:
+    """By rank. The sort is stable, so dynamic cards of one rank keep the order given."""
+    return sorted(cards, key=lambda card: (card.panel.rank, CORE.index(card.id) if card.core else 0))
+
+
+def normal_id(text: str) -> str:
+    """`p8` and `8` are `P8`; `Logs` is `logs`."""
+    text = text.strip().strip(",")
+    if text.isdigit():
+        return f"P{text}"
+    return text.upper() if text[1:].isdigit() else text.lower()

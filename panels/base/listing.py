@@ -1,0 +1,44 @@
+"""The base of the core panels that the model can fill. When room runs out they are cut and paged, and lose nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from paneldeck.panels.base.diffs import changed_lines
+from paneldeck.panels.base.output import Output, excerpt
+from paneldeck.panels.base.panel import Panel
+from paneldeck.panels.world import World
+
+
+@dataclass(frozen=True)
+class Listing(Panel):
+    room: int | None = field(default=None, kw_only=True)  # how many characters are shown, if not all
+
+    def listed(self) -> str:
+        """The body when there is room for all of it."""
+        raise NotImplementedError
+
+    def briefly(self) -> str:
+        """The part that matters most, which is what a cut one shows."""
+        return self.listed()
+
+    def body(self) -> str:
+        if self.room is None or len(self.listed()) <= self.room:
+            return self.listed()
+        return excerpt(self.briefly(), self.room, "page_panel gives the whole")
+
+    def whole_text(self) -> str:
+        return self.listed()
+
+    def correction(self, old: Self) -> str:
+        return changed_lines(old.listed(), self.listed())
+
+    def shrunk(self, tokens: int) -> Panel:
+        return self if self.tokens <= tokens else replace(self, room=len(self.content) * tokens // self.tokens)
+
+    def in_full(self) -> Panel:
+        return self if self.room is None else replace(self, room=None)
+
+    def page(self, number: int, world: World) -> Panel:
+        return Output(self.title, self.listed(), len(self.listed())).page(number, world)

@@ -1,0 +1,48 @@
+"""Counts o200k tokens, offline. Any string can be counted, and special-token text is ordinary text."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from paneldeck.panels.base.text import without_surrogates
+
+if TYPE_CHECKING:
+    import splintr
+
+_WORD = re.compile(r" [!-~]")  # no token holds two of these
+
+
+@functools.cache
+def _tokenizer() -> splintr.AnyTokenizer:
+    import splintr
+
+    return splintr.Tokenizer.from_pretrained("o200k_base")
+
+
+def count(text: str) -> int:
+    if not text:
+        return 0
+    return len(_tokenizer().encode_ordinary(without_surrogates(text)))
+
+
+def lines_within(lines: Iterable[str], tokens: int) -> int:
+    """How many of the first lines fit in `tokens`, each with its newline."""
+    taken = 0
+    for line in lines:
+        tokens -= count(line + "\n")
+        if tokens < 0:
+            break
+        taken += 1
+    return taken
+
+
+def fits(text: str, tokens: int) -> bool:
+    """Whether the text is within `tokens`. Text that is plainly short or plainly long is not counted."""
+    if len(text) <= tokens and text.isascii():
+        return True
+    if len(text) >= tokens * 20 or len(_WORD.findall(text)) > tokens:
+        return False
+    return count(text) <= tokens

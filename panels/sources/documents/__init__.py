@@ -1,0 +1,1 @@
+"""Turns files into text, with their outlines and syntax errors."""

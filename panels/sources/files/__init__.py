@@ -1,0 +1,1 @@
+"""Reads and writes files, and asks git about them."""

@@ -1,0 +1,286 @@
+"""Keeps sandboxed commands from giving themselves rights, with nothing mounted in the working tree.
+
+While any such command runs, the files that give rights are watched. What is written there is put aside, and the
+earlier version put back, unless git checked it out. The baseline is on disk, so all the project's sessions share it
+and it outlasts a kill.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import fcntl
+import json
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import some, without_surrogates
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.files.copy_folders import GUARD, new_kept_folder
+from paneldeck.panels.sources.files.disk import settled_stamp
+from paneldeck.panels.sources.processes import guarded_files
+from paneldeck.panels.sources.processes.git_versions import GitVersions
+from paneldeck.panels.sources.processes.guard_baseline import Baseline, Intrusion, Keeper, Version
+from paneldeck.panels.sources.system.cancellation import run_cancellable
+
+_POLL_SECONDS = 0.05
+_MOST_INTRUSIONS = 3  # at one path. A command that goes on writing it would keep it in place
+_AFTER_KILL_SECONDS = 2  # a later change cannot be that of a command that died with its session
+_NAMED = 5
+
+
+class Guard:
+    def __init__(self, root: Path, project_state: Path) -> None:
+        self.tell: Callable[[str], None] = lambda text: None  # the user
+        self._root = root
+        self._project_state = project_state
+        self._folder = project_state / GUARD
+        self._baseline = self._folder / "baseline.json"  # exists while commands run, and after a kill
+        self._last_baseline = self._folder / "last.json"
+        self._running = self._folder / "running"  # each watch holds a shared lock on it, and touches it as it looks
+        self._git = GitVersions(root, self._folder / "commits")
+        self._put_aside: dict[str, str] = {}  # in this session, the latest for each path
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        (self._folder / "versions").mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self._folder / "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    @contextlib.contextmanager
+    def _keeping(self) -> Iterator[Keeper]:
+        """Yield a keeper of the baseline, which is saved afterwards. The lock must be held."""
+        stored = _load(self._baseline)
+        baseline = copy.deepcopy(stored) or Baseline(self._git.tips())
+        try:
+            yield Keeper(baseline, self._root, self._project_state, self._folder / "versions", self._git)
+        finally:
+            if baseline != stored:
+                disk.write(self._baseline, json.dumps(vars(baseline)).encode(), "the sandbox's baseline", 0o600)
+
+    def _is_idle(self) -> bool:
+        with self._running.open("a") as running:
+            try:
+                fcntl.flock(running, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
+
+    def watch(self, places: Iterable[Path]) -> Watch:
+        """Start to guard these places for a command that is about to run."""
+        self.recover()
+        with self._locked(), self._keeping() as keeper:
+            last = _load(self._last_baseline)
+            keeper.add_places(map(str, places), last.files if last else {})
+            running = os.open(self._running, os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(running, fcntl.LOCK_SH)
+            os.utime(running)
+            return Watch(self, running, keeper.baseline)
+
+    def recover(self) -> None:
+        """Take the last look for commands that died with their session."""
+        if not self._baseline.exists():
+            return
+        with self._locked():
+            if not (self._baseline.exists() and self._is_idle()):
+                return
+            deadline = self._running.stat().st_mtime + _AFTER_KILL_SECONDS
+            with self._keeping() as keeper:
+                told = len(keeper.baseline.intrusions)
+                self._git.note_commits_since(keeper.baseline.tips, until=deadline)
+                keeper.baseline.tips = self._git.tips()  # later commits are the user's
+                found = guarded_files.scan(keeper.baseline.places)
+                keeper.take_back({path for path in keeper.intruded(found) if _changed_at(path) <= deadline}, found)
+            self._baseline.replace(self._last_baseline)
+        self.report(keeper.baseline.intrusions[told:])
+
+    def look(self, doubted: set[str]) -> tuple[Baseline, set[str] | None]:
+        """Return the baseline, and the paths that are in doubt; None if all is in order.
+
+        A look may catch git half way through a file. So it takes changes back only if the last one `doubted` them too.
+        """
+        with self._locked(), self._keeping() as keeper:
+            found = guarded_files.scan(keeper.baseline.places)
+            intruded = keeper.intruded(found)
+            if not intruded:
+                return keeper.baseline, None
+            intruded = self._without_gits_removals(intruded, found)
+            if intruded.isdisjoint(doubted):
+                return keeper.baseline, intruded
+            keeper.take_back(intruded, found)
+            return keeper.baseline, set()
+
+    def _without_gits_removals(self, paths: set[str], found: Container[str]) -> set[str]:
+        """Leave out the files that have gone, while git is at work and may be about to write them."""
+        present = {path for path in paths if path in found}
+        return present if present != paths and self._git.is_at_work() else paths
+
+    def last_look(self, running: int) -> Baseline:
+        """Take back every change for a command that has ended, and let go of its lock."""
+        with self._locked():
+            fcntl.flock(running, fcntl.LOCK_UN)
+            os.close(running)
+            is_last = self._is_idle()
+            with self._keeping() as keeper:
+                self._git.note_commits_since(keeper.baseline.tips)
+                found = guarded_files.scan(keeper.baseline.places)
+                intruded = keeper.intruded(found)
+                keeper.take_back(intruded if is_last else self._without_gits_removals(intruded, found), found)
+            if is_last:
+                keeper.remove_new_folders(found)
+                keeper.prune_versions()
+                self._baseline.replace(self._last_baseline)
+        return keeper.baseline
+
+    def stamps(self, places: Iterable[str]) -> Mapping[str, int]:
+        """Return what differs whenever there is something for a look to find."""
+        found = guarded_files.scan([*places, os.path.realpath(self._baseline)])
+        return {path: settled_stamp(status) for path, status in found.items()}
+
+    @contextlib.contextmanager
+    def own_change(self, paths: Iterable[Path]) -> Iterator[None]:
+        """Let the block change these paths for the user, whatever commands are running."""
+        self.recover()
+        if not self._baseline.exists():
+            yield
+            return
+        with self._locked():
+            try:
+                yield
+            finally:
+                if self._baseline.exists():
+                    with self._keeping() as keeper:
+                        found = guarded_files.scan(keeper.baseline.places)
+                        for path in set(map(str, paths)) & {*found, *keeper.baseline.files}:
+                            keeper.accept(path, found.get(path))
+
+    def report(self, intrusions: Sequence[Intrusion]) -> str:
+        """Tell the user what was taken back, and return the words for the model."""
+        if not intrusions:
+            return ""
+        names = some(sorted({self._name(each.path) for each in intrusions}), _NAMED)
+        text = f"{names} changed while a sandboxed command ran. That could give it more rights, so it was taken back."
+        kept = [each.kept for each in intrusions if each.kept]
+        where = f" What was written is kept in {os.path.commonpath(kept)}." if kept else ""
+        if news := [each for each in intrusions if self._put_aside.get(each.path) != each.kept]:
+            self._put_aside |= dict(news)
+            self.tell(without_surrogates(f"{text}{where} If the change was yours, /mine FILE puts it back."))
+        return f"[{text} edit_file, write_file and run_outside can ask the person for it.]"
+
+    def put_back(self, names: Sequence[str]) -> list[str]:
+        """Make again the changes to these files that were last taken back in this session."""
+        paths = list(dict.fromkeys(os.path.normpath(self._root / name) for name in names))
+        if unknown := [path for path in paths if path not in self._put_aside]:
+            raise Problem(f"The sandbox has taken back no change to {self._name(unknown[0])} in this session.")
+        with self.own_change(map(Path, paths)):
+            for path in paths:
+                try:
+                    self._make_again(path, self._put_aside[path])
+                except OSError as error:
+                    raise Problem(f"Cannot put back {self._name(path)}: {error.strerror}.") from None
+                del self._put_aside[path]
+        return list(map(self._name, paths))
+
+    def _make_again(self, path: str, kept: str) -> None:
+        """Swap the file for the kept one, so that neither is lost."""
+        if kept:
+            mode = os.lstat(kept).st_mode
+            content = os.fsencode(os.readlink(kept)) if os.path.islink(kept) else disk.read(Path(kept), kept)
+        if os.path.lexists(path):
+            guarded_files.take_out(path, new_kept_folder(self._project_state, "mine") / self._name(path).lstrip("/"))
+        if kept:
+            guarded_files.put(path, mode, content)
+
+    def waiting(self) -> list[str]:
+        """Name the changes that `put_back` can make again."""
+        return list(map(self._name, self._put_aside))
+
+    def _name(self, path: str) -> str:
+        return without_surrogates(path.removeprefix(f"{self._root}/"))
+
+
+class Watch:
+    """The guard's work for one command."""
+
+    def __init__(self, guard: Guard, running: int, baseline: Baseline) -> None:
+        self._guard = guard
+        self._running = running
+        self._baseline = baseline
+        self._first = self._told = len(baseline.intrusions)
+        self._over = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def begin(self, say: Callable[[str], None], end_command: Callable[[], None]) -> None:
+        """Look until `finish`. `say` adds a line to the command's output."""
+        self._thread = threading.Thread(target=self._follow, args=(say, end_command), daemon=True)
+        self._thread.start()
+
+    def _follow(self, say: Callable[[str], None], end_command: Callable[[], None]) -> None:
+        try:
+            why = self._look_until_over(say)
+        except (Problem, OSError) as problem:
+            why = f"the files that give rights cannot be guarded ({problem})"
+        if why:
+            say(f"[It was ended, since {why}.]")
+            end_command()
+
+    def _look_until_over(self, say: Callable[[str], None]) -> str:
+        """Return why the command must end, or nothing once it has."""
+        clean: Mapping[str, int] = {}
+        doubted: set[str] | None = None
+        pause = _POLL_SECONDS
+        while not self._over.wait(pause):
+            began = time.monotonic()
+            os.utime(self._running)
+            stamps = self._guard.stamps(self._baseline.places)
+            pause = max(_POLL_SECONDS, 10 * (time.monotonic() - began))  # with very many files, spare the processor
+            if stamps == clean:
+                continue
+            self._baseline, doubted = self._guard.look(doubted or set())
+            clean = stamps if doubted is None and 0 not in stamps.values() else {}
+            if text := self._news():
+                say(text)
+            counts = Counter(each.path for each in self._baseline.intrusions[self._first :])
+            if max(counts.values(), default=0) >= _MOST_INTRUSIONS:
+                return "a guarded file was changed again and again while it ran"
+        return ""
+
+    def _news(self) -> str:
+        news = self._baseline.intrusions[self._told :]
+        self._told += len(news)
+        return self._guard.report(news)
+
+    def finish(self) -> str:
+        """Take the last look, and return what the model must be told."""
+        self._over.set()
+        if self._thread:
+            self._thread.join()
+        try:
+            self._baseline = run_cancellable(threading.Event(), lambda: self._guard.last_look(self._running))
+        except (Problem, OSError) as problem:
+            text = f"The files that give rights could not be checked after a sandboxed command ({problem})."
+            self._guard.tell(text)
+            return f"[{text}]"
+        return self._news()
+
+
+def _load(path: Path) -> Baseline | None:
+    try:
+        stored = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    files = {name: Version(*each) for name, each in stored["files"].items()}
+    return Baseline(**stored | {"files": files, "intrusions": [Intrusion(*each) for each in stored["intrusions"]]})
+
+
+def _changed_at(path: str) -> float:
+    """Return when a path last changed, or when it went."""
+    while not os.path.lexists(path):
+        path = os.path.dirname(path)
+    return os.lstat(path).st_ctime

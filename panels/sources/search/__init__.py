@@ -1,0 +1,1 @@
+"""Searches the project's files."""

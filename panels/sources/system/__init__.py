@@ -1,0 +1,1 @@
+"""Starts programs, waits for them, and cancels waits."""

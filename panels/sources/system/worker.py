@@ -1,0 +1,38 @@
+"""Does a session's blocking work on a thread, so that the screen and Ctrl-C stay alive."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+from paneldeck.panels.sources.system.cancellation import run_cancellable
+
+T = TypeVar("T")
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor()
+
+    async def do(self, work: Callable[[], T], stop: threading.Event | None = None) -> T:
+        """When cancelled, it sets `stop` and waits for the work to end, so that nothing runs on unseen."""
+        stop = stop or threading.Event()
+        running = self._threads.submit(copy_context().run, run_cancellable, stop, work)
+        await _end_of(running, stop)
+        if stop.is_set():
+            raise asyncio.CancelledError from running.exception()
+        return running.result()
+
+
+async def _end_of(running: Future[T], stop: threading.Event) -> None:
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    running.add_done_callback(lambda _: loop.call_soon_threadsafe(ended.set))
+    while not ended.is_set():
+        try:
+            await ended.wait()
+        except asyncio.CancelledError:
+            stop.set()

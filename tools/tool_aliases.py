@@ -1,0 +1,170 @@
+"""The names that models learnt from other agents, and what each means here. None of it is in the prompt."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import re
+import shlex
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from paneldeck.panels.base.errors import Problem
+from paneldeck.tools.shell import MOST_SECONDS
+
+Arguments = dict[str, Any]
+
+# Names are compared in lower case, and arguments also without underscores.
+_TOOLS = {
+    "open_file": "read read_file readfile view view_file view_image cat open ls list_dir list_directory",
+    "edit_file": "edit multiedit multi_edit str_replace replace search_replace replace_string_in_file",
+    "write_file": "write writefile create create_file write_to_file",
+    "run_command": "bash shell shell_command run_shell_command exec_command execute_command run_terminal_cmd "
+    "execute_bash run_in_terminal terminal run",
+    "search": "grep rg ripgrep grep_search grep_files search_files search_file_content "
+    "glob find find_files file_search glob_file_search list_files",
+    "open_url": "webfetch web_fetch fetch",
+    "delegate": "task agent spawn_agent subagent",
+}
+_LISTERS = ("glob", "find", "find_files", "file_search", "glob_file_search")  # their pattern is a glob
+_EDITORS = ("str_replace_editor", "str_replace_based_edit_tool")  # the argument `command` names the tool
+_PATH = "filepath file filename targetfile absolutepath dirpath directory dir targetdirectory"
+_ARGUMENTS = {
+    "open_file": {
+        "path": _PATH,
+        "start_line": "offset start line linestart",
+        "end_line": "end lineend",
+        "name": "symbol",
+    },
+    "edit_file": {
+        "path": _PATH,
+        "old_text": "oldstring oldstr old search",
+        "new_text": "newstring newstr new replace",
+        "replace_all": "allowmultiple",
+    },
+    "write_file": {"path": _PATH, "content": "contents filetext text"},
+    "delegate": {"task": "prompt message instructions", "agent": "subagenttype agenttype", "panels": "ids files"},
+    "run_command": {"command": "cmd script", "background": "runinbackground isbackground"},
+    "search": {
+        "pattern": "query regex",
+        "path": _PATH,
+        "glob": "include includepattern filepattern globpattern",
+        "context": "-c contextlines",
+    },
+}
+# What only explains a call, or asks for less than it gets anyway.
+_UNNEEDED = {
+    *("description", "explanation", "justification", "instruction", "instructions", "prompt", "recursive"),
+    *("-n", "outputmode", "headlimit", "multiline", "limit", "maxoutputtokens", "yieldtimems", "requiresapproval"),
+}
+_FILE_TYPES = {"python": "py", "rust": "rs", "js": "{js,jsx,mjs,cjs}", "ts": "{ts,tsx}", "c": "{c,h}", "ruby": "rb"}
+
+
+def _key(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _spelt(name: str) -> str:
+    return name.lower().removeprefix("functions.")
+
+
+def own_name(name: str, arguments: Mapping[str, Any]) -> str:
+    """The name of the tool that is meant, or the same name."""
+    name = str(arguments.get("command")).replace("insert", "edit") if _spelt(name) in _EDITORS else _spelt(name)
+    return next((own for own, others in _TOOLS.items() if name in others.split()), name)
+
+
+def _number(value: object) -> int | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        return int(float(str(value)))
+    return None
+
+
+def _opening(given: Arguments, others: Arguments, name: str) -> None:
+    if isinstance(view := others.pop("viewrange", None), list) and len(view) == 2:
+        given["start_line"], given["end_line"] = view
+    if (limit := _number(others.get("limit"))) and "end_line" not in given:
+        first = _number(given.get("start_line")) or 1
+        given["end_line"] = first + limit - 1 if first > 0 else min(-1, first + limit - 1)
+    if "path" not in given and name.startswith(("ls", "list")):
+        given["path"] = "."
+
+
+def _editing(given: Arguments, others: Arguments, name: str) -> None:
+    if "insertline" in others:
+        raise Problem("There is no insert. Call edit_file, with the line before in both old_text and new_text.")
+    if (_number(others.pop("expectedreplacements", 1)) or 1) > 1:
+        given["replace_all"] = True
+
+
+def _inside(folder: str, command: str) -> str:
+    """No part of the command may run if the folder is not there."""
+    link = "|| exit;" if re.search(r"[;&|\n]", command) else "&&"
+    return f"cd {shlex.quote(folder)} {link} {command}"
+
+
+def _running(given: Arguments, others: Arguments, name: str) -> None:
+    if isinstance(words := given.get("command"), list):
+        words = list(map(str, words))
+        wrapped = len(words) == 3 and re.fullmatch(r"(.*/)?(ba|z)?sh -l?c", " ".join(words[:2]))
+        given["command"] = words[-1] if wrapped or len(words) == 1 else shlex.join(words)
+    folder = others.pop("workdir", None) or others.pop("cwd", None) or others.pop("directory", None)
+    if folder not in (None, "", ".") and given.get("command"):
+        given["command"] = _inside(str(folder), str(given["command"]))
+    thousandths = _number(others.pop("timeoutms", None))
+    # Nobody means over an hour, and where the name is another agent's, a round thousand is no count of seconds.
+    if (timeout := _number(given.get("timeout"))) and timeout % 500 == 0:
+        if timeout > MOST_SECONDS or (timeout >= 1_000 and name != "run_command"):
+            thousandths = timeout
+    if thousandths:
+        given["timeout"] = min(thousandths / 1_000, MOST_SECONDS)
+
+
+def _searching(given: Arguments, others: Arguments, name: str) -> None:
+    if name in _LISTERS and "glob" not in given:
+        given["glob"] = given.pop("pattern", "")
+    if kind := others.pop("type", None):
+        given.setdefault("glob", f"*.{_FILE_TYPES.get(str(kind), kind)}")
+    if sides := [_number(others.pop(side, 0)) or 0 for side in ("-a", "-b") if side in others]:
+        given["context"] = max(*sides, _number(given.get("context")) or 0)
+    if others.pop("literal", False) is True and isinstance(given.get("pattern"), str):
+        given["pattern"] = re.escape(given["pattern"])
+    any_case = [others.pop(flag, None) is True for flag in ("-i", "ignorecase", "caseinsensitive")]
+    if (others.pop("casesensitive", None) is False or any(any_case)) and given.get("pattern"):
+        given["pattern"] = f"(?i){given['pattern']}"
+
+
+_CONVERSIONS: dict[str, Callable[[Arguments, Arguments, str], None]] = {
+    "open_file": _opening,
+    "edit_file": _editing,
+    "run_command": _running,
+    "search": _searching,
+}
+
+
+@functools.cache
+def _meanings(tool: str, taken: tuple[str, ...]) -> dict[str, str]:
+    meanings = {other: own for own, others in _ARGUMENTS.get(tool, {}).items() for other in others.split()}
+    return meanings | {_key(own): own for own in taken}
+
+
+def own_arguments(name: str, tool: str, taken: Collection[str], arguments: Mapping[str, Any]) -> list[Arguments]:
+    """The arguments as `tool` takes them, once for each run of it. What is not understood stays, to be refused."""
+    edits = arguments.get("edits") if tool == "edit_file" else None
+    with contextlib.suppress(ValueError, RecursionError):
+        edits = json.loads(edits) if isinstance(edits, str) else edits
+    if isinstance(edits, list) and edits and all(isinstance(each, dict) and "edits" not in each for each in edits):
+        shared = {key: value for key, value in arguments.items() if key != "edits"}
+        return [own_arguments(name, tool, taken, shared | each)[0] for each in edits]
+    meanings = _meanings(tool, tuple(taken))
+    given = {key: value for key, value in arguments.items() if key in taken and value is not None}
+    others, spellings = {}, {}
+    for key, value in arguments.items():
+        if key in taken or value is None or (key == "command" and _spelt(name) in _EDITORS):
+            continue
+        if (own := meanings.get(_key(key))) is None or given.setdefault(own, value) != value:
+            others[_key(key)], spellings[_key(key)] = value, key
+    if tool in _CONVERSIONS:
+        _CONVERSIONS[tool](given, others, _spelt(name))
+    return [given | {spellings[key]: value for key, value in others.items() if key not in _UNNEEDED}]

@@ -1,0 +1,68 @@
+"""Bounds on what the model can pile up beside its panels' text: images, todos, notes and subfolders' rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from paneldeck.panels.base.deck import SYSTEM, Card
+from paneldeck.panels.base.listing import Listing
+from paneldeck.panels.base.panel import Panel, Picture
+from paneldeck.panels.system import System
+from paneldeck.workspace.engine.state import State
+
+MAX_PICTURES, MAX_PICTURE_CHARS = 20, 20_000_000  # in one request; providers refuse not far above
+_CORE_SHARE = 0.6  # of the threshold; past it, the core panels would crowd out the work itself
+
+
+def _too_many(pictures: Sequence[Picture]) -> bool:
+    return len(pictures) > MAX_PICTURES or sum(len(picture.data) for picture in pictures) > MAX_PICTURE_CHARS
+
+
+def too_many_pictures(state: State) -> bool:
+    """On the wire, where a closed or changed image stays until a repack."""
+    if state.size.pictures < 2:
+        return False
+    parts = (*state.head, *(part for unit in state.units for part in unit.all_parts()))
+    return _too_many([part.picture for part in parts if part.picture])
+
+
+def spare_pictures(state: State) -> list[Card]:
+    """The images that must close: those used longest ago, and the person's pins last."""
+    cards = [card for card in state.dynamic() if card.panel.picture]
+    cards.sort(key=lambda card: (card.standing.pin == "person", card.standing.step))
+    pictures = [card.panel.picture for card in cards if card.panel.picture]
+    return cards[: next(n for n in range(len(cards) + 1) if not _too_many(pictures[n:]))]
+
+
+def _capped(panel: Panel, threshold: int) -> Panel:
+    if isinstance(panel, System):
+        return panel.shrunk(panel.shrunk(0).tokens + threshold // 8)
+    return panel.shrunk(threshold // 10) if isinstance(panel, Listing) else panel
+
+
+def with_core_capped(state: State, scale: float) -> State:
+    """The core panels whole, if there is room, or else each within its share."""
+    whole = {card.id: card.panel.in_full() for card in state.cards.values() if card.core}
+    tokens = sum(panel.tokens for panel in whole.values()) + sum(tool.tokens for tool in state.fixture.tools)
+    threshold = state.setup.limits.threshold
+    for id, panel in whole.items():
+        fitted = _capped(panel, threshold) if tokens * scale > threshold * _CORE_SHARE else panel
+        if fitted != state.cards[id].panel:
+            state = state.dealt(replace(state.cards[id], panel=fitted))
+    return state
+
+
+def _is_cut(card: Card | None) -> bool:
+    return card is not None and card.panel.content != card.panel.in_full().content
+
+
+def newly_cut(state: State, before: State) -> list[str]:
+    """What the person and the model are told."""
+    return [
+        "Some rules were cut to fit. Opening a file shows it whole."
+        if card.id == SYSTEM
+        else f"{card.panel.title} ({card.id}) was cut to fit. Paging it shows the whole."
+        for card in state.cards.values()
+        if card.core and _is_cut(card) and not _is_cut(before.cards.get(card.id))
+    ]

@@ -1,0 +1,307 @@
+"""Everything that can happen to a session. The journal stores these by class name, and state is their fold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from paneldeck.panels.base.deck import Card, CardStatus
+from paneldeck.workspace.engine.calibration import Calibration
+from paneldeck.workspace.engine.ledger import KEPT_SIZES, Record
+from paneldeck.workspace.engine.prices import Rates, Usage
+from paneldeck.workspace.engine.savings import RequestFacts
+from paneldeck.workspace.engine.state import Setup, State
+from paneldeck.workspace.engine.wire import Part, Result, Unit
+
+
+class Change:
+    def apply(self, state: State) -> State:
+        return state
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        """The reference and the key that the journal can find it by."""
+        return "", ""
+
+
+@dataclass(frozen=True)
+class Added(Change):
+    unit: Unit
+
+    def apply(self, state: State) -> State:
+        unit = self.unit
+        if unit.speaker == "person" and not state.at_work:
+            state = replace(state, task_start=unit.turn)
+        return replace(state, units=(*state.units, unit), frozen=False, turn=unit.turn, step=unit.step or state.step)
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return f"S{self.unit.step}" if self.unit.step else self.unit.speaker, f"T{self.unit.turn}"
+
+
+@dataclass(frozen=True)
+class Answered(Change):
+    step: int
+    turn: int
+    result: Result
+
+    def apply(self, state: State) -> State:
+        last = state.units[-1]
+        return replace(state, units=(*state.units[:-1], replace(last, results=(*last.results, self.result))))
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return f"S{self.step}", f"T{self.turn}"
+
+
+@dataclass(frozen=True)
+class Annexed(Change):
+    """Corrections and notes. They join the last tool result while it is unsent, so they start no new turn."""
+
+    parts: tuple[Part, ...]
+
+    def apply(self, state: State) -> State:
+        last = state.units[-1] if state.units and not state.frozen else None
+        if last and (last.results or last.speaker == "note"):
+            return replace(state, units=(*state.units[:-1], last.annexed(self.parts)))
+        return Added(Unit("note", state.turn, parts=self.parts)).apply(state)
+
+
+@dataclass(frozen=True)
+class Dealt(Change):
+    card: Card
+    again: int = 0  # the tokens sent with it that had been sent before, and were tidied away
+
+    def apply(self, state: State) -> State:
+        if self.again:
+            state = state.with_savings(state.ledger.savings.sent_again(round(self.again * state.scale)))
+        return state.dealt(self.card)
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.card.id, self.card.panel.key
+
+
+@dataclass(frozen=True)
+class Marked(Change):
+    id: str
+    standing: CardStatus
+
+    def apply(self, state: State) -> State:
+        return state.dealt(replace(state.cards[self.id], standing=self.standing))
+
+
+@dataclass(frozen=True)
+class Cut(Change):
+    """A panel leaves between repacks. The wire is rewritten from where it first stood."""
+
+    id: str
+    reason: str
+    tokens: int
+    head: tuple[Part, ...] | None  # None if the head is untouched
+    start: int
+    units: tuple[Unit, ...]
+
+    def apply(self, state: State) -> State:
+        head, units = state.head if self.head is None else self.head, (*state.units[: self.start], *self.units)
+        state = state.without(self.id, self.reason, self.tokens)
+        if self.head is None and self.start == len(state.units):  # it never stood on the wire
+            return state
+        state = state.with_savings(state.ledger.savings.tidied(self.tokens))
+        stable = min(state.stable, len(head))
+        return replace(state, head=head, units=units, stable=stable, rewritten=f"{self.id} closed")
+
+
+@dataclass(frozen=True)
+class Checkpoint(Change):
+    """The whole state after a repack, an undo or a handoff. Resuming folds from the last one."""
+
+    state: State
+
+    def apply(self, state: State) -> State:
+        return self.state
+
+
+@dataclass(frozen=True)
+class Compacted(Change):
+    record: Record
+
+    def apply(self, state: State) -> State:
+        return replace(state, ledger=state.ledger.compacted(self.record))
+
+
+@dataclass(frozen=True)
+class Noted(Change):
+    size: int
+
+    def apply(self, state: State) -> State:
+        return replace(state, noted=self.size)
+
+
+@dataclass(frozen=True)
+class Counted(Change):
+    """The provider has counted the request that stands on the wire, before or after taking it."""
+
+    tokens: int
+    exact: bool = False
+
+    def apply(self, state: State) -> State:
+        if state.size.pictures:
+            return state  # their tokens are in the figure, and in no text
+        totals = state.size.tokens.total(), state.size.chars.total()
+        return replace(state, calibration=state.calibration.observed(*totals, self.tokens, self.exact))
+
+
+@dataclass(frozen=True)
+class Sent(Change):
+    time: float
+    waste: float
+    expired: bool
+    removable: int = 0
+
+    def apply(self, state: State) -> State:
+        ledger, size = state.ledger, -state.estimate if state.rewritten and state.started else state.estimate
+        miss = "the cache had expired" if self.expired else state.rewritten if state.started else "first request"
+        savings = ledger.savings.missed_by_both() if self.expired else ledger.savings
+        ledger = replace(
+            ledger,
+            last_sent=self.time,
+            sizes=(*ledger.sizes, size)[-KEPT_SIZES:],
+            miss=miss or ledger.miss,
+            rows={} if miss else ledger.rows,
+            savings=replace(savings, removable=self.removable),
+        )
+        return replace(state, started=True, frozen=True, rewritten="", waste=state.waste + self.waste, ledger=ledger)
+
+
+@dataclass(frozen=True)
+class Billed(Change):
+    usage: Usage | None
+    rates: Rates | None
+    aside: bool = False  # a summary, a failed reply or a keep-alive: it is paid for, but says nothing about the context
+    tidying: bool = False  # a summary, or a step that only moved panels about: it counts against the savings
+    presumed_cost: float = 0  # where no usage was reported: by our own count of the tokens, for the cost limit
+
+    def apply(self, state: State) -> State:
+        usage, ledger = self.usage, state.ledger.charged(self.usage, self.rates, self.presumed_cost)
+        if usage and self.tidying:
+            ledger = replace(ledger, savings=ledger.savings.spent_on_tidying(usage, self.rates))
+        if self.aside:
+            return replace(state, ledger=ledger)
+        if usage and not self.tidying:
+            fixed_tokens = round((state.tool_tokens + state.system.tokens) * state.scale)
+            caching = ledger.cold < 3 and bool(ledger.cached or usage.written)
+            request = RequestFacts(state.estimate, state.setup.limits.threshold, fixed_tokens, caching)
+            ledger = replace(ledger, savings=ledger.savings.billed(usage, self.rates, request))
+        readable = sum(ledger.rows.values())
+        if usage and usage.cached is not None and readable > 4096:  # no provider caches less for certain
+            missed = usage.cached < readable // 4
+            miss = "the provider did not use its cache" if missed else ledger.miss
+            ledger = replace(ledger, cold=ledger.cold + 1 if missed else 0, miss=miss)
+        ledger = replace(ledger.attributed(state.rows, usage, self.rates), last_input=usage.input if usage else None)
+        state = replace(state, ledger=ledger)
+        return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
+
+
+@dataclass(frozen=True)
+class Configured(Change):
+    setup: Setup
+
+    def apply(self, state: State) -> State:
+        if self.setup.model == state.setup.model:
+            return replace(state, setup=self.setup)
+        ledger = replace(state.ledger, last_input=None, cold=0, savings=state.ledger.savings.missed_by_both())
+        return replace(state, setup=self.setup, calibration=Calibration(), ledger=ledger)
+
+
+@dataclass(frozen=True)
+class Saved(Change):
+    """A file as it was before the agent or its command changed it. Only undo and /diff read this."""
+
+    turn: int
+    path: str  # from the project's root if it is inside; format 1 has only absolute ones
+    before: bytes | None  # None if it did not exist
+    after: str  # the digest of what was written; empty if it was deleted
+    blob: str = ""  # in place of `before`, the copy that a snapshot holds
+    mode: int | None = None  # with its type. None where the agent's own edit left it as it was
+    after_mode: int | None = None
+    agent: str = ""  # the sub-agent that did it
+    before_digest: str = ""  # of what `blob` holds, or would hold
+    no_copy: str = ""  # why a snapshot has none. With the path ".", there was no snapshot at all
+    unsure: bool = False  # it changed while a command ran that does not name it, so it may be someone else's work
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.path, f"T{self.turn}"
+
+
+@dataclass(frozen=True)
+class RefMoved(Change):
+    """A git ref as it was before and after a command. `git_refs` has the names and values. An empty one is no ref."""
+
+    turn: int
+    repository: str  # its git folder, named as `Saved.path` is
+    ref: str
+    before: str
+    after: str
+    unsure: bool
+
+
+@dataclass(frozen=True)
+class Kept(Change):
+    """An image's data. Later rows name it by its digest."""
+
+    digest: str
+    text: str
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.digest, ""
+
+
+@dataclass(frozen=True)
+class Undone(Change):
+    turn: int
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return "", f"T{self.turn}"
+
+
+@dataclass(frozen=True)
+class Undoing(Change):
+    """Opens an undo's rows. The state before it is what /redo goes back to."""
+
+    turns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Withdrawn(Change):
+    """A file as it was before an undo changed it, and what the undo left."""
+
+    path: str
+    data: bytes | None
+    mode: int | None
+    left: str  # a digest; empty if nothing
+    left_mode: int | None
+    kept: str = ""  # in place of `data`, the file that holds it, from the project's state folder
+
+
+@dataclass(frozen=True)
+class Redone(Change):
+    turn: int
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return "", f"T{self.turn}"
+
+
+class Draft:
+    """Changes in the making. They take effect together when the session commits them, or not at all."""
+
+    def __init__(self, state: State) -> None:
+        self.base = self.state = state
+        self.changes: list[Change] = []
+
+    def add(self, change: Change) -> None:
+        self.state = change.apply(self.state)
+        self.changes.append(change)

@@ -1,0 +1,113 @@
+"""A repack: close what is idle, fold what is old, fit the rest, and lay it all out again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from paneldeck.panels.base.deck import STATISTICS, Card
+from paneldeck.panels.base.notes import Statistics
+from paneldeck.panels.base.text import one_line, some
+from paneldeck.workspace.engine import folding, frames, outdating, policy, statistics
+from paneldeck.workspace.engine.changes import Annexed
+from paneldeck.workspace.engine.fitting import Fitting, load
+from paneldeck.workspace.engine.packing import laid_out
+from paneldeck.workspace.engine.savings import Savings
+from paneldeck.workspace.engine.state import State
+from paneldeck.workspace.engine.wire import Part, Unit
+
+_THOUGHT_CHARS = 1_200
+
+
+@dataclass(frozen=True)
+class Repack:
+    state: State
+    cause: str
+    before: int
+    rebilled: int  # the tokens that were cached, or would have been, and are now written again
+    closed: tuple[str, ...]
+    notices: tuple[str, ...]
+    written: tuple[Card, ...]  # what the journal must be given: new panels, changed histories and idle files
+    paged: tuple[str, ...] = ()  # the panels of which less is now shown, each with what is left
+
+    @property
+    def freed(self) -> int:
+        return self.before - self.state.estimate
+
+    def report(self, turns: Sequence[str] = ()) -> str:
+        """`turns` were closed with it."""
+        change = f"freed {self.freed:,}" if self.freed >= 0 else f"added {-self.freed:,}"
+        closed = f" Closed {some([*self.closed, *turns], 30)}." if self.closed or turns else ""
+        paged = f" Cut down, with the rest to be paged or opened again: {some(self.paged, 10)}." if self.paged else ""
+        sizes = f"{self.before:,} → {self.state.estimate:,} tokens"
+        return f"Repacked: {sizes}; {change}, re-billed {self.rebilled:,}.{closed}{paged}"
+
+
+def repack(
+    state: State, before: State, cause: str, tidy: bool = True, to_threshold: bool = False, size: int = 0
+) -> Repack:
+    """Repack `state`, which is `before` with the changes that call for that. Without `tidy`, nothing goes unasked.
+
+    With a `size`, it comes as near to that as it can while the pins and the person's words stay whole.
+    """
+    state = outdating.with_marks_in_place(policy.with_failure_as_panel(policy.without_closing(state, before)))
+    made = [card for card in state.dynamic() if card.id not in before.cards]
+    state, idle_files = policy.tidied(state, before) if tidy else (state, [])
+    fitting = Fitting(state.dealt(Card(STATISTICS, Statistics())), before)
+    fitting.fit(to_threshold)
+    if size:
+        fitting.fit_to(size)
+    notices = fitting.losses.notices
+    state = _with_notes(fitting.state, before, notices)
+    state = replace(state, rewritten=f"repack ({cause})", waste=0, noted=state.estimate)
+    state = replace(state, ledger=replace(state.ledger, last_input=None, savings=_savings(state, before)))
+    closed = tuple(card.id for card in before.dynamic() if card.id not in state.cards)
+    rebilled = max(0, state.estimate - round(_common_tokens(state, before) * state.scale)) if before.started else 0
+    made += [*fitting.pastes, *fitting.closed_histories, *(card for card, _ in folding.histories(state))]
+    changed = [card for card in made if card.id not in before.cards or before.cards[card.id].panel != card.panel]
+    cut = (state.cards[id] for id in dict.fromkeys(fitting.losses.paged) if id in state.cards)
+    paged = tuple(f"{card.id} {one_line(card.panel.title, 40)} ({card.panel.extent})" for card in cut)
+    return Repack(state, cause, before.estimate, rebilled, closed, tuple(notices), (*changed, *idle_files), paged)
+
+
+def _with_notes(fitted: State, before: State, notices: Sequence[str]) -> State:
+    """Lay the state out, with its statistics and with what the model must be told of the repack."""
+    state = laid_out(fitted, before)
+    if any(unit.step for unit in state.units) or folding.histories(state):
+        state = laid_out(fitted.dealt(Card(STATISTICS, Statistics((statistics.brief(state),)))), before)
+    if notices and not (state.units and state.units[-1].unanswered):
+        state = Annexed((frames.note(" ".join(notices)),)).apply(state)
+    if thought := _thought_in_hand(before, state):
+        noted = Annexed((frames.note(thought),)).apply(state)
+        state = noted if load(noted) <= (state.setup.limits.ceiling or 10**9) else state
+    return state
+
+
+def _savings(state: State, before: State) -> Savings:
+    savings = state.ledger.savings
+    if not before.started:
+        return savings
+    other_tools = round((state.tool_tokens - before.tool_tokens) * before.scale)  # the twin gets them too
+    savings = savings.tidied(before.estimate - state.estimate + other_tools)
+    return savings if state.fixture == before.fixture else savings.missed_by_both()
+
+
+def _thought_in_hand(before: State, state: State) -> str:
+    """A repack in the middle of a task strips the signed reasoning, so the end of its summary is handed back."""
+    if not before.in_signed_round or not state.units or state.units[-1].unanswered:
+        return ""
+    replies = (unit.reply for unit in reversed(before.units) if unit.reply and unit.signed)
+    thought = next((reply.reasoning for reply in replies if reply.reasoning), "")
+    return thought and f"The repack has removed your reasoning. It last came to this: {thought[-_THOUGHT_CHARS:]}"
+
+
+def _common_tokens(state: State, before: State) -> int:
+    if (state.fixture, state.system) != (before.fixture, before.system):
+        return 0
+    tokens = state.tool_tokens + state.system.tokens
+    wire: list[Part | Unit] = [*state.head, *state.units]
+    for new, old in zip(wire, (*before.head, *before.units), strict=False):
+        if new != old:
+            break
+        tokens += new.tokens if isinstance(new, Part) else new.size.tokens.total()
+    return tokens

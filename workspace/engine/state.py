@@ -1,0 +1,166 @@
+"""A session at one moment: its deck, what stands on the wire, and its bill. A frozen value, folded from changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
+from typing import TypeVar
+
+from paneldeck.panels.base.deck import FIRST_DYNAMIC, FRAMING, SYSTEM, TOOLS, Card
+from paneldeck.panels.base.panel import Panel
+from paneldeck.workspace.engine.calibration import Calibration
+from paneldeck.workspace.engine.ledger import Ledger
+from paneldeck.workspace.engine.limits import Limits
+from paneldeck.workspace.engine.savings import Savings
+from paneldeck.workspace.engine.wire import MESSAGE_TOKENS, Definition, Part, Size, Unit
+
+P = TypeVar("P", bound=Panel)
+KEPT_CLOSED = 20
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The choices that a resumed session starts from."""
+
+    model: str | None = None
+    base_url: str | None = None
+    effort: str | None = None
+    limits: Limits = Limits()
+    learnt: dict[str, int] = field(default_factory=dict)  # by model, the window that a refusal revealed
+    groups: dict[str, bool] = field(default_factory=dict)  # tool groups that were switched, by name
+    forbidden: tuple[str, ...] = ()  # the groups that the person switched off
+    told: int | None = None  # the window as the person has set it
+    chosen: dict[str, int] = field(default_factory=dict)  # the limits that were set for this session, not in a file
+
+
+@dataclass(frozen=True)
+class RequestHead:
+    """What every request opens with. Changing it is a repack."""
+
+    model: str | None = None
+    effort: str | None = None
+    agent: str = ""
+    tools: tuple[Definition, ...] = ()
+
+
+@dataclass(frozen=True)
+class ClosedPanel:
+    id: str
+    kind: str
+    title: str
+    tokens: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class State:
+    cards: dict[str, Card] = field(default_factory=dict)
+    next_id: int = FIRST_DYNAMIC
+    closed: tuple[ClosedPanel, ...] = ()  # the latest, newest last
+    fixture: RequestHead = RequestHead()
+    tool_tokens: int = 0
+    system: Part = Part("", 0, SYSTEM)
+    head: tuple[Part, ...] = ()  # the panels, as the last repack laid them out
+    stable: int = 0  # how many of them that repack found unchanged
+    units: tuple[Unit, ...] = ()
+    started: bool = False  # a request has been sent
+    frozen: bool = False  # the last unit has been sent
+    rewritten: str = ""  # why the next request will not extend the last one
+    waste: float = 0  # what removable tokens have cost since the last repack
+    noted: int = 0  # the size of the context when the model was last told of it
+    turn: int = 0
+    step: int = 0
+    task_start: int = 1  # the turn that began the work in hand. A message that interrupts that work does not end it
+    setup: Setup = Setup()
+    ledger: Ledger = Ledger()
+    calibration: Calibration = Calibration()
+    guessed: bool = False  # part of the stored format; nothing sets or reads it
+
+    @cached_property
+    def size(self) -> Size:
+        size = Size()
+        size.add(TOOLS, self.tool_tokens, sum(len(tool.text) for tool in self.fixture.tools))
+        for part in (self.system, *self.head):
+            size.add(part.owner, part.tokens, len(part.text), part.picture is not None)
+            size.add(FRAMING, MESSAGE_TOKENS)
+        for unit in self.units:
+            size.include(unit.size)
+        return size
+
+    @cached_property
+    def _ids(self) -> dict[type[Panel], dict[str, str]]:
+        """The cards' ids, by class of panel and key. A reply may open a thousand, each after a look-up."""
+        ids: dict[type[Panel], dict[str, str]] = {}
+        for card in self.dynamic():
+            ids.setdefault(type(card.panel), {})[card.panel.key or card.id] = card.id
+        return ids
+
+    @cached_property
+    def estimate(self) -> int:
+        """The tokens of the request that stands on the wire, as the model would count them."""
+        return self.calibration.estimate(self.size.tokens.total(), self.size.chars.total())
+
+    @cached_property
+    def rows(self) -> Mapping[str, int]:
+        """Each element's part of the estimate. They add up to it exactly."""
+        size, fitted = self.size, self.calibration.fitted
+        weights = {name: fitted(tokens, size.chars[name]) for name, tokens in size.tokens.items() if tokens}
+        scale = self.estimate / (sum(weights.values()) or 1)
+        rows = {name: round(weight * scale) for name, weight in weights.items()}
+        if rows:
+            rows[max(rows, key=rows.__getitem__)] += self.estimate - sum(rows.values())
+        return rows
+
+    @property
+    def scale(self) -> float:
+        return self.estimate / (self.size.tokens.total() or 1) or 1
+
+    @property
+    def unseen(self) -> int:
+        """Where the units start whose results or words the model has not yet replied to."""
+        last = next((n for n in reversed(range(len(self.units))) if self.units[n].reply), None)
+        return 0 if last is None else last if self.units[last].step else last + 1
+
+    @property
+    def at_work(self) -> bool:
+        """The model has not yet given its answer to the latest message."""
+        last = next((unit for unit in reversed(self.units) if unit.speaker != "note"), None)
+        return last is not None and (last.reply is None or bool(last.step) or last.reply.stop == "interrupted")
+
+    @property
+    def in_signed_round(self) -> bool:
+        """The model is between two steps, on a train of thought that any change to the prefix would cut."""
+        waiting = self.units[self.unseen :]
+        if not (waiting and waiting[0].step) or any(unit.speaker == "person" for unit in waiting):
+            return False
+        return any(unit.signed for unit in takewhile(lambda unit: unit.speaker != "person", reversed(self.units)))
+
+    def core(self, id: str, kind: type[P]) -> P:
+        panel = self.cards[id].panel
+        assert isinstance(panel, kind)
+        return panel
+
+    def dynamic(self) -> Iterator[Card]:
+        return (card for card in self.cards.values() if not card.core)
+
+    def holding(self, key: str) -> Card | None:
+        card = next((self.cards[ids[key]] for ids in self._ids.values() if key in ids), None)
+        return card if card and card.panel.key else None
+
+    def of_kind(self, kind: type[Panel]) -> list[Card]:
+        return [self.cards[id] for each, ids in self._ids.items() if issubclass(each, kind) for id in ids.values()]
+
+    def with_savings(self, savings: Savings) -> State:
+        return replace(self, ledger=replace(self.ledger, savings=savings))
+
+    def dealt(self, card: Card) -> State:
+        next_id = self.next_id if card.core else max(self.next_id, int(card.id[1:]) + 1)
+        closed = self.closed if card.id in self.cards else tuple(gone for gone in self.closed if gone.id != card.id)
+        return replace(self, cards={**self.cards, card.id: card}, next_id=next_id, closed=closed)
+
+    def without(self, id: str, reason: str, tokens: int) -> State:
+        panel = self.cards[id].panel
+        closed = (*self.closed, ClosedPanel(id, panel.kind, panel.title, tokens, reason))[-KEPT_CLOSED:]
+        return replace(self, cards={key: card for key, card in self.cards.items() if key != id}, closed=closed)

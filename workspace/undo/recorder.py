@@ -1,0 +1,234 @@
+"""Records what commands change, for undo. A session and its sub-agents share one recorder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.text import one_line, some, without_surrogates
+from paneldeck.panels.sources.system.cancellation import Interrupted, run_cancellable
+from paneldeck.panels.world import World
+from paneldeck.workspace.engine.changes import RefMoved, Saved
+from paneldeck.workspace.events import Event, Notice, Progress
+from paneldeck.workspace.store.journal import Journal
+from paneldeck.workspace.undo.change_rows import Rows
+from paneldeck.workspace.undo.ownership import NamedPaths
+from paneldeck.workspace.undo.snapshot_index import Work
+from paneldeck.workspace.undo.snapshot_scanner import Differences
+from paneldeck.workspace.undo.snapshots import Snapshots
+
+_PROGRESS_SECONDS = 1.5
+_NAMED = 10
+
+
+class Recorder:
+    def __init__(
+        self, world: World, journal: Journal, excluded: Callable[[], Sequence[str]], emit: Callable[[Event], None]
+    ) -> None:
+        self.gaps_accepted = False  # the user lets sandboxed commands run although undo does not cover everything
+        self._world = world
+        self._journal = journal
+        self._excluded = excluded
+        self._emit = emit
+        self._lock = threading.RLock()
+        self._snapshots: Snapshots | None = None
+        self._fault = ""  # why there are no snapshots in this session
+        self._turn = 0  # that the next two are of
+        self._edited: dict[str, str] = {}  # the digest that the model's last edit of each file wrote
+        self._changed: set[str] = set()  # by commands. Undo needs only the first copy of each in a turn
+
+    def recover(self) -> None:
+        """Record what a command had changed when the session was killed."""
+        world = self._world
+        with self._lock, self._giving_up():
+            self._snapshots = Snapshots.after_kill(world.root, world.project_state, self._journal.id, self._excluded())
+            self.catch_up()
+            self.close()
+
+    def prepare(self, turn: int) -> str:
+        """Bring the snapshot up to date for a command. Return what undo would not cover, if anything."""
+        with self._lock:
+            self._enter(turn)
+            self.catch_up()
+            try:
+                snapshots = self._ready_snapshots()
+                snapshots.copy_large_files(self._changed)
+            except Interrupted:
+                raise
+            except (Problem, OSError) as problem:
+                self.close()
+                self._set_fault(problem)
+                return f"there is no snapshot, as {self._fault}"
+            lacking = [f"{name} ({why})" for name, why in sorted(snapshots.unprotected(self._changed).items())]
+            return without_surrogates(f"it has no copy of {some(lacking, 3)}") if lacking else ""
+
+    @contextlib.contextmanager
+    def of_command(self, command: str, agent: str, effects: list[str]) -> Iterator[None]:
+        """Record a command that runs within the block, after `prepare`. `effects` gets what undo leaves."""
+        with self._lock, self._giving_up():
+            named = NamedPaths(command, self._world.root)
+            unfollowed = self._unfollowed(named)
+            if self._snapshots:
+                self._snapshots.expect(Work(self._turn, command))
+        try:
+            yield
+        finally:
+            with self._lock, self._giving_up():
+                if self._snapshots:
+                    found = self._record(self._turn, named, agent, unfollowed)
+                    if removed := [name for name in found.lost_skipped if "cache" not in name]:
+                        effects.append(without_surrogates(f"the removal of {some(sorted(removed), _NAMED)}"))
+                else:
+                    self._journal.append([Saved(self._turn, ".", None, "", agent=agent, no_copy=self._fault)])
+
+    def before_edit(self, row: Saved) -> None:
+        """Record one of the agent's own edits."""
+        with self._lock:
+            self._enter(row.turn)
+            if self._snapshots and self._snapshots.work:
+                self.catch_up()
+            self._journal.append([row])
+            self._edited[row.path] = row.after
+
+    def catch_up(self) -> None:
+        """Take in what has changed since the last look. If a process was running then, that may be its work."""
+        with self._lock, self._giving_up():
+            if not (snapshots := self._snapshots):
+                return
+            if (work := snapshots.work) is None:
+                self._look(lambda found: None)
+                return
+            turn = work.turn if work.command else max(self._journal.turns(), default=work.turn)
+            self._record(turn, NamedPaths(work.command, self._world.root), "", [])
+
+    def settle(self) -> None:
+        """Record what background processes have changed so far."""
+        with self._lock:
+            if self._snapshots and self._snapshots.work and self._snapshots.work.command is None:
+                self.catch_up()
+
+    def pass_over_undo(self) -> None:
+        """Take in what undo has just written, as nobody's change."""
+        with self._lock, self._giving_up():
+            if self._snapshots and self._snapshots.work:
+                self._look(lambda found: None)
+
+    def finish(self) -> None:
+        """End the session's recording, once its processes have ended."""
+        self.settle()
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._snapshots:
+                self._snapshots.close()
+            self._snapshots = None
+
+    def _enter(self, turn: int) -> None:
+        if turn != self._turn:
+            self.settle()
+            self._turn = turn
+            self._edited = {}
+            self._changed = set()
+
+    def _ready_snapshots(self) -> Snapshots:
+        if self._fault:
+            raise Problem(self._fault)  # trying again would cost as much at every command
+        if not (self._snapshots and self._snapshots.can_go_on(self._excluded())):
+            self.close()
+            world = self._world
+            with self._showing_progress() as on_progress:
+                self._snapshots = Snapshots.begin(
+                    world.root, world.project_state, self._journal.id, self._excluded(), on_progress
+                )
+        return self._snapshots
+
+    @contextlib.contextmanager
+    def _showing_progress(self) -> Iterator[Callable[[int], None]]:
+        began = shown = time.monotonic()
+
+        def on_progress(files: int) -> None:
+            nonlocal shown
+            if time.monotonic() - shown > _PROGRESS_SECONDS:
+                shown = time.monotonic()
+                self._emit(Progress(f"Taking a snapshot for /undo: {files:,} files"))
+
+        try:
+            yield on_progress
+        finally:
+            if shown != began:
+                self._emit(Progress("Running the command"))
+
+    def _unfollowed(self, named: NamedPaths) -> list[str]:
+        """Return what the command names that exists where no snapshot looks, but for dependency and build folders."""
+        world = self._world
+        paths = (world.root / path for path in named.paths if os.path.isfile(path) or os.path.isdir(path))
+        names = (world.name(path) for path in paths if not (path.is_dir() and path.is_relative_to(world.root)))
+        return [name for name in names if self._snapshots and not self._snapshots.follows(name)]
+
+    def _look(self, store: Callable[[Differences], None]) -> Differences:
+        """Look, whether or not the user has interrupted: what an interrupted command did must be undone too."""
+        snapshots = self._snapshots
+        assert snapshots
+
+        def look() -> Differences:
+            with snapshots.look() as found:
+                store(found)
+            return found
+
+        return run_cancellable(threading.Event(), look)
+
+    def _record(self, turn: int, named: NamedPaths, agent: str, unfollowed: Iterable[str]) -> Differences:
+        snapshots = self._snapshots
+        assert snapshots
+        in_background = snapshots.work is not None and snapshots.work.command is None
+        goes_on = self._world.processes.any_running()  # asked first, since one may write and end during the look
+
+        def store(found: Differences) -> None:
+            for name, digest in self._edited.items() if in_background else ():
+                if (after := found.files.get(name, (None, None))[1]) and after.digest == digest:
+                    del found.files[name]  # it is the model's own edit
+            edited = () if in_background else self._edited
+            rows: list[Saved | RefMoved] = list(Rows(turn, found, named, edited, snapshots.git_folders))
+            lost = {name: snapshots.crowded[name] for name in found.lost_skipped if name in snapshots.crowded}
+            if any(after for _, after in found.files.values()):  # what it wrote may hold what it took from there
+                gone = (name for name in unfollowed if not os.path.lexists(self._world.root / name))
+                lost |= dict.fromkeys(gone, "snapshots do not look there")
+            rows += [Saved(turn, without_surrogates(name), None, "", no_copy=why) for name, why in lost.items()]
+            if rows:
+                self._journal.append([replace(row, agent=agent) if isinstance(row, Saved) else row for row in rows])
+            self._changed |= found.files.keys() if turn == self._turn else set()
+
+        found = self._look(store)
+        snapshots.expect(Work(turn, None) if goes_on else None)
+        return found
+
+    @contextlib.contextmanager
+    def _giving_up(self) -> Iterator[None]:
+        """Let a look fail without failing the command. Undo then knows that it cannot restore the whole turn."""
+        try:
+            yield
+        except Interrupted:
+            raise
+        except (Problem, OSError) as problem:
+            work = self._snapshots.work if self._snapshots else None
+            self.close()
+            why = _reason(problem)
+            if work:
+                self._emit(Notice(f"/undo does not cover the last command, as {why}."))
+                with contextlib.suppress(Problem):  # the disk is full
+                    self._journal.append([Saved(work.turn, ".", None, "", no_copy=why)])
+
+    def _set_fault(self, problem: Exception) -> None:
+        if not self._fault:
+            self._fault = _reason(problem)
+            self._emit(Notice(f"/undo will not cover what commands change, as {self._fault}."))
+
+
+def _reason(problem: Exception) -> str:
+    return one_line(str(problem), 200).rstrip(".")
