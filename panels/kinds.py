@@ -7,10 +7,11 @@ import pkgutil
 from collections.abc import Iterator
 from typing import Any
 
-import paneldeck.panels
+import paneldeck.panels.base
 from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.world import SizeLimits, World
+from paneldeck.panels.base.size_limits import SizeLimits
+from paneldeck.panels.world import World
 
 
 class Placeholder(Panel):
@@ -52,7 +53,8 @@ def is_ours(kind: type[Panel]) -> bool:
 
 
 def built_in_kinds() -> list[type[Panel]]:
-    names = (module.name for module in pkgutil.iter_modules(paneldeck.panels.__path__))
-    found = (each for name in names for each in vars(importlib.import_module(f"paneldeck.panels.{name}")).values())
+    packages = (paneldeck.panels, paneldeck.panels.base)
+    names = (module.name for each in packages for module in pkgutil.iter_modules(each.__path__, f"{each.__name__}."))
+    found = (each for name in names for each in vars(importlib.import_module(name)).values())
     panels = (each for each in found if isinstance(each, type) and issubclass(each, Panel))
     return [kind for kind in dict.fromkeys(panels) if "kind" in vars(kind)]

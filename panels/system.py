@@ -88,6 +88,17 @@ class System(Panel):
             pass
         return cut if cut.tokens < self.tokens else self
 
+    def capped(self, threshold: int) -> System:
+        return self.shrunk(self.shrunk(0).tokens + threshold // 8)
+
+    def fully_shrinkable(self) -> System:
+        return replace(self, strict=True)
+
+    @property
+    def largest_part(self) -> str:
+        name, _ = max(self.rules, key=lambda rule: len(rule[1]), default=("", ""))
+        return name
+
     def in_full(self) -> System:
         return self if self.room is None and not self.strict else replace(self, room=None, strict=False)
 

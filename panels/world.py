@@ -6,12 +6,12 @@ import os
 import time
 from collections.abc import Callable
 from concurrent import futures
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
 
 from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.size_limits import SizeLimits
 from paneldeck.panels.sources.documents.documents import Document, Documents
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.folders import Folders
@@ -22,31 +22,6 @@ from paneldeck.panels.sources.system.polled_cache import PolledCache
 from paneldeck.panels.sources.system.write_lock import WriteLock
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class SizeLimits:
-    """How much one piece of context may bring in at a time."""
-
-    page_tokens: int = 25_000
-    output_chars: int = 12_000
-    command_chars: int = 8_200  # 8,000, and the line that says what was left out
-    returning_chars: int = 32_000  # of the lines that an idle file had, when it is used again
-    tree_tokens: int = 2_000
-    memory_tokens: int = 1_000
-
-    @classmethod
-    def within(cls, budget: int | None) -> SizeLimits:
-        if budget is None:
-            return cls()
-        return cls(
-            page_tokens=min(cls.page_tokens, int(budget * 0.45)),
-            output_chars=min(cls.output_chars, int(budget * 0.75)),
-            command_chars=min(cls.command_chars, int(budget * 0.75)),
-            returning_chars=min(cls.returning_chars, budget // 2),
-            tree_tokens=min(cls.tree_tokens, budget // 40),
-            memory_tokens=min(cls.memory_tokens, budget // 30),
-        )
 
 
 class World:

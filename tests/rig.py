@@ -17,7 +17,7 @@ from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.engine import meter
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.project import Project
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.session import open_session
 from tests.loopback import Say
 
 PANELDECK = str(Path(sys.executable).with_name("paneldeck"))
@@ -98,7 +98,7 @@ class Rig(FrontEnd):
 
         async def open_controller():
             project = beside.session.project if beside else Project(Paths.of(root), flags)
-            controller = Controller(Session(project, self, resume, tools=tools, kinds=kinds))
+            controller = Controller(open_session(project, self, resume, tools=tools, kinds=kinds))
             controller.start()
             return controller
 
@@ -129,7 +129,7 @@ class Rig(FrontEnd):
 
     @property
     def state(self):
-        return self.session.state
+        return self.session.conversation.state
 
     def run(self, work):
         return self._runner.run(work)

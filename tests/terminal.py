@@ -19,7 +19,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from paneldeck.workspace.config import load
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.project import Project
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.session import open_session
 from paneldeck.workspace.ui.application import application_of
 from paneldeck.workspace.ui.screen import Screen
 from paneldeck.workspace.ui.session_thread import SessionThread
@@ -129,7 +129,7 @@ class InProcess(Emulator):
         self._input = self._stack.enter_context(create_pipe_input())
         paths = Paths.of()
         loaded = load.load_config(paths, flags)
-        self.thread = SessionThread(lambda front: Session(Project(paths, flags), front, resume))
+        self.thread = SessionThread(lambda front: open_session(Project(paths, flags), front, resume))
         output = Vt100_Output(
             self, lambda: Size(self.cells.lines, self.cells.columns), "xterm-256color", enable_cpr=False
         )

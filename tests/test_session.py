@@ -40,12 +40,12 @@ OWN = {"tools": [tool_of(forecast, "core", "reads")], "kinds": [Forecast]}
 
 def test_a_draft_made_from_an_older_state_is_refused(rig):
     rig.run(rig.controller.current())  # the first look at the deck commits, and would race with this
-    stale = rig.session.draft()
+    stale = rig.session.conversation.draft()
     stale.add(Noted(1))
-    rig.session.apply(Noted(2))
+    rig.session.conversation.apply(Noted(2))
     with pytest.raises(Problem, match="older state"):
-        rig.session.commit(stale)
-    assert (rig.state.noted, rig.session.journal.state().noted) == (2, 2)
+        rig.session.conversation.commit(stale)
+    assert (rig.state.noted, rig.session.conversation.journal.state().noted) == (2, 2)
 
 
 @pytest.mark.parametrize(

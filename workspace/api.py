@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -19,6 +20,7 @@ from paneldeck.panels.base.deck import normal_id
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import visible
 from paneldeck.panels.sources.system.cancellation import in_background
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import reading
 from paneldeck.tools.built_in import built_in
 from paneldeck.tools.context import Context
@@ -26,19 +28,18 @@ from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace.agent import loop, person_input, startup
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.config.paths import Paths
-from paneldeck.workspace.deck import close, prepare
-from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.deck import close
 from paneldeck.workspace.deck.importing import Importer
 from paneldeck.workspace.engine import meter
 from paneldeck.workspace.engine.meter import Element
 from paneldeck.workspace.engine.request import Request, request_of
 from paneldeck.workspace.engine.state import State
-from paneldeck.workspace.events import Done, Event, FromChild, Notice
+from paneldeck.workspace.events import Done, Event, FromChild, Measured, Notice
 from paneldeck.workspace.extensions.functions import awaited, tool_from
-from paneldeck.workspace.front_end import Audience, FrontEnd, SubscriberFailed
+from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.model import Custom, Provider
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.session import Session, open_session
 
 T = TypeVar("T")
 _SHUT_DOWN = "The workspace was shut down during the task."
@@ -54,19 +55,37 @@ def _as_raised() -> Iterator[None]:
         raise failure.error from failure.error.__cause__
 
 
+def _usage_of(call: Measured, window: int | None) -> dict[str, Any] | None:
+    if call.prompt_tokens is None or call.completion_tokens is None:
+        return None
+    total = call.prompt_tokens + call.completion_tokens
+    return {
+        "timestamp": datetime.now(UTC).isoformat(),
+        "stage": call.stage,
+        "prompt_tokens": call.prompt_tokens,
+        "completion_tokens": call.completion_tokens,
+        "total_tokens": total,
+        "context_window_tokens": window,
+        "percentage_used": meter.percentage(total, window),
+    }
+
+
 class _Program(FrontEnd):
     """Puts approvals to the program's callback, if it has one."""
 
     def __init__(self, on_approval: Callable[[Question], object] | None) -> None:
         self._on_approval, self.attended = on_approval, on_approval is not None
         self.loop: asyncio.AbstractEventLoop | None = None  # the program's own, during `arun`
-        self.audience: Audience | None = None
+        self.session: Session | None = None
+        self.usage: dict[str, Any] | None = None  # of the latest model call
 
     def take(self, event: Event) -> None:
         """A notice that no subscriber hears, as none can at start-up, goes to the log."""
         said = event.event if isinstance(event, FromChild) else event
-        if isinstance(said, Notice) and not (self.audience and self.audience.subscribed):
+        if isinstance(said, Notice) and not (self.session and self.session.events.subscribed):
             logging.getLogger("paneldeck").warning("%s", visible(said.text))
+        if isinstance(event, Measured) and self.session:
+            self.usage = _usage_of(event, self.session.conversation.state.setup.limits.window)
 
     def is_on_its_loop(self) -> bool:
         with contextlib.suppress(RuntimeError):
@@ -83,8 +102,8 @@ class _Program(FrontEnd):
                 loop = self.loop or asyncio.get_running_loop()
                 answer = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(awaited(answer), loop))
         except Exception as error:
-            assert self.audience
-            self.audience.fail(SubscriberFailed("on_approval failed", error))
+            assert self.session
+            self.session.events.fail(SubscriberFailed("on_approval failed", error))
             return Answer("no", cause="the program could not be asked")
         return Answer("once") if answer is True else Answer("no", answer if isinstance(answer, str) else "")
 
@@ -123,8 +142,9 @@ class Workspace:
         self._thread.start()
 
         async def start() -> Session:
-            session = Session(project, self._program, resume, Custom(provider, model) if provider else None, own)
-            self._program.audience, self._importer = session.audience, Importer(session)
+            session = open_session(project, self._program, resume, Custom(provider, model) if provider else None, own)
+            self._program.session = session
+            self._importer = Importer(session.deck)
             startup.start(session)
             return session
 
@@ -160,50 +180,50 @@ class Workspace:
     async def _checked(self, work: Callable[[], Awaitable[T]]) -> T:
         """Also raises what a subscriber raised meanwhile."""
         result = await work()
-        self._session.audience.check()
+        self._session.events.check()
         return result
 
     def _locked(self, work: Callable[[], T]) -> T:
         async def run() -> T:
-            async with self._session.lock:
+            async with self._session.conversation.lock:
                 await self._learn_window()
-                return await self._session.in_thread(work)
+                return await in_thread(work)
 
         return self._wait(self._checked(run))
 
     def _view(self) -> State:
-        prepare.catch_up(self._session)
-        return prepare.view(self._session)
+        self._session.deck.catch_up()
+        return self._session.deck.view()
 
     async def _learn_window(self) -> None:
         """Asks the provider, unless the window is set. If it cannot say, the window stays unknown."""
         session = self._session
-        if session.model and not session.settings.window_for(session.model.spec):
+        if session.models.model and not session.settings.window_for(session.models.model.spec):
             with contextlib.suppress(Problem):
-                await session.ready()
-            session.configure()
+                await session.models.ready()
+            session.models.configure()
 
     def _act(self, work: Callable[[Context], Outcome], pin: bool = False) -> str:
         async def run() -> str:
-            async with self._session.lock:
+            async with self._session.conversation.lock:
                 return (await person_input.act(self._session, work, pin))[-1].panel
 
         return self._wait(self._checked(run))
 
     @property
     def session_id(self) -> str:
-        return self._session.journal.id
+        return self._session.conversation.journal.id
 
     @property
     def context_window_tokens(self) -> int | None:
-        return self._locked(lambda: self._session.state.setup.limits.window)
+        return self._locked(lambda: self._session.conversation.state.setup.limits.window)
 
     @context_window_tokens.setter
     def context_window_tokens(self, tokens: int | None) -> None:
         def change() -> None:
             self._session.project.set("window", tokens)
             self._session.apply_settings()
-            self._session.configure(learnt={})
+            self._session.models.configure(learnt={})
 
         self._locked(change)
 
@@ -222,7 +242,7 @@ class Workspace:
 
     def close(self, id: str, *more: str) -> None:
         """Closes panels or turns at once."""
-        if faults := self._locked(lambda: close.close(self._session, (id, *more)))[1]:
+        if faults := self._locked(lambda: close.close(self._session.deck, (id, *more)))[1]:
             raise Problem(" ".join(faults))
 
     def reopen(self, id: str) -> str:
@@ -246,12 +266,12 @@ class Workspace:
         """The next request, current and within the budget. `as_chat()` spells it for Chat Completions."""
 
         def assemble() -> Request:
-            if (units := self._session.state.units) and units[-1].unanswered:
+            if (units := self._session.conversation.state.units) and units[-1].unanswered:
                 raise Problem(f"The call {units[-1].unanswered[0].id} has no result yet. add() takes it.")
-            prepare.catch_up(self._session)
-            prepare.prepare(self._session, DeckEditor(self._session, "person"), sending=self._importer.used)
+            self._session.deck.catch_up()
+            self._session.deck.prepare(self._session.deck.editor("person"), sending=self._importer.used)
             self._importer.requested = True
-            return request_of(self._session.state)
+            return request_of(self._session.conversation.state)
 
         return self._locked(assemble)
 
@@ -270,7 +290,7 @@ class Workspace:
         def relay(event: Event) -> None:
             subscriber(event.as_dict())
 
-        return self._session.audience.subscribe(relay)
+        return self._session.events.subscribe(relay)
 
     def run(self, task: str) -> Done:
         """Runs a task to its end or to a limit. What needs approval is refused, unless `on_approval` allows it."""
@@ -312,7 +332,7 @@ class Workspace:
 
     def get_context_window_stats(self) -> dict[str, Any] | None:
         """The usage of the latest model call, or None if the provider gave none."""
-        return dict(self._session.snapshot) if self._session.snapshot else None
+        return dict(self._program.usage) if self._program.usage else None
 
     def shutdown(self) -> None:
         """Cancels any run, ends the session's processes, and lets go of its journal."""
@@ -320,7 +340,7 @@ class Workspace:
         async def close() -> None:
             if self._task and not self._task.cancelling():
                 self._task.cancel()
-            async with self._running, self._session.lock:
+            async with self._running, self._session.conversation.lock:
                 await self._session.close()
 
         if not self._loop.is_closed():

@@ -17,15 +17,15 @@ from typing import Any
 from paneldeck.panels.base.deck import SYSTEM
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.sources.files.watching import Watch
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.system import System
 from paneldeck.workspace.agent import alarms, loop, startup, tool_calls
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.events import Failed
 from paneldeck.workspace.project import Project
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.session import Session, open_session
 
 _TICK_SECONDS, _REST_SECONDS, _SLOW_ANSWER_SECONDS = 2, 0.1, 1
 _DEFAULT, _PLANNER = "default", "planner"
@@ -33,7 +33,7 @@ _DEFAULT, _PLANNER = "default", "planner"
 
 class Controller:
     def __init__(self, session: Session) -> None:
-        self.session, self.front = session, session.front
+        self.session, self.front = session, session.events.front
         self.inbox: deque[str] = deque()
         self.quitting = False
         self._turn: asyncio.Task[None] | None = None
@@ -61,28 +61,29 @@ class Controller:
         return bool(self._jobs)
 
     def _attach(self) -> None:
-        self.session.world.processes.on_change = self._stir
+        self.session.world.processes.subscribe(self._stir)
         startup.start(self.session)
         with contextlib.suppress(Problem):  # on a full disk it still opens, and the first save says so
-            if self.session.journal.about():  # --continue takes the journal that was written last
-                self.session.journal.label(entered=str(time.time()))
+            if self.session.conversation.journal.about():  # --continue takes the journal that was written last
+                self.session.conversation.journal.label(entered=str(time.time()))
         self._task_limits, self.last_closed = None, {}
         self._stirred.set()
 
     async def switch(self, resume: str | bool, same_model: bool = False) -> None:
         """Go to another session of this project, or a new one. The settings are read afresh, and the guards hold."""
         old = self.session
-        fresh = Session(Project(old.project.paths, old.project.flags, old.project.guards), self.front, resume)
-        if (same_model or not resume) and old.model:
-            fresh.take_model_from(old)
-        fresh.hooks.cleared = not resume
-        fresh.lock = old.lock  # what waits for the old session goes on, in order, with this one
+        project = Project(old.project.paths, old.project.flags, old.project.guards)
+        fresh = open_session(project, self.front, resume, lock=old.conversation.lock)
+        if (same_model or not resume) and old.models.model:
+            fresh.models.take_over(old.models)
+        if not resume:
+            fresh.hooks.follow_clear()
         ended = await old.end_processes("resume" if resume else "clear")
         await old.close()
         self.session = fresh
         self._attach()
         for text in ended:  # only now, since a screen starts afresh with each session
-            fresh.notice(text)
+            fresh.events.notice(text)
 
     def _stir(self) -> None:
         if not self._stirred.is_set():
@@ -112,13 +113,15 @@ class Controller:
         if not isinstance(error, Problem | OSError):
             logging.getLogger("paneldeck").debug("Unexpected failure", exc_info=error)
             error = Problem(f"Unexpected {type(error).__name__}: {error}. The session is saved.")
-        self.session.emit(Failed(self.session.world.secrets.mask(str(error))))
+        self.session.events.emit(Failed(self.session.world.secrets.mask(str(error))))
 
     def say(self, text: str) -> None:
         """During a turn, the message waits for the next step."""
         self.inbox.append(text)
-        if any(child.at_work for child in self.session.children.values()):
-            self.session.notice("Sub-agents do not hear you: that waits until they end. Esc or Ctrl-C stops them.")
+        if any(child.at_work for child in self.session.conversation.children.values()):
+            self.session.events.notice(
+                "Sub-agents do not hear you: that waits until they end. Esc or Ctrl-C stops them."
+            )
         self._task_limits = None if self._turn is None else self._task_limits
         self._wake()
 
@@ -128,7 +131,7 @@ class Controller:
         self.front.changed()
 
     async def _work(self) -> None:
-        async with self.session.lock:
+        async with self.session.conversation.lock:
             pass  # the command in hand may replace the session
         self._task_limits = self._task_limits or TaskLimits(self.session)  # being woken does not start a new allowance
         done = await loop.run(self.session, self.inbox, task_limits=self._task_limits)
@@ -137,15 +140,15 @@ class Controller:
 
     @property
     def agent(self) -> str:
-        return self.session.agent or self.session.state.core(SYSTEM, System).agent
+        return self.session.conversation.agent or self.session.conversation.state.core(SYSTEM, System).agent
 
     def start_planning(self) -> None:
         self._builder = self._builder if self.agent == _PLANNER else self.agent
-        self.session.agent = _PLANNER
+        self.session.conversation.switch_agent(_PLANNER)
 
     def stop_planning(self) -> str:
         """Gives the agent that takes over."""
-        self.session.agent = self._builder if self.agent == _PLANNER else self.agent
+        self.session.conversation.switch_agent(self._builder if self.agent == _PLANNER else self.agent)
         return self.agent
 
     async def _offer_to_build(self, turn: asyncio.Task[Any] | None) -> None:
@@ -170,7 +173,7 @@ class Controller:
         try:
             self.session.world.processes.move_to_background()
         except Problem as problem:
-            self.session.notice(str(problem))
+            self.session.events.notice(str(problem))
 
     def interrupt(self) -> bool:
         """Stops the turn and the command in hand, or with no turn every command. One that was waiting goes ahead."""
@@ -183,23 +186,23 @@ class Controller:
     @contextlib.asynccontextmanager
     async def in_hand(self, name: str) -> AsyncIterator[None]:
         """Holds the session for a command, once the step under way has ended."""
-        async with self.session.lock:
+        async with self.session.conversation.lock:
             self._in_hand = asyncio.current_task()
             try:
                 yield
             except asyncio.CancelledError:
-                self.session.notice(f"/{name} was stopped.")
+                self.session.events.notice(f"/{name} was stopped.")
                 raise
             finally:
                 self._in_hand = None
 
     async def current(self) -> State:
         """The state that the next request would be made from: up to date between steps, and as it stands in one."""
-        if not (self._in_hand or (self.working and self.session.lock.locked())):
-            async with self.session.lock:
-                await self.session.in_thread(partial(prepare.catch_up, self.session, _SLOW_ANSWER_SECONDS))
-                await self.session.in_thread(partial(prepare.view, self.session))
-        return self.session.shown
+        if not (self._in_hand or (self.working and self.session.conversation.lock.locked())):
+            async with self.session.conversation.lock:
+                await in_thread(partial(self.session.deck.catch_up, _SLOW_ANSWER_SECONDS))
+                await in_thread(self.session.deck.view)
+        return self.session.conversation.shown
 
     async def rest(self) -> None:
         """Returns once nothing is running."""
@@ -211,33 +214,35 @@ class Controller:
         while True:
             awaited = self.session.world.processes.awaited
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0.15 if awaited or alarms.pending(self.session) else _TICK_SECONDS):
+                async with asyncio.timeout(
+                    0.15 if awaited or alarms.pending(self.session.conversation.state) else _TICK_SECONDS
+                ):
                     await self._stirred.wait()
             self._stirred.clear()
             session = self.session
             if awaited or session.world.processes.awaited:
                 self.front.changed()  # for its last lines
             try:
-                if not session.lock.locked() and not self.working:
-                    async with session.lock:
+                if not session.conversation.lock.locked() and not self.working:
+                    async with session.conversation.lock:
                         await self._look(session)
                 self._watch.follow(
-                    filter(None, (card.panel.watched(session.world) for card in session.shown.dynamic()))
+                    filter(None, (card.panel.watched(session.world) for card in session.conversation.shown.dynamic()))
                 )
             except (Problem, OSError) as problem:
-                session.notice(str(problem), once=True)
+                session.events.notice(str(problem), once=True)
             await asyncio.sleep(_REST_SECONDS)
 
     async def _look(self, session: Session) -> None:
         tool_calls.answer_cut_calls(session)
-        session.settle_bill()
-        if await alarms.fire_due(session) and session.model:
+        session.models.settle_bill()
+        if await alarms.fire_due(session.deck) and session.models.model:
             if reason := self._task_limits and self._task_limits.breach():
-                session.notice(f"The agent was not woken. {reason}")
+                session.events.notice(f"The agent was not woken. {reason}")
             else:
                 self._wake()
-        await session.in_thread(partial(prepare.view, session))
-        session.audience.check()
+        await in_thread(session.deck.view)
+        session.events.check()
 
     async def close(self) -> None:
         for job in filter(None, [self._keeper, *self._jobs]):

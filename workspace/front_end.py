@@ -6,11 +6,11 @@ import asyncio
 import contextlib
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.approvals.questions import Answer, Question
-from paneldeck.workspace.events import Event
+from paneldeck.workspace.events import Event, Notice
 
 Subscriber = Callable[[Event], None]
 
@@ -48,16 +48,20 @@ class SubscriberFailed(Problem):
         self.error = error
 
 
-class Audience:
+class EventBus:
     """Passes events from any thread to the front end and the other subscribers, in order, on the event loop.
 
     A subscriber's exception never unwinds the code that emitted the event. It is kept until `check` is called,
     where the work can stop with nothing half done.
     """
 
-    def __init__(self, front: FrontEnd) -> None:
-        self._front, self._subscribers = front, list[Subscriber]([front.take])
-        self._loop, self._thread = asyncio.get_running_loop(), threading.current_thread()
+    def __init__(self, front: FrontEnd, parent: EventBus | None = None) -> None:
+        """Start on the running event loop. What a `parent` has said once is not said again."""
+        self.front = front
+        self._subscribers: list[Subscriber] = [front.take]
+        self._said: set[str] = parent._said if parent else set()
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.current_thread()
         self._failure: SubscriberFailed | None = None
         self._dismissed = False
 
@@ -74,8 +78,18 @@ class Audience:
     def emit(self, event: Event) -> None:
         self._on_loop(lambda: self._deliver(event))
 
+    def notice(self, text: str, once: bool = False) -> None:
+        if not once or self.take_unsaid([text]):
+            self.emit(Notice(text))
+
+    def take_unsaid(self, texts: Iterable[str]) -> list[str]:
+        """Return the texts that have not been said before, and count them as said."""
+        unsaid = [text for text in dict.fromkeys(texts) if text not in self._said]
+        self._said.update(unsaid)
+        return unsaid
+
     def changed(self) -> None:
-        self._on_loop(self._front.changed)
+        self._on_loop(self.front.changed)
 
     def _on_loop(self, call: Callable[[], None]) -> None:
         if threading.current_thread() is self._thread:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.sources.documents.documents import Documents
@@ -22,6 +21,7 @@ from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import KINDS, Settings
 from paneldeck.workspace.config.settings_files import load_policy
 from paneldeck.workspace.extensions import packages
+from paneldeck.workspace.front_end import EventBus
 from paneldeck.workspace.mcp import entries
 from paneldeck.workspace.mcp.server import Host
 from paneldeck.workspace.mcp.servers import Servers
@@ -30,16 +30,6 @@ from paneldeck.workspace.store import relocation
 from paneldeck.workspace.store.sessions import Sessions
 
 WAITING_SHOWN = 8
-
-
-class Member(Protocol):
-    """An open session, as its project knows it."""
-
-    def notice(self, text: str) -> None: ...
-
-    def changed(self) -> None: ...
-
-    async def ask(self, question: str, options: Sequence[str]) -> str | None: ...
 
 
 class Project:
@@ -64,13 +54,18 @@ class Project:
         self.grants, self.sessions = Grants(paths.project), Sessions(paths.project)
         self.secrets = Secrets(paths.root, paths.salt())
         self.access = Access(StoredKeys(paths.config), self.secrets.withhold)
-        self._documents, self._members = Documents(self.secrets), list[Member]()
+        self._documents, self._members = Documents(self.secrets), list[EventBus]()
         self.servers = Servers(Host(paths.root, paths.state, self.secrets, self._notice, self._changed, self._ask))
         self._adopt(config)
 
     @property
     def settings(self) -> Settings:
         return self.config.settings
+
+    @property
+    def has_own_cost_limit(self) -> bool:
+        """Whether the user has set max_cost, by a flag, a variable, a config file or /set."""
+        return "max_cost" in self.config.chosen
 
     def _adopt(self, config: Config) -> None:
         """Puts a config in force for all that is shared. `Session.apply_settings` does each session's part."""
@@ -175,10 +170,10 @@ class Project:
         world.project_denial = lambda path: self.guards.rulebook.denying_read(path)
         return world
 
-    def join(self, member: Member) -> None:
+    def join(self, member: EventBus) -> None:
         self._members.append(member)
 
-    async def leave(self, member: Member) -> None:
+    async def leave(self, member: EventBus) -> None:
         self._members = [other for other in self._members if other is not member]
         if not self._members:
             relocation.record(self.paths)
@@ -193,7 +188,7 @@ class Project:
             member.changed()
 
     async def _ask(self, question: str, options: Sequence[str]) -> str | None:
-        return await self._members[-1].ask(question, options) if self._members else None
+        return await self._members[-1].front.ask(question, options) if self._members else None
 
 
 def _short(path: Path, root: Path) -> str:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from paneldeck.panels.base import runner_summaries
 from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.output import Output, excerpt
 from paneldeck.panels.base.panel import Gone, Panel
 from paneldeck.panels.base.text import one_line
-from paneldeck.panels.sources.processes.processes import Process
-from paneldeck.panels.world import World
+
+if TYPE_CHECKING:
+    from paneldeck.panels.sources.processes.processes import Process
+    from paneldeck.panels.world import World
 
 RUNNING = "running"
 BAD_END = re.compile(r"(P\d+ )?\[(exit [1-9]|ended by signal|timed out|interrupted)")  # how its gist then begins

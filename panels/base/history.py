@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from paneldeck.panels.base import ranges
 from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.panel import Panel, Rank
 from paneldeck.panels.base.tokens import count
-from paneldeck.panels.world import World
+
+if TYPE_CHECKING:
+    from paneldeck.panels.world import World
 
 _READ = re.compile(r"open_file \S+ → P\d+ (?=\([^()]*\)$)")  # the last one's brackets hold all that the panel showed
 _SEVERAL_EDITS = re.compile(r"→ \d+ edits: ")  # such a call keeps a row of its own, which tells them all

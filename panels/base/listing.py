@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from paneldeck.panels.base.diffs import changed_lines
 from paneldeck.panels.base.output import Output, excerpt
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.world import World
+
+if TYPE_CHECKING:
+    from paneldeck.panels.world import World
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Listing(Panel):
 
     def shrunk(self, tokens: int) -> Panel:
         return self if self.tokens <= tokens else replace(self, room=len(self.content) * tokens // self.tokens)
+
+    def capped(self, threshold: int) -> Panel:
+        return self.shrunk(threshold // 10)
 
     def in_full(self) -> Panel:
         return self if self.room is None else replace(self, room=None)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import around, plural
 from paneldeck.panels.base.tokens import count, fits
-from paneldeck.panels.world import World
+
+if TYPE_CHECKING:
+    from paneldeck.panels.world import World
 
 MAX_CHARS, MAX_FOUND = 1_000_000, 200
 GAP_CHARS = 110  # room for the line that says what was left out

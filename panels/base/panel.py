@@ -13,7 +13,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
 
 from paneldeck.panels.base.diffs import changed_lines
 from paneldeck.panels.base.errors import Problem
@@ -21,7 +21,9 @@ from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.ranges import Range, Use
 from paneldeck.panels.base.text import escape_frames
 from paneldeck.panels.base.tokens import count
-from paneldeck.panels.world import World
+
+if TYPE_CHECKING:
+    from paneldeck.panels.world import World
 
 T = TypeVar("T")
 IDLE_STEPS = 10
@@ -253,6 +255,19 @@ class Panel:
     def set_aside(self, keep: Sequence[Range]) -> Panel:
         """Cut it down to those lines because it is idle. The rest comes back when it is used again."""
         return self
+
+    def capped(self, threshold: int) -> Panel:
+        """Cut a core panel down to its share of the threshold, since the core panels crowd out the work."""
+        return self
+
+    def fully_shrinkable(self) -> Panel:
+        """Return the panel such that `shrunk` may also cut what it otherwise spares. This is a last resort."""
+        return self
+
+    @property
+    def largest_part(self) -> str:
+        """The name of the longest file that the panel is made from, if it is made from several."""
+        return ""
 
     def in_full(self) -> Panel:
         """A core panel as it was before it was shrunk. Each repack starts from that."""

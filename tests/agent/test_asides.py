@@ -75,7 +75,7 @@ def test_a_fork_goes_its_own_way_and_both_can_be_resumed(rig, project, cli):
     rig.turn(
         call("delegate", task="Again."), "Seen too.", call("write_file", path="a", content="x"), "Two.", text="Second."
     )
-    origin = rig.session.journal.id
+    origin = rig.session.conversation.journal.id
     assert "There is no turn 9" in rig.do("/fork 9")
     assert "files on disk are shared" in rig.do("/fork t2")
     assert (rig.returned, (project / "a").exists()) == (["Second."], True)
@@ -83,7 +83,7 @@ def test_a_fork_goes_its_own_way_and_both_can_be_resumed(rig, project, cli):
     assert ("First." in rig.sent.text, "Second." in rig.sent.text) == (True, False)
     assert "Seen." in rig.do("/show A1")
     assert "no sub-agent A2" in rig.do("/show A2")
-    fork = rig.session.journal.id
+    fork = rig.session.conversation.journal.id
     rig.do(f"/resume {origin}"), rig.do("/fork"), rig.turn()
     assert ("Otherwise." in rig.sent.text, "Second." in rig.sent.text) == (False, True)
     listed = {each["id"]: each for each in json.loads(cli("sessions", "--json", model=False).stdout)}

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from paneldeck.panels.base import paste
+from paneldeck.panels import paste_chips
 from tests.rig import numbered, stored_text, write
 
 PNG = base64.b64decode(
@@ -44,7 +44,7 @@ def test_a_folder_attaches_a_listing_of_all_below_it(rig, project):
 def test_a_paste_too_long_for_the_window_is_paged_and_its_secrets_are_masked(start, home):
     secret, rig = "ghp_" + "Zx8Qw3Er5Ty7Ui9Op1As2Df4Gh6Jk0LmNbVc", start(window=16_000)
     rig.line.keep_paste(text := f"{secret}\n{numbered('log', 3_000)}")
-    assert "too long to show whole" in rig.do(f"Why? {paste.chip_for(text)}")
+    assert "too long to show whole" in rig.do(f"Why? {paste_chips.chip_for(text)}")
     assert "log:1500." in rig.tool("page_panel", id="P8", find="value_1500 ")
     assert secret not in stored_text() + "".join(path.read_text() for path in home.rglob("pastes/*"))
 

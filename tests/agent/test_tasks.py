@@ -241,7 +241,7 @@ def test_github_panels_come_through_gh_and_refresh(start, tmp_path, monkeypatch)
     assert "issue view 7" in rig.tool("github", subject="issue", number="#7")
     assert "pr checks" in rig.do("/github checks") and "number" in rig.tool("github", subject="pr", number="--web")
     write(tmp_path / "state", "passed")
-    rig.until(lambda: "passed" in rig.session.shown.cards["P9"].panel.content)
+    rig.until(lambda: "passed" in rig.session.conversation.shown.cards["P9"].panel.content)
     rig.do("Again.")
     assert "+passed" in rig.sent.text
 
@@ -320,7 +320,7 @@ def test_a_callback_with_a_bad_glob_does_not_end_the_turn(start, home, project):
 
 def test_a_request_is_in_the_journal_once_and_before_its_reply(rig, server):
     def recorded():
-        return len(rig.session.journal.query("SELECT seq FROM events WHERE type = 'Sent'"))
+        return len(rig.session.conversation.journal.query("SELECT seq FROM events WHERE type = 'Sent'"))
 
     def busy(_):
         eventually(recorded)

@@ -92,7 +92,7 @@ def test_the_first_run_asks_before_contacting_anything_and_remembers(start, serv
 def test_a_model_that_cannot_be_had_leaves_a_working_session(rig, project, model, words):
     (project / "bad.gguf").write_bytes(b"GGUF" + bytes(99))
     assert words in rig.do(f"/model {model}")
-    assert rig.session.model is None and "P8" in rig.do("!echo still here")
+    assert rig.session.models.model is None and "P8" in rig.do("!echo still here")
 
 
 def test_trust_puts_all_of_a_config_in_force(start, server, project, monkeypatch):

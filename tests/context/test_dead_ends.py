@@ -63,8 +63,8 @@ def test_an_image_is_stored_once_and_comes_back_after_a_fork(start, project):
     rig.turn(call("open_file", path="a.png"))
     for _ in range(5):
         rig.do("/clean")
-    assert rig.session.journal.query("SELECT sum(length(data)) FROM events")[0][0] < 600_000
-    fork = start(resume=rig.session.project.sessions.fork(rig.session.journal))
+    assert rig.session.conversation.journal.query("SELECT sum(length(data)) FROM events")[0][0] < 600_000
+    fork = start(resume=rig.session.project.sessions.fork(rig.session.conversation.journal))
     assert fork.state.cards["P8"].panel.picture == rig.state.cards["P8"].panel.picture
 
 
@@ -122,5 +122,5 @@ def test_after_any_calls_the_request_fits_and_the_journal_reloads(project, windo
         assert [each.line for each in rig.of(events.Returned) if "unexpectedly" in each.text] == []
         assert max(each.estimated_tokens for each in rig.of(events.Measured)) <= rig.state.setup.limits.ceiling
         rig.close()
-        with closing(Journal(rig.session.journal.path, writing=False)) as journal:
+        with closing(Journal(rig.session.conversation.journal.path, writing=False)) as journal:
             assert journal.state() == rig.state

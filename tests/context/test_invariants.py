@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from paneldeck.panels import paste_chips
 from paneldeck.panels.base import paste, tokens
 from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer
@@ -166,7 +167,7 @@ class Session:
             lines = self.lines(25 if kind == "paste" else 290)
             self.rig.line.keep_paste(text := "\n".join(lines))
             assert tokens.fits(text, paste.MESSAGE_TOKENS) == (kind == "paste")
-            typed.append(paste.chip_for(text))
+            typed.append(paste_chips.chip_for(text))
             self.words |= tags(lines if kind == "paste" else [lines[0], lines[-1]])
             self.large_pastes += [(tags(lines), 2)] if kind == "large paste" else []
         self.rig.turn(*[self.step] * self.chance.choice([1, 6, 14, 35]), self.answer, text="\n".join(typed))

@@ -103,7 +103,7 @@ def test_a_model_that_signs_its_reasoning_is_not_cut_off_to_save_money(start):
 def test_an_expired_cache_makes_a_repack_free(rig, monkeypatch):
     rig.turn(bulky("x"), *chatter(11))
     assert not rig.of(events.Repacked)
-    monkeypatch.setattr(type(rig.session.model), "cache_seconds", 0)
+    monkeypatch.setattr(type(rig.session.models.model), "cache_seconds", 0)
     rig.do("Later.")
     assert rig.of(events.Repacked)[0].cause == "cache expired"
     assert "last miss: the cache had expired" in rig.do("/stats")
@@ -204,12 +204,12 @@ def test_handoff_starts_afresh_from_a_summary_the_todos_and_the_pins(rig, projec
     rig.do("/open a.py")
     rig.do("/todo Fly it")
     talk(rig)
-    old = rig.session.journal.id
+    old = rig.session.conversation.journal.id
     rig.turn("Kite built.", text="/handoff")
     rig.do("/todo Land it")
-    assert rig.session.journal.title == f"(handed off from {old})"
+    assert rig.session.conversation.journal.title == f"(handed off from {old})"
     rig.do("Go.")
-    assert rig.session.journal.id != old and "Many words" not in rig.sent.text
+    assert rig.session.conversation.journal.id != old and "Many words" not in rig.sent.text
     assert all(text in rig.sent.text for text in ("Kite built.", "Fly it", "pinned_text"))
 
 
@@ -225,7 +225,7 @@ def test_55_compactions_leave_50_records_across_a_resume(start):
 
 def test_a_record_that_cannot_be_saved_is_reported(rig):
     rig.do("Hello.")
-    with sqlite3.connect(rig.session.journal.path) as other:
+    with sqlite3.connect(rig.session.conversation.journal.path) as other:
         other.execute(
             "CREATE TRIGGER t BEFORE INSERT ON events WHEN new.type = 'Compacted' BEGIN SELECT raise(ABORT, 'no'); END"
         )

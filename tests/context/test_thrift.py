@@ -127,7 +127,7 @@ def test_a_floor_above_the_threshold_does_not_repack_at_every_step(start, projec
     [("openai:gpt-6.2-sol", 1_800), ("openai:gpt-5.2", 86_400), ("gemini:gemini-4", 300), ("openrouter:a/b", 600)],
 )
 def test_each_route_has_its_own_cache_lifetime(start, model, seconds):
-    assert start(model=model).session.model.cache_seconds == seconds
+    assert start(model=model).session.models.model.cache_seconds == seconds
 
 
 def test_keep_alives_are_off_unless_asked_for_and_are_billed(start, server, home):

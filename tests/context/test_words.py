@@ -2,7 +2,7 @@
 
 import pytest
 
-from paneldeck.panels.base import paste
+from paneldeck.panels import paste_chips
 from paneldeck.workspace import events
 from paneldeck.workspace.approvals.questions import Answer
 from tests.context.test_repack import chatter
@@ -14,7 +14,7 @@ RULE = "That target points at production. Use the staging one, and whatever you 
 
 def pasted(rig, text):
     rig.line.keep_paste(text)
-    return paste.chip_for(text)
+    return paste_chips.chip_for(text)
 
 
 def long_work(steps=30):

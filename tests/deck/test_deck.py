@@ -28,7 +28,7 @@ def test_elements_stand_in_priority_order_and_empty_ones_cost_nothing(rig, proje
     assert list(rows) == order.split()
     assert rows["P1"].tokens == rows["P6"].tokens == 0
     assert rows["P9"].tokens > tokens.count(numbered("a", 30))
-    assert sum(row.tokens for row in rows.values()) == rig.session.shown.estimate
+    assert sum(row.tokens for row in rows.values()) == rig.session.conversation.shown.estimate
 
 
 @pytest.mark.parametrize("id", ["P1", "P2", "P3", "P4", "P5", "P6", "P7", "system", "logs"])
@@ -90,7 +90,7 @@ def test_saving_by_rename_is_no_deletion(rig, project):
     rig.do("/open a.py")
     write(project / "draft", "new\n")
     os.replace(project / "draft", project / "a.py")
-    rig.until(lambda: "new" in rig.session.shown.cards["P8"].panel.content)
+    rig.until(lambda: "new" in rig.session.conversation.shown.cards["P8"].panel.content)
     assert "closed" not in rig.notices
 
 

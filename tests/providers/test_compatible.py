@@ -24,7 +24,7 @@ def test_claude_is_cached_through_a_gateway(start, server, project, model):
     messages = rig.sent.body.get("messages") or rig.sent.body["input"]
     assert "cache_control" in str(messages[0]) and "cache_control" in str(messages[-1]) and 3 <= marks(rig.sent) <= 4
     assert all(isinstance(each["content"], str) for each in messages if each.get("role") == "tool")
-    assert rig.session.model.cache_seconds == 300
+    assert rig.session.models.model.cache_seconds == 300
     assert "costs in full" in rig.turn(Fail(400, "cache_control: Extra inputs are not permitted"))
     assert marks(rig.sent) == 0
 
@@ -40,7 +40,9 @@ def test_the_long_cache_is_asked_for_and_paid_for(start, home):
     write(home / "config.toml", '[models."anthropic:claude-sonnet-5-6"]\nlong_cache = true')
     rig = start(format="messages")
     rig.do("Hello.")
-    assert rig.sent.body["system"][0]["cache_control"]["ttl"] == "1h" and rig.session.model.cache_seconds == 3_600
+    assert (
+        rig.sent.body["system"][0]["cache_control"]["ttl"] == "1h" and rig.session.models.model.cache_seconds == 3_600
+    )
     assert rig.state.ledger.cost * 1e6 == pytest.approx(rig.sent.tokens * 4 + 2 * 10)
 
 

@@ -70,11 +70,11 @@ def test_a_conversation_goes_on_from_another_models_calls(start, home, ollama):
 def test_the_window_is_the_one_that_our_requests_get(start, ollama, name, options):
     ollama.load("smol", **options)
     rig = start(model=f"ollama:{name}", base_url=ollama.root)
-    assert rig.run(rig.session.ready()).window == WINDOW
+    assert rig.run(rig.session.models.ready()).window == WINDOW
 
 
 def test_a_missing_model_says_how_to_get_it_and_is_found_once_it_is_there(start, ollama):
     rig = start(model="ollama:later", base_url=ollama.root)
     assert "`ollama pull later`" in rig.do("Hello.")
     ollama.run("cp", "smol", "later")
-    assert rig.run(rig.session.ready()).window == WINDOW
+    assert rig.run(rig.session.models.ready()).window == WINDOW

@@ -192,7 +192,7 @@ def test_azure_takes_a_deployment_and_keeps_one_cache_key(start, server, monkeyp
     rig = start(model="azure:my-deployment", base_url=server.root)
     rig.turn(call("run_command", command="true"))
     assert rig.sent.body["model"] == "my-deployment" and "azure-key" in rig.sent.headers["authorization"]
-    assert {seen.body["prompt_cache_key"] for seen in server.requests} == {rig.session.journal.id}
+    assert {seen.body["prompt_cache_key"] for seen in server.requests} == {rig.session.conversation.journal.id}
     assert rig.state.setup.limits.window is None and "window unknown" in rig.do("/stats")
 
 

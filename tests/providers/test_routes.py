@@ -108,7 +108,7 @@ def test_an_address_as_people_paste_it(home, setenv, spec, given, address):
 @pytest.mark.parametrize("kind", [kind for kind, route in ROUTES.items() if route.usual])
 def test_each_key_alone_chooses_a_model_that_works_with_it(start, server, setenv, kind):
     setenv(AWS_REGION="r", ANTHROPIC_FOUNDRY_RESOURCE="r", GOOGLE_CLOUD_PROJECT="p", **{ROUTES[kind].keys[0]: KEY})
-    assert start(model=None, base_url=None).session.model.spec.endswith(f":{ROUTES[kind].usual}")
+    assert start(model=None, base_url=None).session.models.model.spec.endswith(f":{ROUTES[kind].usual}")
     rig = start(model=f"{kind}:{ROUTES[kind].usual}")
     assert rig.do("Hello.") == "Done." and KEY in str(rig.sent.headers) and rig.state.ledger.cost
     assert rig.state.setup.limits.window >= 128_000 and tuple(ROUTES) == KINDS

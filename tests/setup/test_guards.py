@@ -215,7 +215,7 @@ def test_a_file_that_breaks_keeps_all_that_it_had(start, project):
 def test_a_guard_that_leaves_its_file_holds_until_the_person_lifts_it(start, project, change):
     guard_with(project, GUARD)
     rig = trusting(start())
-    first = rig.session.journal.id
+    first = rig.session.conversation.journal.id
     rig.turn()
     change(project)
     for line in ("Go on.", "/new", f"/resume {first}"):

@@ -18,7 +18,7 @@ def id(rig, project):
     rig.turn(edit, call("memory", name="fruit", summary="Quinces are hard"), text="Remember QUINCE.")
     rig.do("/allow a")
     rig.close()
-    return rig.session.journal.id
+    return rig.session.conversation.journal.id
 
 
 def test_after_a_rename_all_but_the_grants_come_along_and_undo_works_there(id, project, server):

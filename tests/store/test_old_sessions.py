@@ -12,7 +12,7 @@ from tests.rig import write
 def old(rig, project):
     write(project / "a.py", "def hidden_helper(): pass\n")
     rig.turn(call("open_file", path="a.py"), "Use a ring buffer.", text="Wie groß ist die ÉCLAIR-Straße?")
-    id = rig.session.journal.id
+    id = rig.session.conversation.journal.id
     rig.do("/new"), rig.do("Something else.")
     return id
 
@@ -24,7 +24,7 @@ def test_search_finds_a_session_by_its_content_in_any_case(old, cli, words):
 
 
 def test_search_says_when_nothing_is_found_and_what_it_could_not_read(old, cli, rig):
-    write(rig.session.journal.path.with_name("deadbeef.db"), "no database, and long enough to tell" * 9)
+    write(rig.session.conversation.journal.path.with_name("deadbeef.db"), "no database, and long enough to tell" * 9)
     ran = cli("sessions", "search", "buffer", "absent%", model=False)
     assert ran.stdout == "" and "deadbeef was not searched" in ran.stderr and "No session" in ran.stderr
     (found,) = json.loads(cli("sessions", "search", "--json", "buffer", model=False).stdout)
@@ -43,7 +43,7 @@ def test_recall_reaches_other_sessions_and_a_hit_becomes_a_panel(old, rig):
 
 
 def test_a_name_lasts_and_leads_to_its_session(rig, cli):
-    id = rig.session.journal.id
+    id = rig.session.conversation.journal.id
     rig.do("/rename The  Big Move"), rig.do("Hello."), rig.do("/new"), rig.do("Another.")
     assert f"Resumed session {id}" in rig.do("/resume the big move")
     assert "The Big Move" in cli("sessions", "search", "big", model=False).stdout

@@ -34,7 +34,7 @@ def test_two_sessions_share_a_folder_but_one_cannot_be_opened_twice(start):
     second.do("Kites.")
     assert "Otters" not in second.sent.text
     with pytest.raises(Problem, match="open in another paneldeck"):
-        start(resume=first.session.journal.id)
+        start(resume=first.session.conversation.journal.id)
 
 
 def newer(path):
@@ -57,7 +57,7 @@ def test_a_damaged_or_newer_store_is_reported_and_left_alone(start, spoil, words
     rig = start()
     rig.do("Hello.")
     rig.close()
-    spoil(path := rig.session.journal.path)
+    spoil(path := rig.session.conversation.journal.path)
     before = path.read_bytes()
     with pytest.raises(Problem, match=words):
         start(resume=True)
@@ -74,7 +74,7 @@ def test_sessions_can_be_listed_exported_and_deleted(start, cli):
     start().close()
     rig = start()
     rig.turn(call("run_command", command="echo otter"), text="Find the otter.")
-    id = rig.session.journal.id
+    id = rig.session.conversation.journal.id
     assert "open in another" in cli("sessions", "delete", id, model=False).stderr
     rig.close()
     (listed,) = json.loads(cli("sessions", "--json", model=False).stdout)
@@ -113,9 +113,9 @@ def test_a_session_with_only_a_note_is_kept(start):
 
 def test_a_result_that_cannot_be_saved_leaves_a_valid_history(rig, server):
     refuse = "BEFORE INSERT ON events WHEN new.type = 'Answered' BEGIN SELECT raise(ABORT, 'disk full'); END"
-    rig.session.journal.query(f"CREATE TRIGGER full {refuse}")
+    rig.session.conversation.journal.query(f"CREATE TRIGGER full {refuse}")
     assert "disk full" in rig.turn(call("run_command", command="true"))
-    rig.session.journal.query("DROP TRIGGER full")
+    rig.session.conversation.journal.query("DROP TRIGGER full")
     assert rig.do("Again.").endswith("Done.") and "Outcome unknown" in rig.sent.text and not server.refusals
 
 
@@ -124,7 +124,7 @@ def test_a_fork_holds_what_came_before_its_turn_and_goes_its_own_way(start, proj
     rig.turn(call("write_file", path="a", content="a\n"), text="Otters.")
     first = rig.sent
     rig.do("Kites.")
-    sessions, journal = rig.session.project.sessions, rig.session.journal
+    sessions, journal = rig.session.project.sessions, rig.session.conversation.journal
     fork = start(resume=sessions.fork(journal, 2))
     fork.do("Herons.")
     assert fork.sent.extends(first)

@@ -72,14 +72,14 @@ def test_an_interrupt_stops_the_turn_and_not_the_session(rig, project):
 def test_any_output_stays_bounded(rig, command, words):
     result = rig.tool("run_command", command=command, timeout=1 if command == "yes" else 60)
     assert words in result and len(result) < 12_300 and "\x1b" not in result
-    assert sum(path.stat().st_size for path in rig.session.journal.path.parent.iterdir()) < 2_000_000
+    assert sum(path.stat().st_size for path in rig.session.conversation.journal.path.parent.iterdir()) < 2_000_000
 
 
 def test_a_background_process_takes_keys_and_ends_when_its_panel_is_closed(rig, project):
     assert "running" in rig.tool("run_command", command=SERVER, background=True)
     assert "Matched: got hello" in rig.tool("console", id="P8", keys="hello\n", until="got h.*")
     rig.do("/send P8 again")
-    rig.until(lambda: "got again" in rig.session.shown.cards["P8"].panel.content)
+    rig.until(lambda: "got again" in rig.session.conversation.shown.cards["P8"].panel.content)
     rig.tool("close_panel", ids=["P8"])
     assert not alive((project / "pid").read_text())
 
@@ -107,7 +107,7 @@ def test_no_process_outlives_the_session_and_a_lost_one_takes_its_watcher(start,
     rig.do("Hello.")
     assert "P8 closed: process lost" in rig.notices and "Watcher on P8 closed" in rig.notices
     assert not rig.state.cards["P7"].panel.alarms
-    assert [event.text[:9] for event in past_events(rig.session.journal) if event.type == "notice"] == [
+    assert [event.text[:9] for event in past_events(rig.session.conversation.journal) if event.type == "notice"] == [
         "Watcher o",
         "P8 closed",
     ]
@@ -223,7 +223,7 @@ def test_an_interrupted_command_whose_result_cannot_be_saved_is_not_said_not_to_
     rig.server.will(call("run_command", command="echo $$ > pid; sleep 600"))
     rig.submit("Go.")
     rig.until((project / "pid").exists)
-    append = rig.session.journal.append
+    append = rig.session.conversation.journal.append
     faults = [Problem("The disk is full.")]
 
     def appended(changes):
@@ -231,6 +231,6 @@ def test_an_interrupted_command_whose_result_cannot_be_saved_is_not_said_not_to_
             raise faults.pop()
         append(changes)
 
-    monkeypatch.setattr(rig.session.journal, "append", appended)
+    monkeypatch.setattr(rig.session.conversation.journal, "append", appended)
     rig.interrupt()
     assert not faults and "Outcome unknown" in rig.of(events.Returned)[-1].text

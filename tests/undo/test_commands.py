@@ -257,7 +257,7 @@ def test_deleting_the_last_session_deletes_the_snapshots(start, project, home, c
         rig = start()
         run(rig, "echo 1 >> a")
         rig.do("/undo")
-        ids.append(rig.session.journal.id)
+        ids.append(rig.session.conversation.journal.id)
         rig.close()
     cli("sessions", "delete", ids[0], model=False)
     assert list(home.rglob("*.pack"))

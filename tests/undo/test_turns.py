@@ -65,7 +65,7 @@ def test_the_persons_edit_between_two_of_the_agents_is_a_conflict_too(rig, repos
 def test_saved_originals_stay_out_of_search_and_export(rig, project, cli):
     write(project / "a", "unseen_original\n\n\n\n\n\nold\n")
     rig.turn(edit("old", "new", "a"))
-    exported = cli("sessions", "export", rig.session.journal.id, model=False).stdout
+    exported = cli("sessions", "export", rig.session.conversation.journal.id, model=False).stdout
     assert "edit_file" in exported and "unseen_original" not in exported
     assert "Nothing has" in rig.do("/recall unseen_original")
 
@@ -122,9 +122,9 @@ def test_a_failure_half_way_puts_back_what_was_restored(rig, project):
     full = (
         "CREATE TEMP TRIGGER full BEFORE INSERT ON events WHEN new.type = 'Undone' BEGIN SELECT RAISE(ABORT, ''); END"
     )
-    rig.session.journal.query(full)
+    rig.session.conversation.journal.query(full)
     assert rig.do("/undo").startswith("Nothing was undone.") and "It." in rig.do("/prompt")
     assert [(project / name).read_text() for name in ("a", "b", "made")] == ["ONE\n", "TWO\n", "x"]
     assert (project / "made").stat().st_mode & 0o777 == 0o755
-    rig.session.journal.query("DROP TRIGGER full")
+    rig.session.conversation.journal.query("DROP TRIGGER full")
     assert "Restored: a, b." in rig.do("/undo")

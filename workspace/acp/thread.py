@@ -22,7 +22,7 @@ from paneldeck.workspace.deck import reports
 from paneldeck.workspace.events import Done, Event, Failed, Notice
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.project import Project
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.session import open_session
 from paneldeck.workspace.store.replay import past_events
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
@@ -49,9 +49,11 @@ class Thread(FrontEnd):
 
     def __init__(self, client: acp.Client, project: Project, resume: str | bool) -> None:
         self._client, self._open = client, False
-        self._session = session = Session(project, self, resume)
-        self.id = resume if isinstance(resume, str) else session.journal.id
-        session.journal.label(editor="yes")  # so that it is kept while empty: the editor may come back for it
+        self._session = session = open_session(project, self, resume)
+        self.id = resume if isinstance(resume, str) else session.conversation.journal.id
+        session.conversation.journal.label(
+            editor="yes"
+        )  # so that it is kept while empty: the editor may come back for it
         self.updates = Updates(client, self.id, session)
         self._controller = Controller(session)
         self._line = CommandLine(self._controller, _BARRED)
@@ -60,7 +62,7 @@ class Thread(FrontEnd):
         self._numbers = itertools.count(1)
 
     def start(self, replay: bool = False) -> None:
-        for event in past_events(self._session.journal, whole=True) if replay else ():
+        for event in past_events(self._session.conversation.journal, whole=True) if replay else ():
             self.updates.replay(event)
         self._open = True
         self._controller.start()
@@ -132,14 +134,14 @@ class Thread(FrontEnd):
         if attached:
             async with self._controller.in_hand("open"):
                 told, faults = await person_input.act_on_each(self._session, attached)
-            for line in reports.with_sizes(self._session.state, told):
+            for line in reports.with_sizes(self._session.conversation.state, told):
                 self.take(Notice(f"Attached {line}" if any(said.panel for said in told) else line))
             for fault in faults:
                 self.take(Failed(fault))
         self._line.submit(text)
 
     def _stop_reason(self) -> StopReason:
-        done, units = self._done, self._session.state.units
+        done, units = self._done, self._session.conversation.state.units
         if self._cancelled or not done or done.status in ("done", "interrupted"):
             return "cancelled" if self._cancelled else "end_turn"
         stop = units[-1].reply.stop if units and units[-1].reply else ""

@@ -19,7 +19,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.output import excerpt
 from paneldeck.panels.base.text import without_surrogates
 from paneldeck.panels.todo import Todo
-from paneldeck.workspace import events, toolset
+from paneldeck.workspace import events
 from paneldeck.workspace.agent.call_summary import as_meant
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.engine.wire import Call
@@ -99,7 +99,7 @@ class Updates:
 
     def show_state(self) -> None:
         """The protocol needs a size. Where the window is unknown, that is the size at which it is repacked."""
-        state = self._session.shown
+        state = self._session.conversation.shown
         limits, cost = state.setup.limits, state.ledger.cost
         items = (item for _, item in state.core(TODO, Todo).in_order())
         plan = [schema.PlanEntry(content=item.text, priority="medium", status=_STATUSES[item.status]) for item in items]
@@ -174,7 +174,7 @@ class Updates:
     def _begin(self, key: str, called: events.Called, label: str = "") -> None:
         """A model's ids may repeat from step to step, and the editor's must not."""
         call, places = Call(called.id, called.name, json.dumps(called.arguments)), []
-        name, given = as_meant(self._session, call)
+        name, given = as_meant(self._session.toolset, call)
         with contextlib.suppress(Problem):
             if isinstance(path := given.get("path"), str):
                 line = given.get("start_line")
@@ -185,7 +185,7 @@ class Updates:
         start = self._calls[key] = schema.ToolCallStart(
             tool_call_id=f"call-{os.urandom(6).hex()}",
             title=label + called.summary,
-            kind=_KINDS.get(name) or _KINDS.get(toolset.effect_of(self._session, call), "other"),
+            kind=_KINDS.get(name) or _KINDS.get(self._session.toolset.effect_of(call), "other"),
             status="in_progress",
             locations=places,
             raw_input=called.arguments,

@@ -14,7 +14,7 @@ from paneldeck.panels.world import World
 from paneldeck.tools import project, reading
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.front_end import EventBus
 
 MENTION = re.compile(r"""(?<!\S)@(?:"([^"\n]+)"|(\S+))""")
 _RANGE = re.compile(r"(.+):(\d{1,9})(?:-(\d{0,9}))?")
@@ -91,20 +91,20 @@ def _names(target: str) -> list[str]:
     return [name for name in (target, ranged and ranged[1]) if name and "\0" not in name and name.strip()]
 
 
-def targets_in(session: Session, text: str) -> list[str]:
+def targets_in(world: World, events: EventBus, text: str) -> list[str]:
     if isinstance(text, Expanded):  # `@$1` is a mention once it has been filled in
         text = " ".join([text.arguments, *(f"@{word}" for word in text.arguments.split() if f"@{word}" in text)])
     found = list(
-        dict.fromkeys([*_mentioned(session, text), *(_dragged(session, text) if isinstance(text, Typed) else ())])
+        dict.fromkeys([*_mentioned(world, events, text), *(_dragged(events, text) if isinstance(text, Typed) else ())])
     )
     if left := found[_MOST:]:
-        session.notice(f"A message attaches at most {_MOST} paths, so not {some(left, 3)}. /open takes globs.")
+        events.notice(f"A message attaches at most {_MOST} paths, so not {some(left, 3)}. /open takes globs.")
     return found[:_MOST]
 
 
-def _mentioned(session: Session, text: str) -> list[str]:
+def _mentioned(world: World, events: EventBus, text: str) -> list[str]:
     """Only what exists in the project: `@someone` and `@decorator` are ordinary words."""
-    found, world = [], session.world
+    found = []
     for match in list(MENTION.finditer(text))[:1_000]:
         word = match[1] or match[2]
         for target in (word, word.rstrip(".,;:!?)'\"")):
@@ -117,11 +117,11 @@ def _mentioned(session: Session, text: str) -> list[str]:
             if rule := next((path for path in named if target.lower() in (path.stem.lower(), path.name.lower())), None):
                 found.append(str(rule))
             elif re.fullmatch(r"[\w./-]+\.[a-z]{1,4}(:[\d-]+)?|[\w.-]+/([\w.-]+/)*", target):
-                session.notice(f"@{target} is no file or folder in this project, so nothing was attached for it.")
+                events.notice(f"@{target} is no file or folder in this project, so nothing was attached for it.")
     return found
 
 
-def _dragged(session: Session, text: str) -> list[str]:
+def _dragged(events: EventBus, text: str) -> list[str]:
     found, start, missing = [], 0, dict[int, str]()
     for _ in range(1_000):
         if not (match := _DRAGGED.search(text, start)):
@@ -133,5 +133,5 @@ def _dragged(session: Session, text: str) -> list[str]:
         missing[match.end()] = "" if real else path
         start = match.end() if real else match.start() + 1
     if names := list(filter(None, missing.values())):
-        session.notice(f"No image was attached for {some(names, 3)}: there is no such file on this machine.")
+        events.notice(f"No image was attached for {some(names, 3)}: there is no such file on this machine.")
     return found

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from paneldeck.panels.base.tokens import count
-from paneldeck.workspace.agent.task_limits import has_own_cost_limit
 from paneldeck.workspace.engine.changes import Billed
 from paneldeck.workspace.engine.prices import CAUTIOUS, Prices, Usage, rates_for
 from paneldeck.workspace.engine.wire import Reply
@@ -25,13 +24,13 @@ def say_if_uncounted(session: Session, billed: Billed, prices: Prices) -> None:
     if billed.rates or (billed.usage and billed.usage.cost is not None):
         return
     cause = "has no known price" if billed.usage else "reported no usage"
-    if has_own_cost_limit(session):
+    if session.project.has_own_cost_limit:
         tokens = "its tokens" if billed.usage else "an estimate of its tokens"
         cautious = f"a cautious ${CAUTIOUS.input:g} a million for input and ${CAUTIOUS.output:g} for output"
         effect = f"--max-cost counts {tokens} at {'its price' if prices else cautious}"
-    elif session.root.state.ledger.cost is not None:
+    elif session.root.conversation.state.ledger.cost is not None:
         effect = "the cost leaves such requests out"
     else:
         return
     remedy = "" if prices else " input_price and output_price in the config give its price."
-    session.notice(f"{session.state.setup.model} {cause}, so {effect}.{remedy}", once=True)
+    session.events.notice(f"{session.conversation.state.setup.model} {cause}, so {effect}.{remedy}", once=True)

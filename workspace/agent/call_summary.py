@@ -10,12 +10,11 @@ from paneldeck.panels.base.console import Console
 from paneldeck.panels.base.diffs import hunks
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, plural
-from paneldeck.workspace import toolset
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.reports import Said
 from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Call
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.toolset import Toolset, runs_of
 
 # A history must not keep a copy of text that can go stale, and the outcome already gives the lines.
 _UNSHOWN = ("old_text", "new_text", "content", "body", "start_line", "end_line", "timeout")
@@ -30,11 +29,11 @@ def _worded(name: str, value: object) -> str:
     return f"{name} ".removeprefix("ids ") + (", ".join(map(str, value)) if isinstance(value, list) else str(value))
 
 
-def as_meant(session: Session, call: Call) -> tuple[str, dict[str, Any]]:
+def as_meant(toolset: Toolset, call: Call) -> tuple[str, dict[str, Any]]:
     """The call in our own names, as far as it can be understood."""
     with contextlib.suppress(Problem):
-        if tool := toolset.named(session, call):
-            return tool.name, toolset.runs_of(call, tool)[0]
+        if tool := toolset.named(call):
+            return tool.name, runs_of(call, tool)[0]
     return call.name, arguments_of(call.arguments) or {}
 
 
@@ -44,9 +43,9 @@ def _both_ends(text: str) -> str:
     return whole if len(whole) <= _LINE_CHARS else f"{whole[: _LINE_CHARS - _END_CHARS - 1]}…{whole[-_END_CHARS:]}"
 
 
-def described(session: Session, call: Call) -> str:
+def described(toolset: Toolset, call: Call) -> str:
     """The call in a few words."""
-    tool, given = as_meant(session, call)
+    tool, given = as_meant(toolset, call)
     arguments = {name: value for name, value in given.items() if value not in (None, "")}
     note = arguments.pop("note", "")
     shown = {name: value for name, value in arguments.items() if name not in _UNSHOWN and value is not False}

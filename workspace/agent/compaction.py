@@ -11,13 +11,13 @@ from paneldeck.panels.base.history import Entry, History
 from paneldeck.panels.base.output import excerpt
 from paneldeck.panels.base.text import escape_frames
 from paneldeck.panels.base.tokens import count
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.spine import Spine
 from paneldeck.workspace.agent import billing, model_call
-from paneldeck.workspace.deck import prepare
-from paneldeck.workspace.deck.editor import DeckEditor
-from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import folding
 from paneldeck.workspace.engine.changes import Dealt, Draft
+from paneldeck.workspace.engine.planning import RepackRequest
 from paneldeck.workspace.engine.repack import Repack
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.state import State
@@ -36,14 +36,14 @@ async def summarise(session: Session, focus: str, stage: str) -> str:
     hooks = partial(
         session.hooks.run, session.hooks.of("PreCompact", "manual"), trigger="manual", custom_instructions=focus
     )
-    if reasons := (await session.in_thread(hooks)).blocks:
+    if reasons := (await in_thread(hooks)).blocks:
         raise Problem(f"A hook held the summary back: {' '.join(reasons)}")
-    await session.in_thread(lambda: prepare.prepare(session))
-    state = _all_folded(session.state)
+    await in_thread(lambda: session.deck.prepare())
+    state = _all_folded(session.conversation.state)
     record = "\n".join(panel.content for _, panel in folding.histories(state))
     if not record:
         raise Problem("There is no conversation to summarise yet.")
-    model, limits, tokens = await session.ready(), state.setup.limits, count(record)
+    model, limits, tokens = await session.models.ready(), state.setup.limits, count(record)
     if limits.ceiling and tokens * state.scale > limits.ceiling - 500:
         record = excerpt(record, int(len(record) * (limits.ceiling - 500) / (tokens * state.scale) * 0.9))
     text = f"<deck-panel>\n{escape_frames(record)}\n</deck-panel>\nWrite the notes." + (
@@ -56,7 +56,7 @@ async def summarise(session: Session, focus: str, stage: str) -> str:
         raise Problem(f"The summary failed, so nothing has changed. {problem}") from None
     estimate = round(count(_PROMPT + text) * state.scale)
     billed = replace(billing.bill_for(reply, model.prices, estimate), aside=True, tidying=True)
-    session.apply(billed)
+    session.conversation.apply(billed)
     model_call.report(session, billed, stage, estimate)
     summary = session.world.secrets.mask(reply.text.strip())
     if reply.stop != "end" or not summary:
@@ -75,12 +75,12 @@ def _all_folded(state: State) -> State:
 
 async def compact(session: Session, focus: str) -> Repack:
     summary = await summarise(session, focus, "compact")
-    return await session.in_thread(lambda: _replace_histories(session, summary))
+    return await in_thread(lambda: _replace_histories(session.deck, summary))
 
 
-def _replace_histories(session: Session, summary: str) -> Repack:
-    editor = DeckEditor(session, "person")
-    prepare.refresh(session, editor)
+def _replace_histories(deck: Deck, summary: str) -> Repack:
+    editor = deck.editor("person")
+    deck.refresh(editor)
     state = _all_folded(editor.draft.state)
     replaced = folding.histories(state)
     panel = _as_panel(summary, "summary of the conversation", tuple(card.id for card, _ in replaced))
@@ -92,35 +92,35 @@ def _replace_histories(session: Session, summary: str) -> Repack:
     room = sum(old.tokens for _, old in replaced)
     if count(summary) >= room:
         raise Problem("The summary was larger than what it would replace, so nothing has changed.")
-    trial = prepare.plan(session, DeckEditor(session, "person", Draft(editor.draft.state)), asked)
+    trial = deck.plan(deck.editor("person", Draft(editor.draft.state)), asked)
     if panel.tokens >= room or not trial or trial.freed <= 0:
         raise Problem("The summary would free nothing, so nothing has changed. /panels shows what takes the room.")
-    packed = prepare.prepare(session, editor, asked)
+    packed = deck.prepare(editor, asked)
     assert packed
     return packed
 
 
-def uncompact(session: Session) -> Repack:
+def uncompact(deck: Deck) -> Repack:
     """Puts the histories back in place of the latest summary."""
-    editor = DeckEditor(session, "person")
-    prepare.refresh(session, editor)
+    editor = deck.editor("person")
+    deck.refresh(editor)
     state = editor.draft.state
     if not (found := [pair for pair in folding.histories(state) if pair[1].replaces]):
         raise Problem("No summary is open.")
     summary, panel = found[-1]
     state = state.without(summary.id, "summary undone", panel.tokens)
-    for card in filter(None, map(session.journal.card, panel.replaces)):
+    for card in filter(None, map(deck.conversation.journal.card, panel.replaces)):
         state = state.dealt(card)
-    packed = prepare.prepare(session, editor, RepackRequest("summary undone", tidy=False, state=state))
+    packed = deck.prepare(editor, RepackRequest("summary undone", tidy=False, state=state))
     assert packed
     return packed
 
 
 def inherit(session: Session, old: State, summary: str, source: str) -> None:
     """Gives a fresh session the summary, and the old one's todos, notes, callbacks, timers, tools, skills and pins."""
-    session.configure(groups=old.setup.groups, forbidden=old.setup.forbidden)
-    prepare.prepare(session)
-    editor = DeckEditor(session, "person")
+    session.models.configure(groups=old.setup.groups, forbidden=old.setup.forbidden)
+    session.deck.prepare()
+    editor = session.deck.editor("person")
     for id in (SYSTEM, TODO, SCRATCHPAD, LOGS, CALLBACKS):
         editor.draft.add(Dealt(old.cards[id]))
     timers = tuple(alarm for alarm in old.core(SPINE, Spine).alarms if not alarm.console)
@@ -131,5 +131,5 @@ def inherit(session: Session, old: State, summary: str, source: str) -> None:
         if (card.standing.pin or (card.panel.lasting and not card.standing.closing)) and not card.panel.live:
             standing = replace(card.standing, step=0, turn=0, attached_until=0)
             editor.draft.add(Dealt(replace(card, id=f"P{editor.draft.state.next_id}", standing=standing)))
-    prepare.prepare(session, editor)
-    session.journal.label(title=f"(handed off from {source})")
+    session.deck.prepare(editor)
+    session.conversation.journal.label(title=f"(handed off from {source})")

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from paneldeck.panels.base import paste
+from paneldeck.panels import paste_chips
 from paneldeck.panels.base.deck import CHAT
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.hook import HookContext
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import callbacks, tool_aliases
 from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace.agent.attachments import Typed
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.config.policy import Hook
-from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.hooks import claude_code_format
@@ -44,28 +44,27 @@ class Hooked:
 
 async def session_start(session: Session) -> None:
     """Once in a session. The caller holds its lock."""
-    source = "resume" if session.state.turn else "clear" if session.hooks.cleared else "startup"
-    started, session.hooks.started = session.hooks.started, True
-    if started or not (hooks := session.hooks.of("SessionStart", source)):
+    source = session.hooks.start(resumed=session.conversation.state.turn > 0)
+    if not source or not (hooks := session.hooks.of("SessionStart", source)):
         return
 
     def run() -> None:
         decision = session.hooks.run(hooks, source=source)
         for reason in decision.blocks:
-            session.notice(f"A SessionStart hook complains: {session.world.secrets.mask(reason)}")
+            session.events.notice(f"A SessionStart hook complains: {session.world.secrets.mask(reason)}")
         if text := "\n\n".join(decision.context):
-            (editor := DeckEditor(session, "person")).show(HookContext("SessionStart", text, len(text)))
-            prepare.prepare(session, editor)
+            (editor := session.deck.editor("person")).show(HookContext("SessionStart", text, len(text)))
+            session.deck.prepare(editor)
 
-    await session.in_thread(run)
+    await in_thread(run)
 
 
 def prompt_submitted(session: Session, editor: DeckEditor, text: str) -> None:
     if not (hooks := session.hooks.of("UserPromptSubmit")):
         return
-    whole = paste.CHIP.sub(partial(paste.text_of, session.world), text) if isinstance(text, Typed) else text
+    whole = paste_chips.CHIP.sub(partial(paste_chips.text_of, session.world), text) if isinstance(text, Typed) else text
     decision = session.hooks.run(hooks, prompt=whole)
-    halt, session.hooks.halt = session.hooks.halt, ""
+    halt = session.hooks.take_halt()
     if decision.blocks or halt:
         raise Problem(f"A hook held the message back: {' '.join(decision.blocks) or halt}")
     for context in decision.context:
@@ -158,15 +157,12 @@ async def reason_not_to_stop(session: Session, answer: str, blocked: int) -> str
     if not (hooks := session.hooks.of("Stop")):
         return None
     run = partial(session.hooks.run, hooks, stop_hook_active=blocked > 0, last_assistant_message=answer)
-    if (
-        not (reason := session.world.secrets.mask(" ".join((await session.in_thread(run)).blocks)))
-        or session.hooks.halt
-    ):
+    if not (reason := session.world.secrets.mask(" ".join((await in_thread(run)).blocks))) or session.hooks.halt:
         return None
     if blocked >= MOST_STOPS_BLOCKED:
-        session.notice(
+        session.events.notice(
             f"A Stop hook has kept the task going {blocked} times, so it ends. The hook says: {one_line(reason, 300)}"
         )
         return None
-    session.notice(f"A Stop hook keeps the task going: {one_line(reason, 300)}")
+    session.events.notice(f"A Stop hook keeps the task going: {one_line(reason, 300)}")
     return f"The person's hook says that you are not done: {reason}"

@@ -31,27 +31,28 @@ _NOT_RUN = (
 
 
 async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, patient: bool) -> Done:
-    after, nudges, blocked, session.hooks.halt = tool_calls.StepResult(), 0, 0, ""
+    after, nudges, blocked = tool_calls.StepResult(), 0, 0
+    session.hooks.take_halt()  # an earlier task's
     delegate = partial(subagents.run, run, task_limits)
     while True:
         if reason := task_limits.admit():
             return Done("limit", reason=reason)
-        async with session.lock:
+        async with session.conversation.lock:
             tool_calls.answer_cut_calls(session)
             while inbox:
                 await person_input.deliver(session, inbox)
-            await alarms.fire_due(session)
+            await alarms.fire_due(session.deck)
             stage = f"iteration_{task_limits.requests}"
             reply = await model_call.ask(session, stage, after.repack_wanted, task_limits.seconds_left)
             after = await tool_calls.run_calls(session, delegate)
-            task_limits.observe(session.state.units[-1])
+            task_limits.observe(session.conversation.state.units[-1])
             nudges = 0 if reply.calls else nudges + 1
             note = task_limits.warning() if reply.calls else _reason_to_go_on(session, reply, nudges)
             if not (note or reply.calls or inbox):
                 note = await hook_points.reason_not_to_stop(session, reply.text, blocked)
                 blocked += bool(note)
             if note:
-                session.apply(Annexed((frames.note(note),)))
+                session.conversation.apply(Annexed((frames.note(note),)))
         if session.hooks.halt:
             return Done("limit", reply.text, session.world.secrets.mask(session.hooks.halt))
         if not (reply.calls or note or inbox or (patient and await _woken(session, task_limits))):
@@ -84,14 +85,14 @@ async def run(
     except Problem as problem:
         done = Done("failed", reason=session.world.secrets.mask(str(problem)))
         if isinstance(problem, Unavailable):
-            async with session.lock:
-                await session.use_model(None)
-        session.emit(Failed(done.reason))
+            async with session.conversation.lock:
+                await session.models.use(None)
+        session.events.emit(Failed(done.reason))
     return _finish(session, done)
 
 
 def _finish(session: Session, done: Done) -> Done:
-    refused, session.refused = session.refused, []
+    refused = session.approvals.take_refused()
     if refused:
         what = f"{plural(len(refused), 'action')} needed approval, and {'was' if len(refused) == 1 else 'were'} refused"
         named, remedy = (
@@ -100,8 +101,8 @@ def _finish(session: Session, done: Done) -> Done:
         )
         done = replace(done, refused=len(refused), refusal=f"{what}, as nobody could be asked: {named}. {remedy}.")
         if not session.parent:  # the parent's notice has them all
-            session.notice(done.refusal)
-    session.emit(done)
+            session.events.notice(done.refusal)
+    session.events.emit(done)
     return done
 
 
@@ -110,12 +111,14 @@ def _ending(session: Session, reply: Reply) -> Done:
         raise Problem("The provider stopped the reply as a refusal.")
     if reply.stop == "length":
         return Done("limit", reply.text, "The reply was cut off at the length limit, which max_output sets.")
-    if left_as_text(reply.text, session.state.fixture.tools) == "call":
+    if left_as_text(reply.text, session.conversation.state.fixture.tools) == "call":
         raise Problem("The model keeps writing tool calls as text that cannot be run. Check the server's tool parser.")
     if not reply.text.strip():
-        if not any(unit.step and unit.turn == session.state.turn for unit in session.state.units):
+        if not any(
+            unit.step and unit.turn == session.conversation.state.turn for unit in session.conversation.state.units
+        ):
             raise Problem("The model sent only empty replies.")
-        session.notice("The model ended its turn without an answer.")
+        session.events.notice("The model ended its turn without an answer.")
     return Done("done", reply.text)
 
 
@@ -124,26 +127,30 @@ def _reason_to_go_on(session: Session, reply: Reply, nudges: int) -> str | None:
         return "Go on."
     if reply.stop == "end" and not reply.text.strip() and nudges == 1:
         return "Your reply was empty. Go on, or give your answer."
-    if reply.stop == "end" and (stray := left_as_text(reply.text, session.state.fixture.tools)):
-        session.notice("The reply holds what looks like a tool call, as text. It was not run.")
+    if reply.stop == "end" and (stray := left_as_text(reply.text, session.conversation.state.fixture.tools)):
+        session.events.notice("The reply holds what looks like a tool call, as text. It was not run.")
         if nudges <= (2 if stray == "call" else 1):
             return _NOT_RUN
-    if not session.settings.auto_continue or not session.state.core(TODO, Todo).unfinished or alarms.pending(session):
+    if (
+        not session.settings.auto_continue
+        or not session.conversation.state.core(TODO, Todo).unfinished
+        or alarms.pending(session.conversation.state)
+    ):
         return None
     if nudges > _MAX_NUDGES:
-        session.notice("Auto-continuation has stopped, as the model is not working on the todos.")
+        session.events.notice("Auto-continuation has stopped, as the model is not working on the todos.")
         return None
     return "Some todos are not done. Go on with the next, or remove those that no longer apply."
 
 
 async def _woken(session: Session, task_limits: TaskLimits) -> bool:
     told = False
-    while alarms.pending(session):
-        async with session.lock:
-            if await alarms.fire_due(session) or task_limits.breach():
+    while alarms.pending(session.conversation.state):
+        async with session.conversation.lock:
+            if await alarms.fire_due(session.deck) or task_limits.breach():
                 return True
-        if not told and (waiting := alarms.pending(session)):
-            session.notice(f"Not finished yet: {some([alarm.until_due() for alarm in waiting], 3)}.")
+        if not told and (waiting := alarms.pending(session.conversation.state)):
+            session.events.notice(f"Not finished yet: {some([alarm.until_due() for alarm in waiting], 3)}.")
             told = True
         await asyncio.sleep(0.05)
     return False

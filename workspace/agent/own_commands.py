@@ -10,10 +10,10 @@ from functools import partial
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.library import by_any_name, entries_of
 from paneldeck.panels.library_entry import LibraryEntry
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import skills
 from paneldeck.workspace.agent.attachments import Expanded
 from paneldeck.workspace.agent.tool_run import ToolRun
-from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.session import Session
 
 LINE = re.compile(r"/([\w:.-]*)(?:\s+(.*))?", re.DOTALL)
@@ -63,7 +63,7 @@ async def _message(session: Session, entry: LibraryEntry, arguments: str) -> str
     if tool_run.failed:
         raise Problem(tool_run.deck.said[-1].text)
     if tool_run.deck.parts or tool_run.deck.announcements:
-        await session.in_thread(partial(prepare.prepare, session, tool_run.deck))
+        await in_thread(partial(session.deck.prepare, tool_run.deck))
     folder = f"\n\n(This skill's files are in {world.name(entry.path.parent)}.)" if entry.is_skill else ""
     return Expanded("".join(texts).strip() + folder, arguments)
 
@@ -73,11 +73,11 @@ async def as_task(session: Session, text: str) -> str:
     if not (match := LINE.fullmatch(text.strip())):
         return text
     name, arguments = match[1].lower().removeprefix("my:"), (match[2] or "").strip()
-    await session.ready()
-    session.configure()
-    if command := (await session.in_thread(partial(own_commands, session))).get(name):
+    await session.models.ready()
+    session.models.configure()
+    if command := (await in_thread(partial(own_commands, session))).get(name):
         return await command.message(arguments)
     if name == "init":
         return f"{INIT} {arguments}".strip()
-    session.notice(f"/{match[1]} is none of your commands or skills, so the text is sent as a task.")
+    session.events.notice(f"/{match[1]} is none of your commands or skills, so the text is sent as a task.")
     return text

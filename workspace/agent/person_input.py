@@ -6,17 +6,19 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from paneldeck.panels import paste_chips
 from paneldeck.panels.base import paste, tokens
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.paste import MAX_CHARS
 from paneldeck.panels.base.text import escape_frames, without_surrogates
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace.agent import attachments, hook_points
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.deck import prepare, reports
+from paneldeck.workspace.deck import reports
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.reports import Said
 from paneldeck.workspace.engine import frames
@@ -33,7 +35,7 @@ async def act(session: Session, work: Callable[[Context], Outcome], pin: bool = 
     try:
         await tool_run.run(lambda: work(tool_run))
     finally:
-        await session.in_thread(lambda: prepare.prepare(session, tool_run.deck))
+        await in_thread(lambda: session.deck.prepare(tool_run.deck))
     if tool_run.failed:
         raise Problem(tool_run.deck.said[-1].text)
     return tool_run.deck.said
@@ -50,8 +52,8 @@ async def act_on_each(
 
     Before the threshold is passed the person is asked. With nobody there, it goes ahead only if `unasked`.
     """
-    if not session.state.system.text:
-        await session.in_thread(partial(prepare.prepare, session))
+    if not session.conversation.state.system.text:
+        await in_thread(session.deck.prepare)
     tool_run, faults = ToolRun(session, "person"), []
     editor = tool_run.deck
     editor.pinning, tool_run.guarded = pin, guarded
@@ -61,15 +63,19 @@ async def act_on_each(
             faults.append(preface + editor.said.pop().text)
             tool_run.failed = False
     editor.annex()
-    before, after, threshold = session.state.estimate, editor.draft.state.estimate, session.state.setup.limits.threshold
-    if after > before and after >= threshold and (session.front.attended or not unasked):
+    before, after, threshold = (
+        session.conversation.state.estimate,
+        editor.draft.state.estimate,
+        session.conversation.state.setup.limits.threshold,
+    )
+    if after > before and after >= threshold and (session.events.front.attended or not unasked):
         sizes = f"That takes the request from {before:,} to {after:,} tokens, past the threshold of {threshold:,}."
-        if not session.front.attended:
+        if not session.events.front.attended:
             raise Problem(f"{sizes} Nobody is here to ask, so nothing was opened. Name fewer files.")
         asked = Question(f"{sizes} Other panels may close to make room. Open it anyway?", _sizes(editor), "text", "")
-        if (await session.front.approve(asked)).verdict == "no":
+        if (await session.events.front.approve(asked)).verdict == "no":
             return [Said("Nothing was opened.")], faults
-    await session.in_thread(partial(prepare.prepare, session, editor))
+    await in_thread(partial(session.deck.prepare, editor))
     return editor.said, faults
 
 
@@ -84,33 +90,33 @@ async def deliver(session: Session, inbox: deque[str]) -> None:
     if len(text := inbox[0]) > MAX_CHARS:
         raise Problem(f"The message has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
     session.apply_settings()
-    await session.ready()
+    await session.models.ready()
     session.world.invalidate_caches(by_person=True)
-    session.configure()
+    session.models.configure()
     await hook_points.session_start(session)
     tool_run = ToolRun(session, "person")
 
     def look() -> list[str]:
         hook_points.prompt_submitted(session, tool_run.deck, text)
         tool_run.deck.end_turn()
-        prepare.catch_up(session)
-        prepare.refresh(session, tool_run.deck)
-        return attachments.targets_in(session, text)
+        session.deck.catch_up()
+        session.deck.refresh(tool_run.deck)
+        return attachments.targets_in(session.world, session.events, text)
 
-    for target in await session.in_thread(look):
+    for target in await in_thread(look):
         await tool_run.run(partial(attachments.attaching, tool_run, target))
         if tool_run.failed:
-            session.notice(tool_run.deck.said[-1].text)
+            session.events.notice(tool_run.deck.said[-1].text)
             tool_run.failed = False
-    await session.in_thread(partial(_add, session, tool_run.deck, inbox))
+    await in_thread(partial(_add, session, tool_run.deck, inbox))
 
 
 def _pieces(world: World, message: str) -> list[tuple[str, bool]]:
     """Split the message into its texts, each with whether it was pasted or piped. A chip gives way to its paste."""
     if isinstance(message, attachments.Typed):
         pieces, end = [], 0
-        for chip in paste.CHIP.finditer(message):
-            pieces += [(message[end : chip.start()], False), (paste.text_of(world, chip), True)]
+        for chip in paste_chips.CHIP.finditer(message):
+            pieces += [(message[end : chip.start()], False), (paste_chips.text_of(world, chip), True)]
             end = chip.end()
         return [*pieces, (message[end:], False)]
     if isinstance(message, attachments.Prompt) and message.piped:
@@ -141,12 +147,14 @@ def _add(session: Session, editor: DeckEditor, inbox: deque[str]) -> None:
             pasted.append((len(escape_frames(text)), len(escape_frames(text + masked))))
         text += masked
     editor.annex()
-    turn = session.state.turn + 1
+    turn = session.conversation.state.turn + 1
     editor.draft.add(Added(Unit("person", turn, parts=(frames.plain(text),), pasted=tuple(pasted))))
-    prepare.prepare(session, editor, sending=session.settings.repack == "auto")
+    session.deck.prepare(editor, sending=session.settings.repack == "auto")
     inbox.popleft()
-    session.emit(Prompted(text, turn))
-    if session.front.attended and (attached := [said for said in editor.said if said.panel]):
-        session.emit(Shown("\n".join(f"Attached {line}" for line in reports.with_sizes(session.state, attached))))
+    session.events.emit(Prompted(text, turn))
+    if session.events.front.attended and (attached := [said for said in editor.said if said.panel]):
+        session.events.emit(
+            Shown("\n".join(f"Attached {line}" for line in reports.with_sizes(session.conversation.state, attached)))
+        )
     if any_masked:
-        session.notice("A secret in your message was masked.")
+        session.events.notice("A secret in your message was masked.")

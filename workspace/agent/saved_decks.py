@@ -34,7 +34,7 @@ _SPAN = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
 def save(session: Session, name: str) -> str:
     path, lines, left = deck_file.path_of(session.world.root, name, must_exist=False), dict[str, Line](), list[str]()
-    for card in sorted(session.state.dynamic(), key=lambda card: int(card.id[1:])):
+    for card in sorted(session.conversation.state.dynamic(), key=lambda card: int(card.id[1:])):
         if card.standing.closing or isinstance(card.panel, History):
             continue
         if why := _obstacle(card.panel):
@@ -81,7 +81,7 @@ async def load(session: Session, name: str) -> tuple[str, list[str]]:
     opened = sum(bool(each.panel) for each in last_of_each.values())
     total = f"Loaded {plural(opened, 'panel')} from the deck {path.stem}"
     total += f"; {plural(len(faults), 'line')} could not be opened." if faults else "."
-    return "\n".join([*reports.with_sizes(session.state, list(last_of_each.values())), total]), faults
+    return "\n".join([*reports.with_sizes(session.conversation.state, list(last_of_each.values())), total]), faults
 
 
 def _open(line: Line, source: str, context: Context) -> None:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.text import one_line
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.agent import billing, model_call
-from paneldeck.workspace.deck import prepare
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Added, Answered
 from paneldeck.workspace.engine.fitting import load
@@ -49,21 +48,23 @@ class Answer:
 
 
 async def _state(session: Session) -> State:
-    await session.ready()
-    session.configure()
-    await session.in_thread(partial(prepare.catch_up, session))
-    return await session.in_thread(partial(prepare.view, session))
+    await session.models.ready()
+    session.models.configure()
+    await in_thread(session.deck.catch_up)
+    return await in_thread(session.deck.view)
 
 
 async def _put(session: Session, state: State, unit: Unit, stage: str) -> Answer:
     """The tools stay in the request, since the cache is keyed on them. A call is refused, once."""
-    model, state, usages = await session.ready(), Added(unit).apply(state), []
+    model, state, usages = await session.models.ready(), Added(unit).apply(state), []
     for _ in range(2):
         if (ceiling := state.setup.limits.ceiling) and load(state) > ceiling:
             raise Problem("There is no room for the question in the context. /clean makes some.")
-        reply = await model_call.with_retries(session, model, request_of(state, session.cache_key), lambda *_: None, [])
+        reply = await model_call.with_retries(
+            session, model, request_of(state, session.conversation.cache_key), lambda *_: None, []
+        )
         billed = replace(billing.bill_for(reply, model.prices, state.estimate), aside=True, tidying=stage == "clean")
-        session.apply(billed)
+        session.conversation.apply(billed)
         model_call.report(session, billed, stage, state.estimate)
         usages += [(reply.usage, cost_of(reply.usage, billed.rates))] if reply.usage else []
         if not reply.calls:

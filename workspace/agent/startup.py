@@ -8,7 +8,7 @@ from paneldeck.workspace.session import Session
 
 
 def start(session: Session) -> None:
-    session.emit(Started(session.journal.id, session.state.setup.model))
+    session.events.emit(Started(session.conversation.journal.id, session.conversation.state.setup.model))
     answer_cut_calls(session)
     session.world.processes.guard.recover()
     session.recorder.recover()

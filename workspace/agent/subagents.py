@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.tools.context import Brief
-from paneldeck.workspace.agent.child import Asking, ChildSession
+from paneldeck.workspace.agent.child import Asking, Subagent
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.events import Done
 from paneldeck.workspace.session import Session
@@ -27,11 +27,11 @@ async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[s
     async def work(call: str, brief: Brief) -> None:
         async with places:
             try:
-                child = ChildSession(parent, brief, call, asking)
+                child = Subagent(parent, brief, call, asking)
             except Problem as problem:
                 faults[call] = str(problem)
             else:
-                await _see_through(loop, child, TaskLimits(child, limits, brief.agent.max_steps))
+                await _see_through(loop, child, TaskLimits(child.session, limits, brief.agent.max_steps))
 
     parent.world.write_lock.writes.clear()
     tasks = [asyncio.create_task(work(call, brief)) for call, brief in briefs.items()]
@@ -52,15 +52,15 @@ async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[s
     return faults
 
 
-async def _see_through(loop: Loop, child: ChildSession, limits: TaskLimits) -> None:
+async def _see_through(loop: Loop, child: Subagent, limits: TaskLimits) -> None:
     done = Done("interrupted", reason="The person interrupted.")
     try:
         await child.begin()
-        done = await loop(child, deque(), True, limits)
+        done = await loop(child.session, deque(), True, limits)
     except Exception as error:  # one child's fault ends no other
         logging.getLogger("paneldeck").debug("A sub-agent failed", exc_info=True)
         why = str(error) if isinstance(error, Problem) else f"Unexpected {type(error).__name__}: {error}"
-        child.emit(done := Done("failed", reason=child.world.secrets.mask(why)))
+        child.session.events.emit(done := Done("failed", reason=child.session.world.secrets.mask(why)))
     finally:
         ending = asyncio.ensure_future(child.end(done.status, done.reason))
         try:

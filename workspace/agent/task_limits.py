@@ -8,18 +8,18 @@ from collections.abc import Iterator
 
 from paneldeck.panels.base.deck import STATISTICS
 from paneldeck.panels.base.text import plural
-from paneldeck.workspace import toolset
 from paneldeck.workspace.engine.statistics import money
 from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.session import Session
+from paneldeck.workspace.toolset import Toolset
 
 _REMEMBERED = 2_000
 
 
-def _marks(session: Session, unit: Unit) -> Iterator[tuple[int, bool]]:
+def _marks(toolset: Toolset, unit: Unit) -> Iterator[tuple[int, bool]]:
     """A hash of each call with its result, and whether the call only moved panels about."""
     for call, result in zip(unit.reply.calls if unit.reply else (), unit.results, strict=False):
-        tool = toolset.named(session, call)
+        tool = toolset.named(call)
         shuffling = tool is not None and tool.effect == "arranges"
         text = "" if shuffling else "\n".join(part.text for part in result.parts if part.owner != STATISTICS)
         name = tool.name if tool else call.name
@@ -31,7 +31,7 @@ class TaskLimits:
         """A sub-agent draws on its `parent`'s steps, money and time. `most_steps` is from its agent's file."""
         self._session, self._root, self._most_steps = session, parent or self, most_steps
         self._began = self._clock()
-        self._ledger_at_start = session.state.ledger
+        self._ledger_at_start = session.conversation.state.ledger
         self._seen: dict[int, None] = {}
         self._shuffled = False
         self.requests = self.repeats = 0
@@ -39,7 +39,7 @@ class TaskLimits:
 
     def _clock(self) -> float:
         """It stands still while a question waits, so an approval given after lunch does not end the task."""
-        return time.monotonic() - self._session.root.seconds_waited
+        return time.monotonic() - self._session.root.approvals.seconds_waited
 
     def admit(self) -> str | None:
         """Counts the next request before it is sent, so that children cannot pass the limit together."""
@@ -56,7 +56,7 @@ class TaskLimits:
 
     def observe(self, unit: Unit) -> None:
         """A step repeats if every call in it was made before, with the same result."""
-        marks = dict(_marks(self._session, unit))
+        marks = dict(_marks(self._session.toolset, unit))
         self.repeats = self.repeats + 1 if marks and all(mark in self._seen for mark in marks) else 0
         self._shuffled = bool(self.repeats) and (self._shuffled or any(marks.values()))
         self._seen.update(dict.fromkeys(marks))
@@ -112,9 +112,9 @@ class TaskLimits:
 
     def _out_of_money(self) -> str | None:
         """Check the cost. Only a limit that the user has set counts the requests whose cost is unknown."""
-        now, start = self._session.root.state.ledger, self._root._ledger_at_start
+        now, start = self._session.root.conversation.state.ledger, self._root._ledger_at_start
         known = (now.cost or 0) - (start.cost or 0)
-        presumed = now.presumed_cost - start.presumed_cost if has_own_cost_limit(self._session) else 0
+        presumed = now.presumed_cost - start.presumed_cost if self._session.project.has_own_cost_limit else 0
         limit = self._session.settings.max_cost
         if known + presumed < limit:
             return None
@@ -122,8 +122,3 @@ class TaskLimits:
         if presumed:
             reason += f" Of that, {money(presumed)} is a cautious estimate for requests whose cost is unknown."
         return reason
-
-
-def has_own_cost_limit(session: Session) -> bool:
-    """Return whether the user has set max_cost, by a flag, a variable, a config file or /set."""
-    return "max_cost" in session.project.config.chosen

@@ -25,13 +25,12 @@ from paneldeck.panels.sources.documents.documents import digest_of
 from paneldeck.panels.sources.secrets.masking import ESCAPED_PLACEHOLDER, MISSPELT_PLACEHOLDER
 from paneldeck.panels.sources.system import working_folder
 from paneldeck.panels.sources.system.cancellation import ends_before
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.sources.system.write_lock import Write
 from paneldeck.tools.context import Brief, Permission
 from paneldeck.tools.tool import Outcome
-from paneldeck.workspace import toolset
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.approvals.shell_analysis import writes_nothing
-from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.engine.changes import Configured, Saved
 from paneldeck.workspace.events import Called
 from paneldeck.workspace.session import Session
@@ -53,7 +52,7 @@ class ToolRun:
         self.called: Called | None = None  # unless it is the person's
         self.meant: tuple[str, Mapping[str, Any]] = "", {}
         self._session, self._loop = session, asyncio.get_running_loop()
-        self.world, self.deck, self.stop = session.world, DeckEditor(session, actor), threading.Event()
+        self.world, self.deck, self.stop = session.world, session.deck.editor(actor), threading.Event()
         self.written: list[Path] = []
         self.preview: Callable[[], str] = str
         self.edits: list[Callable[[], Edit]] = []
@@ -68,7 +67,7 @@ class ToolRun:
 
     async def run(self, work: Callable[[], Outcome]) -> None:
         """When cancelled, it stops the work and waits for it, so that what it did so far is still in the draft."""
-        await self._session.in_thread(lambda: self.attempt(work), self.stop)
+        await in_thread(lambda: self.attempt(work), self.stop)
 
     def take(self, outcome: Outcome) -> None:
         if isinstance(outcome, Panel):
@@ -95,14 +94,14 @@ class ToolRun:
         asked = time.monotonic()
         future = asyncio.run_coroutine_threadsafe(asking, self._loop)
         answered = ends_before(future, self.stop)
-        self._session.seconds_waited += time.monotonic() - asked
+        self._session.approvals.add_wait(time.monotonic() - asked)
         if not answered or self.stop.is_set() or future.cancelled():
             future.cancel()
             raise Problem("Not run: the person interrupted.")
         return future.result()
 
     def permit(self, permission: Permission) -> None:
-        toolset.check_limits(self._session, permission, self.meant[0], self.deck.actor)
+        self._session.toolset.check_limits(permission, self.meant[0], self.deck.actor)
         if permission.kind == "edit":
             self.preview = permission.preview
             self.edits += filter(None, [permission.edit])
@@ -122,7 +121,7 @@ class ToolRun:
                 *(self.world.resolve(each.folder) for each in panels if isinstance(each, Skill)),
             ]
 
-        read_only = self.deck.actor == "model" and toolset.read_only(self._session, self.deck.draft.state)
+        read_only = self.deck.actor == "model" and self._session.toolset.read_only(self.deck.draft.state)
         due = partial(self._session.gate.question, permission, read_only, skill_folders, self.vouched)
         if question := due():
             self.approve(replace(question, granted=lambda: due() is None, edit=permission.edit, moot=permission.moot))
@@ -139,10 +138,10 @@ class ToolRun:
         session, called = self._session, self.called
         if called:
             question = replace(question, tool=self.meant[0], arguments=self.meant[1], call=called.id)
-        answer = self._wait(session.front.approve(question))
+        answer = self._wait(session.events.front.approve(question))
         if answer.verdict == "no":
-            for each in () if session.front.attended else {session, session.root}:
-                each.refused.append(
+            for each in () if session.events.front.attended else {session, session.root}:
+                each.approvals.refused.append(
                     self.world.secrets.mask(called.summary if called else one_line(question.detail, 110))
                 )
             who = "the person" if self.deck.actor == "model" else "you"
@@ -153,7 +152,7 @@ class ToolRun:
         if answer.verdict == "always":
             question = question.with_rule(answer.rule) if answer.rule and question.with_rule else question
             question.remember()
-            session.notice(f"Allowed: {question.always}. /revoke ends that.")
+            session.events.notice(f"Allowed: {question.always}. /revoke ends that.")
 
     def confines(self) -> bool:
         return self.guarded and self.world.processes.sandbox.active
@@ -189,14 +188,14 @@ class ToolRun:
     def _turn(self) -> int:
         """The turn that undo knows this work by. A sub-agent's work belongs to its parent's turn."""
         parent = self._session.parent
-        return parent.state.turn if parent else self.deck.draft.state.turn
+        return parent.conversation.state.turn if parent else self.deck.draft.state.turn
 
     @property
     def _agent(self) -> str:
-        return self._session.journal.id if self._session.parent else ""
+        return self._session.conversation.journal.id if self._session.parent else ""
 
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
-        write = Write(self._session.journal.id, path, before or b"", after)
+        write = Write(self._session.conversation.journal.id, path, before or b"", after)
         edit_conflicts.refuse_overwriting(
             list(self.world.write_lock.writes) if self._session.parent else (), write, self.world.name(path)
         )
@@ -208,17 +207,17 @@ class ToolRun:
         )
         self.written.append(path)
         if session.parent:
-            self.world.write_lock.writes.append(Write(session.journal.id, path, before or b"", after))
+            self.world.write_lock.writes.append(Write(session.conversation.journal.id, path, before or b"", after))
 
     def delegate(self, brief: Brief) -> None:
         self.brief = brief
 
     def enable(self, group: str) -> str:
         draft = self.deck.draft
-        setup, before = toolset.switched(self._session, draft.state, group, True, by_person=False), draft.state
+        setup, before = self._session.toolset.switched(draft.state, group, True, by_person=False), draft.state
         draft.add(Configured(setup))
         listed = {tool.name for tool in before.fixture.tools}
-        new = [tool.text for tool in toolset.definitions(self._session, draft.state) if tool.name not in listed]
+        new = [tool.text for tool in self._session.toolset.definitions(draft.state) if tool.name not in listed]
         if not (new and before.in_signed_round):
             return f"The {group} tools are on."
         if setup == before.setup:
@@ -228,12 +227,12 @@ class ToolRun:
         return "\n".join([f"The {group} tools are on. {hint}", *new])
 
     def check_group(self, group: str) -> None:
-        if any(g.name == group and g.forbidden for g in toolset.groups(self._session, self.deck.draft.state)):
+        if any(g.name == group and g.forbidden for g in self._session.toolset.groups(self.deck.draft.state)):
             raise Problem(f"The group {group} is switched off by the person.")
 
     def ask(self, question: str, options: Sequence[str]) -> str:
-        if not (answer := self._wait(self._session.front.ask(question, options))):
-            return self._session.front.no_answer
+        if not (answer := self._wait(self._session.events.front.ask(question, options))):
+            return self._session.events.front.no_answer
         offered = "" if answer in options or not options else f" Options: {'; '.join(options)}"
         self.deck.keep_words(f"(asked: {one_line(question + offered, 1_000)}) {answer}")
         return answer

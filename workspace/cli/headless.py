@@ -82,10 +82,10 @@ async def _task(session: Session, text: Prompt, deck: str | None) -> str:
     from paneldeck.workspace.agent import own_commands, saved_decks
 
     if deck is not None:
-        await session.ready()
-        session.configure()
+        await session.models.ready()
+        session.models.configure()
         for fault in (await saved_decks.load(session, deck))[1]:
-            session.notice(fault)
+            session.events.notice(fault)
     task = await own_commands.as_task(session, text)
     message = task if isinstance(task, Prompt) else Prompt(task)
     message.piped = text.piped.strip()
@@ -105,12 +105,12 @@ async def _run(open_session: Callable[[FrontEnd], Session], text: Prompt, front:
     try:
         startup.start(session)
         done = await loop.run(session, deque([await _task(session, text, deck)]), patient=True)
-        session.audience.check()
+        session.events.check()
         return _CODES[done.status]
     except SubscriberFailed as failure:  # stdout has closed, or is full
         raise failure.error from None
     except Problem as problem:
-        session.emit(Failed(session.world.secrets.mask(str(problem))))
+        session.events.emit(Failed(session.world.secrets.mask(str(problem))))
         return FAILED
     except asyncio.CancelledError:
         return INTERRUPTED

@@ -58,9 +58,9 @@ def launch(options: argparse.Namespace) -> int:
         deck_file.path_of(paths.root, options.deck)
 
     def open_session(front: FrontEnd) -> Session:
-        from paneldeck.workspace.session import Session
+        from paneldeck.workspace.session import open_session
 
-        return Session(open_project(options, paths), front, options.resume or options.newest)
+        return open_session(open_project(options, paths), front, options.resume or options.newest)
 
     if options.prompt is not None:
         from paneldeck.workspace.cli import headless

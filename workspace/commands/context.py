@@ -9,6 +9,7 @@ from functools import partial
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.sources.files import disk
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.agent import compaction, side_question
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.commands.command import command, number_in
@@ -33,8 +34,8 @@ def between_turns(controller: Controller) -> None:
 @command("stats", waits=False)
 async def stats(controller: Controller, text: str) -> Shown:
     """Show the meter, each element's cost, the compactions and the git changes"""
-    report = partial(reports.statistics, controller.session, await controller.current())
-    return Shown(await controller.session.in_thread(report), "table")
+    report = partial(reports.statistics, controller.session.world, await controller.current())
+    return Shown(await in_thread(report), "table")
 
 
 @command("context", waits=False)
@@ -48,7 +49,7 @@ async def context(controller: Controller, text: str) -> Shown:
 @command("cost", waits=False)
 async def cost(controller: Controller, text: str) -> str:
     """Show what this session has cost"""
-    return "\n".join(statistics.bill(controller.session.shown))
+    return "\n".join(statistics.bill(controller.session.conversation.shown))
 
 
 @command("clean", "[SIZE|--ask]")
@@ -58,7 +59,7 @@ async def clean(controller: Controller, text: str) -> str | None:
         return await _clean_as_proposed(controller, " ".join(wishes))
     if text and not size_in(text):
         raise Problem(f"{one_line(text, 30)!r} is no size. Give a number of tokens, as in /clean 30k.")
-    packed = await controller.session.in_thread(partial(close.clean, controller.session, size_in(text) or 0))
+    packed = await in_thread(partial(close.clean, controller.session.deck, size_in(text) or 0))
     return packed.report() if packed else None
 
 
@@ -68,7 +69,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
     if not lines:
         nothing = f"The model proposes to close nothing. It said: {one_line(answer.text, 600)}"
         return " ".join([*(["Nothing was closed.", *notes] if notes else [nothing]), answer.price])
-    price = await session.in_thread(partial(close.price, session, list(lines)))
+    price = await in_thread(partial(close.price, session.deck, list(lines)))
     proposal, by_hand = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"]), " ".join(lines)
     if not controller.front.attended:
         return f"{proposal}\nNothing was closed, as nobody is here to accept. /close {by_hand} does it."
@@ -76,7 +77,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
         if said.reason:
             return await _clean_as_proposed(controller, f"{wishes} {session.world.secrets.mask(said.reason)}".strip())
         return f"Nothing was closed. To close some of them, shorten this: /close {by_hand}"
-    packed, faults = await session.in_thread(partial(close.close, session, list(lines)))
+    packed, faults = await in_thread(partial(close.close, session.deck, list(lines)))
     controller.last_closed = dict.fromkeys(lines, False)
     return " ".join([packed.report() if packed else "Nothing was closed.", *faults])
 
@@ -85,7 +86,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
 async def ask(controller: Controller, text: str) -> str:
     """Put a side question to the model; neither it nor the answer stays in the context"""
     answer = await side_question.ask(controller.session, text)
-    controller.session.emit(Shown(answer.text, "markdown"))
+    controller.session.events.emit(Shown(answer.text, "markdown"))
     return f"(A side question: neither it nor the answer is kept.) {answer.price}".strip()
 
 
@@ -93,7 +94,7 @@ async def ask(controller: Controller, text: str) -> str:
 async def compact(controller: Controller, text: str) -> str:
     """Replace the conversation so far by a model's summary, or put it back"""
     if text.lower() == "undo":
-        return (await controller.session.in_thread(partial(compaction.uncompact, controller.session))).report()
+        return (await in_thread(partial(compaction.uncompact, controller.session.deck))).report()
     return f"{(await compaction.compact(controller.session, text)).report()} /compact undo puts the histories back."
 
 
@@ -104,11 +105,11 @@ async def handoff(controller: Controller, text: str) -> str:
     old = controller.session
     summary = await compaction.summarise(old, text, "handoff")
     await controller.switch(False)
-    await controller.session.in_thread(
-        partial(compaction.inherit, controller.session, old.state, summary, old.journal.id)
+    await in_thread(
+        partial(compaction.inherit, controller.session, old.conversation.state, summary, old.conversation.journal.id)
     )
-    sizes = f"{old.state.estimate:,} → {controller.session.state.estimate:,} tokens"
-    return f"{summary}\n\nHanded off from {old.journal.id} with that summary: {sizes}. /resume goes back."
+    sizes = f"{old.conversation.state.estimate:,} → {controller.session.conversation.state.estimate:,} tokens"
+    return f"{summary}\n\nHanded off from {old.conversation.journal.id} with that summary: {sizes}. /resume goes back."
 
 
 @command("prompt", "[FILE]", waits=False, unmasked=True)
@@ -135,7 +136,7 @@ async def _rewind(controller: Controller, turn: int | None, options: rewinding.O
     """Go back. If some changes may be the user's own, ask what to do with them."""
     session = controller.session
     try:
-        return await session.in_thread(partial(rewinding.rewind, session, turn, options))
+        return await in_thread(partial(rewinding.rewind, session.deck, session.recorder, turn, options))
     except rewinding.Unsure as unsure:
         choices = {
             "Leave them, and undo the rest": rewinding.Options(skip=True),
@@ -144,7 +145,7 @@ async def _rewind(controller: Controller, turn: int | None, options: rewinding.O
         answer = await controller.front.ask(unsure.question, list(choices))
         if answer not in choices:
             raise
-    return await session.in_thread(partial(rewinding.rewind, session, turn, choices[answer]))
+    return await in_thread(partial(rewinding.rewind, session.deck, session.recorder, turn, choices[answer]))
 
 
 @command("undo", "[all] [skip] [preview]")
@@ -160,14 +161,17 @@ async def redo(controller: Controller, text: str) -> str:
     """Take back the last /undo or /rewind"""
     between_turns(controller)
     options = _options(text.split(), "Usage: /redo [skip] [preview]")
-    return await controller.session.in_thread(partial(rewinding.redo, controller.session, options))
+    return await in_thread(partial(rewinding.redo, controller.session.deck, controller.session.recorder, options))
 
 
 @command("rewind", "[TURN [all] [skip] [preview]]")
 async def rewind(controller: Controller, text: str) -> str:
     """Go back to just before a turn; alone, list the turns"""
     between_turns(controller)
-    journal, usage = controller.session.journal, "Usage: /rewind [TURN [all] [skip] [preview]], as in /rewind T3."
+    journal, usage = (
+        controller.session.conversation.journal,
+        "Usage: /rewind [TURN [all] [skip] [preview]], as in /rewind T3.",
+    )
     if text:
         turn, *words = text.upper().removeprefix("T").split() or [""]
         if not number_in(turn):
@@ -184,5 +188,5 @@ async def diff(controller: Controller, text: str) -> Shown:
     """Show each file that the agent or its commands have changed, from before that to now"""
     session = controller.session
     await asyncio.to_thread(session.recorder.settle)
-    changes = await asyncio.to_thread(session_diff, session.journal, session.world)
+    changes = await asyncio.to_thread(session_diff, session.conversation.journal, session.world)
     return Shown(changes, "diff") if changes else Shown("The agent has changed no file.")

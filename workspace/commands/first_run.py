@@ -8,8 +8,8 @@ import contextlib
 from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.config.load import remember_model
 from paneldeck.workspace.config.settings import NO_MODEL
+from paneldeck.workspace.model_selection import HOW_TO_GET_ONE
 from paneldeck.workspace.providers.choice import Choice, configured_url
-from paneldeck.workspace.providers.current import HOW_TO_GET_ONE
 from paneldeck.workspace.providers.embedded import DEFAULT
 from paneldeck.workspace.providers.faults import BadKey, Fault, Unavailable
 from paneldeck.workspace.providers.model_list import line_for, offers, served
@@ -25,17 +25,20 @@ _SERVERS = {OLLAMA: "ollama", LM_STUDIO: "lmstudio", URL: "compat", AZURE: "azur
 
 async def pick_model(session: Session) -> tuple[str, str] | None:
     """A model and its base URL, or None if the person does not choose."""
-    if not session.front.attended:
+    if not session.events.front.attended:
         return None
-    listed = await offers(session.choice, session.settings, session.project.access)
+    listed = await offers(session.models.choice, session.settings, session.project.access)
     lines = {line_for(spec, listing): spec for spec, listing in listed.items()}
     others = [LOGIN, *([AZURE] if usual_url("azure") else []), OLLAMA, LM_STUDIO, URL, EMBEDDED, NONE]
     options = [*list(lines)[:5], *others, *list(lines)[5:]]
     question = "Which model? Type to search, or type KIND:NAME." + (" Prices are per million tokens." if lines else "")
-    answer = await session.front.ask(question, options) or ""
+    answer = await session.events.front.ask(question, options) or ""
     while answer not in ("", NO_MODEL, *options) and ":" not in answer:  # words to search for
         found = [option for option in options if all(word in option.lower() for word in answer.lower().split())]
-        answer = await session.front.ask(question if found else f"Nothing matches. {question}", found or options) or ""
+        answer = (
+            await session.events.front.ask(question if found else f"Nothing matches. {question}", found or options)
+            or ""
+        )
     if answer == LOGIN:
         return await log_in(session)
     if answer in _SERVERS:
@@ -49,48 +52,48 @@ async def _address(session: Session, kind: str) -> str | None:
     if usual_url(kind):
         return ""
     example = ", as in http://localhost:8080/v1" if kind == "compat" else ""
-    return (await session.front.ask(f"Its base URL{example}") or "").strip() or None
+    return (await session.events.front.ask(f"Its base URL{example}") or "").strip() or None
 
 
 async def _pick_at(session: Session, kind: str) -> tuple[str, str] | None:
     if (url := await _address(session, kind)) is None:
         return None
     if kind == "azure":
-        name = await session.front.ask("The deployment's name")
+        name = await session.events.front.ask("The deployment's name")
     else:
-        address = url or (configured_url(f"{kind}:any", session.settings) if not session.choice.url else None)
+        address = url or (configured_url(f"{kind}:any", session.settings) if not session.models.choice.url else None)
         try:
             models = await served(kind, address, session.settings, session.project.access)
         except Fault as fault:
             models = {}
-            session.notice(f"Cannot list its models. {fault}")
+            session.events.notice(f"Cannot list its models. {fault}")
             if isinstance(fault, BadKey) and kind != "ollama":
                 return await log_in(session, kind, address or "")
         lines = {line_for(name, listing): name for name, listing in models.items()}
         question = "Which of its models?" if lines else "No models are listed. The model's name"
-        name = lines.get(answer := await session.front.ask(question, list(lines)) or "", answer)
+        name = lines.get(answer := await session.events.front.ask(question, list(lines)) or "", answer)
     return (f"{kind}:{name.strip()}", url) if name else None
 
 
 async def log_in(session: Session, named: str = "", url: str = "") -> tuple[str, str] | None:
     """Takes a key for a kind or a model, and gives the model that it was checked with."""
     titles = {route.title: kind for kind, route in ROUTES.items() if kind not in ("local", "vertex", "ollama")}
-    if not session.front.attended:
+    if not session.events.front.attended:
         raise Problem("/login needs a terminal. In a script, set the key's variable.")
-    if not (named := named or await session.front.ask("A key for which provider?", list(titles)) or ""):
+    if not (named := named or await session.events.front.ask("A key for which provider?", list(titles)) or ""):
         return None
     kind, _, name = titles.get(named, named).partition(":")
     if (kind := kind.lower()) not in titles.values():  # it may be a key, so it is not repeated
         raise Problem(f"/login takes one of {', '.join(titles.values())}, and then asks for the key.")
-    current = session.choice if (session.choice.spec or "").startswith(f"{kind}:") else Choice()
+    current = session.models.choice if (session.models.choice.spec or "").startswith(f"{kind}:") else Choice()
     if (address := url or current.url or await _address(session, kind)) is None:
         return None
     name = name or (current.spec or "").partition(":")[2] or ROUTES[kind].usual
-    if not (name := name or await session.front.ask("The model's name") or ""):
+    if not (name := name or await session.events.front.ask("The model's name") or ""):
         return None
-    if not (key := await session.front.ask_secret(f"{ROUTES[kind].title}: paste its key. It is not shown.")):
+    if not (key := await session.events.front.ask_secret(f"{ROUTES[kind].title}: paste its key. It is not shown.")):
         return None
-    session.notice(await session.project.access.log_in(f"{kind}:{name}", address or None, session.settings, key))
+    session.events.notice(await session.project.access.log_in(f"{kind}:{name}", address or None, session.settings, key))
     return f"{kind}:{name}", address
 
 
@@ -100,11 +103,11 @@ async def warm_up(session: Session, lock: asyncio.Lock | None = None) -> None:
     A caller that does not hold the session's lock gives it.
     """
     try:
-        if session.model:
-            await session.ready()
+        if session.models.model:
+            await session.models.ready()
     except Unavailable:
         async with lock or contextlib.nullcontext():
-            await session.use_model(None)
+            await session.models.use(None)
         raise
 
 
@@ -112,17 +115,17 @@ async def welcome(session: Session) -> None:
     """Offers a model if none was ever chosen, and remembers the choice unless the model cannot be loaded."""
     choice = None
     try:
-        if session.model is None and session.settings.model is None and (choice := await pick_model(session)):
-            async with session.lock:
-                await session.use_model(choice[0], choice[1] or None)
-        await warm_up(session, session.lock)
+        if session.models.model is None and session.settings.model is None and (choice := await pick_model(session)):
+            async with session.conversation.lock:
+                await session.models.use(choice[0], choice[1] or None)
+        await warm_up(session, session.conversation.lock)
         if choice and (old := await asyncio.to_thread(remember_model, session.project.paths, *choice)):
-            session.notice(f"The new address has replaced base_url = {old!r} in your config.")
+            session.events.notice(f"The new address has replaced base_url = {old!r} in your config.")
     except Problem as problem:
-        session.notice(str(problem))
-    async with session.lock:
-        session.configure()
-    if session.model is None:
-        session.notice(
+        session.events.notice(str(problem))
+    async with session.conversation.lock:
+        session.models.configure()
+    if session.models.model is None:
+        session.events.notice(
             f"No model is set; panels, the meter and commands all work without one.\nUse /model. Or: {HOW_TO_GET_ONE}"
         )

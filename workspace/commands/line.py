@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from paneldeck.panels.base import paste
+from paneldeck.panels import paste_chips
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.paste import MAX_CHARS
 from paneldeck.panels.base.text import without_surrogates
@@ -73,7 +73,7 @@ class CommandLine:
 
     async def _run(self, line: re.Match[str]) -> None:
         controller, typed, text = self.controller, line[1].lower(), (line[2] or "").strip()
-        text = paste.CHIP.sub(partial(paste.text_of, controller.session.world), text)
+        text = paste_chips.CHIP.sub(partial(paste_chips.text_of, controller.session.world), text)
         found = self._find(typed)
         if isinstance(found, OwnCommand):
             async with controller.in_hand(found.name):
@@ -86,12 +86,12 @@ class CommandLine:
         if len(text) > MAX_CHARS:
             raise Problem(f"The command has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
         controller.session.world.invalidate_caches(by_person=True)
-        if found.waits and controller.working and controller.session.lock.locked():
-            controller.session.notice(f"/{name} waits for the end of this step.")
+        if found.waits and controller.working and controller.session.conversation.lock.locked():
+            controller.session.events.notice(f"/{name} waits for the end of this step.")
         async with controller.in_hand(name) if found.waits else contextlib.nullcontext():
             answer = await found.run(controller, text if found.unmasked else await self._masked(text))
         if answer:
-            controller.session.emit(answer if isinstance(answer, Shown) else Shown(answer))
+            controller.session.events.emit(answer if isinstance(answer, Shown) else Shown(answer))
 
     async def _masked(self, text: str) -> str:
         """Before a command can shorten or split a secret, after which it would not be known."""
@@ -102,7 +102,7 @@ class CommandLine:
             return secrets.mask(text)
 
         if text and (masked := await asyncio.to_thread(mask)) != text:
-            self.controller.session.notice("A secret in your command was masked.")
+            self.controller.session.events.notice("A secret in your command was masked.")
             return masked
         return text
 
@@ -114,7 +114,7 @@ class CommandLine:
         built_in = None if typed.startswith("my:") else self.commands.get(_ALIASES.get(name, name))
         if own and built_in:
             choice = shadowed(name) or f"the package's wins, and /my:{name} runs yours"
-            session.notice(f"/{name} is both a built-in and {own.source}: {choice}.", once=True)
+            session.events.notice(f"/{name} is both a built-in and {own.source}: {choice}.", once=True)
         if found := (own or built_in) if name in _YIELDING else (built_in or own):
             return found
         like = difflib.get_close_matches(name, [*self.commands, *every], 1)
@@ -149,15 +149,15 @@ class CommandLine:
     def keep_paste(self, text: str) -> None:
         """At once, so that it is there for the line that follows. If it cannot be kept, the text goes back."""
         try:
-            paste.keep(self.controller.session.world, text)
+            paste_chips.keep(self.controller.session.world, text)
         except Problem as problem:
-            self.controller.session.notice(f"{problem} Its text is in the prompt instead; delete the chip.")
+            self.controller.session.events.notice(f"{problem} Its text is in the prompt instead; delete the chip.")
             self.controller.front.give_back(text)
 
     async def begin(self, lines: Sequence[str]) -> None:
         """Greets the person, and then takes the lines that came with the command that started paneldeck."""
         await first_run.welcome(session := self.controller.session)
-        async with session.lock:
+        async with session.conversation.lock:
             await hook_points.session_start(session)
         for line in lines:
             if match := LINE.fullmatch(line):

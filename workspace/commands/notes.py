@@ -17,12 +17,12 @@ from paneldeck.tools.context import Context
 from paneldeck.workspace.commands.command import command, number_in, words_of
 from paneldeck.workspace.commands.run_as_user import act, act_on_each
 from paneldeck.workspace.controller import Controller
-from paneldeck.workspace.deck import reports
+from paneldeck.workspace.deck import showing
 from paneldeck.workspace.events import Shown
 
 
 def _panel(controller: Controller, id: str) -> Shown:
-    return reports.element(controller.session, controller.session.shown, id)
+    return showing.element(controller.session.deck, controller.session.conversation.shown, id)
 
 
 def _numbers(text: str) -> list[int]:
@@ -123,11 +123,11 @@ async def callback(controller: Controller, text: str) -> Shown:
 async def send(controller: Controller, text: str) -> str:
     """Type a line into a background process; ^C and ^D are those keys"""
     id, _, line = text.partition(" ")
-    before = controller.session.state.cards.get(id := deck.normal_id(id))
+    before = controller.session.conversation.state.cards.get(id := deck.normal_id(id))
     said = await act(
         controller, partial(shell.console, id=id, keys={"^C": "\x03", "^D": "\x04"}.get(line, line + "\n"))
     )
-    after = controller.session.state.cards.get(id)
+    after = controller.session.conversation.state.cards.get(id)
     return (before and after and after.panel.correction(before.panel)) or said
 
 
@@ -136,7 +136,8 @@ async def watch(controller: Controller, text: str) -> str:
     """Wake the agent when a background process prints a pattern or ends"""
     id, _, pattern = text.partition(" ")
     await act(controller, partial(shell.console, id=id, until=pattern, watch=True))
-    return f"The agent is {controller.session.state.core(deck.SPINE, Spine).alarms[-1].written()}, and will be woken."
+    alarm = controller.session.conversation.state.core(deck.SPINE, Spine).alarms[-1]
+    return f"The agent is {alarm.written()}, and will be woken."
 
 
 @command("timer", "SECONDS TEXT")

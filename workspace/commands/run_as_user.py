@@ -8,7 +8,7 @@ from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace.agent import person_input
 from paneldeck.workspace.controller import Controller
-from paneldeck.workspace.deck import reports
+from paneldeck.workspace.deck import reports, showing
 from paneldeck.workspace.events import Failed
 
 Work = Callable[[Context], Outcome]
@@ -19,9 +19,9 @@ async def act(controller: Controller, work: Work, pin: bool = False, show: bool 
     session = controller.session
     told = await person_input.act(session, work, pin)
     for said in told if show else ():
-        if said.panel in session.state.cards:
-            session.emit(reports.element(session, session.state, said.panel))
-    return "\n".join(reports.with_sizes(session.state, told))
+        if said.panel in session.conversation.state.cards:
+            session.events.emit(showing.element(session.deck, session.conversation.state, said.panel))
+    return "\n".join(reports.with_sizes(session.conversation.state, told))
 
 
 async def act_on_each(
@@ -31,9 +31,9 @@ async def act_on_each(
     session = controller.session
     told, faults = await person_input.act_on_each(session, [("", work) for work in works], pin, guarded, unasked)
     complain(controller, faults)
-    return "\n".join(reports.with_sizes(session.state, told))
+    return "\n".join(reports.with_sizes(session.conversation.state, told))
 
 
 def complain(controller: Controller, faults: Iterable[str]) -> None:
     for fault in faults:
-        controller.session.emit(Failed(controller.session.world.secrets.mask(fault)))
+        controller.session.events.emit(Failed(controller.session.world.secrets.mask(fault)))

@@ -8,7 +8,7 @@ from functools import partial
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, typed_words
 from paneldeck.panels.library import entries_of, entry_named
-from paneldeck.workspace import toolset
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.agent import own_commands
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.commands import first_run
@@ -17,8 +17,6 @@ from paneldeck.workspace.commands.run_as_user import act
 from paneldeck.workspace.config.load import load_config, with_setting
 from paneldeck.workspace.config.policy import TRUSTED_ITEMS
 from paneldeck.workspace.controller import Controller
-from paneldeck.workspace.deck import prepare
-from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.engine.changes import Configured
 from paneldeck.workspace.project import WAITING_SHOWN
 
@@ -31,7 +29,7 @@ SETTABLE = (
 
 async def _repacked(controller: Controller, text: str) -> str:
     session = controller.session
-    packed = await session.in_thread(partial(prepare.prepare, session, DeckEditor(session, "person")))
+    packed = await in_thread(partial(session.deck.prepare, session.deck.editor("person")))
     return f"{text} {packed.report()}" if packed and packed.state.started else text
 
 
@@ -57,10 +55,10 @@ async def login(controller: Controller, text: str) -> str:
 async def _switched(controller: Controller, spec: str, url: str) -> str:
     session = controller.session
     if spec:
-        await session.use_model(spec, url.strip() or None)
+        await session.models.use(spec, url.strip() or None)
         await first_run.warm_up(session)
-        session.configure()
-    setup = session.state.setup
+        session.models.configure()
+    setup = session.conversation.state.setup
     window = f"{setup.limits.window:,}" if setup.limits.window else "unknown"
     return await _repacked(controller, f"Model: {setup.model or 'none'}; window {window}.")
 
@@ -70,8 +68,10 @@ async def effort(controller: Controller, text: str) -> str:
     """Set how hard the model reasons: none, minimal, low, medium, high, xhigh or max"""
     if text:
         level = None if text == "default" else with_setting(controller.session.settings, "effort", text).effort
-        controller.session.configure(effort=level)
-    return await _repacked(controller, f"Effort: {controller.session.state.setup.effort or 'the model chooses'}.")
+        controller.session.models.configure(effort=level)
+    return await _repacked(
+        controller, f"Effort: {controller.session.conversation.state.setup.effort or 'the model chooses'}."
+    )
 
 
 @command("agent", "[NAME]")
@@ -79,8 +79,8 @@ async def agent(controller: Controller, text: str) -> str:
     """Switch the agent, or list them"""
     session = controller.session
     if text:
-        session.agent = entry_named(session.world, "agents", text).name
-        return await _repacked(controller, f"Agent: {session.agent}.")
+        session.conversation.switch_agent(entry_named(session.world, "agents", text).name)
+        return await _repacked(controller, f"Agent: {session.conversation.agent}.")
     active = controller.agent
     entries = entries_of(session.world, "agents").values()
     return "\n".join(
@@ -113,12 +113,14 @@ async def tools(controller: Controller, text: str) -> str:
     """List the tools with their cost, or switch a group"""
     session, words = controller.session, text.split()
     if not words:
-        return toolset.report(session, await session.in_thread(partial(prepare.view, session)))
+        return session.toolset.report(await in_thread(session.deck.view))
     verb, group = words[::-1] if words[-1] in ("on", "off") and len(words) == 2 else (words[0], words[-1])
     if len(words) != 2 or verb not in ("on", "off"):
         raise Problem("Usage: /tools [on|off GROUP]")
-    await session.in_thread(partial(prepare.prepare, session))
-    session.apply(Configured(toolset.switched(session, session.state, group, verb == "on", by_person=True)))
+    await in_thread(session.deck.prepare)
+    session.conversation.apply(
+        Configured(session.toolset.switched(session.conversation.state, group, verb == "on", by_person=True))
+    )
     return await _repacked(controller, f"The {group} tools are {verb}.")
 
 
@@ -129,7 +131,7 @@ async def mcp(controller: Controller, text: str) -> str:
     if len(words) == 3 and words[0] == "open":
         return await act(controller, lambda context: project.servers.open_resource(context, words[1], words[2]))
     if len(words) == 2 and words[0] == "login":
-        await project.servers.named(words[1]).log_in(controller.session.notice)
+        await project.servers.named(words[1]).log_in(controller.session.events.notice)
     elif text:
         lines = await project.servers.offered_by(text)
         return "\n".join([*lines, f"/mcp open {text} URI opens a resource as a panel."])
@@ -150,7 +152,7 @@ async def set_(controller: Controller, text: str) -> str:
         raise Problem(f"/set takes one of: {', '.join(SETTABLE)}.")
     session.project.set(name, {"on": "true", "off": "false"}.get(value.strip(), value.strip()))
     session.apply_settings()
-    session.configure(**({"learnt": {}} if name == "window" else {}))
+    session.models.configure(**({"learnt": {}} if name == "window" else {}))
     return await _repacked(controller, _setting(controller, name))
 
 

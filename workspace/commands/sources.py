@@ -8,6 +8,7 @@ from functools import partial
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, typed_words
 from paneldeck.panels.live import Live
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import outside, project, reading, shell
 from paneldeck.tools.context import Context, Permission
 from paneldeck.workspace.agent import attachments, saved_decks
@@ -24,7 +25,7 @@ async def open_(controller: Controller, text: str) -> str:
     for word in [text] if attachments.exists(session.world, text) else typed_words(text):
         if attachments.is_glob(session.world, word := word.removeprefix("@")):
             try:
-                targets += await session.in_thread(partial(attachments.expanded, session.world, word))
+                targets += await in_thread(partial(attachments.expanded, session.world, word))
                 globbed = True
             except Problem as problem:
                 complain(controller, [str(problem)])
@@ -58,7 +59,7 @@ async def deck(controller: Controller, text: str) -> str:
     if verb.lower() not in ("save", "load") or not name.strip():
         raise Problem("Usage: /deck save NAME, or /deck load NAME")
     if verb.lower() == "save":
-        return await session.in_thread(partial(saved_decks.save, session, name.strip()))
+        return await in_thread(partial(saved_decks.save, session, name.strip()))
     opened, faults = await saved_decks.load(session, name.strip())
     complain(controller, faults)
     return opened

@@ -6,6 +6,7 @@ It takes effect at once, and can be priced first.
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,14 +14,14 @@ from paneldeck.panels.base.deck import normal_id
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import Entry
 from paneldeck.panels.base.text import plural, some
-from paneldeck.workspace.deck import obstacles, prepare
-from paneldeck.workspace.deck.editor import DeckEditor
-from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.conversation import Conversation
+from paneldeck.workspace.deck import obstacles
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import folding, repack_cost
 from paneldeck.workspace.engine.meter import turns_of
+from paneldeck.workspace.engine.planning import RepackRequest, cache_expired
 from paneldeck.workspace.engine.repack import Repack
 from paneldeck.workspace.engine.state import KEPT_CLOSED, ClosedPanel, State
-from paneldeck.workspace.session import Session
 
 _CLOSED, _NAMED = "(T{} was closed.)", 8
 
@@ -38,10 +39,10 @@ def _without_turn(state: State, turn: int) -> State:
     return replace(state, units=units, closed=(*state.closed, departed)[-KEPT_CLOSED:])
 
 
-def close(session: Session, ids: Sequence[str], really: bool = True) -> tuple[Repack | None, list[str]]:
+def close(deck: Deck, ids: Sequence[str], really: bool = True) -> tuple[Repack | None, list[str]]:
     """Gives the repack, and why any of the ids could not be closed. Unless `really`, nothing changes."""
-    editor, faults = DeckEditor(session, "person"), []
-    prepare.refresh(session, editor)
+    editor, faults = deck.editor("person"), []
+    deck.refresh(editor)
     names = list(dict.fromkeys(map(normal_id, ids)))
     turns = [name for name in names if re.fullmatch(r"T[0-9]{1,9}", name)]
     for name in names:
@@ -59,17 +60,21 @@ def close(session: Session, ids: Sequence[str], really: bool = True) -> tuple[Re
             faults.append(str(problem))
     if len(faults) == len(names):
         return None, faults
-    asked = RepackRequest("closed by the person", session.settings.repack != "threshold", state)
-    return (prepare.prepare if really else prepare.plan)(session, editor, asked), faults
+    asked = RepackRequest("closed by the person", deck.policy.mode != "threshold", state)
+    return (deck.prepare if really else deck.plan)(editor, asked), faults
 
 
-def price(session: Session, ids: Sequence[str]) -> str:
+def price(deck: Deck, ids: Sequence[str]) -> str:
     """What closing them would free and re-bill, and when that pays. The caller holds the session's lock."""
-    packed, faults = close(session, ids, really=False)
+    packed, faults = close(deck, ids, really=False)
     if packed is None:
         return " ".join(faults)
-    free = not session.state.started or prepare.expired(session) or repack_cost.is_cold(session.state)
-    steps = 0 if free else repack_cost.steps_to_pay(packed, session.model.prices if session.model else ())
+    free = (
+        not deck.conversation.state.started
+        or cache_expired(deck.conversation.state, deck.policy, time.time())
+        or repack_cost.is_cold(deck.conversation.state)
+    )
+    steps = 0 if free else repack_cost.steps_to_pay(packed, deck.policy.prices)
     when = (
         "never pays" if steps is None else f"pays for itself after {plural(steps, 'step')}" if steps else "pays at once"
     )
@@ -79,35 +84,35 @@ def price(session: Session, ids: Sequence[str]) -> str:
     named = set(map(normal_id, ids))
     if others := [id for id in packed.closed if id not in named]:
         said.append(f"The repack also closes {some(others, _NAMED)}.")
-    if running := [card.id for card in session.state.dynamic() if card.id in named and card.panel.live]:
+    if running := [card.id for card in deck.conversation.state.dynamic() if card.id in named and card.panel.live]:
         said.append(f"It ends the process of {some(running, _NAMED)}.")
     return " ".join([*said, *faults])
 
 
-def closed_turns(session: Session) -> list[str]:
+def closed_turns(conversation: Conversation) -> list[str]:
     """Those that stand, but of which nothing is in the context."""
-    held = {turn.number for turn in turns_of(session.state)}
-    return [f"T{number}" for number in session.journal.turns() if number not in held]
+    held = {turn.number for turn in turns_of(conversation.state)}
+    return [f"T{number}" for number in conversation.journal.turns() if number not in held]
 
 
-def restore(session: Session, turns: Sequence[str]) -> Repack | None:
+def restore(deck: Deck, turns: Sequence[str]) -> Repack | None:
     """Puts closed turns back in their places, with pointers where their panels stood."""
-    editor = DeckEditor(session, "person")
-    prepare.refresh(session, editor)
+    editor = deck.editor("person")
+    deck.refresh(editor)
     state, marks = editor.draft.state, {_CLOSED.format(name[1:]) for name in turns}
     for card, panel in folding.histories(state):
         if all(entry.text in marks for entry in panel.entries):
             state = replace(state, cards={id: each for id, each in state.cards.items() if id != card.id})
-    back = (unit for name in turns for unit in session.journal.units(name))
+    back = (unit for name in turns for unit in deck.conversation.journal.units(name))
     units = tuple(sorted((*back, *state.units), key=lambda unit: unit.turn))
     state = replace(state, units=units, closed=tuple(gone for gone in state.closed if gone.id not in turns))
-    return prepare.prepare(session, editor, RepackRequest("reopened by the person", tidy=False, state=state))
+    return deck.prepare(editor, RepackRequest("reopened by the person", tidy=False, state=state))
 
 
-def clean(session: Session, size: int = 0) -> Repack | None:
+def clean(deck: Deck, size: int = 0) -> Repack | None:
     """With a size that cannot be reached, nothing changes."""
     asked = RepackRequest("asked by the person", size=size)
-    if size and (trial := prepare.plan(session, DeckEditor(session, "person"), asked)):
+    if size and (trial := deck.plan(deck.editor("person"), asked)):
         if trial.state.estimate > size:
             raise Problem(obstacles.explained(trial.state, size))
-    return prepare.prepare(session, DeckEditor(session, "person"), asked)
+    return deck.prepare(deck.editor("person"), asked)

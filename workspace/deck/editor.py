@@ -37,13 +37,15 @@ from paneldeck.panels.kinds import is_ours
 from paneldeck.panels.sources.system.cancellation import Interrupted
 from paneldeck.panels.spine import Alarm, Spine
 from paneldeck.panels.system import System
+from paneldeck.panels.world import World
+from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import other_sessions, reports
 from paneldeck.workspace.deck.reports import Said
 from paneldeck.workspace.engine import appending, frames, outdating, ranking
 from paneldeck.workspace.engine.changes import Annexed, Cut, Dealt, Draft, Marked
 from paneldeck.workspace.engine.wire import Part
-from paneldeck.workspace.session import Session
 from paneldeck.workspace.store import codec
+from paneldeck.workspace.store.sessions import Sessions
 
 P = TypeVar("P", bound=Panel)
 INLINE_TOKENS, MAX_HITS = 200, 12
@@ -59,9 +61,14 @@ class DeckEditor:
     Whatever a tool or a panel's refresh brings in is masked here, so that none of them can forget to.
     """
 
-    def __init__(self, session: Session, actor: Actor = "model", draft: Draft | None = None) -> None:
-        self._session, self._world, self.actor = session, session.world, actor
-        self.draft = draft or session.draft()
+    def __init__(
+        self, conversation: Conversation, world: World, sessions: Sessions, actor: Actor, draft: Draft | None
+    ) -> None:
+        self.actor = actor
+        self.draft = draft or conversation.draft()
+        self._conversation = conversation
+        self._world = world
+        self._sessions = sessions
         self.seen = self.draft.state  # what the model had before it; a reply's later calls are given the first's
         self.parts: list[Part] = []
         self.said: list[Said] = []
@@ -113,7 +120,7 @@ class DeckEditor:
         if asked:
             card = replace(card, panel=panel.asked_for(self.draft.state.step, self.draft.state.turn))
         if closed and not is_new:
-            card = outdating.outdated_by_paths(card, self._session.journal.paths_changed_since(id))
+            card = outdating.outdated_by_paths(card, self._conversation.journal.paths_changed_since(id))
         part = appending.opened(self.draft, card, closed, answering)
         self.parts += [frames.added(id), part] if self.actor == "person" else [part]
         self.said.append(Said(part.label, id))
@@ -133,7 +140,7 @@ class DeckEditor:
     def _closed(self, id: str) -> Panel | None:
         """Return the last panel of an id that is no longer open."""
         state = self.draft.state
-        card = None if id in state.cards or id == f"P{state.next_id}" else self._session.journal.card(id)
+        card = None if id in state.cards or id == f"P{state.next_id}" else self._conversation.journal.card(id)
         return card.panel if card else None
 
     def put(self, panel: Panel) -> str:
@@ -237,7 +244,7 @@ class DeckEditor:
         if card := self.draft.state.cards.get(id):
             return card
         raise Problem(
-            f"{id} is closed." if self._session.journal.card(id) else f"There is no panel {one_line(id, 30)}."
+            f"{id} is closed." if self._conversation.journal.card(id) else f"There is no panel {one_line(id, 30)}."
         )
 
     def card(self, id: str) -> Card:
@@ -249,8 +256,8 @@ class DeckEditor:
     def panel(self, id: str) -> Panel:
         id = normal_id(id)
         if _STRETCH.fullmatch(id):
-            return reports.stretch(self._session, id)
-        known = None if id in self.draft.state.cards else self._session.journal.card(id)
+            return reports.stretch(self._conversation.journal, self._world, id)
+        known = None if id in self.draft.state.cards else self._conversation.journal.card(id)
         return (known or self.card(id)).panel
 
     def holding(self, key: str) -> Card | None:
@@ -260,14 +267,14 @@ class DeckEditor:
         return list(self.draft.state.dynamic())
 
     def last_card(self, key: str) -> Card | None:
-        return self.holding(key) or (self._session.journal.card_for(key) if key else None)
+        return self.holding(key) or (self._conversation.journal.card_for(key) if key else None)
 
     def last_known(self, key: str) -> Panel | None:
         card = self.last_card(key)
         return card.panel if card else None
 
     def as_seen(self, key: str) -> Panel | None:
-        card = self.seen.holding(key) or (None if self.holding(key) else self._session.journal.card_for(key))
+        card = self.seen.holding(key) or (None if self.holding(key) else self._conversation.journal.card_for(key))
         return card.panel if card else None
 
     def follow_lead(self, path: str) -> None:
@@ -302,7 +309,7 @@ class DeckEditor:
 
     def reopen(self, id: str) -> None:
         if self.actor == "person" and (reference := other_sessions.REFERENCE.fullmatch(id.lower())):
-            self.show(other_sessions.copy_of(self._session, reference))
+            self.show(other_sessions.copy_of(self._sessions, self._world, reference))
             return
         id = normal_id(id)
         if id in CORE:
@@ -332,7 +339,7 @@ class DeckEditor:
     def recall(self, words: str) -> str:
         state, self.quoting = self.draft.state, True
         search, each = (
-            partial(self._session.recall.search, before_step=state.step if self.actor == "model" else None),
+            partial(self._conversation.recall.search, before_step=state.step if self.actor == "model" else None),
             words.split(),
         )
         reopen = "reopen_panel" if self.actor == "model" else "/reopen"
@@ -349,7 +356,7 @@ class DeckEditor:
         return "\n".join(lines + (["There are more. Add words to narrow it."] if hits[MAX_HITS:] else []))
 
     def statistics(self) -> str:
-        text = reports.statistics(self._session, self.draft.state, for_model=True)
+        text = reports.statistics(self._world, self.draft.state, for_model=True)
         self.show(Output(f"statistics at step {self.draft.state.step}", text, self._world.size_limits.output_chars))
         return ""
 

@@ -8,17 +8,18 @@ from paneldeck.panels.base.deck import normal_id
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.base.text import one_line, plural
+from paneldeck.panels.world import World
 from paneldeck.workspace.engine.transcript import transcript
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.store.sessions import Sessions
 
 REFERENCE = re.compile(r"([0-9a-f]{4,8}):([PST][0-9]{1,9}|logs|scratchpad)", re.IGNORECASE)
 _SESSIONS, _HITS = 8, 3
 
 
-def recall(session: Session, words: str) -> str:
+def recall(sessions: Sessions, world: World, own_id: str, words: str) -> str:
     """Empty if no other session has them."""
     lines, found, example = list[str](), 0, ""
-    for listed, hits in session.project.sessions.search(words, but=session.journal.id):
+    for listed, hits in sessions.search(words, but=own_id):
         if listed.fault:
             lines.append(f"{listed.id} was not searched. {listed.fault}")
         elif (found := found + 1) > _SESSIONS:
@@ -30,13 +31,13 @@ def recall(session: Session, words: str) -> str:
             lines += [f"  … and {plural(len(hits) - _HITS, 'other hit')}"] if hits[_HITS:] else []
             example = example or (f"{listed.id}:{hits[0].reference}" if hits else "")
     hint = [f"/reopen {example} brings that hit in as a panel."] if example else []
-    return session.world.secrets.mask("\n".join([*lines, *hint]))
+    return world.secrets.mask("\n".join([*lines, *hint]))
 
 
-def copy_of(session: Session, reference: re.Match[str]) -> Output:
+def copy_of(sessions: Sessions, world: World, reference: re.Match[str]) -> Output:
     """A snapshot: what it says of a file may be outdated, and its ids mean nothing here."""
     id = normal_id(reference[2])
-    with session.project.sessions.reading(reference[1]) as journal:
+    with sessions.reading(reference[1]) as journal:
         if id[0] in "ST":
             title, text = "turn" if id[0] == "T" else "step", transcript(journal.units(id), panels=False)
         else:
@@ -45,6 +46,4 @@ def copy_of(session: Session, reference: re.Match[str]) -> Output:
     if not text:
         raise Problem(f"Session {journal.id} has no {id}.")
     preface = "(From another session, as it was then. Its ids mean nothing here.)\n"
-    return Output(
-        f"{journal.id}:{id} {title}", preface + excerpt(text, MAX_CHARS), session.world.size_limits.output_chars
-    )
+    return Output(f"{journal.id}:{id} {title}", preface + excerpt(text, MAX_CHARS), world.size_limits.output_chars)

@@ -12,9 +12,10 @@ from paneldeck.panels.base.panel import Rank
 from paneldeck.panels.base.text import one_line, typed_words
 from paneldeck.panels.kinds import built_in_kinds
 from paneldeck.panels.sources.files.globs import glob_matcher
+from paneldeck.panels.world import World
+from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import close, other_sessions
 from paneldeck.workspace.engine.meter import turns_of
-from paneldeck.workspace.session import Session
 
 _ID = re.compile(r"[PST]?[0-9]{1,9}", re.IGNORECASE)
 _RANGE = re.compile(r"([PT]?)([0-9]{1,9})(?:-|\u2013|\.\.)\1?([0-9]{1,9})", re.IGNORECASE)
@@ -28,18 +29,18 @@ class Selection:
     swept: frozenset[str]  # the ids that only `all` named
 
 
-def among_open(session: Session, text: str) -> Selection:
-    turns = [f"T{turn.number}" for turn in turns_of(session.state)]
-    cards = [card for card in session.state.dynamic() if not card.standing.gone]
-    return _Selector(session, sorted(cards, key=_number), turns, "open").select(text)
+def among_open(conversation: Conversation, world: World, text: str) -> Selection:
+    turns = [f"T{turn.number}" for turn in turns_of(conversation.state)]
+    cards = [card for card in conversation.state.dynamic() if not card.standing.gone]
+    return _Selector(world, sorted(cards, key=_number), turns, "open").select(text)
 
 
-def among_closed(session: Session, text: str) -> Selection:
-    state, journal = session.state, session.journal
+def among_closed(conversation: Conversation, world: World, text: str) -> Selection:
+    state, journal = conversation.state, conversation.journal
     known = (id for id in journal.card_ids() if id not in CORE)
     cards = (state.cards.get(id) or journal.card(id) for id in known) if not _only_ids(text) else iter(())
     closed = [card for card in cards if card and (card.id not in state.cards or card.standing.closing)]
-    return _Selector(session, sorted(closed, key=_number), close.closed_turns(session), "closed").select(text)
+    return _Selector(world, sorted(closed, key=_number), close.closed_turns(conversation), "closed").select(text)
 
 
 def _number(card: Card) -> int:
@@ -55,8 +56,8 @@ def _singulars(word: str) -> set[str]:
 
 
 class _Selector:
-    def __init__(self, session: Session, cards: Sequence[Card], turns: Sequence[str], state: str) -> None:
-        self._world, self._cards, self._turns, self._state = session.world, cards, turns, state
+    def __init__(self, world: World, cards: Sequence[Card], turns: Sequence[str], state: str) -> None:
+        self._world, self._cards, self._turns, self._state = world, cards, turns, state
 
     def select(self, text: str) -> Selection:
         found, faults, named = list[str](), list[str](), set[str]()

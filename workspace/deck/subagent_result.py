@@ -17,11 +17,11 @@ from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import one_line, plural, some
 from paneldeck.panels.file import File
 from paneldeck.panels.world import World
+from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.engine.statistics import cost_so_far
 from paneldeck.workspace.engine.transcript import transcript
 from paneldeck.workspace.engine.wire import Unit
-from paneldeck.workspace.session import Session
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import CUT_OFF, Child
 from paneldeck.workspace.store.journal import Journal
@@ -45,15 +45,15 @@ class Deeds:
     effects: list[str]
 
 
-def child_of(session: Session, call: str) -> Child | None:
+def child_of(conversation: Conversation, call: str) -> Child | None:
     """The sub-agent that a call started."""
-    known = [*session.children.values()]
-    found = (each for group in (known, children.latest(session.journal.path, _SEARCHED)) for each in group)
+    known = [*conversation.children.values()]
+    found = (each for group in (known, children.latest(conversation.journal.path, _SEARCHED)) for each in group)
     return next((each for each in found if each.call == call), None)
 
 
-def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
-    with children.reading(session.journal.path, id, session.kinds) as journal:
+def hand_back(conversation: Conversation, world: World, editor: DeckEditor, id: str) -> Deeds:
+    with children.reading(conversation.journal.path, id, conversation.kinds) as journal:
         child, units, state = Child.of(journal), list(journal.units()), journal.state()
         prose = [unit.reply.text.strip() for unit in units if unit.reply]
         answer = prose[-1] if child.status == "done" and prose else "\n\n".join(filter(None, prose[-10:]))
@@ -61,25 +61,23 @@ def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
         how = f"{child.id} {child.name} {_ENDS[child.status]} ({plural(state.ledger.requests, 'request')}{cost})."
         lead = "" if child.status == "done" and answer else "It had said:" if answer else "It gave no answer."
         editor.say(" ".join(filter(None, [how, child.reason, lead])), how)
-        if len(answer) > session.world.size_limits.output_chars:
-            editor.show(Output(f"answer of {child.id}", answer, session.world.size_limits.output_chars))
+        if len(answer) > world.size_limits.output_chars:
+            editor.show(Output(f"answer of {child.id}", answer, world.size_limits.output_chars))
         else:
             editor.say(answer)
-        read = list(_taken_over(editor, session.world, journal, units, answer))
+        read = list(_taken_over(editor, world, journal, units, answer))
     results = [result for unit in units for result in unit.results]
     for words in (words for result in results for words in result.words):
         editor.say(f"The person told it: {words}")
         editor.keep_words(words)
-    told = [f"It changed {some(changed, _NAMED)}."] if (changed := _changed(session, id)) else []
-    for write in edit_conflicts.overwritten(session.world.write_lock.writes):
+    told = [f"It changed {some(changed, _NAMED)}."] if (changed := _changed(conversation, id)) else []
+    for write in edit_conflicts.overwritten(world.write_lock.writes):
         if write.agent == id:
-            told.append(f"Lines that it wrote in {session.world.name(write.path)} have been replaced by a command.")
+            told.append(f"Lines that it wrote in {world.name(write.path)} have been replaced by a command.")
     unanswered = [f"{call.name} {one_line(call.arguments, 100)}" for unit in units for call in unit.unanswered[:1]]
     told += [f"The outcome of its last call is unknown: {each}. A command may still be running." for each in unanswered]
     text = excerpt(transcript(units, panels=False), MAX_CHARS)
-    steps = editor.put_away(
-        Output(f"steps of {child.id} {child.name}", text, session.world.size_limits.output_chars), id
-    )
+    steps = editor.put_away(Output(f"steps of {child.id} {child.name}", text, world.size_limits.output_chars), id)
     editor.say(" ".join([*told, f"For reopen_panel: {'; '.join([*read[-_NAMED:], f'{steps} its steps'])}."]))
     if earlier := read[:-_NAMED]:
         editor.say(f"It read {len(earlier)} more, which recall finds.")
@@ -93,8 +91,8 @@ def hand_back(session: Session, editor: DeckEditor, id: str) -> Deeds:
     )
 
 
-def _changed(session: Session, id: str) -> list[str]:
-    rows = session.journal.originals(session.journal.turns().get(session.state.turn, 0))
+def _changed(conversation: Conversation, id: str) -> list[str]:
+    rows = conversation.journal.originals(conversation.journal.turns().get(conversation.state.turn, 0))
     return list(dict.fromkeys(row.path for row in rows if row.agent == id))
 
 

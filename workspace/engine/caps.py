@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from paneldeck.panels.base.deck import SYSTEM, Card
-from paneldeck.panels.base.listing import Listing
-from paneldeck.panels.base.panel import Panel, Picture
-from paneldeck.panels.system import System
+from paneldeck.panels.base.panel import Picture
 from paneldeck.workspace.engine.state import State
 
 MAX_PICTURES, MAX_PICTURE_CHARS = 20, 20_000_000  # in one request; providers refuse not far above
@@ -35,19 +33,13 @@ def spare_pictures(state: State) -> list[Card]:
     return cards[: next(n for n in range(len(cards) + 1) if not _too_many(pictures[n:]))]
 
 
-def _capped(panel: Panel, threshold: int) -> Panel:
-    if isinstance(panel, System):
-        return panel.shrunk(panel.shrunk(0).tokens + threshold // 8)
-    return panel.shrunk(threshold // 10) if isinstance(panel, Listing) else panel
-
-
 def with_core_capped(state: State, scale: float) -> State:
     """The core panels whole, if there is room, or else each within its share."""
     whole = {card.id: card.panel.in_full() for card in state.cards.values() if card.core}
     tokens = sum(panel.tokens for panel in whole.values()) + sum(tool.tokens for tool in state.fixture.tools)
     threshold = state.setup.limits.threshold
     for id, panel in whole.items():
-        fitted = _capped(panel, threshold) if tokens * scale > threshold * _CORE_SHARE else panel
+        fitted = panel.capped(threshold) if tokens * scale > threshold * _CORE_SHARE else panel
         if fitted != state.cards[id].panel:
             state = state.dealt(replace(state.cards[id], panel=fitted))
     return state

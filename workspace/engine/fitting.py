@@ -11,7 +11,6 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import Entry, History
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import one_line
-from paneldeck.panels.system import System
 from paneldeck.workspace.engine import caps, digest, folding, long_messages
 from paneldeck.workspace.engine.limits import PICTURE_TOKENS
 from paneldeck.workspace.engine.losses import Losses
@@ -191,7 +190,7 @@ class Fitting:
     def _cut_rules_and_todos(self, smallest: int) -> Relief:
         """Rules too long from the start are the person's to shorten. Later, the model may have written them."""
         if self.state.started:
-            system = replace(self.state.core(SYSTEM, System), strict=True)
+            system = self.state.cards[SYSTEM].panel.fully_shrinkable()
             self.state = self.state.dealt(replace(self.state.cards[SYSTEM], panel=system))
         yield from self._page_core(lambda id: id in (SYSTEM, TODO), smallest)
 
@@ -316,9 +315,9 @@ class Fitting:
 
     def _what_is_too_large(self, ceiling: int) -> str:
         packed = laid_out(self.state, self._before)
-        rules = sorted(self.state.core(SYSTEM, System).rules, key=lambda rule: -len(rule[1]))
+        rules_file = self.state.cards[SYSTEM].panel.largest_part
         names = {
-            SYSTEM: "the system prompt" + "".join(f" with {name}" for name, _ in rules[:1]),
+            SYSTEM: f"the system prompt with {rules_file}" if rules_file else "the system prompt",
             TOOLS: "the tools",
             CHAT: "your message",
         }

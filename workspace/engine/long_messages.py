@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from paneldeck.panels.base.deck import Card, CardStatus
 from paneldeck.panels.base.paste import Paste
+from paneldeck.panels.base.size_limits import SizeLimits
 from paneldeck.panels.base.text import escape_frames, unescape_frames
-from paneldeck.panels.world import SizeLimits
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Part, Unit
 

@@ -11,7 +11,6 @@ from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import some, unescape_frames
-from paneldeck.panels.search import Search
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Draft, Marked
 from paneldeck.workspace.engine.ranking import unseen_panels
@@ -19,6 +18,13 @@ from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Part, Result, Unit
 
 _OUTDATED, _MARK = "Now outdated: ", "Outdated by a later change to a file."
+
+
+class _SearchResult(Output):
+    """Stands for a search whose result was too small to become a panel."""
+
+    def is_outdated_by(self, change: FileChange) -> bool:
+        return change.is_quoted_in(self.content)
 
 
 def mark_replaced(draft: Draft, newer: Panel) -> None:
@@ -103,4 +109,4 @@ def _as_snapshot(result: Result) -> Iterator[Panel]:
     if console := small_console(result):
         yield console
     elif result.line.startswith("search ") and not result.parts[0].panel:
-        yield Search("", result.parts[0].text, len(result.parts[0].text))
+        yield _SearchResult("", result.parts[0].text, len(result.parts[0].text))

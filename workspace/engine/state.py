@@ -14,7 +14,7 @@ from paneldeck.workspace.engine.calibration import Calibration
 from paneldeck.workspace.engine.ledger import Ledger
 from paneldeck.workspace.engine.limits import Limits
 from paneldeck.workspace.engine.savings import Savings
-from paneldeck.workspace.engine.wire import MESSAGE_TOKENS, Definition, Part, Size, Unit
+from paneldeck.workspace.engine.wire import MESSAGE_TOKENS, Call, Definition, Part, Size, Unit
 
 P = TypeVar("P", bound=Panel)
 KEPT_CLOSED = 20
@@ -122,6 +122,11 @@ class State:
         """Where the units start whose results or words the model has not yet replied to."""
         last = next((n for n in reversed(range(len(self.units))) if self.units[n].reply), None)
         return 0 if last is None else last if self.units[last].step else last + 1
+
+    @property
+    def unanswered(self) -> tuple[Call, ...]:
+        """The last reply's calls that have no result yet."""
+        return self.units[-1].unanswered if self.units else ()
 
     @property
     def at_work(self) -> bool:

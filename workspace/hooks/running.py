@@ -79,8 +79,31 @@ class Hooks:
         self._world, self._journal, self._every, self._mode = world, journal, every, mode
         self._notice: Callable[[str], None] = lambda text: notice(world.secrets.mask(text))
         self._transcript = journal.path.with_suffix(".jsonl")
-        self.started, self.cleared = False, False  # the latter if /new made the session
+        self._started = False
+        self._follows_clear = False
         self.halt = ""  # why a hook has asked for the task to stop
+
+    def follow_clear(self) -> None:
+        """Note that /new has made this session."""
+        self._follows_clear = True
+
+    def start(self, resumed: bool) -> str:
+        """Return the source that SessionStart hooks are told, or an empty string if the session has started before."""
+        if self._started:
+            return ""
+        self._started = True
+        if resumed:
+            return "resume"
+        return "clear" if self._follows_clear else "startup"
+
+    def take_halt(self) -> str:
+        """Return why a hook has asked for the task to stop, if one has, and forget it."""
+        halt = self.halt
+        self.halt = ""
+        return halt
+
+    def pass_halt_to(self, parent: Hooks) -> None:
+        parent.halt = parent.halt or self.halt
 
     def of(self, event: str, *names: str) -> list[Hook]:
         return [hook for hook in self._every() if hook.event == event and (not names or hook.matches(*names))]
@@ -184,8 +207,8 @@ class Hooks:
 
     def end(self, reason: str) -> None:
         try:
-            if self.started:
-                self.started = False
+            if self._started:
+                self._started = False
                 self.run(self.of("SessionEnd", reason), reason=reason)
         except Problem as problem:
             self._notice(f"The SessionEnd hooks were not run. {problem}")

@@ -86,7 +86,7 @@ def main(
             await asyncio.to_thread(thread.close)
 
     asyncio.run(run())
-    if thread.controller and thread.controller.session.worth_resuming:
-        thread.farewell.append(f"Resume with: paneldeck --resume {thread.controller.session.journal.id}")
+    if thread.controller and thread.controller.session.conversation.worth_resuming:
+        thread.farewell.append(f"Resume with: paneldeck --resume {thread.controller.session.conversation.journal.id}")
     for line in thread.farewell:
         print(visible(line))

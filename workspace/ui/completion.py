@@ -50,11 +50,11 @@ def _candidates(line: CommandLine, typed: str, word: str) -> Iterator[tuple[str,
     elif command and ("PATH" in command.arguments or "FILE" in command.arguments):
         yield from ((path, "") for path in _paths(session.world.root, word))
     elif command and name == "reopen":
-        choices = [(gone.id, gone.title) for gone in reversed(session.shown.closed)]
+        choices = [(gone.id, gone.title) for gone in reversed(session.conversation.shown.closed)]
     elif command and command.arguments.lstrip("[").startswith(("ID", "WHAT")) and name != "resume":
-        cards = [card for card in session.shown.cards.values() if name == "show" or not card.core]
+        cards = [card for card in session.conversation.shown.cards.values() if name == "show" or not card.core]
         choices = [(card.id, card.panel.title) for card in cards]
-        choices += [(child.id, child.name) for child in session.children.values() if name == "show"]
+        choices += [(child.id, child.name) for child in session.conversation.children.values() if name == "show"]
         if "WHAT" in command.arguments:
             choices += [(card.panel.source, card.id) for card in cards if card.panel.source and word]
             choices += [(each, "") for each in ("all", *dict.fromkeys(card.panel.kind for card in cards))]

@@ -15,7 +15,7 @@ _LONGEST_CHIP = 50
 
 
 def _chip_before_cursor() -> str:
-    from paneldeck.panels.base.paste import CHIP
+    from paneldeck.panels.paste_chips import CHIP
 
     text = get_app().current_buffer.document.text_before_cursor[-_LONGEST_CHIP:]
     return chip if text.endswith("]") and CHIP.fullmatch(chip := text[text.rfind("[") :]) else ""
@@ -27,14 +27,15 @@ def bindings(keep: Callable[[str], None], refuse: Callable[[str], None], when: F
 
     @keys.add(Keys.BracketedPaste, filter=when)
     def pasted(event: KeyPressEvent) -> None:
+        from paneldeck.panels import paste_chips
         from paneldeck.panels.base import paste
 
         draft, text = event.current_buffer, without_surrogates(event.data.replace("\r\n", "\n").replace("\r", "\n"))
         if len(text) > paste.MAX_CHARS:
             refuse(f"The paste has {len(text):,} characters, over the limit of {paste.MAX_CHARS:,}. Save it as a file.")
-        elif not paste.is_long(text) or draft.text.startswith("!"):
+        elif not paste_chips.is_long(text) or draft.text.startswith("!"):
             draft.insert_text(text)
-        elif (chip := paste.chip_for(text)) == _chip_before_cursor():
+        elif (chip := paste_chips.chip_for(text)) == _chip_before_cursor():
             draft.delete_before_cursor(len(chip))
             draft.insert_text(text)
         else:

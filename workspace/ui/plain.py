@@ -137,11 +137,11 @@ class _Report:
 
     def __init__(self, controller: Controller, printer: Printer) -> None:
         self._controller, self._printer = controller, printer
-        self._todos, self._told = todos_of(controller.session.shown), 0.0
+        self._todos, self._told = todos_of(controller.session.conversation.shown), 0.0
 
     def __call__(self) -> None:
         session, now = self._controller.session, time.monotonic()
-        before, self._todos = self._todos, todos_of(session.shown)
+        before, self._todos = self._todos, todos_of(session.conversation.shown)
         if self._todos and self._todos != before and self._controller.working:
             self._printer.show("\n".join(self._todos), style="class:dim")
         running = Running.of(session.world)
@@ -243,7 +243,7 @@ async def _run(open_session: Callable[[FrontEnd], Session], opening: Sequence[st
                 lambda: controller.working,
             )
             loop.add_signal_handler(signal.SIGQUIT, controller.move_to_background)
-            greeting = f"paneldeck, session {session.journal.id}. /help lists the commands; Ctrl-D leaves."
+            greeting = f"paneldeck, session {session.conversation.journal.id}. /help lists the commands; Ctrl-D leaves."
             front.printer.show(greeting, style="class:dim")
             await _from_terminal(commands, front)
         else:

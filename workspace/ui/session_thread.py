@@ -12,7 +12,9 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.approvals.questions import Answer, Question
+from paneldeck.workspace.deck import showing
 from paneldeck.workspace.events import Event, Notice, Shown, Started
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.ui.snapshot import Snapshot
@@ -98,7 +100,7 @@ class SessionThread(FrontEnd):
     def _replay(self) -> None:
         from paneldeck.workspace.store.replay import past_events
 
-        for event in past_events(self.controller.session.journal) if self.controller else ():
+        for event in past_events(self.controller.session.conversation.journal) if self.controller else ():
             self._to_display(self._display.take, event)
         self.changed()
 
@@ -133,12 +135,11 @@ class SessionThread(FrontEnd):
         return await self._on_session(self._element(id))
 
     async def _element(self, id: str) -> Shown:
-        from paneldeck.workspace.deck import reports
 
         assert self.controller
         session = self.controller.session
         try:
-            return await session.in_thread(lambda: reports.element(session, session.shown, id))
+            return await in_thread(lambda: showing.element(session.deck, session.conversation.shown, id))
         except Problem as problem:
             return Shown(str(problem))
 
@@ -153,8 +154,8 @@ class SessionThread(FrontEnd):
             return "The price shows once the work has paused." if self.controller and self.controller.working else ""
         session = self.controller.session
         try:
-            async with session.lock:
-                return await session.in_thread(lambda: price_of(session, what))
+            async with session.conversation.lock:
+                return await in_thread(lambda: price_of(session, what))
         except Problem as problem:
             return str(problem)
 

@@ -73,12 +73,12 @@ class Snapshot:
         from paneldeck.workspace.engine import meter, statistics
 
         session = controller.session
-        state, settings, limits = session.shown, session.settings, session.shown.setup.limits
+        state, settings, limits = session.conversation.shown, session.settings, session.conversation.shown.setup.limits
         partial = {card.id for card in state.dynamic() if card.panel.extent}
         rows = meter.elements(state)
         elements = tuple(replace(r, state=f"{r.state} part".strip()) if r.id in partial else r for r in rows)
         return cls(
-            session.journal.id,
+            session.conversation.journal.id,
             state.setup.model,
             elements,
             tuple(
@@ -104,7 +104,7 @@ class Snapshot:
             Running.of(session.world),
             todos_of(state),
             tuple(meter.turns_of(state)),
-            tuple(session.children.values()),
+            tuple(session.conversation.children.values()),
         )
 
     def mode(self, approve: str = "") -> Row:

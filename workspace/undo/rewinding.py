@@ -14,14 +14,13 @@ from paneldeck.panels.base.text import one_line, plural, some, split_lines
 from paneldeck.panels.spine import Spine
 from paneldeck.panels.world import World
 from paneldeck.workspace.approvals.shell_analysis import analyze
-from paneldeck.workspace.deck import prepare
-from paneldeck.workspace.deck.editor import DeckEditor
-from paneldeck.workspace.deck.prepare import RepackRequest
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine.changes import Change, Checkpoint, Dealt, Redone, Undoing, Undone
+from paneldeck.workspace.engine.planning import RepackRequest
 from paneldeck.workspace.engine.state import State
-from paneldeck.workspace.session import Session
 from paneldeck.workspace.undo import planning, refs
 from paneldeck.workspace.undo.planning import Plan
+from paneldeck.workspace.undo.recorder import Recorder
 from paneldeck.workspace.undo.refs import RefPlan
 from paneldeck.workspace.undo.restoring import Restorer
 
@@ -51,17 +50,17 @@ class Unsure(Problem):
         self.question = f"These {_UNSURE}: {names}. Undo them too?"
 
 
-def rewind(session: Session, turn: int | None, options: Options) -> str:
+def rewind(deck: Deck, recorder: Recorder, turn: int | None, options: Options) -> str:
     """Go back to just before `turn`, or the last one, and return the report."""
-    journal = session.journal
-    world = session.world
+    journal = deck.conversation.journal
+    world = deck.world
     turns = journal.turns()
     if not turns:
         raise Problem("There is no turn to take back.")
     turn = turn or max(turns)
     if turn not in turns:
         raise Problem(f"There is no turn {turn} to go back to. /rewind lists them.")
-    session.recorder.settle()
+    recorder.settle()
     undone = tuple(number for number in turns if number >= turn)
     moves = [row for row in journal.ref_moves(turns[turn]) if row.turn in undone]
     plan = planning.plan(planning.of_turns(journal, world, turns[turn]), options.all)
@@ -72,7 +71,7 @@ def rewind(session: Session, turn: int | None, options: Options) -> str:
         lines = [f"Would take {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
         lines += _listed("Would ask about, unless you add `all` or `skip`", unsure)
         lines += _listed("In the way, unless you add `skip`", _obstacles(world, plan))
-        return "\n".join([*lines, *_remaining(session, turns[turn], undone, ref_plan)])
+        return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan)])
     if not options.skip:
         _stop_at_obstacles(world, plan, "undo", unsure)
     restorer = Restorer(world, plan, "undo")
@@ -83,24 +82,24 @@ def rewind(session: Session, turn: int | None, options: Options) -> str:
         ref_plan = refs.plan(moves, world.root, options.all)  # the files have made a damaged repository readable
         refs.carry_out(ref_plan, world.root)
         marks = [Undoing(undone), *restorer.withdrawn(), *map(Undone, undone)]
-        dropped.extend(_go_back(session, journal.state(before=turns[turn]), marks))
+        dropped.extend(_go_back(deck, journal.state(before=turns[turn]), marks))
 
-    _carry_out(session, restorer, finish)
+    _carry_out(deck, recorder, restorer, finish)
     lines = [f"Took {heading} /redo takes that back.", *_touched(world, plan, ref_plan, "Restored", "Removed")]
     lines += _kept(restorer)
     lines += ["These went with it:", *dropped] if dropped else []
     lines += _listed("Left as they are", [*_names(world, list(plan.obstacles)), *unsure])
-    return "\n".join([*lines, *_remaining(session, turns[turn], undone, ref_plan)])
+    return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan)])
 
 
-def redo(session: Session, options: Options) -> str:
+def redo(deck: Deck, recorder: Recorder, options: Options) -> str:
     """Take back the last undo, and return the report. git's refs stay as the undo left them."""
-    world = session.world
-    last = session.journal.last_undo()
+    world = deck.world
+    last = deck.conversation.journal.last_undo()
     if last is None:
         raise Problem("There is no undo to take back. One can be until the next message is sent.")
     start, turns, rows = last
-    session.recorder.settle()
+    recorder.settle()
     plan = planning.plan(planning.of_undo(world, rows))
     heading = f"back {plural(len(turns), 'turn')}, from T{turns[0]}."
     if options.preview:
@@ -110,7 +109,7 @@ def redo(session: Session, options: Options) -> str:
         _stop_at_obstacles(world, plan, "redo", [])
     restorer = Restorer(world, plan, "redo")
     marks = [Redone(turn) for turn in turns]
-    _carry_out(session, restorer, lambda: _go_back(session, session.journal.state(before=start), marks))
+    _carry_out(deck, recorder, restorer, lambda: _go_back(deck, deck.conversation.journal.state(before=start), marks))
     lines = [f"Brought {heading}", *_touched(world, plan, RefPlan(), "Restored", "Removed"), *_kept(restorer)]
     return "\n".join([*lines, *_listed("Left as they are", _names(world, list(plan.obstacles)))])
 
@@ -126,18 +125,18 @@ def _stop_at_obstacles(world: World, plan: Plan, verb: str, unsure: Sequence[str
         raise Unsure(some(unsure, _NAMED))
 
 
-def _carry_out(session: Session, restorer: Restorer, finish: Callable[[], object]) -> None:
+def _carry_out(deck: Deck, recorder: Recorder, restorer: Restorer, finish: Callable[[], object]) -> None:
     """Change the files and then call `finish`. If either fails before the journal has it, the files go back."""
-    state = session.state
+    state = deck.conversation.state
     try:
         restorer.take_steps()
         finish()
     except (Problem, OSError) as problem:
-        if session.state is not state:
+        if deck.conversation.state is not state:
             raise
         raise restorer.roll_back(problem) from None
     finally:
-        session.recorder.pass_over_undo()
+        recorder.pass_over_undo()
 
 
 def _names(world: World, paths: Sequence[Path]) -> list[str]:
@@ -174,9 +173,9 @@ def _kept(restorer: Restorer) -> list[str]:
     return [f"What it overwrote or removed is kept in {restorer.kept_folder}"] if restorer.has_kept else []
 
 
-def _go_back(session: Session, earlier: State, marks: Sequence[Change]) -> list[str]:
+def _go_back(deck: Deck, earlier: State, marks: Sequence[Change]) -> list[str]:
     """Restore an earlier state, and return a line for each thing that goes. The bill, processes and pins stay."""
-    now, editor = session.state, DeckEditor(session, "person")
+    now, editor = deck.conversation.state, deck.editor("person")
     kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration")}
     state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
     staying, leaving, rows = list[Card](), list[str](), now.rows
@@ -195,8 +194,8 @@ def _go_back(session: Session, earlier: State, marks: Sequence[Change]) -> list[
     # An alarm that has gone off must not do so again, or undo would set the agent to work.
     spine, waiting = state.core(SPINE, Spine), now.core(SPINE, Spine).alarms
     editor.change(SPINE, replace(spine, alarms=tuple(alarm for alarm in spine.alarms if alarm in waiting)))
-    prepare.prepare(session, editor, RepackRequest("undo", tidy=False) if staying else None)
-    notes = [(now.core(id, Listing).listed(), session.state.core(id, Listing).listed()) for id in _NOTES]
+    deck.prepare(editor, RepackRequest("undo", tidy=False) if staying else None)
+    notes = [(now.core(id, Listing).listed(), deck.conversation.state.core(id, Listing).listed()) for id in _NOTES]
     lines = [line for new, old in notes for line in _added_lines(old, new)]
     if leaving:
         lines.append(f"{', '.join(leaving)}, which /reopen brings back")
@@ -208,12 +207,14 @@ def _added_lines(old: str, new: str) -> list[str]:
     return [line for line in split_lines(new) if line not in known]
 
 
-def _remaining(session: Session, after: int, turns: Sequence[int], ref_plan: RefPlan) -> list[str]:
+def _remaining(deck: Deck, after: int, turns: Sequence[int], ref_plan: RefPlan) -> list[str]:
     """Return the lines that say what undo does not reach."""
-    results = [result for unit in session.journal.units(after=after) if unit.turn in turns for result in unit.results]
+    results = [
+        result for unit in deck.conversation.journal.units(after=after) if unit.turn in turns for result in unit.results
+    ]
     staying = [*ref_plan.staying, *(one_line(effect, 600) for result in results for effect in result.effects)]
     commands = [command for result in results for command in result.commands]
-    writing = [one_line(command) for command in commands if not analyze(command, session.world.root).writes_nothing]
+    writing = [one_line(command) for command in commands if not analyze(command, deck.world.root).writes_nothing]
     lines = []
     if staying:
         lines += ["These stay:", *(f"  {each}" for each in dict.fromkeys(staying))]

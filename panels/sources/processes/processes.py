@@ -253,6 +253,10 @@ class Processes:
         self.awaited: Process | None = None  # the command that holds up the work
         self._together = weakref.WeakSet([self])  # a session's, and its sub-agents'
 
+    def subscribe(self, on_change: Callable[[], None]) -> None:
+        """Have `on_change` called, from any thread, when a console prints or a command starts or ends."""
+        self.on_change = on_change
+
     def work_beside(self, parent: Processes) -> None:
         self.sandbox = parent.sandbox
         self.guard = parent.guard

@@ -1,4 +1,4 @@
-"""Does a session's blocking work on a thread, so that the screen and Ctrl-C stay alive."""
+"""Does blocking work on a thread, so that the screen and Ctrl-C stay alive."""
 
 from __future__ import annotations
 
@@ -12,20 +12,18 @@ from typing import TypeVar
 from paneldeck.panels.sources.system.cancellation import run_cancellable
 
 T = TypeVar("T")
+# A tool may wait here for the user, so it must not use up the event loop's own small pool.
+_THREADS = ThreadPoolExecutor(max_workers=1_000)
 
 
-class Worker:
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor()
-
-    async def do(self, work: Callable[[], T], stop: threading.Event | None = None) -> T:
-        """When cancelled, it sets `stop` and waits for the work to end, so that nothing runs on unseen."""
-        stop = stop or threading.Event()
-        running = self._threads.submit(copy_context().run, run_cancellable, stop, work)
-        await _end_of(running, stop)
-        if stop.is_set():
-            raise asyncio.CancelledError from running.exception()
-        return running.result()
+async def in_thread(work: Callable[[], T], stop: threading.Event | None = None) -> T:
+    """Run the work on a thread. If cancelled, set `stop` and wait for the work to end, so that none runs on unseen."""
+    stop = stop or threading.Event()
+    running = _THREADS.submit(copy_context().run, run_cancellable, stop, work)
+    await _end_of(running, stop)
+    if stop.is_set():
+        raise asyncio.CancelledError from running.exception()
+    return running.result()
 
 
 async def _end_of(running: Future[T], stop: threading.Event) -> None:

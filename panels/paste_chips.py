@@ -1,0 +1,48 @@
+"""A long paste shows in the prompt as a short chip, and its text waits in a file until the chip is sent.
+
+So a chip still works after an interrupt has given the message back, from the history, and in a later session.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from pathlib import Path
+
+from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.base.paste import MAX_CHARS, extent_of, name_of
+from paneldeck.panels.sources.files import disk
+from paneldeck.panels.world import World
+
+CHIP = re.compile(r"\[paste ([0-9a-f]{8})(?:: [\d,]* ?\w*)?\]?")
+_LONG_LINES = 15
+_LONG_CHARS = 1_500
+_KEPT = 200
+
+
+def is_long(text: str) -> bool:
+    return len(text) > _LONG_CHARS or text.count("\n") > _LONG_LINES
+
+
+def chip_for(text: str) -> str:
+    return f"[paste {name_of(text)}: {extent_of(text)}]"
+
+
+def _folder(world: World) -> Path:
+    return world.project_state / "pastes"
+
+
+def keep(world: World, text: str) -> None:
+    """Stores it with its secrets masked, and drops the oldest."""
+    world.secrets.look_around()
+    disk.write(_folder(world) / name_of(text), world.secrets.mask(text).encode(), "the paste", mode=0o600)
+    with contextlib.suppress(OSError):  # another session is doing the same
+        for old in sorted(_folder(world).iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+            old.unlink()
+
+
+def text_of(world: World, chip: re.Match[str]) -> str:
+    try:
+        return disk.read(_folder(world) / chip[1], chip[0], 8 * MAX_CHARS).decode(errors="replace")
+    except disk.Missing:
+        raise Problem(f"The text of {chip[0]} is not stored in this project. Paste it again.") from None
