@@ -14,9 +14,9 @@ from tests.loopback.script import count
 
 SOURCE = Path(__file__).resolve().parent.parent / "workspace"
 IN_HAND = ("agent/loop.py", "agent/model_call.py", "deck/prepare.py")
-EXPLORED = ("repack", "fitting", "folding", "packing", "economy", "state", "changes", "appending", "wire", "meter")
+EXPLORED = ("repack", "fitting", "folding", "packing", "repack_cost", "state", "changes", "appending", "wire", "meter")
 TASK = "Find each condition under which a repack happens, and what it then closes. Give paths and line numbers."
-ANSWER = "A repack happens at the threshold (deck/prepare.py:130), and closes idle panels (context/repack.py:47). " * 12
+ANSWER = "A repack happens at the threshold (deck/prepare.py:130), and closes idle panels (engine/repack.py:47). " * 12
 LATER_STEPS = 20
 
 
@@ -27,7 +27,7 @@ def opening(paths):
 def exploring():
     for at in range(0, len(EXPLORED), 2):
         yield call("search", pattern=rf"\b{EXPLORED[at]}\.")
-        yield opening(f"context/{name}.py" for name in EXPLORED[at : at + 2])
+        yield opening(f"engine/{name}.py" for name in EXPLORED[at : at + 2])
 
 
 WAYS = {

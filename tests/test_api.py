@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from paneldeck.workspace import Call, Problem, Reply, Workspace
+from paneldeck.workspace import Call, Problem, Reply, Workspace, events
 from paneldeck.workspace.engine import meter
 from paneldeck.workspace.engine.limits import Limits
 from paneldeck.workspace.engine.state import Setup, State
@@ -78,10 +78,13 @@ def test_a_deck_for_ones_own_loop(project):
         id = workspace.open("a.py", 1, 10, pin=True)
         write(project / "a.py", numbered("b", 40))
         text = str(workspace.request().as_chat()["messages"])
-        assert id == "P8" and "b:10." in text and "a:10." not in text
+        assert id == "P8"
+        assert "b:10." in text
+        assert "a:10." not in text
         assert sum(row.tokens for row in workspace.panels()) == workspace.status()["estimated_tokens"]
         workspace.close(id)
-        assert "b:10." not in workspace.request().as_text() and workspace.reopen(id) == id
+        assert "b:10." not in workspace.request().as_text()
+        assert workspace.reopen(id) == id
         with pytest.raises(Problem, match="does not exist"):
             workspace.open("gone")
         with pytest.raises(Problem, match="cannot be closed"):
@@ -98,13 +101,14 @@ def test_events_and_missing_usage(project, server):
         assert workspace.get_context_window_stats()["percentage_used"] is None
         stop()
         workspace.run("Again.")
-        assert workspace.get_context_window_stats() is None and seen[-1]["answer"] == "One."
+        assert workspace.get_context_window_stats() is None
+        assert seen[-1]["answer"] == "One."
 
 
 def test_a_summary_records_a_snapshot_too(rig):
     rig.turn("Many words. " * 200)
     rig.turn("Short.", text="/compact")
-    assert rig.session.snapshot["stage"] == "compact"
+    assert rig.of(events.Measured)[-1].stage == "compact"
 
 
 def test_it_imports_without_the_screen():

@@ -8,8 +8,11 @@ from tests.rig import write
 
 def test_a_replay_keeps_all_that_it_owes_and_shows_nothing_stale():
     counts = replay.replay(replay.in_process, traces.synthetic(1, steps=70)).counts
-    assert counts["changes"] and counts["edits"] and counts["user_shown"] == counts["user_owed"]
-    assert counts["recent_shown"] >= counts["recent_owed"] * 0.99 and counts["turn_shown"] >= counts["turn_owed"] * 0.99
+    assert counts["changes"]
+    assert counts["edits"]
+    assert counts["user_shown"] == counts["user_owed"]
+    assert counts["recent_shown"] >= counts["recent_owed"] * 0.99
+    assert counts["turn_shown"] >= counts["turn_owed"] * 0.99
     assert counts["answers_shown"] == counts["answers_owed"] > 0
     assert counts["stale"] == counts["failed_edits"] == counts["refused"] == counts["unfinished"] == 0
 

@@ -40,7 +40,8 @@ WITH_TOOLS = blocks("python", "tools=[")
 
 def test_the_only_examples_not_run_here_are_the_three_that_install():
     others = [code for kind, code in BLOCKS if kind not in ("python", "console", "toml", "json", "markdown")]
-    assert len(others) == 3 and all(" install " in code for code in others)
+    assert len(others) == 3
+    assert all(" install " in code for code in others)
 
 
 @pytest.fixture
@@ -100,7 +101,8 @@ def test_config(project, home, code):
 def test_servers(project, code):
     write(project / ".mcp.json", code)
     setup = entries.load_setup(Paths.of(), load.load_config(Paths.of(), {}))
-    assert [found.state for found in setup.found] == ["waiting"] and "ignores" not in setup.found[0].why
+    assert [found.state for found in setup.found] == ["waiting"]
+    assert "ignores" not in setup.found[0].why
 
 
 @examples("markdown")

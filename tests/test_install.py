@@ -48,7 +48,8 @@ def test_it_fixes_a_bug_in_a_project_with_its_own_tools_package(tmp_path, reposi
     command = [environment / "bin/paneldeck", "-p", "Fix add.", "--approve", "all", *model_flags(server)]
     ran = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": "."}, check=False)
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "Fixed.\n", "")
-    assert "tests pass" in server.requests[-1].text and "def add" not in server.requests[-1].text
+    assert "tests pass" in server.requests[-1].text
+    assert "def add" not in server.requests[-1].text
     where = subprocess.check_output(
         [environment / "bin/python", "-c", "import paneldeck.tools as t; print(t.__file__)"], text=True
     )

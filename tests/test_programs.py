@@ -123,7 +123,8 @@ def test_the_callback_sees_what_the_tool_would_get(opened, server):
     assert asked[:2] == [("order", {"item": "a", "count": 500}), ("order", {"item": "7", "count": 50})]
     assert (asked[2][0], asked[2][1]["command"]) == ("run_command", "touch a")
     shown = json.dumps(server.requests[0].body["tools"])
-    assert '"default": 500' in shown and "A part's name" in shown
+    assert '"default": 500' in shown
+    assert "A part's name" in shown
 
 
 def test_no_call_waits_for_itself(opened, project, server):
@@ -153,7 +154,8 @@ def test_no_call_waits_for_itself(opened, project, server):
     asked, workspace = asyncio.Event(), opened(tools=[look, count, lazy], on_approval=on_approval)
     asyncio.run(main())
     assert ["from its own tools" in server.requests[n].last for n in (1, 2)] == [True, True]
-    assert "gave an iterator" in server.requests[3].last and os.listdir(project) == []
+    assert "gave an iterator" in server.requests[3].last
+    assert os.listdir(project) == []
 
 
 def test_a_callbacks_exception_refuses_and_comes_back(opened, project, server):
@@ -219,7 +221,8 @@ def test_system_messages_add_up_and_name_none_of_our_tools(project):
         for words in ("You are mine.", "Be brief.", "You are mine.", "brief."):
             workspace.add([{"role": "system", "content": words}, {"role": "user", "content": "Hi."}])
         prompt = workspace.request().as_chat()["messages"][0]["content"]
-    assert prompt.startswith("You are mine.\n\nBe brief.\n\nbrief.\n\nYour context") and "reopen_panel" not in prompt
+    assert prompt.startswith("You are mine.\n\nBe brief.\n\nbrief.\n\nYour context")
+    assert "reopen_panel" not in prompt
 
 
 @pytest.mark.parametrize("looked_first", [False, True])
@@ -294,13 +297,13 @@ def test_messages_are_added_whole_or_not_at_all(project):
         @settings(max_examples=60)
         @given(st.lists(MESSAGE, max_size=3))
         def check(messages):
-            before = workspace._session.state.units
+            before = workspace._session.conversation.state.units
             try:
                 workspace.add(messages)
             except Problem as problem:
                 assert "Nothing was added: in messages[" in str(problem)
-                assert workspace._session.state.units == before
-            assert not any(unit.unanswered for unit in workspace._session.state.units[:-1])
+                assert workspace._session.conversation.state.units == before
+            assert not any(unit.unanswered for unit in workspace._session.conversation.state.units[:-1])
 
         check()
 

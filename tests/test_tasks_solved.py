@@ -97,7 +97,8 @@ def test_one_task_is_solved_and_one_failed_on_each_side_and_only_the_policy_keep
     assert (ran.returncode, ran.stderr, len(server.script)) == (0, "", 0)
     assert [table[name] for name in ("Tasks solved", "Steps", "Tool errors")] == [["1 of 2"] * 2, ["9"] * 2, ["1"] * 2]
     largest = [int(cell.replace(",", "")) for cell in table["Largest request"]]
-    assert largest[0] < 17_000 * 0.75 < largest[1] and table["Repacks"][0] > table["Repacks"][1] == "0"
+    assert largest[0] < 17_000 * 0.75 < largest[1]
+    assert table["Repacks"][0] > table["Repacks"][1] == "0"
     assert all(float(cell.lstrip("$")) > 0 for cell in table["Cost"])
     said = ("Left out easy: its tests pass before any work", "Left out python_testcases/test_node.py", "no test ran")
     assert [words for words in said if words not in ran.stdout] == []
@@ -115,8 +116,10 @@ def test_a_set_is_fetched_by_name_and_the_cost_limit_keeps_the_finished_pairs(me
     server.will(solved, "Done.", "I cannot.", "word " * 100_000)
     ran, table = measure("--set", "Polyglot", "--approve", "all", "--max-cost", 1)
     assert (ran.returncode, table["Tasks solved"]) == (3, ["1 of 1", "0 of 1"])
-    assert "Add two numbers." in server.requests[0].last and "The policy never acted" in ran.stdout
-    assert "Stopped at --max-cost" in ran.stderr and len(server.requests) == 4
+    assert "Add two numbers." in server.requests[0].last
+    assert "The policy never acted" in ran.stdout
+    assert "Stopped at --max-cost" in ran.stderr
+    assert len(server.requests) == 4
 
 
 def test_a_model_that_cannot_be_reached_earns_no_rate(measure, server, tmp_path):
@@ -188,6 +191,8 @@ def test_harbor_scores_a_task_and_is_given_the_bill(server, tmp_path, script, re
     result = json.loads(next(tmp_path.glob("jobs/*/task*/result.json")).read_text())
     assert (bool(result["exception_info"]), result["verifier_result"]["rewards"]) == (fails, {"reward": reward})
     billed, agent = list(server.requests)[: len(script) - fails], result["agent_result"]
-    assert agent["n_input_tokens"] == sum(seen.tokens for seen in billed) and agent["cost_usd"] > 0
-    assert agent["n_cache_tokens"] == sum(seen.cached for seen in billed) and agent["metadata"]["status"] == status
+    assert agent["n_input_tokens"] == sum(seen.tokens for seen in billed)
+    assert agent["cost_usd"] > 0
+    assert agent["n_cache_tokens"] == sum(seen.cached for seen in billed)
+    assert agent["metadata"]["status"] == status
     assert instruction in server.requests[0].text

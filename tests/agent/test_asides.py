@@ -26,7 +26,8 @@ def test_a_side_question_reads_the_cache_runs_nothing_and_leaves_only_its_cost(s
     rig.turn()
     assert rig.sent.extends(last)
     assert "What does it do" not in rig.sent.text
-    assert not ((project / "x").exists() or server.refusals)
+    assert not ((project / "x").exists())
+    assert not (server.refusals)
 
 
 def test_a_proposed_cleaning_shows_reasons_and_price_and_waits_for_a_yes(rig, project):
@@ -55,9 +56,12 @@ def test_a_proposal_may_hold_ranges_and_says_what_was_cut_or_could_not_be_read(r
     assert rig.questions[-1].detail.count("tokens): docs") == 3
     assert rig.turn("P8 - P9 has it too", text="/clean --ask").endswith("/close P8")
     told = rig.turn(prose := "I would close P8 and P10.", text="/clean --ask")
-    assert "could not be read" in told and prose in told and "close nothing" not in told
+    assert "could not be read" in told
+    assert prose in told
+    assert "close nothing" not in told
     rig.turn(Say("Perhaps P11 too.\nP8: done\nP9: do", stop="length"), text="/clean --ask")
-    assert "cut off" in rig.questions[-1].detail and "Perhaps P11 too." in rig.questions[-1].detail
+    assert "cut off" in rig.questions[-1].detail
+    assert "Perhaps P11 too." in rig.questions[-1].detail
 
 
 def test_continue_takes_the_session_that_was_left_last(cli):

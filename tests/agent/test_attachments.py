@@ -51,7 +51,8 @@ def test_a_paste_too_long_for_the_window_is_paged_and_its_secrets_are_masked(sta
 
 def test_a_chip_without_its_text_gives_the_message_back(rig):
     assert "is not stored" in rig.do("Why? [paste 0123abcd: 5 lines]")
-    assert rig.returned == ["Why? [paste 0123abcd: 5 lines]"] and not rig.server.requests
+    assert rig.returned == ["Why? [paste 0123abcd: 5 lines]"]
+    assert not rig.server.requests
 
 
 def test_a_dragged_image_that_is_not_there_is_named(rig):

@@ -24,25 +24,26 @@ def test_rules_are_read_nested_ones_when_touched_and_all_survive_a_repack(rig, p
     write(project / "web/AGENTS.md", "Use semicolons.")
     write(project / "web/app/a.js", "x\n")
     rig.do("Hello.")
-    assert (
-        rig.sent.blocks[1].text.count("Use tabs.") == 1
-        and "Be brief." in rig.sent.text
-        and "semicolons" not in rig.sent.text
-    )
+    assert rig.sent.blocks[1].text.count("Use tabs.") == 1
+    assert "Be brief." in rig.sent.text
+    assert "semicolons" not in rig.sent.text
     assert "Use semicolons." in rig.tool("open_file", path="web/app/a.js")
     write(project / "AGENTS.md", "Use spaces.")
     rig.do("Again.")
-    assert rig.sent.extends(rig.server.requests[-2]) and "+Use spaces." in rig.sent.text
+    assert rig.sent.extends(rig.server.requests[-2])
+    assert "+Use spaces." in rig.sent.text
     rig.do("/close P8")
     rig.do("Again.")
-    assert "Use semicolons." in rig.sent.blocks[1].text and "Use tabs." not in rig.sent.text
+    assert "Use semicolons." in rig.sent.blocks[1].text
+    assert "Use tabs." not in rig.sent.text
 
 
 def test_rules_cannot_be_a_link_to_any_file_on_the_machine(rig, project):
     write(project / "../private", "private text")
     (project / "AGENTS.md").symlink_to("../private")
     rig.do("Hello.")
-    assert "private text" not in rig.sent.text and "AGENTS.md links" in rig.notices
+    assert "private text" not in rig.sent.text
+    assert "AGENTS.md links" in rig.notices
 
 
 @pytest.mark.parametrize("folder", [".agents", ".claude"])
@@ -51,7 +52,8 @@ def test_a_skill_costs_its_description_until_it_is_loaded(start, project, folder
     write(project / folder / "skills/broken/SKILL.md", "---\nname: broken\n")
     rig = start(repack="always")
     rig.do("Hello.")
-    assert "deploy: Ship it: use when releasing" in rig.sent.text and "handshake" not in rig.sent.text
+    assert "deploy: Ship it: use when releasing" in rig.sent.text
+    assert "handshake" not in rig.sent.text
     assert "broken/SKILL.md, line 1" in rig.notices
     rig.turn(call("load_skill", name="deploy"), *(call("run_command", command=f"echo {n}") for n in range(12)))
     assert rig.sent.text.count("handshake") == 1
@@ -61,7 +63,8 @@ def test_a_slash_command_takes_arguments(rig, project):
     write(project / ".claude/commands/review.md", "---\ndescription: Review\n---\nReview $1 for $2. All: $ARGUMENTS")
     rig.do('/review a.py "dead $1 code"')
     assert rig.sent.last == 'Review a.py for dead $1 code. All: a.py "dead $1 code"'
-    assert "/review" in rig.do("/help") and "Did you mean /review?" in rig.do("/reveiw")
+    assert "/review" in rig.do("/help")
+    assert "Did you mean /review?" in rig.do("/reveiw")
 
 
 def test_the_planner_really_cannot_write_and_is_kept_across_a_resume(start, project):
@@ -74,17 +77,20 @@ def test_the_planner_really_cannot_write_and_is_kept_across_a_resume(start, proj
     assert "no tool" in rig.tool("write_file", path="a", content="x")
     assert "read-only" in rig.tool("run_command", command="touch a")
     assert "exit 0" in rig.tool("run_command", command="ls")
-    assert "edit_file" not in rig.sent.tools and not (project / "a").exists()
+    assert "edit_file" not in rig.sent.tools
+    assert not (project / "a").exists()
     assert "cleaner" in rig.do("/agent")
 
 
 def test_the_model_can_ask_for_a_group_unless_the_person_has_switched_it_off(rig):
     rig.do("Hello.")
-    assert "open_url" not in rig.sent.tools and "web: off" in rig.do("/show P4")
+    assert "open_url" not in rig.sent.tools
+    assert "web: off" in rig.do("/show P4")
     rig.tool("enable_tools", group="web")
     assert "open_url" in rig.sent.tools
     rig.do("/tools off web")
-    assert "switched off" in rig.tool("enable_tools", group="web") and "open_url" not in rig.sent.tools
+    assert "switched off" in rig.tool("enable_tools", group="web")
+    assert "open_url" not in rig.sent.tools
     assert "not available" in rig.tool("open_url", url=rig.server.root)
 
 
@@ -101,8 +107,10 @@ def test_the_tree_opens_closes_filters_and_flags_an_old_description(start, proje
         write(project / f"big/m{n}.py", "x")
     write(project / "notes.txt", "x")
     rig = start()
-    assert "m7.py" not in rig.do("/tree") and "m7.py" in rig.tool("tree", action="open", path="big")
-    assert "notes.txt" not in rig.do("/tree filter *.py") and "m7.py" not in rig.do("/tree close big")
+    assert "m7.py" not in rig.do("/tree")
+    assert "m7.py" in rig.tool("tree", action="open", path="big")
+    assert "notes.txt" not in rig.do("/tree filter *.py")
+    assert "m7.py" not in rig.do("/tree close big")
     rig.tool("tree", action="describe", path="notes.txt", text="Release notes")
     write(project / "notes.txt", "y")
     assert "Release notes (changed since)" in start().do("/tree")
@@ -115,8 +123,10 @@ def test_memories_are_shared_capped_and_load_on_demand(start):
         first.do(f"/memory note{n} {'A long remark about something. ' * 5}")
     second = start()
     second.do("Hello.")
-    assert "db: Postgres 16 [critical, infra" in second.sent.text and "5433" not in second.sent.text
-    assert second.rows()["P6"].tokens < 1_600 and "5433" in second.tool("memory", name="db")
+    assert "db: Postgres 16 [critical, infra" in second.sent.text
+    assert "5433" not in second.sent.text
+    assert second.rows()["P6"].tokens < 1_600
+    assert "5433" in second.tool("memory", name="db")
     second.do("/memory forget db")
     assert "Postgres" not in first.do("/show P6")
 
@@ -132,8 +142,10 @@ def test_todos_scratchpad_and_logs_are_kept_across_a_resume(start):
     rig.do("/log shipped")
     rig.close()
     rig = start(resume=True)
-    assert rig.do("/todo") == "[>] 1. Parent\n  [x] 2. Child" and rig.do("/note") == "idea"
-    assert rig.do("/log").endswith(" shipped") and "no todo 9" in rig.do("/todo done 9")
+    assert rig.do("/todo") == "[>] 1. Parent\n  [x] 2. Child"
+    assert rig.do("/note") == "idea"
+    assert rig.do("/log").endswith(" shipped")
+    assert "no todo 9" in rig.do("/todo done 9")
 
 
 def test_a_failed_callback_is_a_console_that_the_next_run_replaces(start, home):
@@ -142,7 +154,8 @@ def test_a_failed_callback_is_a_console_that_the_next_run_replaces(start, home):
     assert "Callback" not in rig.tool("write_file", path="a.txt", content="BAD")
     assert "1:BAD one" in rig.tool("write_file", path="a.py", content="BAD one\n")
     assert "Callback lint passed." in rig.tool("edit_file", path="a.py", old_text="BAD", new_text="good")
-    assert "P10 closed: replaced by a newer run" in rig.notices and "1:BAD one" not in rig.sent.text
+    assert "P10 closed: replaced by a newer run" in rig.notices
+    assert "1:BAD one" not in rig.sent.text
 
 
 def test_a_callback_that_does_not_block_reports_later(start, home, project):
@@ -154,7 +167,8 @@ def test_a_callback_that_does_not_block_reports_later(start, home, project):
     rig.tool("write_file", path="a.py", content="BAD\n")
     (project / "go").touch()
     rig.until(lambda: len(rig.of(events.Done)) == 2)
-    assert "Callback lint failed" in rig.sent.last and "1:BAD" in rig.sent.last
+    assert "Callback lint failed" in rig.sent.last
+    assert "1:BAD" in rig.sent.last
 
 
 def test_a_callback_that_the_model_defines_needs_approval(start, project):
@@ -162,7 +176,8 @@ def test_a_callback_that_the_model_defines_needs_approval(start, project):
     assert "Refused" in rig.tool("callback", name="c", glob="*", command="touch ran")
     rig.answers.append("once")
     rig.turn(call("callback", name="c", glob="*", command="touch ran"), call("write_file", path="a", content=""))
-    assert (project / "ran").exists() and "touch ran" in rig.do("/callback")
+    assert (project / "ran").exists()
+    assert "touch ran" in rig.do("/callback")
 
 
 def test_a_formatters_work_is_undone_with_the_edit(start, home, project):
@@ -189,8 +204,10 @@ def test_a_whole_unattended_session(cli, server, home, project):
         "All done.",
     )
     ran = cli("-p", "Ship it.", "--approve", "all", "--auto-continue")
-    assert (ran.returncode, ran.stdout) == (0, "All done.\n") and "Ended with the session" in ran.stderr
-    assert "Callback lint failed" in server.requests[2].last and "passed" in server.requests[3].last
+    assert (ran.returncode, ran.stdout) == (0, "All done.\n")
+    assert "Ended with the session" in ran.stderr
+    assert "Callback lint failed" in server.requests[2].last
+    assert "passed" in server.requests[3].last
 
 
 @pytest.mark.parametrize(
@@ -205,7 +222,8 @@ def test_a_whole_unattended_session(cli, server, home, project):
 def test_guard_rails(start, server, limit, words, most):
     server.otherwise = call("run_command", command="echo same")
     rig = start(format="messages", **limit)
-    assert words in rig.do("Go.") and len(server.requests) == most
+    assert words in rig.do("Go.")
+    assert len(server.requests) == most
     assert rig.of(events.Done)[-1].status == "limit"
 
 
@@ -239,7 +257,8 @@ def test_github_panels_come_through_gh_and_refresh(start, tmp_path, monkeypatch)
     rig = start()
     rig.session.world.github_answers = PolledCache(0.5)
     assert "issue view 7" in rig.tool("github", subject="issue", number="#7")
-    assert "pr checks" in rig.do("/github checks") and "number" in rig.tool("github", subject="pr", number="--web")
+    assert "pr checks" in rig.do("/github checks")
+    assert "number" in rig.tool("github", subject="pr", number="--web")
     write(tmp_path / "state", "passed")
     rig.until(lambda: "passed" in rig.session.conversation.shown.cards["P9"].panel.content)
     rig.do("Again.")
@@ -252,10 +271,12 @@ def test_a_web_page_needs_approval_and_has_a_size_limit(start, server):
     server.pages["/huge"] = (200, html, b"x" * 3_000_000)
     server.pages["/away"] = (302, {"Location": "http://127.0.0.1:1/"}, b"")
     rig = start(approve="ask")
-    assert "Refused" in rig.tool("open_url", url=f"{server.root}/page") and "/page" not in server.asked
+    assert "Refused" in rig.tool("open_url", url=f"{server.root}/page")
+    assert "/page" not in server.asked
     rig.answers.append("always")
     page = rig.tool("open_url", url=f"{server.root}/page")
-    assert "# Café" in page and "hidden" not in page
+    assert "# Café" in page
+    assert "hidden" not in page
     assert "over the limit" in rig.tool("open_url", url=f"{server.root}/huge")
     assert "Refused" in rig.tool("open_url", url=f"{server.root}/away")
     assert "not an http" in rig.do("/web file:///etc/hostname")
@@ -278,13 +299,15 @@ def test_an_interrupt_does_not_wait_for_a_silent_site(rig, server):
 
 def test_a_page_without_text_says_so(rig, server):
     server.pages["/app"] = (200, {"Content-Type": "text/html"}, b"<div id=root></div><script>draw()</script>")
-    assert "may need JavaScript" in rig.do(f"/web {server.root}/app") and "P8" not in rig.rows()
+    assert "may need JavaScript" in rig.do(f"/web {server.root}/app")
+    assert "P8" not in rig.rows()
 
 
 def test_a_skill_run_as_a_command_says_where_its_files_are(rig, project):
     write(project / ".claude/skills/deploy/SKILL.md", SKILL)
     rig.do("/deploy")
-    assert "handshake" in rig.sent.last and ".claude/skills/deploy" in rig.sent.last
+    assert "handshake" in rig.sent.last
+    assert ".claude/skills/deploy" in rig.sent.last
 
 
 @pytest.mark.parametrize("blocking", ["true", "false"])
@@ -295,7 +318,9 @@ def test_a_pass_on_one_file_does_not_hide_a_failure_in_another(start, home, proj
     rig.turn(call("write_file", path="a.py", content="BAD\n"), call("write_file", path="b.py", content="good\n"))
     (project / "go").touch()
     rig.until(lambda: "a.py:BAD" in rig.sent.text)
-    assert "Callback lint failed" in rig.notices and "passed" not in rig.sent.text and "Watcher" not in rig.notices
+    assert "Callback lint failed" in rig.notices
+    assert "passed" not in rig.sent.text
+    assert "Watcher" not in rig.notices
 
 
 def test_a_history_tells_an_edit_from_its_callback_and_the_person_from_a_notification(start, home, project):
@@ -308,14 +333,16 @@ def test_a_history_tells_an_edit_from_its_callback_and_the_person_from_a_notific
     rig.until(lambda: len(rig.of(events.Done)) == 2)
     rig.do("/compact")
     assert "write_file a.py → Wrote P9: 1 line. Callback lint: exit 1 (P10)." in rig.sent.last
-    assert "The person opened P8" in rig.sent.last and "(Callback slow failed. Opened: P11" in rig.sent.last
+    assert "The person opened P8" in rig.sent.last
+    assert "(Callback slow failed. Opened: P11" in rig.sent.last
 
 
 def test_a_callback_with_a_bad_glob_does_not_end_the_turn(start, home, project):
     write(home / "config.toml", '[[callbacks]]\nname = "c"\nglob = "[z-a]"\ncommand = "true"\n')
     rig = start()
     rig.tool("write_file", path="a", content="x")
-    assert (project / "a").exists() and rig.of(events.Done)[-1].status == "done"
+    assert (project / "a").exists()
+    assert rig.of(events.Done)[-1].status == "done"
 
 
 def test_a_request_is_in_the_journal_once_and_before_its_reply(rig, server):

@@ -142,7 +142,8 @@ def test_whatever_is_judged_read_only_changes_nothing_in_a_real_shell(scene):
             ran = subprocess.run(
                 ["bash", "-c", command], cwd=scene, stdin=subprocess.DEVNULL, capture_output=True, check=False
             )
-            assert not (verdict.reads_only and b"OUTSIDE" in ran.stdout) and sorted(scene.parent.rglob("*")) == files
+            assert not (verdict.reads_only and b"OUTSIDE" in ran.stdout)
+            assert sorted(scene.parent.rglob("*")) == files
             assert (scene / "a.py").read_text() == "text\n"
 
     check()
@@ -164,20 +165,23 @@ def asking(start, scene):
 def test_reading_the_project_asks_nothing(asking):
     asking.tool("open_file", path="a.py")
     asking.tool("search", pattern="text")
-    assert "text" in asking.tool("run_command", command="cat a.py | head") and not asking.questions
+    assert "text" in asking.tool("run_command", command="cat a.py | head")
+    assert not asking.questions
 
 
 def test_an_edit_shows_its_diff_and_a_refusal_carries_its_reason(asking, scene):
     asking.answers.append(Answer("no", "use tabs"))
     assert "use tabs" in asking.tool("edit_file", path="a.py", old_text="text", new_text="new")
-    assert "-text\n+new" in asking.questions[0].detail and (scene / "a.py").read_text() == "text\n"
+    assert "-text\n+new" in asking.questions[0].detail
+    assert (scene / "a.py").read_text() == "text\n"
 
 
 def test_always_for_edits_lasts_the_session_and_stays_inside_the_project(asking, start):
     asking.answers.append("always")
     for path in ("one", "two", "../three", ".git/config", ".paneldeck/config.toml", ".mcp.json"):
         asking.tool("write_file", path=path, content="x")
-    assert len(asking.questions) == 5 and "session" in asking.questions[0].always
+    assert len(asking.questions) == 5
+    assert "session" in asking.questions[0].always
     assert "Refused" in start(approve="ask").tool("write_file", path="four", content="x")
 
 
@@ -186,7 +190,8 @@ def test_always_for_a_command_covers_its_prefix_in_this_project(asking, start, s
     asking.tool("run_command", command="touch one")
     later = start(approve="ask")
     later.tool("run_command", command="touch two | cat")
-    assert (scene / "two").exists() and not later.questions
+    assert (scene / "two").exists()
+    assert not later.questions
     for command in ("touch three; rm one", "touch $(rm one)", "touch three > a.py"):
         assert "Refused" in later.tool("run_command", command=command)
     later.do("/revoke")
@@ -226,11 +231,13 @@ def test_a_projects_config_is_withheld_until_it_is_trusted_and_again_once_it_cha
     )
     rig = start(approve="edits")
     rig.tool("write_file", path="a", content="x")
-    assert "/trust" in rig.notices and not (project / "ran").exists()
+    assert "/trust" in rig.notices
+    assert not (project / "ran").exists()
     assert (rig.session.settings.threshold, rig.session.settings.max_steps) == (9_000, 200)
     assert "touch ran" in rig.do("/trust")
     rig.tool("write_file", path="b", content="x")
-    assert (project / "ran").exists() and start().session.settings.max_steps == 999
+    assert (project / "ran").exists()
+    assert start().session.settings.max_steps == 999
     write(path, 'approve = "all"\n')
     assert start(approve=None).session.settings.approve == "ask"
 

@@ -31,7 +31,8 @@ def test_a_link_put_in_place_of_an_open_file_is_not_followed(start, project, out
     shutil.rmtree(project / "sub")
     (project / swapped).parent.mkdir(exist_ok=True)
     (project / swapped).symlink_to(outside if swapped.endswith("txt") else outside.parent)
-    assert "Refused" in rig.tool(call[0], **call[1]) and "P8 closed" in rig.notices
+    assert "Refused" in rig.tool(call[0], **call[1])
+    assert "P8 closed" in rig.notices
     assert not any("OUTSIDE_TEXT" in seen.text for seen in rig.server.requests)
 
 
@@ -43,7 +44,8 @@ def test_leave_to_read_one_outside_file_goes_no_further(start, outside):
     first.unlink()
     first.symlink_to(outside)
     rig.do("Again.")
-    assert "OUTSIDE_TEXT" not in rig.sent.text and "P8 closed" in rig.notices
+    assert "OUTSIDE_TEXT" not in rig.sent.text
+    assert "P8 closed" in rig.notices
 
 
 @pytest.mark.parametrize(

@@ -36,15 +36,20 @@ def test_a_whole_task_runs_without_a_question_and_is_put_back(confined, reposito
         ),
         call("run_command", command=f"git add calc.py && {COMMIT} -m 'Mend the sum'"),
     )
-    assert "b'passed'" in rig.sent.shown and not rig.questions and "Mend the sum" in git(repository, "log")
+    assert "b'passed'" in rig.sent.shown
+    assert not rig.questions
+    assert "Mend the sum" in git(repository, "log")
     with socket.socket() as outside:
         assert outside.connect_ex(("127.0.0.1", port)) != 0
     assert sorted(path.name for path in repository.iterdir()) == [".git", "calc.py", "check.py", "report"]
     rig.do("/close P9")
     told = rig.do("/undo all")
     assert "uncommitted changes" in told
-    assert "Restored: calc.py." in told and "Removed: report." in told and "Mend the sum" in told
-    assert "a - b" in (repository / "calc.py").read_text() and before in git(repository, "status", "--short")
+    assert "Restored: calc.py." in told
+    assert "Removed: report." in told
+    assert "Mend the sum" in told
+    assert "a - b" in (repository / "calc.py").read_text()
+    assert before in git(repository, "status", "--short")
     assert sorted(path.name for path in repository.iterdir()) == [".git", "calc.py", "check.py"]
 
 
@@ -55,11 +60,13 @@ def test_it_writes_only_in_the_project_its_temp_folder_and_what_is_listed(confin
         (project / "link").symlink_to(tmp_path / "outside"),
     )
     rig = confined(sandbox_writable=[str(tmp_path / "listed")])
-    assert "[exit 0]" in run(rig, "touch a ../listed/b $TMPDIR/c") and "[exit 0]" in run(rig, "test -e $TMPDIR/c")
+    assert "[exit 0]" in run(rig, "touch a ../listed/b $TMPDIR/c")
+    assert "[exit 0]" in run(rig, "test -e $TMPDIR/c")
     for command in ("echo x > ../outside", "echo x > link", "chmod 0 ../outside", "rm ../outside", "touch ~/.bashrc"):
         assert "The sandbox may be why: it can write only" in run(rig, command), command
     assert "[exit 0]" not in run(rig, "ln ../outside hard && echo x > hard")
-    assert (tmp_path / "outside").read_text() == "kept" and not rig.questions
+    assert (tmp_path / "outside").read_text() == "kept"
+    assert not rig.questions
     temp = rig.session.world.processes.sandbox.temp
     assert "(empty file)" in rig.tool("open_file", path="/tmp/c")
     rig.close()
@@ -144,13 +151,15 @@ def test_keys_sockets_and_the_network_are_out_of_reach(confined, project, home, 
     assert "private words" not in run(
         rig, "for f in ~/.ssh/* ~/.netrc vault/*; do cat $f; done; env; cat /proc/*/environ"
     )
-    assert ".ssh is hidden" in run(rig, "cat ~/.ssh/id_ed25519") and run(rig, "ls -A ~/state") == "[exit 0]"
+    assert ".ssh is hidden" in run(rig, "cat ~/.ssh/id_ed25519")
+    assert run(rig, "ls -A ~/state") == "[exit 0]"
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/s"), listener.listen()
         assert "[exit 1]" in run(rig, python(f"import socket; socket.socket(socket.AF_UNIX).connect('{folder}/s')"))
     assert "it has no network" in run(rig, python(f"import urllib.request as u; u.urlopen('{server.url}')"))
     own = "import socket as s; a = s.create_server(('127.0.0.1', 0)); s.create_connection(a.getsockname())"
-    assert run(rig, python(own)) == "[exit 0]" and "sandbox" not in run(rig, "echo no; false")
+    assert run(rig, python(own)) == "[exit 0]"
+    assert "sandbox" not in run(rig, "echo no; false")
 
 
 def test_running_outside_always_needs_the_person(confined, home, tmp_path):
@@ -159,7 +168,8 @@ def test_running_outside_always_needs_the_person(confined, home, tmp_path):
     assert "Read-only" in run(rig, "touch ../made")
     assert "Refused" in rig.tool("run_outside", command="touch ../made", reason="It is needed.")
     rig.answers.append("once"), rig.tool("run_outside", command="touch ../made", reason="It is needed.")
-    assert (tmp_path / "made").exists() and [question.always for question in rig.questions] == ["", ""]
+    assert (tmp_path / "made").exists()
+    assert [question.always for question in rig.questions] == ["", ""]
     rig.do("/set approve ask"), rig.turn()
     assert "run_outside" not in rig.sent.tools
 
@@ -191,8 +201,11 @@ def test_with_no_sandbox_it_says_why_and_asks(cli, server, project, tmp_path, mo
     monkeypatch.setenv("PATH", f"{project}/bin:{tmp_path}/bin")
     server.will(call("write_file", path="edited", content="x"), call("run_command", command="touch ran"))
     told = cli("-p", "Go.", "--approve", "auto").stderr
-    assert "There is no sandbox" in told and why in told and "1 action needed approval" in told
-    assert (project / "edited").exists() and not (project / "ran").exists()
+    assert "There is no sandbox" in told
+    assert why in told
+    assert "1 action needed approval" in told
+    assert (project / "edited").exists()
+    assert not (project / "ran").exists()
     assert why in json.loads(cli("doctor", "--json", model=False).stdout)["sandbox"]["fault"]
 
 
@@ -212,8 +225,11 @@ def test_a_socket_that_goes_as_the_sandbox_is_set_up_stops_nothing(confined, pro
         rig = confined()
         told = run(rig, "echo ran >> count; touch ../made", background=when == "console")
         told += rig.tool("console", id="P8", until="Read-only") if when == "console" else ""
-        assert not os.path.exists(f"{folder}/s") and "touch: " in told and "bwrap" not in told + rig.sent.shown
-        assert (project / "count").read_text() == "ran\n" and not (tmp_path / "made").exists()
+        assert not os.path.exists(f"{folder}/s")
+        assert "touch: " in told
+        assert "bwrap" not in told + rig.sent.shown
+        assert (project / "count").read_text() == "ran\n"
+        assert not (tmp_path / "made").exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it is about bwrap")
@@ -223,7 +239,8 @@ def test_a_command_that_began_is_never_run_again_and_one_that_cannot_says_why(co
     assert "[exit 1]" in run(rig, 'echo ran >> count; echo "bwrap: Can\'t mkdir" >&2; exit 1')
     assert (project / "count").read_text() == "ran\n"
     told = run(rig, "touch hopeless")
-    assert told.count("/gone") == 1 and "it could not be set up" in told
+    assert told.count("/gone") == 1
+    assert "it could not be set up" in told
     assert [path.name for path in project.iterdir()] == ["count"]
 
 
@@ -232,7 +249,8 @@ def test_what_the_sandbox_itself_does_not_end_is_ended_and_told_of(confined, tmp
     """As on macOS, where there is no namespace to end."""
     slow = f"sleep 600 >/dev/null 2>&1 3>&- & echo $! > {tmp_path}/pid"
     before_bwrap(f'case "$*" in *brief*) {slow};; esac', tmp_path, monkeypatch)
-    assert run(confined(), ": brief") == f"{CUT_SHORT}\n[exit 0]" and not alive((tmp_path / "pid").read_text())
+    assert run(confined(), ": brief") == f"{CUT_SHORT}\n[exit 0]"
+    assert not alive((tmp_path / "pid").read_text())
 
 
 def test_processes_that_end_with_the_sandbox_are_told_of_whatever_the_command_looks_like(confined, project):
@@ -254,4 +272,6 @@ def test_the_macos_profile_takes_paths_only_as_parameters(project):
     *parameters, _, profile = sandbox_policy.seatbelt_options(
         sandbox_policy.SandboxPolicy((odd,), (odd / "p",), (), ())
     )
-    assert f"-DP0={odd}" in parameters and "allow default" not in profile and profile.count("(") == profile.count(")")
+    assert f"-DP0={odd}" in parameters
+    assert "allow default" not in profile
+    assert profile.count("(") == profile.count(")")

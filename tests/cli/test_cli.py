@@ -19,7 +19,8 @@ def test_the_answer_alone_goes_to_stdout_and_continue_extends_the_request(cli, s
     first = cli("-p", "-", stdin="Two\nlines\n")
     assert (first.returncode, first.stdout, first.stderr) == (0, "First \\x1b[31manswer.\n", "")
     assert cli("-p", "More.", "--continue").returncode == 0
-    assert server.requests[0].last == "Two\nlines" and server.requests[-1].extends(server.requests[-2])
+    assert server.requests[0].last == "Two\nlines"
+    assert server.requests[-1].extends(server.requests[-2])
 
 
 def test_json_gives_one_event_a_line_and_nobody_to_ask_is_a_refusal(cli, server, project):
@@ -27,14 +28,17 @@ def test_json_gives_one_event_a_line_and_nobody_to_ask_is_a_refusal(cli, server,
     events = [json.loads(line) for line in cli("-p", "Go.", "--json").stdout.splitlines()]
     usage = [event for event in events if event["type"] == "usage"]
     assert [event["prompt_tokens"] for event in usage] == [seen.tokens for seen in server.requests]
-    assert all(event["estimated_tokens"] > 1_000 for event in usage) and events[-1]["answer"] == "Line\u2028break."
-    assert "Refused" in server.requests[-1].last and not (project / "a").exists()
+    assert all(event["estimated_tokens"] > 1_000 for event in usage)
+    assert events[-1]["answer"] == "Line\u2028break."
+    assert "Refused" in server.requests[-1].last
+    assert not (project / "a").exists()
 
 
 def test_a_limit_exits_3(cli, server):
     server.otherwise = call("run_command", command="date +%N")
     ran = cli("-p", "Go.", "--max-steps", "2")
-    assert ran.returncode == 3 and "2 steps" in ran.stderr
+    assert ran.returncode == 3
+    assert "2 steps" in ran.stderr
 
 
 def test_an_interrupt_exits_130(server, project):
@@ -61,7 +65,8 @@ def test_an_interrupt_exits_130(server, project):
 )
 def test_wrong_usage_exits_64_with_one_line(cli, arguments):
     ran = cli(*arguments, model=False)
-    assert ran.returncode == 64 and len(ran.stderr.splitlines()) == 1
+    assert ran.returncode == 64
+    assert len(ran.stderr.splitlines()) == 1
 
 
 def test_a_failure_exits_1_with_one_line(cli, server):
@@ -77,7 +82,8 @@ def test_a_failure_exits_1_with_one_line(cli, server):
             "ANTHROPIC_API_KEY": cli("-p", "Hi", "--model", "anthropic:claude-sonnet-5-6", model=False),
         }
     for words, ran in runs.items():
-        assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (1, "", 1) and words in ran.stderr
+        assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (1, "", 1)
+        assert words in ran.stderr
 
 
 def test_without_a_model_the_repl_does_all_that_needs_none(cli, project):
@@ -106,8 +112,10 @@ def test_without_a_model_the_repl_does_all_that_needs_none(cli, project):
         "window unknown",
         "/handoff",
     ]
-    assert (ran.returncode, ran.stderr) == (0, "") and all(words in ran.stdout for words in expected)
-    assert not (project / "late").exists() and "P9" in cli("--continue", stdin="/panels", model=False).stdout
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert all(words in ran.stdout for words in expected)
+    assert not (project / "late").exists()
+    assert "P9" in cli("--continue", stdin="/panels", model=False).stdout
 
 
 @pytest.mark.parametrize("argument", ["--help", "status"])
@@ -117,7 +125,8 @@ def test_help_and_status_load_no_sdk_tokenizer_or_screen(rig, argument):
         [sys.executable, "-X", "importtime", PANELDECK, argument], capture_output=True, text=True, check=True
     )
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "argparse" in loaded and not loaded & {
+    assert "argparse" in loaded
+    assert not loaded & {
         "openai",
         "anthropic",
         "splintr",
@@ -156,7 +165,8 @@ def test_p_says_what_it_waits_for(cli, server):
 
 def test_no_value_in_zshs_completion_holds_the_colon_that_starts_a_command(cli):
     values = re.findall(r'^  .*\]:(.*)"$', cli("completion", "zsh", model=False).stdout, re.M)
-    assert "model:" in values and [value for value in values if value.count(":") > 1] == []
+    assert "model:" in values
+    assert [value for value in values if value.count(":") > 1] == []
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def test_a_burst_of_interrupts_keeps_the_output_and_ends_every_process(cli, serv
         eventually((project / "began").exists)
         pid = eventually(lambda: (project / "pid").exists() and (project / "pid").read_text())
         eventually(lambda: not alive(pid) or child.send_signal(signal.SIGINT))
-        assert "Traceback" not in child.stderr.read() and child.wait(30) in (130, -signal.SIGINT)
+        assert "Traceback" not in child.stderr.read()
+        assert child.wait(30) in (130, -signal.SIGINT)
     cli("-p", "Go on.", "--continue")
     assert "part42\n[interrupted]" in server.requests[-1].text
 
@@ -49,7 +50,8 @@ def test_json_is_all_that_reaches_stdout(cli, server, tmp_path, monkeypatch):
     server.will(Say(calls=[("run_command", '{"command": "ls", "timeout": NaN}')]))
     ran = cli("-p", "Go.", "--json")
     assert [strictly(line) for line in ran.stdout.splitlines()][-1]["type"] == "done"
-    assert "from C" in ran.stderr and "from Python" in ran.stderr
+    assert "from C" in ran.stderr
+    assert "from Python" in ran.stderr
 
 
 @pytest.mark.parametrize("flags", [["--json"], []])

@@ -16,7 +16,8 @@ def test_a_slow_pipe_is_read_to_its_end(project, server):
 def test_a_pipe_that_sends_nothing_is_mentioned_and_no_pipe_is_not(cli, server):
     command = [PANELDECK, "-p", "Review", *model_flags(server)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as held:
-        assert "Nothing came on stdin within 5 s" in held.stderr.read() and held.wait() == 0
+        assert "Nothing came on stdin within 5 s" in held.stderr.read()
+        assert held.wait() == 0
     assert "Nothing came on stdin" in cli("-p", "Review").stderr
     assert subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stderr == b""
 
@@ -27,10 +28,12 @@ def test_refusals_are_counted_in_the_last_event_and_said_on_stderr(cli, server, 
     for flags in (["-p", "Go.", "--json"], ["-p", "Go."], []):
         server.will(call("run_command", command="sleep 600", background=True), Say(calls=acting), "Could not.")
         ran = cli(*flags, stdin="Go.")
-        assert ran.returncode == 0 and ran.stderr.count("2 actions needed approval, and were refused") == 1
+        assert ran.returncode == 0
+        assert ran.stderr.count("2 actions needed approval, and were refused") == 1
         if "--json" in flags:
             assert json.loads(ran.stdout.splitlines()[-1])["refused"] == 2
 
 
 def test_a_task_without_a_terminal_is_wrong_usage(cli, server):
-    assert cli("Fix it").returncode == 64 and not server.requests
+    assert cli("Fix it").returncode == 64
+    assert not server.requests

@@ -76,7 +76,8 @@ def test_no_error_shares_a_verdicts_code(run, project):
     os.mkfifo(project / "fifo")
     for arguments in (["gone"], ["binary"], ["fifo"], ["--memory-dir", "gone"], ["--max", "0"], ["--boot", "-1"], []):
         code, text = run("budget", *arguments)
-        assert code in (64, 70) and (not arguments or arguments[0] in text or "gone" in text)
+        assert code in (64, 70)
+        assert not arguments or arguments[0] in text or "gone" in text
 
 
 def test_what_a_memory_folder_counts(run, project):
@@ -117,7 +118,8 @@ def test_every_line_is_kept_or_forgotten(run, project):
     def check(chosen, most):
         write(project / "d", text := "".join(f"{line}\n" for line in chosen))
         kept, forgotten = (run("compress", "d", "--max-tokens", most, *flag)[1] for flag in ([], ["--invert"]))
-        assert sorted((kept + forgotten).split("\n")) == sorted(text.split("\n")) and count(kept) <= most
+        assert sorted((kept + forgotten).split("\n")) == sorted(text.split("\n"))
+        assert count(kept) <= most
 
     check()
 

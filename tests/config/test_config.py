@@ -35,7 +35,8 @@ def test_files_work_as_editors_save_them(project, home, start, encoding, ending)
     rig = start()
     rig.do("Hello.")
     assert rig.state.setup.limits.window == 50_000
-    assert "Rules\nSay café." in rig.sent.text and "tea: No café [high]" in rig.sent.text
+    assert "Rules\nSay café." in rig.sent.text
+    assert "tea: No café [high]" in rig.sent.text
 
 
 @pytest.mark.parametrize(
@@ -54,19 +55,22 @@ def test_a_mistake_names_its_file_and_line(project, home, text, words):
     write(home / "config.toml", text)
     with pytest.raises(Problem) as raised:
         settings()
-    assert str(home / "config.toml") in str(raised.value) and words in str(raised.value)
+    assert str(home / "config.toml") in str(raised.value)
+    assert words in str(raised.value)
 
 
 def test_an_address_for_one_kind_of_server_is_not_used_for_another(project, home):
     write(home / "config.toml", "model = 'compat:a'\nbase_url = 'http://127.0.0.1:1/v1'\n")
-    assert settings(model="compat:b").base_url and not settings(model="anthropic:b").base_url
+    assert settings(model="compat:b").base_url
+    assert not settings(model="anthropic:b").base_url
 
 
 def test_a_key_in_the_environment_chooses_the_model(start, server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key-0123456789")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.root)
     rig = start(model=None, base_url=None)
-    assert rig.do("Hello.") == "Done." and rig.sent.body["model"].startswith("claude")
+    assert rig.do("Hello.") == "Done."
+    assert rig.sent.body["model"].startswith("claude")
 
 
 def test_the_first_run_asks_before_contacting_anything_and_remembers(start, server, home):
@@ -74,10 +78,12 @@ def test_the_first_run_asks_before_contacting_anything_and_remembers(start, serv
     server.pages["/v1/models"] = {"data": [{"id": "tiny"}]}
     rig = start(model=None, base_url=None)
     rig.run(first_run.welcome(rig.session))
-    assert "No model is set" in rig.notices and not server.asked
+    assert "No model is set" in rig.notices
+    assert not server.asked
     rig.answers.extend([first_run.URL, server.url, "tiny"])
     rig.run(first_run.welcome(rig.session))
-    assert rig.questions[-1][1] == ["tiny"] and "# mine" in (home / "config.toml").read_text()
+    assert rig.questions[-1][1] == ["tiny"]
+    assert "# mine" in (home / "config.toml").read_text()
     assert start(model=None, base_url=None).do("Hello.") == "Done."
 
 
@@ -92,7 +98,8 @@ def test_the_first_run_asks_before_contacting_anything_and_remembers(start, serv
 def test_a_model_that_cannot_be_had_leaves_a_working_session(rig, project, model, words):
     (project / "bad.gguf").write_bytes(b"GGUF" + bytes(99))
     assert words in rig.do(f"/model {model}")
-    assert rig.session.models.model is None and "P8" in rig.do("!echo still here")
+    assert rig.session.models.model is None
+    assert "P8" in rig.do("!echo still here")
 
 
 def test_trust_puts_all_of_a_config_in_force(start, server, project, monkeypatch):

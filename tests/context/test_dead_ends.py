@@ -25,27 +25,32 @@ def test_a_subfolders_long_rules_are_cut_and_the_projects_own_are_not(start, pro
     write(project / "sub/AGENTS.md", RULES)
     write(project / "sub/x.py", "x = 1\n")
     rig = start(window=16_000)
-    assert rig.turn(call("open_file", path="sub/x.py")).endswith("Done.") and "rules were cut" in rig.notices
+    assert rig.turn(call("open_file", path="sub/x.py")).endswith("Done.")
+    assert "rules were cut" in rig.notices
     assert all(words in rig.sent.text for words in ("Own rule 399", "Rule 5:", "open_file sub/AGENTS.md", "x = 1"))
     rig.close()
     rig = start(resume=True, window=200_000)
     rig.do("/clean")
-    assert rig.do("Go on.") == "Done." and "Rule 2199" in rig.sent.text
+    assert rig.do("Go on.") == "Done."
+    assert "Rule 2199" in rig.sent.text
 
 
 def test_rules_that_the_model_has_made_too_long_are_cut(start, project):
     write(project / "long", RULES)
     rig = start(window=8_000)
     assert rig.turn(call("run_command", command="cp long AGENTS.md")).endswith("Done.")
-    assert "rules were cut" in rig.notices and rig.do("Go on.").endswith("Done.")
+    assert "rules were cut" in rig.notices
+    assert rig.do("Go on.").endswith("Done.")
 
 
 def test_a_long_todo_list_is_cut_and_loses_nothing(start):
     rig = start(window=8_000)
     lists = [[f"task {k}.{n} " + "do the thing properly " * 12 for n in range(20)] for k in range(8)]
     assert rig.turn(*(call("todo", add=each) for each in lists), call("todo", done=[1, 2])).endswith("Done.")
-    assert rig.notices.count("Todo (P1) was cut") == 1 and "task 4.10" not in rig.sent.text
-    assert "task 4.10" in rig.tool("page_panel", id="P1", find="task 4.10") and "task 4.10" in rig.do("/todo")
+    assert rig.notices.count("Todo (P1) was cut") == 1
+    assert "task 4.10" not in rig.sent.text
+    assert "task 4.10" in rig.tool("page_panel", id="P1", find="task 4.10")
+    assert "task 4.10" in rig.do("/todo")
     assert "task 0.0" in rig.tool("page_panel", id="P1")
 
 
@@ -118,7 +123,8 @@ def test_after_any_calls_the_request_fits_and_the_journal_reloads(project, windo
         for _ in range(4):
             sizes = [chance.choice([1, 1, 8]) for _ in range(6)]
             rig.turn(*(Say(calls=[any_call(chance, without) for _ in range(size)]) for size in sizes))
-            assert not rig.of(events.Failed) and "refused the request" not in rig.notices
+            assert not rig.of(events.Failed)
+            assert "refused the request" not in rig.notices
         assert [each.line for each in rig.of(events.Returned) if "unexpectedly" in each.text] == []
         assert max(each.estimated_tokens for each in rig.of(events.Measured)) <= rig.state.setup.limits.ceiling
         rig.close()

@@ -18,10 +18,12 @@ def test_sixty_reads_finish(start, server, project, told, real):
         write(project / f"f{n}.py", "".join(f"x{line} = load({n}, {line})\n" for line in range(200)))
     rig = start(window=told)
     rig.turn(*(call("open_file", path=f"f{n}.py") for n in range(60)), text=TASK)
-    assert rig.of(events.Done)[-1].status == "done" and len(server.requests) == 61
+    assert rig.of(events.Done)[-1].status == "done"
+    assert len(server.requests) == 61
     assert all(TASK in seen.text for seen in server.requests)
     for n, seen in enumerate(list(server.requests)[1:]):
-        assert f"load({n}, 0)" in seen.text and f"load({n}, 199)" in seen.text
+        assert f"load({n}, 0)" in seen.text
+        assert f"load({n}, 199)" in seen.text
     assert len(server.refusals) == (told != real)
 
 
@@ -31,7 +33,8 @@ def test_a_refusal_that_names_no_limit_is_still_learnt_from(start, server, proje
         write(project / f"f{n}", numbered(f"f{n}", 150))
     rig = start(format="responses")
     rig.turn(*(call("open_file", path=f"f{n}") for n in range(8)))
-    assert rig.of(events.Done)[-1].status == "done" and len(server.refusals) <= 2
+    assert rig.of(events.Done)[-1].status == "done"
+    assert len(server.refusals) <= 2
 
 
 @pytest.mark.parametrize("window", [60_000, 8_000])
@@ -45,8 +48,10 @@ def test_a_large_session_resumes_in_a_small_window(start, server, project, windo
     rig.close()
     server.window = window
     rig = start(resume=True, window=window)
-    assert rig.do("Still there?").endswith("Done.") and not server.refusals
-    assert "Question 0." in rig.sent.text and {"P8", "P9"} <= rig.rows().keys()
+    assert rig.do("Still there?").endswith("Done.")
+    assert not server.refusals
+    assert "Question 0." in rig.sent.text
+    assert {"P8", "P9"} <= rig.rows().keys()
     assert ("paged down" in rig.notices) == (window == 8_000)
     assert "Question 7." in rig.do("/recall question 7.")
 
@@ -55,8 +60,10 @@ def test_a_message_that_cannot_fit_is_refused_once_and_kept(start):
     rig = start(window=8_000)
     rig.do("Hello.")
     told = rig.do(long := "word " * 9_000)
-    assert told.count("too large") == 1 and "your message" in told
-    assert rig.returned == [long] and len(rig.server.requests) == 1
+    assert told.count("too large") == 1
+    assert "your message" in told
+    assert rig.returned == [long]
+    assert len(rig.server.requests) == 1
     assert rig.do("A short one.") == "Done."
 
 
@@ -64,7 +71,9 @@ def test_a_call_larger_than_the_window_does_not_end_the_session(start, server, p
     server.window = 8_000
     rig = start(window=8_000)
     rig.turn(call("write_file", path="big.py", content=numbered("big", 900)), text=TASK)
-    assert rig.of(events.Done)[-1].status == "done" and TASK in rig.sent.text and not server.refusals
+    assert rig.of(events.Done)[-1].status == "done"
+    assert TASK in rig.sent.text
+    assert not server.refusals
 
 
 def test_many_parallel_reads_are_paged_down_with_a_notice(start, server, project):
@@ -73,7 +82,8 @@ def test_many_parallel_reads_are_paged_down_with_a_notice(start, server, project
         write(project / f"f{n}", numbered(f"f{n}", 300))
     rig = start(window=16_000)
     rig.turn(Say(calls=[("open_file", {"path": f"f{n}"}) for n in range(10)]))
-    assert all(f"f{n}:1." in rig.sent.text for n in range(10)) and "paged down" in rig.sent.text
+    assert all(f"f{n}:1." in rig.sent.text for n in range(10))
+    assert "paged down" in rig.sent.text
 
 
 def test_a_long_chat_without_tools_fits(start, server):
@@ -81,7 +91,9 @@ def test_a_long_chat_without_tools_fits(start, server):
     rig = start(window=8_000)
     for n in range(40):
         rig.turn("An answer. " * 100, text=f"Question {n}. " + "More detail. " * 40)
-    assert len(server.requests) == 40 and not server.refusals and "Question 0." in rig.sent.text
+    assert len(server.requests) == 40
+    assert not server.refusals
+    assert "Question 0." in rig.sent.text
     assert "Question 38." in rig.sent.text
 
 
@@ -90,7 +102,8 @@ def test_endless_closing_and_reopening_is_stopped_with_a_reason(rig, project):
     told = rig.turn(
         call("open_file", path="a"), *[call("close_panel", ids=["P8"]), call("reopen_panel", ids=["P8"])] * 20
     )
-    assert "closing and reopening the same panels" in told and len(rig.server.requests) < 15
+    assert "closing and reopening the same panels" in told
+    assert len(rig.server.requests) < 15
 
 
 class Walk:

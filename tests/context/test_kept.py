@@ -16,7 +16,8 @@ def test_a_folded_command_keeps_its_last_line(rig):
     rig.turn(*(call("run_command", command=command) for command in commands), *filler())
     rig.do("/clean")
     rig.do("And?")
-    assert "→ P8 [exit 0] 3 failed\n" in rig.sent.text and "→ [exit 0] 25 passed\n" in rig.sent.text
+    assert "→ P8 [exit 0] 3 failed\n" in rig.sent.text
+    assert "→ [exit 0] 25 passed\n" in rig.sent.text
 
 
 def test_a_turns_edits_to_one_file_fold_to_one_row(rig, project):
@@ -26,7 +27,9 @@ def test_a_turns_edits_to_one_file_fold_to_one_row(rig, project):
     rig.do("/clean")
     rig.do("And?")
     rows = [line for line in rig.sent.text.split("\n") if line.startswith("[S") and ".txt" in line]
-    assert len(rows) == 3 and "failed" in rows[0] and "write_file b.txt" in rows[2]
+    assert len(rows) == 3
+    assert "failed" in rows[0]
+    assert "write_file b.txt" in rows[2]
     assert rows[1] == "[S4] a.txt → edited 3 times, in steps 1-2, 4"
 
 
@@ -36,7 +39,8 @@ def test_fitting_keeps_the_list_that_is_being_worked_through(start, project):
     for listing in (call("search", pattern="old_name"), call("run_command", command="grep -n -B1 old_name *.txt")):
         rig = start(window=16_000)
         rig.turn(listing, *(call("open_file", path=f"m{n}.txt", end_line=79) for n in range(24)))
-        assert "old_name(24)" in rig.sent.text and "m0:40." not in rig.sent.text
+        assert "old_name(24)" in rig.sent.text
+        assert "m0:40." not in rig.sent.text
 
 
 def test_recall_puts_the_best_hit_first_and_says_when_there_are_more(rig, project):
@@ -44,7 +48,9 @@ def test_recall_puts_the_best_hit_first_and_says_when_there_are_more(rig, projec
     passing = [call("run_command", command=f"echo my_retry_limits{n} | cat") for n in range(14)]
     rig.turn(call("open_file", path="a.py"), *passing)
     _, best, *_, last = rig.tool("recall", words="retry_limit").split("\n")
-    assert best.startswith("P8") and "def retry_limit" in best and "There are more" in last
+    assert best.startswith("P8")
+    assert "def retry_limit" in best
+    assert "There are more" in last
 
 
 def test_the_date_and_the_branch_are_given_and_a_change_only_appends(rig, repository, monkeypatch):
@@ -58,7 +64,8 @@ def test_the_date_and_the_branch_are_given_and_a_change_only_appends(rig, reposi
     monkeypatch.setattr(system, "date", Later)
     git(repository, "switch", "-qc", "topic")
     rig.do("Again.")
-    assert "+Date: 2099-01-02\n+Branch: topic" in rig.sent.text and rig.state.system == before
+    assert "+Date: 2099-01-02\n+Branch: topic" in rig.sent.text
+    assert rig.state.system == before
 
 
 def test_rows_of_the_tree_that_fold_are_no_deletions(rig, project):
@@ -68,4 +75,5 @@ def test_rows_of_the_tree_that_fold_are_no_deletions(rig, project):
     rig.turn(
         *(call("write_file", path=f"src/new{n}.py", content="") for n in range(25)), call("Bash", cmd="rm gone.py")
     )
-    assert "\n-samples/" not in rig.sent.text and "\n-gone.py" in rig.sent.text
+    assert "\n-samples/" not in rig.sent.text
+    assert "\n-gone.py" in rig.sent.text

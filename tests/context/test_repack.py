@@ -22,14 +22,16 @@ def bulky(name):
 def test_a_close_near_the_end_takes_effect_on_the_next_request(rig, project):
     write(project / "a.py", numbered("a", 200))
     rig.turn(call("open_file", path="a.py"), call("close_panel", ids=["P8"], note="only constants"))
-    assert "a:1." not in rig.sent.text and "your note: only constants" in rig.sent.shown
+    assert "a:1." not in rig.sent.text
+    assert "your note: only constants" in rig.sent.shown
 
 
 def test_a_close_that_would_cost_more_than_it_frees_waits_and_is_still_counted(rig, project):
     write(project / "a.py", numbered("a", 30))
     rig.turn(call("open_file", path="a.py"), bulky("x"), call("close_panel", ids=["P8"]))
     assert "a:1." in rig.sent.text
-    assert rig.rows()["P8"].state == "closing" and rig.rows()["P8"].tokens > 300
+    assert rig.rows()["P8"].state == "closing"
+    assert rig.rows()["P8"].tokens > 300
     assert "Closed P8" in rig.do("/clean")
 
 
@@ -50,8 +52,11 @@ def test_old_steps_fold_into_a_history_that_keeps_the_words_and_can_come_back(st
     rig.do("Next.")
     rig.do("/clean")
     history = rig.do("/show P9")
-    assert "Keep these exact words." in history and "Prose 3." in history and "Prose 4." not in history
-    assert "→ P8" in history and "P8" not in rig.rows()
+    assert "Keep these exact words." in history
+    assert "Prose 3." in history
+    assert "Prose 4." not in history
+    assert "→ P8" in history
+    assert "P8" not in rig.rows()
     rig.do("/close P9")
     assert "Keep these exact words." not in rig.do("/prompt")
     assert "Keep these exact words." in rig.tool("reopen_panel", ids=["P9"])
@@ -79,9 +84,11 @@ def test_a_file_read_this_turn_outlasts_a_command_and_a_pin_outlasts_both(start,
         bulky("x"),
         *chatter(12),
     )
-    assert {"P8", "P9"} <= rig.rows().keys() and "P10" not in rig.rows()
+    assert {"P8", "P9"} <= rig.rows().keys()
+    assert "P10" not in rig.rows()
     rig.do("A new turn.")
-    assert "P8" not in rig.rows() and "P9" in rig.rows()
+    assert "P8" not in rig.rows()
+    assert "P9" in rig.rows()
 
 
 @pytest.mark.parametrize(("mode", "least", "most"), [("auto", 1, 4), ("threshold", 0, 0), ("always", 40, 41)])
@@ -121,7 +128,8 @@ def test_the_person_can_close_one_turn_and_get_it_back(rig):
     rig.turn("About otters.", text="First question.")
     rig.turn("About kites.", text="Second question.")
     rig.do("/close T1")
-    assert "otters" not in rig.do("/prompt") and "kites" in rig.do("/prompt")
+    assert "otters" not in rig.do("/prompt")
+    assert "kites" in rig.do("/prompt")
     rig.do("/reopen")
     assert "otters" in rig.do("/prompt")
 
@@ -134,9 +142,11 @@ def test_recall_returns_output_as_it_was_and_a_file_as_it_is(rig, project):
     )
     rig.do("/close P8 P9")
     write(project / "a.py", "heron = 2\n")
-    assert "P9 console" in rig.tool("recall", words="IBIS") and "P8 file" in rig.do("/recall heron")
+    assert "P9 console" in rig.tool("recall", words="IBIS")
+    assert "P8 file" in rig.do("/recall heron")
     result = rig.tool("reopen_panel", ids=["P8", "P9"])
-    assert "heron = 2" in result and "9000" in result
+    assert "heron = 2" in result
+    assert "9000" in result
     assert (project / "log").read_text() == "ran\n"
 
 
@@ -150,7 +160,8 @@ def test_closing_a_history_can_save_a_log_and_a_memory(rig):
     rig.turn(*chatter(12))
     rig.do("/clean")
     rig.tool("close_panel", ids=["P8"], log="echo works", memory="The shell is bash")
-    assert "echo works" in rig.do("/show logs") and "The shell is bash" in rig.do("/show P6")
+    assert "echo works" in rig.do("/show logs")
+    assert "The shell is bash" in rig.do("/show P6")
 
 
 def test_asked_to_clean_up_the_model_has_the_figures_and_the_meter_drops(start, project):
@@ -161,7 +172,8 @@ def test_asked_to_clean_up_the_model_has_the_figures_and_the_meter_drops(start, 
     rig.turn(
         call("deck", action="stats"), Say(calls=[("close_panel", {"ids": ["P8"]}), ("deck", {"action": "repack"})])
     )
-    assert "file a.py" in rig.server.requests[-2].last and "freed" in rig.sent.last
+    assert "file a.py" in rig.server.requests[-2].last
+    assert "freed" in rig.sent.last
     assert rig.state.estimate < before - 3_500
 
 
@@ -179,11 +191,14 @@ def talk(rig):
 def test_compact_replaces_histories_reversibly(rig):
     talk(rig)
     assert "freed" in rig.turn("Kite built.", text="/compact the kite")
-    assert "tools" not in rig.sent.body and "Focus on: the kite" in rig.sent.last
-    assert "Kite built." in rig.do("/prompt") and "Many words" not in rig.do("/prompt")
+    assert "tools" not in rig.sent.body
+    assert "Focus on: the kite" in rig.sent.last
+    assert "Kite built." in rig.do("/prompt")
+    assert "Many words" not in rig.do("/prompt")
     assert "Last reported input: unknown" in rig.do("/stats")
     rig.do("/compact undo")
-    assert "Many words" in rig.do("/prompt") and "Kite built." not in rig.do("/prompt")
+    assert "Many words" in rig.do("/prompt")
+    assert "Kite built." not in rig.do("/prompt")
 
 
 @pytest.mark.parametrize(
@@ -195,8 +210,10 @@ def test_a_bad_summary_changes_nothing(rig, reply, word):
     talk(rig)
     before = rig.do("/prompt")
     told = rig.turn(reply, text="/compact")
-    assert word in told and "nothing has changed" in told
-    assert rig.do("/prompt") == before and rig.state.ledger.compactions == 0
+    assert word in told
+    assert "nothing has changed" in told
+    assert rig.do("/prompt") == before
+    assert rig.state.ledger.compactions == 0
 
 
 def test_handoff_starts_afresh_from_a_summary_the_todos_and_the_pins(rig, project):
@@ -209,7 +226,8 @@ def test_handoff_starts_afresh_from_a_summary_the_todos_and_the_pins(rig, projec
     rig.do("/todo Land it")
     assert rig.session.conversation.journal.title == f"(handed off from {old})"
     rig.do("Go.")
-    assert rig.session.conversation.journal.id != old and "Many words" not in rig.sent.text
+    assert rig.session.conversation.journal.id != old
+    assert "Many words" not in rig.sent.text
     assert all(text in rig.sent.text for text in ("Kite built.", "Fly it", "pinned_text"))
 
 
@@ -230,7 +248,8 @@ def test_a_record_that_cannot_be_saved_is_reported(rig):
             "CREATE TRIGGER t BEFORE INSERT ON events WHEN new.type = 'Compacted' BEGIN SELECT raise(ABORT, 'no'); END"
         )
     told = rig.do("/clean")
-    assert "record was not saved" in told and "Repacked" in told
+    assert "record was not saved" in told
+    assert "Repacked" in told
 
 
 def test_statistics_show_what_each_element_has_cost(start, project):
@@ -257,7 +276,8 @@ def test_handoff_keeps_the_persons_choices_names_what_ends_and_takes_a_message_t
     rig.run(rig.controller.rest())
     since = rig.events[rig.events.index(rig.of(events.Started)[-1]) :]
     assert events.Notice("Ended with the session: sleep 600") in since
-    assert rig.sent.last == "And next?" and "git" not in rig.sent.tools
+    assert rig.sent.last == "And next?"
+    assert "git" not in rig.sent.tools
     assert all(text in rig.sent.text for text in ("Kite built.", "handshake", "timer: stretch", "shipped"))
 
 
@@ -268,7 +288,8 @@ def test_an_interrupt_stops_a_summary_although_a_message_waits_behind_it(rig):
     rig.until(lambda: not rig.server.script)
     rig.submit("And next?")
     rig.interrupt()
-    assert "/compact was stopped" in rig.notices and rig.returned == ["And next?"]
+    assert "/compact was stopped" in rig.notices
+    assert rig.returned == ["And next?"]
     assert rig.state.ledger.compactions == 0
 
 
@@ -282,4 +303,5 @@ def test_a_summary_that_is_no_smaller_with_its_heading_changes_nothing(rig):
     rig.turn(" ", text="/compact")
     record = rig.sent.last.partition("\n")[2].rpartition("\n</deck-panel>")[0]
     told = rig.turn(" word" * (count(record) - 3), text="/compact")
-    assert "nothing has changed" in told and rig.state.ledger.compactions == 0
+    assert "nothing has changed" in told
+    assert rig.state.ledger.compactions == 0

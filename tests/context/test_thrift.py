@@ -51,7 +51,8 @@ def test_copied_sparse_numbers_never_reach_a_file(rig, project, how):
     }[how]
     assert "numbers" in rig.tool(tool, **arguments)
     assert (project / "a").read_text() == (WORDS.replace("word 7", "seven") if arguments["path"] == "a" else WORDS)
-    assert (project / "b").read_text() == "end\n" and not (project / "c").exists()
+    assert (project / "b").read_text() == "end\n"
+    assert not (project / "c").exists()
 
 
 def test_lines_that_have_only_moved_cost_a_pointer_and_can_then_be_edited_by_number(rig, project):
@@ -61,7 +62,8 @@ def test_lines_that_have_only_moved_cost_a_pointer_and_can_then_be_edited_by_num
         rig.tool("edit_file", path="a", old_text="value_3 =", new_text=f"{added}value_3 =")
         again = rig.tool("open_file", path="a")
     assert "[lines 7-63 have only moved: they are shown above as 4-60]" in again
-    assert "three" in again and "a:30." not in again
+    assert "three" in again
+    assert "a:30." not in again
     rig.tool("edit_file", path="a", start_line=33, new_text="thirty")
     assert "a:29.\nthirty\nvalue_31" in (project / "a").read_text()
     rig.do("/clean")
@@ -87,9 +89,15 @@ def test_an_applied_edit_folds_whole_and_a_failed_one_stays(start, server, proje
     rig.close()
     (rig := start(format=format, resume=True)).do("Again.")
     said = "\n".join(block.text for block in rig.sent.blocks if block.role == "assistant")
-    assert "word 12" not in rig.sent.text and "twelve" in rig.sent.shown and "fresh" in rig.sent.shown
-    assert "absent" in said and "echo ran" in said and "write_file" not in said and not server.refusals
-    assert "[S2] edit_file a → Edited" in rig.sent.shown and "twelve" in rig.tool("reopen_panel", ids=["S2"])
+    assert "word 12" not in rig.sent.text
+    assert "twelve" in rig.sent.shown
+    assert "fresh" in rig.sent.shown
+    assert "absent" in said
+    assert "echo ran" in said
+    assert "write_file" not in said
+    assert not server.refusals
+    assert "[S2] edit_file a → Edited" in rig.sent.shown
+    assert "twelve" in rig.tool("reopen_panel", ids=["S2"])
     rig.turn(*chatter(11))
     rig.do("/clean")
     assert re.search(r"\[S2\] edit_file a.*\n\[S2\] run_command", folding.histories(rig.state)[0][1].content)
@@ -106,9 +114,8 @@ def test_histories_are_capped_but_for_the_persons_words_and_the_last_three_answe
     assert [text.count(f"asked{turn}") for turn in range(9)] == [500] * 9
     assert [text.count(f"answer{turn}") for turn in range(9)] == [0] * 6 + [200] * 3
     assert 1_000 < digest.expendable_tokens(rig.state) * rig.state.scale <= 5_000
-    assert (
-        "lack only 'gave'" in (found := rig.tool("recall", words="answer1 gave answer")) and "\nT2 the model" in found
-    )
+    assert "lack only 'gave'" in (found := rig.tool("recall", words="answer1 gave answer"))
+    assert "\nT2 the model" in found
     assert "answer0" in rig.tool("reopen_panel", ids=re.findall(r"\(turns? 1\b.*: reopen (P\d+)", text))
 
 
@@ -119,7 +126,8 @@ def test_a_floor_above_the_threshold_does_not_repack_at_every_step(start, projec
     rig.do("/open a")
     rig.turn(*(call("run_command", command=f"seq -f '{n} line %g of a listing' 1 120") for n in range(20)))
     unasked = [event for event in rig.of(events.Repacked) if not event.asked]
-    assert 1 <= len(unasked) <= 4 and all(event.after < event.before for event in unasked)
+    assert 1 <= len(unasked) <= 4
+    assert all(event.after < event.before for event in unasked)
 
 
 @pytest.mark.parametrize(
@@ -134,18 +142,20 @@ def test_keep_alives_are_off_unless_asked_for_and_are_billed(start, server, home
     write(home / "config.toml", '[models."anthropic:claude-sonnet-5-6"]\ncache_minutes = 0.03')
     quiet, rig = start(format="messages"), start(format="messages", keep_alives=2)
     quiet.do("Hello.")
-    assert quiet.session.warming is None
+    assert quiet.session.models._keep_alive is None
     rig.do("Hello.")
-    rig.until(lambda: rig.session.warming.done() and rig.state.ledger.requests == 3)
+    rig.until(lambda: rig.session.models._keep_alive.done() and rig.state.ledger.requests == 3)
     asked, *kept = list(server.requests)[1:]
     assert [(seen.cached, seen.body["max_tokens"]) for seen in kept] == [(asked.tokens, 16)] * 2
-    assert len(rig.state.units) == 2 and rig.state.ledger.input == asked.tokens * 3
+    assert len(rig.state.units) == 2
+    assert rig.state.ledger.input == asked.tokens * 3
 
 
 def test_the_saving_is_below_zero_after_a_repack_and_then_earns_it_back(start, server, cli):
     rig, untidy = start(format="messages", repack="threshold"), []
     rig.turn(bulky("a"), *chatter(10), bulky("b"))
-    assert rig.state.ledger.savings.dollars == pytest.approx(0) and "an estimate" in rig.do("/stats")
+    assert rig.state.ledger.savings.dollars == pytest.approx(0)
+    assert "an estimate" in rig.do("/stats")
     before = len(server.requests)
     rig.do("/clean")
     removed = rig.of(events.Repacked)[-1].before - rig.of(events.Repacked)[-1].after
@@ -158,7 +168,8 @@ def test_the_saving_is_below_zero_after_a_repack_and_then_earns_it_back(start, s
         untidy.append(cached * 0.1 + (size - cached) * 2.5 - seen.cached * 0.1 - (seen.tokens - seen.cached) * 2.5)
         cached = size
     saved = json.loads(cli("status", "--json", model=False).stdout)["estimated_savings"]
-    assert saved["cost_usd"] == pytest.approx(sum(untidy) / 1e6, rel=0.2) and saved["input_tokens"] > 0
+    assert saved["cost_usd"] == pytest.approx(sum(untidy) / 1e6, rel=0.2)
+    assert saved["input_tokens"] > 0
 
 
 def test_an_edited_file_stays_the_longer_the_smaller_it_is(start, project):
@@ -167,4 +178,5 @@ def test_an_edited_file_stays_the_longer_the_smaller_it_is(start, project):
     rig.turn(*chatter(40))
     rig.do("/clean")
     rig.do("And?")
-    assert "small:9." in rig.sent.text and "large:9." not in rig.sent.text
+    assert "small:9." in rig.sent.text
+    assert "large:9." not in rig.sent.text

@@ -81,17 +81,21 @@ def test_a_glob_asks_before_it_passes_the_threshold(start, project):
         write(project / f"{name}.py", numbered(name, 150))
     write(project / "e.py", "\0binary")
     rig = start(threshold=8_000, window=100_000)
-    assert "Nothing was opened" in rig.do("/open *.py") and open_ids(rig) == []
-    assert "past the threshold of 8,000" in rig.questions[0].title and "d.py" in rig.questions[0].detail
+    assert "Nothing was opened" in rig.do("/open *.py")
+    assert open_ids(rig) == []
+    assert "past the threshold of 8,000" in rig.questions[0].title
+    assert "d.py" in rig.questions[0].detail
     rig.answers.append("once")
-    assert "e.py" in rig.do("/open *.py") and pinned_ids(rig) == [8, 9, 10, 11]
+    assert "e.py" in rig.do("/open *.py")
+    assert pinned_ids(rig) == [8, 9, 10, 11]
     assert "No file matches *.rs" in rig.do("/open *.rs")
 
 
 def test_with_nobody_to_ask_a_glob_stops_at_the_threshold(cli, project):
     write(project / "a.py", numbered("a", 500))
     told = cli("--threshold", "8000", stdin="/open *.py\n/context\n").stdout
-    assert "nothing was opened" in told and "a.py" not in told
+    assert "nothing was opened" in told
+    assert "a.py" not in told
 
 
 @pytest.mark.parametrize("size", ["20k", "9,000", "6.5K"])
@@ -105,15 +109,18 @@ def test_clean_fits_the_next_request_and_keeps_the_pins(start, project, size):
     assert rig.state.estimate > 22_000
     rig.do(f"/clean {size}"), rig.do("Next.")
     limit = {"20k": 20_000, "9,000": 9_000, "6.5K": 6_500}[size]
-    assert rig.sent.tokens < limit * 1.05 and rig.of(events.Measured)[-1].estimated_tokens <= limit + 20
-    assert "a:50." in rig.sent.text and "Keep these words." in rig.sent.text
+    assert rig.sent.tokens < limit * 1.05
+    assert rig.of(events.Measured)[-1].estimated_tokens <= limit + 20
+    assert "a:50." in rig.sent.text
+    assert "Keep these words." in rig.sent.text
 
 
 def test_clean_says_what_prevents_it_and_changes_nothing(full, project):
     write(project / "big", numbered("big", 400))
     full.do("/open big")
     before, told = full.state, full.do("/clean 5k")
-    assert full.state is before and re.search(r"[\d,]+  P14 big, pinned", told)
+    assert full.state is before
+    assert re.search(r"[\d,]+  P14 big, pinned", told)
     assert "Repacked" in full.do(re.search(r"/clean \d+k", told)[0])
     assert "is no size" in full.do("/clean lots")
 
@@ -168,9 +175,11 @@ def test_clean_names_what_it_cuts_and_works_after_a_stopped_turn(start, project)
     rig.turn(call("run_command", command="echo unseen"))
     rig.do("/open a b"), rig.do("/unpin all")
     assert re.search(r"Cut down.*P8 a \(lines 1-\d+ of 600\)", rig.do("/clean 15k"))
-    assert rig.state.estimate <= 15_000 and "of 600)" in rig.do("/panels")
+    assert rig.state.estimate <= 15_000
+    assert "of 600)" in rig.do("/panels")
 
 
 def test_reopen_alone_takes_back_the_whole_last_close(full):
     full.do("/close P10-P13"), full.do("/reopen")
-    assert open_ids(full) == [8, 9, 10, 11, 12, 13] and pinned_ids(full) == [8, 9, 10, 11]
+    assert open_ids(full) == [8, 9, 10, 11, 12, 13]
+    assert pinned_ids(full) == [8, 9, 10, 11]

@@ -24,13 +24,17 @@ def test_it_reruns_only_after_changes_and_sends_only_the_difference(rig, project
     assert runs(project) == 1
     edit = ("edit_file", {"path": "a", "old_text": "value_30 =", "new_text": "thirty ="})
     rig.turn(Say(calls=[edit, ("write_file", {"path": "b", "content": "b"})]))
-    assert runs(project) == 2 and rig.sent.extends(rig.server.requests[-2])
-    assert "+thirty =" in rig.sent.last and "a:10." not in rig.sent.last
+    assert runs(project) == 2
+    assert rig.sent.extends(rig.server.requests[-2])
+    assert "+thirty =" in rig.sent.last
+    assert "a:10." not in rig.sent.last
     rig.turn(call("run_command", command="rm b"))
-    assert runs(project) == 3 and "with the same output" in rig.sent.last
+    assert runs(project) == 3
+    assert "with the same output" in rig.sent.last
     write(project / "a", "by hand\n")
     rig.turn()
-    assert runs(project) == 4 and "it now reads:\nby hand" in rig.sent.shown
+    assert runs(project) == 4
+    assert "it now reads:\nby hand" in rig.sent.shown
 
 
 def test_two_never_overlap_and_do_not_set_each_other_off(rig, project, tmp_path):
@@ -38,7 +42,8 @@ def test_two_never_overlap_and_do_not_set_each_other_off(rig, project, tmp_path)
     rig.do(f"/live {script}"), rig.do(f"/live {script}; true")
     write(project / "a", "a")
     rig.turn(), rig.turn()
-    assert runs(project) == 4 and "OVERLAP1" not in rig.sent.text
+    assert runs(project) == 4
+    assert "OVERLAP1" not in rig.sent.text
 
 
 def test_a_file_saved_during_a_run_gets_another(rig, project, tmp_path):
@@ -67,7 +72,8 @@ def test_a_run_is_bounded_and_an_interrupt_ends_it(start, project, tmp_path):
 def test_once_closed_only_the_person_can_set_it_going_again(rig, project):
     rig.do("/live echo x >> runs; echo result"), rig.do("/close live")
     write(project / "a", "a")
-    assert "result" in rig.tool("reopen_panel", ids=["P8"]) and runs(project) == 1
+    assert "result" in rig.tool("reopen_panel", ids=["P8"])
+    assert runs(project) == 1
     rig.do("/reopen P8")
     assert runs(project) == 2
 
@@ -81,7 +87,8 @@ def test_it_works_in_the_plain_repl_and_after_a_resume(cli, project):
 
 def test_a_secret_in_the_command_runs_and_is_never_stored(rig, project):
     assert "41" in rig.do(f"/live echo {SECRET} | wc -c")
-    assert "names a secret" in rig.do("/deck save mine") and SECRET not in stored_text()
+    assert "names a secret" in rig.do("/deck save mine")
+    assert SECRET not in stored_text()
 
 
 @pytest.fixture
@@ -91,7 +98,8 @@ def saved(rig, repository):
         rig.do(line)
     rig.do("/git diff --stat"), rig.do("/live echo x >> runs"), rig.do("!echo passing")
     told = rig.do("/deck save work")
-    assert "with 5 panels" in told and "P13 console echo passing (a snapshot)" in told
+    assert "with 5 panels" in told
+    assert "P13 console echo passing (a snapshot)" in told
     return repository / ".paneldeck/decks/work.deck"
 
 
@@ -106,7 +114,8 @@ def test_a_deck_is_references_and_comes_back_with_todays_content(saved, rig, pro
     ]
     write(project / "calc.py", "today = a - b\n" * 5)
     rig.do("/new"), rig.do("/set approve ask")
-    assert "Loaded 5 panels" in rig.do("/deck load Work") and not rig.questions
+    assert "Loaded 5 panels" in rig.do("/deck load Work")
+    assert not rig.questions
     rig.turn()
     assert all(words in rig.sent.shown for words in ("5\ttoday", "notes:41.", "calc.py |"))
     assert "notes:13." not in rig.sent.shown
@@ -119,7 +128,8 @@ def test_the_commands_of_someone_elses_deck_need_approval(saved, cli, project, t
     write(saved, saved.read_text() + "file ../private\nfile link\nsearch words path=..\ngit diff --output=made\n")
     ran = cli("-p", "Go.", "--deck", "work", "--json")
     assert (ran.returncode, runs(project), json.loads(ran.stdout.splitlines()[-1])["refused"]) == (0, 1, 4)
-    assert "return a - b" in server.requests[0].shown and "private words" not in server.requests[0].text
+    assert "return a - b" in server.requests[0].shown
+    assert "private words" not in server.requests[0].text
     assert not (project / "made").exists()
 
 
@@ -128,7 +138,8 @@ def test_always_remembers_a_decks_command(start, project):
     rig = start(approve="ask")
     rig.answers.append("always")
     rig.do("/deck load team"), rig.do("/new"), rig.do("/deck load team")
-    assert runs(project) == 2 and len(rig.questions) == 1
+    assert runs(project) == 2
+    assert len(rig.questions) == 1
 
 
 @pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
@@ -137,7 +148,8 @@ def test_a_deck_as_people_type_it_loads_and_what_is_missing_is_named(rig, projec
     lines = ["  # Ours", "", "PIN  File\ta.py ", "file gone.py", "fiel a.py", "file a.py 9-12", "file it's", "search"]
     deck.write_bytes(ending.join(lines).encode(encoding))
     told = rig.do("/deck load team")
-    assert "pinned" in rig.rows()["P8"].state and "5 lines could not be opened" in told
+    assert "pinned" in rig.rows()["P8"].state
+    assert "5 lines could not be opened" in told
     assert all(words in told for words in ("line 4", "gone.py does not exist", "line 5", "no line 9", "line 8"))
 
 
@@ -145,10 +157,13 @@ def test_a_deck_is_no_way_to_another_file(rig, cli, project, tmp_path):
     write(project / "a", "a"), write(tmp_path / "mine.deck", "kept"), rig.do("/open a")
     (project / ".paneldeck/decks").mkdir(parents=True)
     (project / ".paneldeck/decks/x.deck").symlink_to(tmp_path / "mine.deck")
-    assert "is a link" in rig.do("/deck save x") and "no name for a deck" in rig.do("/deck save ../../../mine")
+    assert "is a link" in rig.do("/deck save x")
+    assert "no name for a deck" in rig.do("/deck save ../../../mine")
     assert (tmp_path / "mine.deck").read_text() == "kept"
     ran = cli("-p", "Go.", "--deck", "absent")
-    assert ran.returncode == 1 and "There is no deck absent" in ran.stderr and not rig.server.requests
+    assert ran.returncode == 1
+    assert "There is no deck absent" in ran.stderr
+    assert not rig.server.requests
 
 
 def test_a_deck_takes_what_open_takes(rig, project):

@@ -35,7 +35,8 @@ def test_a_stdio_server_gives_tools_with_a_cost_approvals_and_panels(start, proj
     rig.answers.extend(["always", "once"])
     assert "id=P8 mcp=" in rig.tool("mcp__words__repeat", word="otter", times=400)
     assert "failed" in rig.tool("mcp__words__repeat", word="otter", times="many")
-    assert "outcome is unknown" in rig.tool("mcp__words__crash") and "words was lost" in rig.notices
+    assert "outcome is unknown" in rig.tool("mcp__words__crash")
+    assert "words was lost" in rig.notices
     connected(rig, "words")
     assert rig.tool("mcp__words__repeat", word="back", times=1).strip() == "back"
 
@@ -56,7 +57,8 @@ def test_a_server_that_cannot_start_says_why_and_connects_once_it_is_mended(star
     servers["words"]["args"] = [SCRIPT, "1"]
     write(project / ".mcp.json", json.dumps({"mcpServers": servers}))
     told = rig.do("/mcp")
-    assert "until you trust them" in told and "words: connected, 2 tools" in told
+    assert "until you trust them" in told
+    assert "words: connected, 2 tools" in told
     rig.do("/trust")
     connected(rig, "words")
     assert "words: connected, 3 tools" in rig.do("/tools")
@@ -70,7 +72,8 @@ def test_a_resume_keeps_the_prefix_while_its_servers_connect(start, project, ser
     rig = start(resume=True)
     rig.do("/todo Changes the deck at once")
     rig.do("Again.")
-    assert "mcp__words__repeat" in rig.sent.tools and not rig.of(events.Repacked)
+    assert "mcp__words__repeat" in rig.sent.tools
+    assert not rig.of(events.Repacked)
 
 
 def test_slow_dead_and_huge_servers_neither_block_nor_flood(start, project):
@@ -85,8 +88,11 @@ def test_slow_dead_and_huge_servers_neither_block_nor_flood(start, project):
         connected(rig, name)
     assert "extra_17:" in rig.tool("mcp", server="huge", tool="chore 17,")
     assert rig.tool("mcp", server="huge", tool="extra_17", arguments={"word": "a", "times": 2}).strip() == "a a"
-    assert rig.rows()["P4"].tokens < 2_600 and "too large" in rig.tool("enable_tools", group="mcp:huge")
-    assert "dead failed" in rig.notices and "missing failed" in rig.notices and "slow: connecting" in rig.do("/tools")
+    assert rig.rows()["P4"].tokens < 2_600
+    assert "too large" in rig.tool("enable_tools", group="mcp:huge")
+    assert "dead failed" in rig.notices
+    assert "missing failed" in rig.notices
+    assert "slow: connecting" in rig.do("/tools")
     assert "MCP server slow is still connecting" in rig.notices
 
 

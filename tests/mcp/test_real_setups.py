@@ -42,9 +42,11 @@ def test_odd_names_and_schemas_reach_the_provider_in_a_shape_that_it_takes(servi
     names = ["x" * 70 + "_on", "x" * 70 + "_off", "a.b", "a_b", "A_B", "either"]
     (rig := serving(s=plain(*names))).turn()
     tools = offered(rig)
-    assert sorted(rig.tool(name).split()[1] for name in tools) == sorted(names) and max(map(len, tools)) == 64
+    assert sorted(rig.tool(name).split()[1] for name in tools) == sorted(names)
+    assert max(map(len, tools)) == 64
     either = tools["mcp__s__either"]
-    assert set(either["parameters"]) == {"type", "properties"} and "Give id, or url." in either["description"]
+    assert set(either["parameters"]) == {"type", "properties"}
+    assert "Give id, or url." in either["description"]
 
 
 def test_a_server_whose_tools_are_refused_goes_behind_the_mcp_tool(serving):
@@ -59,10 +61,12 @@ def test_media_changes_instructions_and_the_environment(serving, project, monkey
     off = plain("never", disabled=True)
     rig = serving(s=plain("media", "grow", "hidden", cwd="service", disabled_tools=["hidden"]), off=off, bare=plain())
     told = rig.tool("mcp__s__media")
-    assert PNG in str(rig.sent.body) and all(words in told for words in ("notes://today", "audio/wav are left out"))
+    assert PNG in str(rig.sent.body)
+    assert all(words in told for words in ("notes://today", "audio/wav are left out"))
     assert rig.tool("mcp__s__grow") == "ran grow in service with north"
     rig.until(lambda: "3 tools" in rig.session.project.servers.states()["s"])
-    assert "ran grown" in rig.tool("mcp__s__grown") and "Search before you write." in rig.sent.shown
+    assert "ran grown" in rig.tool("mcp__s__grown")
+    assert "Search before you write." in rig.sent.shown
     assert list(offered(rig)) == ["mcp__s__media", "mcp__s__grow", "mcp__s__grown"]
     assert all(words in rig.do("/mcp") for words in ("off: disabled", "bare: connected, 0 tools"))
 
@@ -72,9 +76,8 @@ def test_prompts_are_commands_and_resources_are_panels(serving):
     assert "Usage: /s:review FILE [FOCUS]" in rig.do("/s:review")
     rig.do("/mcp__s__review a.py for speed")
     assert rig.sent.last == "Review {'file': 'a.py', 'focus': 'for speed'}"
-    assert "resource notes://today" in rig.do("/mcp s") and "P8 mcp s notes://today" in rig.do(
-        "/mcp open s notes://today"
-    )
+    assert "resource notes://today" in rig.do("/mcp s")
+    assert "P8 mcp s notes://today" in rig.do("/mcp open s notes://today")
     assert "Buy otters." in rig.tool("mcp", server="s", resource="notes://today")
 
 
@@ -84,7 +87,8 @@ def test_rules_and_hooks_reach_a_servers_tools_by_either_way(serving, home):
     write(home / ".claude/settings.json", json.dumps({"permissions": rules, "hooks": hooks}))
     (rig := serving({"approve": "ask"}, s=plain("fine", "drop_all", "hooked"))).do("/trust")
     for tool, told in (("fine", "ran fine"), ("drop_all", "Denied"), ("hooked", "Blocked")):
-        assert told in rig.tool(f"mcp__s__{tool}") and told in rig.tool("mcp", server="s", tool=tool, arguments={})
+        assert told in rig.tool(f"mcp__s__{tool}")
+        assert told in rig.tool("mcp", server="s", tool=tool, arguments={})
     assert "mcp__s__drop_all" not in offered(rig)
 
 
@@ -101,7 +105,8 @@ def test_other_agents_files_are_read_and_a_projects_wait_for_trust(start, projec
     text = f'// ours\r\n{{"bare": {json.dumps(plain("a"))},\r\n"odd": {{"url": 1}},}}'
     (project / ".mcp.json").write_bytes(text.encode("utf-8-sig"))
     rig = settled(start())
-    assert rig.tool("mcp__codex__a").endswith("with 7") and ".mcp.json, line 3: server odd" in rig.notices
+    assert rig.tool("mcp__codex__a").endswith("with 7")
+    assert ".mcp.json, line 3: server odd" in rig.notices
     assert list(offered(rig)) == ["mcp__claude__a", "mcp__codex__a"]
     rig.do("/trust"), settled(rig).turn()
     assert len(offered(rig)) == 4
@@ -120,7 +125,8 @@ def test_oauth_waits_for_a_login_and_then_keeps_and_refreshes_its_tokens(serving
     browser.chmod(0o755), monkeypatch.setenv("BROWSER", str(browser))
     with OverHttp("first-token") as web:
         rig = serving(web={"type": "http", "url": f"{web.base}/mcp"})
-        assert "needs a login: /mcp login web" in rig.notices and not web.challenge
+        assert "needs a login: /mcp login web" in rig.notices
+        assert not web.challenge
         assert "web: connected, 1 tool" in rig.do("/mcp login web")
         web.token = "second-token"
         assert "ran ping" in rig.tool("mcp__web__ping")
@@ -135,7 +141,8 @@ def test_a_server_of_the_newer_protocol_can_ask_and_change_its_tools(serving):
         s={"command": sys.executable, "args": [str(Path(__file__).with_name("server.py")), "0"], "env": {"MORE": "1"}}
     )
     rig.answers.append("3")
-    assert rig.tool("mcp__s__book") == "3 seats" and "MCP server s asks: How many?" in rig.questions[0][0]
+    assert rig.tool("mcp__s__book") == "3 seats"
+    assert "MCP server s asks: How many?" in rig.questions[0][0]
     rig.until(lambda: "4 tools" in rig.session.project.servers.states()["s"])
 
 
@@ -156,7 +163,8 @@ def test_add_list_and_remove(cli, home, project):
         "s": "connected, 1 tool",
     }
     assert mcp("add", "web", "https://example.org/mcp", "-H", "X-Team: a").returncode == 0
-    assert "already" in mcp("add", "web", "--", "x").stderr and mcp("add", "empty").returncode == 64
+    assert "already" in mcp("add", "web", "--", "x").stderr
+    assert mcp("add", "empty").returncode == 64
     assert [mcp("remove", name).returncode for name in ("web", "s", "s")] == [0, 0, 1]
     assert json.loads((home / "mcp.json").read_text()) == {
         "mcpServers": {"kept": {"command": "x", "disabled": True}},

@@ -133,8 +133,11 @@ def test_a_refreshed_diff_is_corrected_with_whole_hunks(rig, repository):
     commands = ["git checkout -q calc.py; sed -i.old 's/a:50!/a:50?/' a.txt", "git checkout -q a.txt"]
     rig.turn(call("git", command="diff"), *(call("run_command", command=command) for command in commands))
     update = rig.server.requests[-2].text.rpartition("<deck-update id=P8")[2].partition("</deck-update>")[0]
-    assert "No longer in the diff: a/calc.py" in update and "Disregard its earlier @@ -47,7 +47,7 @@" in update
-    assert "\n+value_50 " in update and "a:60" not in update and not re.search(r"(?m)^[+-]{2}v", update)
+    assert "No longer in the diff: a/calc.py" in update
+    assert "Disregard its earlier @@ -47,7 +47,7 @@" in update
+    assert "\n+value_50 " in update
+    assert "a:60" not in update
+    assert not re.search(r"(?m)^[+-]{2}v", update)
     assert "It now reads:\n(no output)" in rig.sent.text
 
 
@@ -160,4 +163,5 @@ def test_a_stub_in_place_of_git_is_named(cli, server, repository, tmp_path, monk
     monkeypatch.setenv("PATH", f"{stub.parent}:{os.environ['PATH']}")
     server.will(Say(calls=[("git", {"command": "status"}), ("search", {"pattern": "def add"})]))
     assert cli("-p", "Go.").returncode == 0
-    assert "git does not run" in server.requests[-1].text and "calc.py" in server.requests[-1].last
+    assert "git does not run" in server.requests[-1].text
+    assert "calc.py" in server.requests[-1].last

@@ -29,7 +29,9 @@ def test_hunks_turn_the_old_into_the_new(pair):
     old, new = pair
     made, done = [], 0
     for number, (a, b, c, d) in enumerate(hunks(old, new)):
-        assert (a > done or not number) and (a < b or c < d) and len(made) + a - done == c
+        assert a > done or not number
+        assert a < b or c < d
+        assert len(made) + a - done == c
         made, done = made + old[done:a] + new[c:d], b
     assert made + old[done:] == new
 

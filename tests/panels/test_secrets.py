@@ -34,19 +34,24 @@ def test_every_route_is_masked_with_one_stable_placeholder(start, repository):
         start().tool("open_file", path=".env"),
     ]
     assert all(placeholders(result) == placeholders(results[0]) != set() for result in results)
-    assert "DEBUG=true" in results[0] and "8080" in results[0]
+    assert "DEBUG=true" in results[0]
+    assert "8080" in results[0]
     write(repository / ".env", ENV + "API_TOKEN=second-secret-value\n")
     rig.do("Again.")
     rig.do("/clean")
     everything = stored_text() + "".join(seen.text for seen in rig.server.requests)
-    assert "API_TOKEN" in everything and SECRET not in everything and "second-secret" not in everything
+    assert "API_TOKEN" in everything
+    assert SECRET not in everything
+    assert "second-secret" not in everything
 
 
 def test_known_shapes_and_key_files_are_masked_anywhere(rig, project):
     body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
     write(project / "notes.txt", f"token {TOKEN}\n-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n")
     result = rig.tool("open_file", path="notes.txt")
-    assert TOKEN not in result and body not in result and len(placeholders(result)) == 2
+    assert TOKEN not in result
+    assert body not in result
+    assert len(placeholders(result)) == 2
 
 
 @pytest.mark.parametrize("padding", range(5_935, 5_960, 6))
@@ -64,9 +69,8 @@ def test_a_placeholder_is_never_written_in_place_of_the_secret(rig, project):
         call("write_file", path=".env", content=f"DB_PASSWORD={mask}\nNEW=1\n"),
     )
     assert (project / ".env").read_text() == f"DB_PASSWORD={SECRET}\nNEW=1\n"
-    assert (
-        "stands for a secret" in rig.tool("write_file", path="copy", content=mask) and not (project / "copy").exists()
-    )
+    assert "stands for a secret" in rig.tool("write_file", path="copy", content=mask)
+    assert not (project / "copy").exists()
     assert SECRET not in rig.do("/diff") + stored_text()
 
 
@@ -127,7 +131,8 @@ def test_an_ordinary_word_in_an_env_file_leaves_other_text_alone(project, settin
 def test_a_password_that_is_a_word_is_masked_after_its_name(project):
     secrets = masker(project, env := "DB_PASSWORD=sunshine\nURL=redis://app:moonlight@db\n")
     masked = secrets.mask(f'{env}"DB_PASSWORD": "sunshine"')
-    assert "sunshine" not in masked and "moonlight" not in masked
+    assert "sunshine" not in masked
+    assert "moonlight" not in masked
     assert secrets.mask("sunshine and moonlight") == "sunshine and moonlight"
 
 
@@ -169,14 +174,16 @@ def test_an_old_value_in_git_is_masked(start, repository, tool, arguments):
     git(repository, "commit", "-m", "Oops")
     write(repository / "sub/.env", ENV)
     result = start().tool(tool, **arguments)
-    assert "DB_PASSWORD=[secret:" in result and not re.search("Zebra|sunshine", result + stored_text())
+    assert "DB_PASSWORD=[secret:" in result
+    assert not re.search("Zebra|sunshine", result + stored_text())
 
 
 def test_a_large_secret_file_is_learnt_and_one_past_the_limit_is_named(rig, project):
     write(project / "secrets.json", json.dumps({f"key_{n}": f"{n:x}Zq{n * 7919}xL{n}mv0PaQ" for n in range(40_000)}))
     write(project / "huge.env", f"DB_PASSWORD={SECRET}\n" + "# filler\n" * 2_000_000)
     assert "39999mv0" not in rig.tool("run_command", command="tail -c 40 secrets.json | cut -d: -f2")
-    assert "huge.env is 18,000,033 bytes" in rig.notices and "masked only where" in rig.notices
+    assert "huge.env is 18,000,033 bytes" in rig.notices
+    assert "masked only where" in rig.notices
     assert SECRET not in rig.tool("search", pattern="DB_PASSWORD")
 
 
@@ -186,7 +193,8 @@ def test_a_command_with_a_placeholder_is_refused_and_the_model_was_told_what_one
     rig.do("Hello.")
     assert "stands for a secret" not in rig.sent.text
     (mask,) = placeholders(rig.tool("open_file", path=".env"))
-    assert rig.sent.text.count("stands for a secret") == 1 and rig.sent.extends(rig.server.requests[0])
+    assert rig.sent.text.count("stands for a secret") == 1
+    assert rig.sent.extends(rig.server.requests[0])
     command = form.format(mask, escaped=re.escape(mask))
     assert "Nothing was done" in rig.tool("run_command", command=command)
     assert "Nothing was done" in rig.tool("callback", name="later", command=command)
@@ -202,7 +210,8 @@ def test_a_search_finds_a_secret_by_its_placeholder_or_its_value(rig, project):
         rig.tool("search", pattern=re.escape(mask)),
         rig.do(f"/search {SECRET}"),
     ):
-        assert "2 matching lines" in found and "leak.py" in found
+        assert "2 matching lines" in found
+        assert "leak.py" in found
 
 
 def test_no_slash_command_passes_a_secret_on(start, repository):
@@ -240,7 +249,8 @@ PIECES = [
 def test_masking_hides_keeps_the_lines_and_can_be_taken_back(project, text):
     secrets = masker(project, f"{ENV}MAIL_PASSWORD=sunshine\n")
     masked = secrets.mask(text)
-    assert SECRET not in masked and masked.count("\n") == text.count("\n")
+    assert SECRET not in masked
+    assert masked.count("\n") == text.count("\n")
     assert secrets.unmask(masked, text) == text == secrets.unmask(secrets.mask(masked), text)
 
 
@@ -275,7 +285,8 @@ def test_an_old_value_is_masked_where_git_prints_no_header(start, repository, co
     git(repository, "commit", "-qm", "Env")
     write(repository / ".env", ENV)
     result = start().tool("run_command", command=f"git {command}")
-    assert "DB_PASSWORD" in result and "77tree" not in result
+    assert "DB_PASSWORD" in result
+    assert "77tree" not in result
 
 
 @pytest.mark.parametrize(
@@ -290,4 +301,5 @@ def test_an_old_value_is_masked_where_git_prints_no_header(start, repository, co
 def test_the_ways_that_people_write_a_password(start, project, name, data):
     (project / name).write_bytes(data + b"\n")
     result = start().tool("run_command", command=f"cat {name}")
-    assert placeholders(result) and "t3r!Rain" not in result
+    assert placeholders(result)
+    assert "t3r!Rain" not in result

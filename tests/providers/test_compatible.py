@@ -22,7 +22,9 @@ def test_claude_is_cached_through_a_gateway(start, server, project, model):
     rig = start(model=model, repack="always")
     rig.turn(call("open_file", path="a"), call("run_command", command="true"))
     messages = rig.sent.body.get("messages") or rig.sent.body["input"]
-    assert "cache_control" in str(messages[0]) and "cache_control" in str(messages[-1]) and 3 <= marks(rig.sent) <= 4
+    assert "cache_control" in str(messages[0])
+    assert "cache_control" in str(messages[-1])
+    assert 3 <= marks(rig.sent) <= 4
     assert all(isinstance(each["content"], str) for each in messages if each.get("role") == "tool")
     assert rig.session.models.model.cache_seconds == 300
     assert "costs in full" in rig.turn(Fail(400, "cache_control: Extra inputs are not permitted"))
@@ -33,23 +35,25 @@ def test_an_alias_gets_its_caching_window_and_price_from_the_reply(rig):
     usage = {"usage": {"prompt_tokens": 10**6}, "model": "claude-sonnet-5-6"}
     rig.turn([chunk("tool_calls", tool_calls=[fragment("a")]) | usage])
     assert [marks(seen) for seen in rig.server.requests] == [0, 2]
-    assert rig.of(events.Measured)[0].cost_usd == 2 and rig.state.setup.limits.window == 10**6
+    assert rig.of(events.Measured)[0].cost_usd == 2
+    assert rig.state.setup.limits.window == 10**6
 
 
 def test_the_long_cache_is_asked_for_and_paid_for(start, home):
     write(home / "config.toml", '[models."anthropic:claude-sonnet-5-6"]\nlong_cache = true')
     rig = start(format="messages")
     rig.do("Hello.")
-    assert (
-        rig.sent.body["system"][0]["cache_control"]["ttl"] == "1h" and rig.session.models.model.cache_seconds == 3_600
-    )
+    assert rig.sent.body["system"][0]["cache_control"]["ttl"] == "1h"
+    assert rig.session.models.model.cache_seconds == 3_600
     assert rig.state.ledger.cost * 1e6 == pytest.approx(rig.sent.tokens * 4 + 2 * 10)
 
 
 def test_only_known_fields_go_back_and_those_only_while_they_are_taken(rig):
     rig.turn([chunk("tool_calls", channel="analysis", reasoning="Hm", tool_calls=[fragment("a", token_id=3)])])
-    assert not re.search("channel|token_id", str(rig.sent.body)) and rig.sent.body["messages"][-2]["reasoning"] == "Hm"
-    assert rig.turn(Fail(400, "property 'reasoning' is unsupported")) == "Done." and "Hm" not in str(rig.sent.body)
+    assert not re.search("channel|token_id", str(rig.sent.body))
+    assert rig.sent.body["messages"][-2]["reasoning"] == "Hm"
+    assert rig.turn(Fail(400, "property 'reasoning' is unsupported")) == "Done."
+    assert "Hm" not in str(rig.sent.body)
 
 
 def like_mistral(seen):
@@ -92,7 +96,9 @@ def test_a_strict_server_takes_another_models_history(rig, server, name, rule, r
     rig.turn([chunk("tool_calls", tool_calls=calls)], Fail(401))
     rig.do(f"/model compat:{name}")
     server.rules.append(rule)
-    assert rig.do("Again.").endswith("Done.") and len(server.requests) == 3 + refusals and not server.refusals
+    assert rig.do("Again.").endswith("Done.")
+    assert len(server.requests) == 3 + refusals
+    assert not server.refusals
 
 
 def test_lm_studio_gives_the_loaded_window_once_it_has_one_and_costs_nothing(start, server):
@@ -101,7 +107,8 @@ def test_lm_studio_gives_the_loaded_window_once_it_has_one_and_costs_nothing(sta
     loaded = {"id": "openai/gpt-oss-20b", "config": {"context_length": 8_192}}
     rig = start(model="compat:openai/gpt-oss-20b")
     rig.turn(lambda seen: model["loaded_instances"].append(loaded) or call("run_command", command="true"))
-    assert rig.state.setup.limits.window == 8_192 and rig.state.ledger.cost is None
+    assert rig.state.setup.limits.window == 8_192
+    assert rig.state.ledger.cost is None
 
 
 def test_a_llama_router_is_asked_about_the_model(start, server):
@@ -109,7 +116,8 @@ def test_a_llama_router_is_asked_about_the_model(start, server):
     server.pages["/props"] = lambda _: {"default_generation_settings": {"n_ctx": next(sizes)}}
     rig = start(model="compat:a/b")
     rig.do("Hello.")
-    assert rig.state.setup.limits.window == 12_288 and "/props?model=a%2Fb" in server.asked
+    assert rig.state.setup.limits.window == 12_288
+    assert "/props?model=a%2Fb" in server.asked
 
 
 @pytest.mark.parametrize("field", ["context_length", "context_window", "max_context_length"])
@@ -134,4 +142,5 @@ def test_a_listed_window_is_found_under_a_suffix(start, server, field):
 )
 def test_the_catalogue_knows_a_model_by_the_names_that_clouds_give_it(name, provider, url):
     listing = catalogue.look_up([name], provider, url)
-    assert listing.window >= 128_000 and listing.prices[0].input > 0
+    assert listing.window >= 128_000
+    assert listing.prices[0].input > 0

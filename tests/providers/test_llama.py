@@ -45,9 +45,11 @@ def test_a_conversation_with_the_embedded_model(start, home, gguf):
     rig.do("Say hello.")
     rig.do("And again.")
     first, *_, last = rig.of(events.Measured)
-    assert not rig.of(events.Failed) and rig.of(events.Delta)
+    assert not rig.of(events.Failed)
+    assert rig.of(events.Delta)
     assert all(event.estimated_tokens == event.prompt_tokens for event in (first, last))
-    assert last.cached_tokens >= first.prompt_tokens * 0.9 and "own tokenizer" in rig.do("/stats")
+    assert last.cached_tokens >= first.prompt_tokens * 0.9
+    assert "own tokenizer" in rig.do("/stats")
 
 
 def test_the_engine_wants_its_key(engine):
@@ -111,8 +113,10 @@ def test_a_session_runs_a_call_that_the_real_server_streams(start, engine, monke
     monkeypatch.setenv("PANELDECK_API_KEY", engine.key.value)
     rig = start(model=f"{kind}:smol", base_url=engine.url, window=8_192, max_steps=2)
     rig.do("Run ls.")
-    assert rig.of(events.Called)[0].arguments == {"command": "ls"} and "[exit 0]" in rig.of(events.Returned)[0].text
-    assert not rig.of(events.Failed) and len(rig.of(events.Measured)) == 2
+    assert rig.of(events.Called)[0].arguments == {"command": "ls"}
+    assert "[exit 0]" in rig.of(events.Returned)[0].text
+    assert not rig.of(events.Failed)
+    assert len(rig.of(events.Measured)) == 2
 
 
 def test_without_the_tokenizer_the_calibrated_estimate_is_close_to_llamas_count(rig, project, engine):
@@ -135,7 +139,8 @@ def test_without_the_tokenizer_the_calibrated_estimate_is_close_to_llamas_count(
 
     rig.server.reply_to = with_real_usage
     errors = read_mixed_source(rig, project)
-    assert statistics.median(errors) <= 0.02 and max(errors) <= 0.08
+    assert statistics.median(errors) <= 0.02
+    assert max(errors) <= 0.08
 
 
 def test_a_download_asks_first_shows_progress_and_is_kept(project, server, gguf, monkeypatch):

@@ -29,15 +29,18 @@ def test_a_password_in_the_address_and_a_balancers_cookie_are_sent(start, server
     assert "Hello." in start(base_url=server.url.replace("//", "//ann:p%40ss@")).do("Hello.")
     first, second = (request.headers for request in server.requests)
     assert first["authorization"] == second["authorization"] == "Basic YW5uOnBAc3M="
-    assert "cookie" not in first and second["cookie"] == "node=7"
+    assert "cookie" not in first
+    assert second["cookie"] == "node=7"
 
 
 def test_a_password_in_the_address_follows_a_redirect_at_home_and_is_named_when_refused(start, server, setenv):
     setenv(PANELDECK_API_KEY=KEY)
     rig = start(base_url=server.url.replace("//", "//ann:word@"))
     told = rig.turn((307, {"Location": f"{server.url}/chat/completions"}, b""), Fail(401))
-    assert len({seen.headers["authorization"] for seen in server.requests}) == 1 and len(server.requests) == 2
-    assert "the password in the base URL" in told and "PANELDECK_API_KEY" not in told
+    assert len({seen.headers["authorization"] for seen in server.requests}) == 1
+    assert len(server.requests) == 2
+    assert "the password in the base URL" in told
+    assert "PANELDECK_API_KEY" not in told
 
 
 def test_a_key_that_was_never_sent_is_not_blamed(start, server, setenv):
@@ -57,14 +60,16 @@ def test_a_key_that_was_never_sent_is_not_blamed(start, server, setenv):
 def test_what_may_be_a_proxys_own_refusal_names_it(start, server, setenv, status):
     setenv(http_proxy=server.root)
     told = start(base_url="http://g.test/v1", retries=0).turn((status, {}, b"<title>Blocked</title>"))
-    assert f"g.test (through the proxy {network.server_of(server.root)})" in told and "Blocked" in told
+    assert f"g.test (through the proxy {network.server_of(server.root)})" in told
+    assert "Blocked" in told
 
 
 @pytest.mark.parametrize("proxy", ["http://127.0.0.1:99999", "http://ann:se#cret@127.0.0.1:1", "ftp://127.0.0.1:1"])
 def test_a_proxys_address_that_cannot_be_used_is_explained_and_not_repeated(start, setenv, proxy):
     setenv(http_proxy=proxy)
     told = start(base_url="http://g.test/v1").do("Hello.")
-    assert "Check its port, and in a password" in told and "cret" not in told
+    assert "Check its port, and in a password" in told
+    assert "cret" not in told
 
 
 def test_a_redirect_to_no_port_and_a_reply_that_cannot_be_unpacked(start):
@@ -77,7 +82,8 @@ def test_any_other_server_goes_through_the_proxy_which_an_error_names(start, ser
     setenv(http_proxy=server.root, all_proxy="socks://127.0.0.1:1", no_proxy="10.0.0.0/8, .inside.test")
     assert start(base_url="http://g.test/v1").do("Hello.") == "Done."
     assert server.requests[0].path == "http://g.test/v1/chat/completions"
-    assert not network.proxy_for("http://10.1.2.3") and not network.proxy_for("https://a.inside.test")
+    assert not network.proxy_for("http://10.1.2.3")
+    assert not network.proxy_for("https://a.inside.test")
     for scheme in ("http", "socks"):
         setenv(http_proxy=f"{scheme}://ann:word@127.0.0.1:{(port := free_port())}")
         assert f"the proxy 127.0.0.1:{port}." in start(base_url="http://g.test/v1").do("Hello.")

@@ -60,7 +60,9 @@ def test_a_conversation_goes_on_from_another_models_calls(start, home, ollama):
     write(home / "config.toml", '[models."ollama:smol"]\nmax_output = 4\n')
     rig = start(resume=True, model="ollama:smol", base_url=ollama.root, effort="high")
     rig.do("What did it print?")
-    assert not rig.of(events.Failed) and rig.of(events.Delta) and rig.of(events.Measured)[0].prompt_tokens > 200
+    assert not rig.of(events.Failed)
+    assert rig.of(events.Delta)
+    assert rig.of(events.Measured)[0].prompt_tokens > 200
     assert "does not take effort" in rig.notices
 
 

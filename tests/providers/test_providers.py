@@ -27,9 +27,11 @@ def test_text_reasoning_and_parallel_calls_stream_and_are_sent_back(start, serve
     rig = start(format=format)
     calls = [("run_command", {"command": f"echo {word}"}) for word in ("one", "日本語")]
     assert rig.turn(Say("Let me see.", calls, "Pondering.", pieces=4), "All done.") == "Let me see.\nAll done."
-    assert len(rig.of(events.Delta)) > 4 and rig.of(events.Replied)[0].reasoning == "Pondering."
+    assert len(rig.of(events.Delta)) > 4
+    assert rig.of(events.Replied)[0].reasoning == "Pondering."
     assert [block.text for block in rig.sent.blocks if block.role == "tool"] == ["one\n[exit 0]", "日本語\n[exit 0]"]
-    assert "Pondering." in str(rig.sent.body) and rig.sent.cached == server.requests[0].tokens
+    assert "Pondering." in str(rig.sent.body)
+    assert rig.sent.cached == server.requests[0].tokens
     assert [(e.prompt_tokens, e.cached_tokens) for e in rig.of(events.Measured)] == [
         (s.tokens, s.cached) for s in server.requests
     ]
@@ -47,7 +49,8 @@ def test_signed_reasoning_survives_a_resume_and_is_stripped_at_a_repack(start, s
     rig.do("/clean")
     rig.do("Again.")
     assert ("First thought." in str(rig.sent.body)) == (format == "chat")
-    assert rig.sent.cached > 1_500 and not server.refusals
+    assert rig.sent.cached > 1_500
+    assert not server.refusals
 
 
 @every_format
@@ -62,7 +65,8 @@ def test_rate_limits_and_overload_are_retried(start, format):
 def test_a_broken_stream_is_retried_without_running_a_call_twice(start, project, format, how):
     rig = start(format=format, timeout=3 if how == "stall" else 60)
     rig.turn(Break(counting(), how), counting())
-    assert (project / "log").read_text() == "ran\n" and rig.of(events.Retrying)
+    assert (project / "log").read_text() == "ran\n"
+    assert rig.of(events.Retrying)
 
 
 @every_format
@@ -77,7 +81,9 @@ def test_a_broken_stream_is_retried_without_running_a_call_twice(start, project,
 )
 def test_key_and_quota_errors_are_one_line_and_not_retried(start, server, format, fail, words):
     told = start(format=format).turn(fail)
-    assert words in told and "\n" not in told and len(server.requests) == 1
+    assert words in told
+    assert "\n" not in told
+    assert len(server.requests) == 1
 
 
 @every_format
@@ -85,7 +91,9 @@ def test_key_and_quota_errors_are_one_line_and_not_retried(start, server, format
 def test_a_call_cut_off_by_the_length_limit_is_never_run(start, server, project, format, arguments):
     rig = start(format=format)
     rig.turn(Say(calls=[("run_command", arguments)], stop="length"))
-    assert not list(project.iterdir()) and "length limit" in rig.sent.last and not server.refusals
+    assert not list(project.iterdir())
+    assert "length limit" in rig.sent.last
+    assert not server.refusals
 
 
 @every_format
@@ -94,7 +102,8 @@ def test_missing_usage_stays_missing_and_the_estimate_drives_the_threshold(start
     server.otherwise = Say("Done.", usage=False)
     rig.turn(*(Say(calls=[("run_command", {"command": f"seq {n} 900"})], usage=False) for n in range(5)))
     assert {event.prompt_tokens for event in rig.of(events.Measured)} == {None}
-    assert rig.state.ledger.last_input is None and rig.state.ledger.cost is None
+    assert rig.state.ledger.last_input is None
+    assert rig.state.ledger.cost is None
     assert rig.of(events.Repacked)[0].cause == "threshold"
 
 
@@ -103,7 +112,8 @@ def test_an_empty_reply_a_refusal_and_a_lone_surrogate_leave_a_valid_history(sta
     rig = start(format=format)
     rig.turn(Say(thinking="Only thought."))
     assert "refusal" in rig.turn(Say("No \ud83d.", stop="refusal"))
-    assert rig.do("And now \udc80?") == "Done." and not server.refusals
+    assert rig.do("And now \udc80?") == "Done."
+    assert not server.refusals
 
 
 @every_format
@@ -112,13 +122,15 @@ def test_images_reach_the_model_and_stay_out_of_the_estimate(start, project, for
     rig = start(format=format)
     rig.tool("open_file", path="shot.png")
     assert base64.b64encode(PNG).decode() in str(rig.sent.body)
-    assert rig.rows()["P8"].tokens < 100 and "Images: 1 present" in rig.do("/stats")
+    assert rig.rows()["P8"].tokens < 100
+    assert "Images: 1 present" in rig.do("/stats")
 
 
 def test_a_model_that_refuses_images_goes_on_without_them(rig, project):
     (project / "shot.png").write_bytes(PNG)
     rig.turn(call("open_file", path="shot.png"), Fail(400, "image input is not supported"))
-    assert "cannot see images" in rig.sent.last and "does not take images" in rig.notices
+    assert "cannot see images" in rig.sent.last
+    assert "does not take images" in rig.notices
 
 
 def test_the_model_can_be_switched_across_providers_in_mid_session(start, server):
@@ -127,7 +139,8 @@ def test_the_model_can_be_switched_across_providers_in_mid_session(start, server
         rig.do(f"/model {MODELS[format]} {server.url}")
         told = rig.turn(Say("Step.", [("run_command", {"command": f"echo {format}"})], "Hm."))
         assert rig.sent.body["model"] == MODELS[format].partition(":")[2], told
-    assert not server.refusals and rig.sent.text.count("[exit 0]") == 5
+    assert not server.refusals
+    assert rig.sent.text.count("[exit 0]") == 5
 
 
 def test_a_retry_can_be_cancelled(rig):
@@ -135,7 +148,8 @@ def test_a_retry_can_be_cancelled(rig):
     rig.submit("Hello.")
     rig.until(lambda: rig.of(events.Retrying))
     rig.interrupt()
-    assert rig.of(events.Retrying)[0].seconds == 120 and rig.of(events.Done)[-1].status == "interrupted"
+    assert rig.of(events.Retrying)[0].seconds == 120
+    assert rig.of(events.Done)[-1].status == "interrupted"
 
 
 def test_retries_end(start):
@@ -151,7 +165,8 @@ def test_a_hundred_steps_on_anthropic_read_nine_tenths_from_the_cache(start, ser
             tool = ("open_file", {"path": f"f{n}"}) if n % 2 else ("run_command", {"command": f"cat f{n}"})
             steps.append(Say("Next.", [tool], "Thinking it over. " * 10))
         rig.turn(*steps)
-    assert len(rig.of(events.Repacked)) >= 2 and not server.refusals
+    assert len(rig.of(events.Repacked)) >= 2
+    assert not server.refusals
     assert sum(seen.cached for seen in server.requests) / sum(seen.tokens for seen in server.requests) >= 0.9
 
 
@@ -179,21 +194,25 @@ def test_anthropics_other_stop_reasons(start, server, stop, requests, told):
 def test_effort_and_thinking_are_asked_for_and_dropped_where_refused(start):
     rig = start(format="messages", effort="high")
     rig.do("Hello.")
-    assert rig.sent.body["output_config"] == {"effort": "high"} and rig.sent.body["thinking"]["type"] == "adaptive"
+    assert rig.sent.body["output_config"] == {"effort": "high"}
+    assert rig.sent.body["thinking"]["type"] == "adaptive"
     rig.do("/effort max")
     rig.turn(Fail(400, "adaptive thinking is not supported on this model"))
     assert rig.sent.body["thinking"] == {"type": "enabled", "budget_tokens": 48_000}
     rig.turn(Fail(400, "thinking.type.enabled is not supported on this model"))
-    assert "thinking" not in rig.sent.body and rig.sent.body["output_config"] == {"effort": "max"}
+    assert "thinking" not in rig.sent.body
+    assert rig.sent.body["output_config"] == {"effort": "max"}
 
 
 def test_azure_takes_a_deployment_and_keeps_one_cache_key(start, server, monkeypatch):
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key-0123456789")
     rig = start(model="azure:my-deployment", base_url=server.root)
     rig.turn(call("run_command", command="true"))
-    assert rig.sent.body["model"] == "my-deployment" and "azure-key" in rig.sent.headers["authorization"]
+    assert rig.sent.body["model"] == "my-deployment"
+    assert "azure-key" in rig.sent.headers["authorization"]
     assert {seen.body["prompt_cache_key"] for seen in server.requests} == {rig.session.conversation.journal.id}
-    assert rig.state.setup.limits.window is None and "window unknown" in rig.do("/stats")
+    assert rig.state.setup.limits.window is None
+    assert "window unknown" in rig.do("/stats")
 
 
 def test_a_key_goes_only_to_its_provider_and_never_into_the_journal(start, monkeypatch):
@@ -293,12 +312,14 @@ def test_ollama_is_asked_what_it_really_loaded(start, server):
     }
     rig = start(model="ollama:tiny", base_url=server.root)
     rig.do("Hello.")
-    assert rig.state.setup.limits.window == 4_096 and "takes no tools" in rig.notices
+    assert rig.state.setup.limits.window == 4_096
+    assert "takes no tools" in rig.notices
 
 
 def test_a_server_that_silently_truncates_is_noticed(rig):
     rig.turn([chunk("stop", content="Hi"), {"usage": {"prompt_tokens": 2_048}}], text="word " * 9_000)
-    assert "cut the prompt" in rig.notices and rig.state.estimate > 9_000
+    assert "cut the prompt" in rig.notices
+    assert rig.state.estimate > 9_000
 
 
 @pytest.mark.parametrize(
@@ -316,7 +337,8 @@ def test_a_server_that_silently_truncates_is_noticed(rig):
 )
 def test_an_overflow_gives_up_its_figures(body, limit, used):
     fault = fault_of(400, body, {}, "server", "KEY")
-    assert isinstance(fault, Overflow) and (fault.limit, fault.used) == (limit, used)
+    assert isinstance(fault, Overflow)
+    assert (fault.limit, fault.used) == (limit, used)
 
 
 def read_mixed_source(rig, project):
@@ -336,4 +358,5 @@ def read_mixed_source(rig, project):
 
 def test_the_estimate_is_close_to_what_the_provider_reports(rig, project):
     errors = read_mixed_source(rig, project)
-    assert statistics.median(errors) <= 0.02 and max(errors) <= 0.08
+    assert statistics.median(errors) <= 0.02
+    assert max(errors) <= 0.08

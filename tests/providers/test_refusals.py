@@ -31,13 +31,16 @@ def test_a_limit_in_bytes_drops_the_largest_image_and_keeps_the_window(start, se
     server.rules.append(lambda seen: int(seen.headers["content-length"]) > 10**6 and NGINX)
     rig = start(window=200_000)
     assert rig.turn(call("open_file", path="small.png"), call("open_file", path="big.png"), "Seen.").endswith("Seen.")
-    assert images_in(rig.sent) == 1 and "413 Request Entity Too Large" in rig.sent.last and "1 of the" in rig.notices
+    assert images_in(rig.sent) == 1
+    assert "413 Request Entity Too Large" in rig.sent.last
+    assert "1 of the" in rig.notices
     assert rig.state.setup.limits.window == 200_000
 
 
 def test_a_limit_in_bytes_on_text_says_what_to_do(start, server):
     server.otherwise, rig = NGINX, start(window=200_000)
-    assert "/set budget" in rig.do("Hello.") and rig.state.setup.learnt == {}
+    assert "/set budget" in rig.do("Hello.")
+    assert rig.state.setup.learnt == {}
 
 
 def test_an_allowance_that_counts_the_cap_lowers_it_or_else_is_explained(start, server):
@@ -46,8 +49,10 @@ def test_an_allowance_that_counts_the_cap_lowers_it_or_else_is_explained(start, 
 
     server.rules.append(allowance)
     rig = start(window=131_072)
-    assert rig.do("Hello.") == "Done." and rig.sent.body["max_tokens"] > 4_000
-    assert "--budget 8000" in rig.do("word " * 6_000) and rig.state.setup.learnt == {}
+    assert rig.do("Hello.") == "Done."
+    assert rig.sent.body["max_tokens"] > 4_000
+    assert "--budget 8000" in rig.do("word " * 6_000)
+    assert rig.state.setup.learnt == {}
 
 
 @pytest.mark.parametrize("format", ["chat", "messages"])
@@ -55,13 +60,16 @@ def test_an_output_cap_is_taken_up(start, server, format):
     words = "`max_tokens` must be less than or equal to `8192`, the maximum is less than the `context_window`"
     server.rules.append(lambda seen: seen.body["max_tokens"] > 8_192 and Fail(400, words))
     rig = start(window=131_072, format=format)
-    assert rig.do("One.") == rig.do("Two.") == "Done." and len(server.requests) == 3 and not rig.state.setup.learnt
+    assert rig.do("One.") == rig.do("Two.") == "Done."
+    assert len(server.requests) == 3
+    assert not rig.state.setup.learnt
 
 
 def test_an_overflow_that_no_smaller_request_cures_teaches_nothing(start, server):
     rig = start(window=200_000)
     server.otherwise = Fail(400, "Your input exceeds the context window of this model.")
-    assert "left as it was" in rig.do("Hello.") and rig.state.setup.limits.window == 200_000
+    assert "left as it was" in rig.do("Hello.")
+    assert rig.state.setup.limits.window == 200_000
 
 
 @pytest.mark.parametrize("how", ["flag", "config", "neither"])
@@ -99,7 +107,8 @@ def test_a_learnt_window_gives_way(start, server, project, home, how):
     ],
 )
 def test_overflows(words, limit):
-    assert isinstance(fault := sorted_as(400, words), faults.Overflow) and fault.limit == limit
+    assert isinstance(fault := sorted_as(400, words), faults.Overflow)
+    assert fault.limit == limit
 
 
 def gemini(quota):
@@ -121,7 +130,8 @@ def gemini(quota):
     ],
 )
 def test_what_passes(status, body, wait):
-    assert isinstance(fault := sorted_as(status, body), faults.Retryable) and fault.wait == wait
+    assert isinstance(fault := sorted_as(status, body), faults.Retryable)
+    assert fault.wait == wait
 
 
 @pytest.mark.parametrize(
@@ -142,7 +152,9 @@ def test_what_passes(status, body, wait):
 )
 def test_what_lasts(status, body, words):
     fault = sorted_as(status, body, {"request-id": "req_1"})
-    assert not isinstance(fault, faults.Retryable | faults.Overflow) and words in str(fault) and "req_1" in str(fault)
+    assert not isinstance(fault, faults.Retryable | faults.Overflow)
+    assert words in str(fault)
+    assert "req_1" in str(fault)
 
 
 def test_a_rate_limit_with_no_wait_gets_the_longer_backoff(rig):
@@ -158,7 +170,9 @@ def test_one_bad_image_is_left_out_alone(rig, project, order):
     (project / "good.png").write_bytes(png(9, bytes(500))), (project / "bad.jpg").write_bytes(b"\xff\xd8\xff")
     rig.server.rules.append(lambda seen: "data:image/jpeg" in str(seen.body) and Fail(400, "Could not process image"))
     rig.turn(Say(calls=[("open_file", {"path": {"good": "good.png", "bad": "bad.jpg"}[name]}) for name in order]))
-    assert "data:image/png" in str(rig.sent.body) and images_in(rig.sent) == 1 and "not take images" not in rig.notices
+    assert "data:image/png" in str(rig.sent.body)
+    assert images_in(rig.sent) == 1
+    assert "not take images" not in rig.notices
 
 
 def test_images_are_not_blamed_for_another_refusal(rig, project):
@@ -185,7 +199,8 @@ def test_effort_is_clamped_to_what_the_model_lists(start, server):
     assert "so high is used" in rig.turn(call("run_command", command="true"))
     first = server.requests[0].body
     assert (first["output_config"], first["max_tokens"]) == ({"effort": "high"}, 128_000)
-    assert first["thinking"]["type"] == "enabled" and first["tools"][0]["eager_input_streaming"]
+    assert first["thinking"]["type"] == "enabled"
+    assert first["tools"][0]["eager_input_streaming"]
     assert "thinking" not in rig.sent.body  # this tool round began without any
 
 

@@ -38,8 +38,10 @@ def sse(*data):
 @pytest.mark.parametrize("finish", [None, "network_error", "function_call_filter: MALFORMED_FUNCTION_CALL"])
 def test_a_failed_reply_is_no_answer_and_is_still_billed(start, server, finish):
     server.otherwise, rig = [chunk(finish, content="Half", tool_calls=[fragment("a")]) | USAGE], start(retries=0)
-    assert "Half" not in rig.do("Hello.") and rig.of(events.Done)[-1].status == "failed"
-    assert not rig.of(events.Called) and rig.state.ledger.input == 1_500
+    assert "Half" not in rig.do("Hello.")
+    assert rig.of(events.Done)[-1].status == "failed"
+    assert not rig.of(events.Called)
+    assert rig.state.ledger.input == 1_500
 
 
 def test_a_cut_reply_from_claude_is_billed(start, server):
@@ -95,7 +97,8 @@ def test_loose_framing(rig, kind, body):
 def test_a_lost_call_or_an_empty_reply_is_no_success(start, server):
     rig = start(retries=0)
     assert "held none" in rig.turn([chunk("tool_calls", content="I will edit now.")])
-    assert rig.turn(Say(thinking="Hm"), "Here.") == "Here." and "empty replies" in rig.turn(Say(), Say())
+    assert rig.turn(Say(thinking="Hm"), "Here.") == "Here."
+    assert "empty replies" in rig.turn(Say(), Say())
 
 
 def test_tags_inside_a_call_are_its_text(rig, project):
@@ -111,7 +114,8 @@ def test_messages_without_event_lines_or_streaming_and_the_grounds_of_a_refusal(
     assert rig.turn((200, STREAM, sse(block, ending))) == "Whole."
     usage = {"input_tokens": 3_000, "output_tokens": 90, "output_tokens_details": {"thinking_tokens": 80}}
     whole = {"type": "message", "content": [text], "stop_reason": "end_turn", "usage": usage}
-    assert rig.turn((200, {}, whole)) == "Whole." and rig.state.ledger.output == 90
+    assert rig.turn((200, {}, whole)) == "Whole."
+    assert rig.state.ledger.output == 90
     ending["delta"] = {"stop_reason": "refusal", "stop_details": {"category": "cyber", "explanation": "Because."}}
     assert "cyber: Because." in rig.turn([ending])
 
@@ -130,7 +134,8 @@ def test_max_minutes_stops_a_reply_that_never_ends(start):
     rig = start(max_minutes=0.03)
     rig.do("Warm.")
     assert "max_minutes" in rig.turn(sse(chunk(content="again ")) for _ in itertools.count())
-    assert rig.of(events.Done)[-1].status == "limit" and "time limit" in rig.state.units[-1].reply.text
+    assert rig.of(events.Done)[-1].status == "limit"
+    assert "time limit" in rig.state.units[-1].reply.text
 
 
 @pytest.mark.parametrize("status", [200, 400])
@@ -188,7 +193,8 @@ def test_reasoning_that_never_closes_is_a_cut_reply(start):
 
 def test_mistrals_thinking_parts(rig):
     parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}, {"type": "text", "text": "Seven."}]
-    assert rig.turn([chunk("stop", content=parts)]) == "Seven." and rig.of(events.Replied)[0].reasoning == "Hm"
+    assert rig.turn([chunk("stop", content=parts)]) == "Seven."
+    assert rig.of(events.Replied)[0].reasoning == "Hm"
 
 
 @given(st.lists(st.sampled_from(["<think>", "</think>", "<", "th", "a", " ", "\n", "```"]), max_size=9), st.data())
@@ -235,8 +241,11 @@ AS_TAGS = (
 def test_a_plain_call_in_the_text_goes_through_the_usual_approval(start, project, text):
     rig = start(approve="ask")
     rig.answers.append("once")
-    assert "as text" in rig.turn(text) and len(rig.questions) == 1 and (project / "made").read_text() == "x"
-    assert not rig.server.refusals and rig.sent.blocks[-1].role == "tool"
+    assert "as text" in rig.turn(text)
+    assert len(rig.questions) == 1
+    assert (project / "made").read_text() == "x"
+    assert not rig.server.refusals
+    assert rig.sent.blocks[-1].role == "tool"
 
 
 @pytest.mark.parametrize(
@@ -258,13 +267,16 @@ def test_a_plain_call_in_the_text_goes_through_the_usual_approval(start, project
 )
 def test_a_doubtful_call_is_not_run_and_both_are_told(rig, project, text, status):
     rig.server.otherwise = text
-    assert "was not run" in rig.do("Go.") and "was not run" in rig.sent.last and not (project / "made").exists()
+    assert "was not run" in rig.do("Go.")
+    assert "was not run" in rig.sent.last
+    assert not (project / "made").exists()
     assert rig.of(events.Done)[-1].status == status
 
 
 @pytest.mark.parametrize("text", ["Qwen writes `<tool_call>` tags.", '{"name": "ann", "arguments": {}}'])
 def test_an_answer_that_is_no_call_stands(rig, text):
-    assert rig.turn(text) == text and len(rig.server.requests) == 1
+    assert rig.turn(text) == text
+    assert len(rig.server.requests) == 1
 
 
 def test_a_name_that_is_no_string_leaves_a_session_that_resumes(start):
@@ -317,14 +329,20 @@ def test_new_tools_wait_for_the_end_of_a_train_of_thought(start, server):
     rig = start(format="messages")
     server.pages["/page"] = 200, {"Content-Type": "text/plain"}, b"The page."
     rig.turn(Say("", [("enable_tools", {"group": "web"})], "My plan."), call("open_url", url=f"{server.root}/page"))
-    assert "The page." in rig.sent.last and '"name": "open_url"' in rig.sent.text
-    assert rig.sent.extends(server.requests[1]) and "My plan." in rig.sent.text and not server.refusals
+    assert "The page." in rig.sent.last
+    assert '"name": "open_url"' in rig.sent.text
+    assert rig.sent.extends(server.requests[1])
+    assert "My plan." in rig.sent.text
+    assert not server.refusals
     rig.do("Thanks.")
-    assert "open_url" in rig.sent.tools and not server.refusals
+    assert "open_url" in rig.sent.tools
+    assert not server.refusals
 
 
 def test_a_model_that_cannot_call_an_unlisted_tool_asks_again_and_keeps_its_plan(start, server, project):
     write(project / "a", "")
     rig = start(format="messages")
     rig.turn(*[Say("", [("enable_tools", {"group": "web"})], "My plan.")] * 2)
-    assert "open_url" in rig.sent.tools and "came to this: My plan." in rig.sent.last and not server.refusals
+    assert "open_url" in rig.sent.tools
+    assert "came to this: My plan." in rig.sent.last
+    assert not server.refusals

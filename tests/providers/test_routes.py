@@ -110,14 +110,18 @@ def test_each_key_alone_chooses_a_model_that_works_with_it(start, server, setenv
     setenv(AWS_REGION="r", ANTHROPIC_FOUNDRY_RESOURCE="r", GOOGLE_CLOUD_PROJECT="p", **{ROUTES[kind].keys[0]: KEY})
     assert start(model=None, base_url=None).session.models.model.spec.endswith(f":{ROUTES[kind].usual}")
     rig = start(model=f"{kind}:{ROUTES[kind].usual}")
-    assert rig.do("Hello.") == "Done." and KEY in str(rig.sent.headers) and rig.state.ledger.cost
-    assert rig.state.setup.limits.window >= 128_000 and tuple(ROUTES) == KINDS
+    assert rig.do("Hello.") == "Done."
+    assert KEY in str(rig.sent.headers)
+    assert rig.state.ledger.cost
+    assert rig.state.setup.limits.window >= 128_000
+    assert tuple(ROUTES) == KINDS
 
 
 def test_bedrock_is_signed_for_without_a_key(start, setenv):
     setenv(AWS_ACCESS_KEY_ID="id", AWS_SECRET_ACCESS_KEY="secret", AWS_REGION="eu-west-1")
     rig = start(model="bedrock:anthropic.claude-sonnet-5")
-    assert rig.do("Hello.") == "Done." and "/eu-west-1/bedrock-mantle/aws4_request" in rig.sent.headers["authorization"]
+    assert rig.do("Hello.") == "Done."
+    assert "/eu-west-1/bedrock-mantle/aws4_request" in rig.sent.headers["authorization"]
 
 
 def test_variables_for_one_server_never_reach_another(start, setenv):
@@ -136,7 +140,8 @@ def test_a_models_headers_go_to_its_own_server_and_follow_no_redirect(start, ser
         assert start().turn((307, {"Location": f"{other.url}/chat/completions"}, b"")) == "Done."
         start(base_url=other.url).do("Hello.")
     assert server.requests[0].headers["x-gate-key"] == KEY
-    assert len(other.requests) == 2 and all(KEY not in str(seen.headers) for seen in other.requests)
+    assert len(other.requests) == 2
+    assert all(KEY not in str(seen.headers) for seen in other.requests)
 
 
 def test_a_key_command_is_run_again_when_its_key_is_refused_and_waits_for_trust(start, server, home, project):
@@ -161,11 +166,14 @@ def test_a_pasted_key_is_checked_and_kept_for_that_server_alone(start, server, h
     server.rules.append(lambda seen: KEY not in seen.headers.get("authorization", "") and Fail(401))
     rig = start(model="none")
     rig.answers.extend(["wrong", f" {KEY}\n"])
-    assert "not stored" in rig.do(f"/login groq {server.url}") and not (home / "credentials.json").exists()
-    assert "Model: groq:" in rig.do(f"/login groq {server.url}") and len(server.requests) == 2
+    assert "not stored" in rig.do(f"/login groq {server.url}")
+    assert not (home / "credentials.json").exists()
+    assert "Model: groq:" in rig.do(f"/login groq {server.url}")
+    assert len(server.requests) == 2
     rig.answers.append(f"{KEY}-other")
     server.will(Fail(404))
-    assert "not stored" in rig.do("/login groq") and "other" not in (home / "credentials.json").read_text()
+    assert "not stored" in rig.do("/login groq")
+    assert "other" not in (home / "credentials.json").read_text()
     assert (home / "credentials.json").stat().st_mode & 0o777 == 0o600
     assert start().tool("run_command", command=f"cat {home}/credentials.json").count(KEY) == 0
     assert KEY not in stored_text() + repr(rig.events) + rig.do(f"/login {KEY}")
@@ -203,7 +211,8 @@ def test_the_first_run_says_why_a_server_lists_no_models_and_takes_a_key_if_it_w
     server.pages["/v1/models"] = 401, {}, b'{"error": "Who are you?"}'
     rig.answers.extend([first_run.URL, server.url, "tiny", KEY])
     rig.run(first_run.welcome(rig.session))
-    assert "Who are you?" in rig.notices and start(model=None, base_url=None).do("Hello.") == "Done."
+    assert "Who are you?" in rig.notices
+    assert start(model=None, base_url=None).do("Hello.") == "Done."
     assert server.requests[-1].headers["authorization"] == f"Bearer {KEY}"
 
 
@@ -212,7 +221,8 @@ def test_the_first_run_takes_a_key_and_the_next_needs_no_question(start, server,
     rig = start(model=None, base_url=None)
     rig.answers.extend([first_run.LOGIN, "Anthropic", KEY])
     rig.run(first_run.welcome(rig.session))
-    assert start(model=None, base_url=None).do("Hello.") == "Done." and KEY in rig.sent.headers["authorization"]
+    assert start(model=None, base_url=None).do("Hello.") == "Done."
+    assert KEY in rig.sent.headers["authorization"]
 
 
 def test_the_list_of_models_has_windows_and_prices(rig, server, setenv):
@@ -223,4 +233,5 @@ def test_the_list_of_models_has_windows_and_prices(rig, server, setenv):
     options = {" ".join(option.split()): option for option in rig.questions[0][1]}
     assert "anthropic:claude-opus-5-6 1M $4 in, $20 out" in options
     rig.answers.extend(["big", options["compat:big 64k $3 in, $15 out"]])
-    assert "compat:big; window 64,000" in rig.do("/model") and len(rig.questions[-1][1]) == 1
+    assert "compat:big; window 64,000" in rig.do("/model")
+    assert len(rig.questions[-1][1]) == 1

@@ -82,17 +82,20 @@ def test_they_are_found_in_subfolders_and_from_a_package(repository, server):
         ):
             rig.do(line)
             assert rig.sent.last.startswith(body)
-        assert "Short lines." in rig.sent.shown and "Skipped" not in rig.notices
+        assert "Short lines." in rig.sent.shown
+        assert "Skipped" not in rig.notices
     finally:
         rig.close()
 
 
 def test_a_clash_is_said_and_both_can_be_reached(rig, project):
     write(project / ".claude/commands/todo.md", "My todo."), write(project / ".claude/commands/cost.md", "My cost.")
-    assert "/my:todo runs yours" in rig.do("/todo") and not rig.server.requests
+    assert "/my:todo runs yours" in rig.do("/todo")
+    assert not rig.server.requests
     rig.do("/my:todo")
     assert rig.sent.last == "My todo."
-    assert "/builtin:cost runs the built-in" in rig.do("/cost") and "Bill: 2 requests" in rig.do("/builtin:cost")
+    assert "/builtin:cost runs the built-in" in rig.do("/cost")
+    assert "Bill: 2 requests" in rig.do("/builtin:cost")
     assert all(name in rig.do("/help") for name in ("/my:todo", "/builtin:cost"))
 
 
@@ -102,8 +105,10 @@ def test_a_skill_can_be_for_the_person_or_the_model_alone(rig, project):
         "---\ndescription: Ships\nDisable-Model-Invocation: Yes\n---\nGo live.",
     )
     write(project / ".claude/skills/lore/SKILL.md", "---\nuser-invocable: false\n---\nOld lore.")
-    assert "Only the person" in rig.tool("load_skill", name="ship") and "Ships" not in rig.sent.text
-    assert "no command /lore" in rig.do("/lore") and "Old lore." in rig.tool("load_skill", name="lore")
+    assert "Only the person" in rig.tool("load_skill", name="ship")
+    assert "Ships" not in rig.sent.text
+    assert "no command /lore" in rig.do("/lore")
+    assert "Old lore." in rig.tool("load_skill", name="lore")
     rig.do("/ship")
     assert rig.sent.last.startswith("Go live.")
 
@@ -114,19 +119,26 @@ def test_inline_commands_and_files_pass_the_usual_approvals(start, project, tmp_
     write(project / "a", "otter"), write(project / "b", "badger"), write(tmp_path / "private", "private words")
     rig = start(approve="ask")
     assert "`touch made` was not run" in rig.do("/look b")
-    assert rig.sent.last.startswith("Has otter, [`touch made` was not run") and "exit 1]" in rig.sent.last
-    assert "1\totter" in rig.sent.shown and "1\tbadger" in rig.sent.shown and "private words" not in rig.sent.text
+    assert rig.sent.last.startswith("Has otter, [`touch made` was not run")
+    assert "exit 1]" in rig.sent.last
+    assert "1\totter" in rig.sent.shown
+    assert "1\tbadger" in rig.sent.shown
+    assert "private words" not in rig.sent.text
     rig.answers.extend(["no", "once"])
-    assert "gives:\notter" in rig.tool("load_skill", name="s") and (project / "made").exists()
+    assert "gives:\notter" in rig.tool("load_skill", name="s")
+    assert (project / "made").exists()
 
 
 def test_p_runs_a_command_and_other_text_stays_a_task(cli, server, project):
     write(project / ".claude/commands/audit.md", "Audit $ARGUMENTS.")
     for typed, sent in (("/Audit billing", "Audit billing."), ("/etc/hosts is wrong", None), ("/run touch x", None)):
-        assert cli("-p", typed).returncode == 0 and server.requests[-1].last == (sent or typed)
-    assert "/audti is none of your commands" in cli("-p", "/audti").stderr and not (project / "x").exists()
+        assert cli("-p", typed).returncode == 0
+        assert server.requests[-1].last == (sent or typed)
+    assert "/audti is none of your commands" in cli("-p", "/audti").stderr
+    assert not (project / "x").exists()
     server.will(call("write_file", path="AGENTS.md", content="Run pytest."))
-    assert cli("-p", "/init", "--approve", "edits").returncode == 0 and "Write an AGENTS.md" in server.requests[-1].text
+    assert cli("-p", "/init", "--approve", "edits").returncode == 0
+    assert "Write an AGENTS.md" in server.requests[-1].text
 
 
 @pytest.mark.parametrize(

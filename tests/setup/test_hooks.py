@@ -34,7 +34,8 @@ def test_all_seven_wait_for_trust_and_get_the_input_that_scripts_expect(cli, ser
     hooks = {name: [hook(LOG)] for name in names}
     hooks["Stop"].append(hook("cp $(grep -o '/[^\"]*jsonl') ../transcript"))
     write(project / ".claude/settings.json", json.dumps({"hooks": hooks})), write(project / "a", "old")
-    assert "run on PreToolUse: cat" in cli("-p", "Go.").stderr and not (tmp_path / "log").exists()
+    assert "run on PreToolUse: cat" in cli("-p", "Go.").stderr
+    assert not (tmp_path / "log").exists()
     server.will(call("functions.edit_file", path="a", old_text="old", new_text="new"), "Edited.", "A summary.")
     cli("--trust", "--approve", "edits", stdin="Change it.\n/compact briefly\n")
     seen = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
@@ -59,7 +60,8 @@ def test_all_seven_wait_for_trust_and_get_the_input_that_scripts_expect(cli, ser
 )
 def test_a_hook_blocks_a_call(hooked, project, script):
     rig = hooked(PreToolUse=[hook(script, "Write|Bash")])
-    assert "Not that." in rig.tool("run_command", command="touch a") and not (project / "a").exists()
+    assert "Not that." in rig.tool("run_command", command="touch a")
+    assert not (project / "a").exists()
     assert "Blocked" not in rig.tool("search", pattern="a")
 
 
@@ -86,8 +88,10 @@ def test_a_hook_allows_asks_or_rewrites_but_beats_no_deny(hooked, project, home)
     rig = hooked({"approve": "ask"}, PreToolUse=[hook(script, "Bash"), hook(asking, "Grep")])
     assert "in place of yours" in rig.tool("run_command", command="touch first")
     assert "Denied" in rig.tool("run_command", command="touch denied")
-    assert [path.name for path in project.glob("[!.]*")] == ["second"] and not rig.questions
-    assert "Refused" in rig.tool("search", pattern="a") and "Sure?" in rig.questions[0].title
+    assert [path.name for path in project.glob("[!.]*")] == ["second"]
+    assert not rig.questions
+    assert "Refused" in rig.tool("search", pattern="a")
+    assert "Sure?" in rig.questions[0].title
 
 
 def test_a_formatter_is_part_of_the_edit_and_its_complaint_reaches_the_model(hooked, project):
@@ -95,7 +99,8 @@ def test_a_formatter_is_part_of_the_edit_and_its_complaint_reaches_the_model(hoo
     rig = hooked(PostToolUse=[hook("echo formatted >> a; echo Too long. >&2; exit 2", "Edit|Write")])
     rig.tool("open_file", path="a")
     assert "Too long." in rig.tool("edit_file", path="a", old_text="old", new_text="new")
-    assert "+2\tformatted" in rig.sent.shown and "Restored: a" in rig.do("/undo")
+    assert "+2\tformatted" in rig.sent.shown
+    assert "Restored: a" in rig.do("/undo")
     assert (project / "a").read_text() == "old\n"
 
 
@@ -105,22 +110,29 @@ def test_context_arrives_and_a_message_can_be_held_back(hooked):
     rig = hooked(
         SessionStart=[hook(starting, "startup"), hook("echo Resumed.", "resume")], UserPromptSubmit=[hook(prompt)]
     )
-    assert "No passwords." in rig.do("My password") and rig.returned == ["My password"] and not rig.server.requests
+    assert "No passwords." in rig.do("My password")
+    assert rig.returned == ["My password"]
+    assert not rig.server.requests
     rig.do("Hello.")
-    assert all(words in rig.sent.shown for words in ("It is Friday.", "On call: nobody.")) and "Welcome." in rig.notices
+    assert all(words in rig.sent.shown for words in ("It is Friday.", "On call: nobody."))
+    assert "Welcome." in rig.notices
     assert "Resumed." not in rig.sent.text
 
 
 def test_a_stop_hook_keeps_the_task_going_but_not_for_ever(hooked, server):
     rig = hooked(Stop=[hook("echo Run the tests. >&2; exit 2")])
     assert "has kept the task going 5 times" in rig.do("Go.")
-    assert len(server.requests) == 6 and "Run the tests." in rig.sent.last and rig.of(events.Done)[-1].status == "done"
+    assert len(server.requests) == 6
+    assert "Run the tests." in rig.sent.last
+    assert rig.of(events.Done)[-1].status == "done"
 
 
 def test_continue_false_stops_the_task(hooked, server, project):
     rig = hooked(PostToolUse=[hook(saying(**{"continue": False, "stopReason": "Enough."}))])
     assert "Enough." in rig.turn(Say(calls=[("run_command", {"command": f"touch {name}"}) for name in "ab"]))
-    assert len(server.requests) == 1 and not (project / "b").exists() and rig.turn() == "Done."
+    assert len(server.requests) == 1
+    assert not (project / "b").exists()
+    assert rig.turn() == "Done."
 
 
 def test_a_hook_that_is_no_guard_may_fail_hang_or_babble_and_is_only_reported(hooked, project):
@@ -144,7 +156,8 @@ def test_no_hook_can_keep_a_session_from_fitting(hooked, project):
     rig = hooked({"window": 12_000}, PreCompact=[hook("echo Not now. >&2; exit 2")])
     for name in "abc":
         write(project / name, numbered(name, 200)), rig.tool("open_file", path=name)
-    assert "goes ahead: Not now." in rig.notices and "held the summary back" in rig.do("/compact")
+    assert "goes ahead: Not now." in rig.notices
+    assert "held the summary back" in rig.do("/compact")
 
 
 def test_each_hook_that_is_not_run_is_named_with_its_line(hooked):

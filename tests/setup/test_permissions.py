@@ -75,18 +75,22 @@ def test_a_deny_holds_for_every_tool_and_for_mentions(guarded, server):
         assert "Denied by the rule" in rig.tool(tool, **arguments), tool
     for pattern in ("otter", "absent"):
         assert "1 denied file" in rig.tool("search", pattern=pattern)
-    assert "open otter" in (diff := rig.tool("git", command="diff")) and "denies reading it" in diff
-    assert "Denied" in rig.do("See @vault/plan.txt") and "Denied" in rig.do("/open link")
+    assert "open otter" in (diff := rig.tool("git", command="diff"))
+    assert "denies reading it" in diff
+    assert "Denied" in rig.do("See @vault/plan.txt")
+    assert "Denied" in rig.do("/open link")
     assert not any(f"{age} otter" in seen.text for seen in server.requests for age in ("old", "hidden"))
 
 
 def test_a_new_deny_closes_the_panel_and_no_command_or_edit_takes_it_away(rig, project):
     write(project / "a.txt", "otter"), rig.do("/open a.txt"), settings(project, deny=["Read(a.txt)", "Bash"])
     rig.turn()
-    assert "P8 closed" in rig.notices and "run_command" not in rig.sent.tools
+    assert "P8 closed" in rig.notices
+    assert "run_command" not in rig.sent.tools
     assert "Refused" in rig.tool("write_file", path=".claude/settings.local.json", content="{}")
     rig.do("!rm .claude/settings.json")
-    assert "Denied" in rig.tool("open_file", path="a.txt") and "Denied" in rig.tool("Bash", command="ls")
+    assert "Denied" in rig.tool("open_file", path="a.txt")
+    assert "Denied" in rig.tool("Bash", command="ls")
 
 
 @pytest.mark.parametrize("where", ["project", "home"])
@@ -98,19 +102,18 @@ def test_allow_rules_wait_for_trust_which_shows_them(start, project, home, where
     }
     settings(folder := project if where == "project" else home, **rules)
     rig = start(approve="ask")
-    assert "allow Bash(touch *)" in rig.notices and "Refused" in rig.tool("run_command", command="touch a")
+    assert "allow Bash(touch *)" in rig.notices
+    assert "Refused" in rig.tool("run_command", command="touch a")
     assert "allow mcp__flow@alpha" in rig.do("/trust")
     assert "exit 0" in rig.tool("run_command", command="timeout 5 touch a && mkdir b")
-    assert "Wrote" in rig.tool("write_file", path="src/x", content="x") and "outside" in rig.tool(
-        "open_file", path="../docs/a"
-    )
+    assert "Wrote" in rig.tool("write_file", path="src/x", content="x")
+    assert "outside" in rig.tool("open_file", path="../docs/a")
     for command in ("touchy a", "touch a; rm a", "touch $(rm a)", "touch a > b"):
         assert "Refused" in rig.tool("run_command", command=command), command
     assert "Refused" in rig.tool("write_file", path="lib/src/x", content="x")
     settings(folder, allow=["Bash(touch *)", "Bash(rm *)"])
-    assert "exit 0" in rig.tool("run_command", command="touch c") and "Refused" in rig.tool(
-        "run_command", command="rm c"
-    )
+    assert "exit 0" in rig.tool("run_command", command="touch c")
+    assert "Refused" in rig.tool("run_command", command="rm c")
     rig.do("/revoke")
     assert "Refused" in rig.tool("run_command", command="touch d")
 
@@ -122,7 +125,8 @@ def test_an_older_trust_covers_what_it_did_and_no_more(start, project):
     Grants(paths.project).add("trust", Grants.fingerprint(json.dumps([{"max_steps": 7}, servers], sort_keys=True)))
     Grants(paths.project).add("commands", "mkdir")
     rig = start(approve="ask")
-    assert rig.session.settings.max_steps == 7 and "bare: waiting for /trust" in rig.do("/mcp")
+    assert rig.session.settings.max_steps == 7
+    assert "bare: waiting for /trust" in rig.do("/mcp")
     assert "Refused" in rig.tool("run_command", command="nohup mkdir a")
 
 
@@ -153,9 +157,8 @@ def test_settings_as_people_save_them(start, project, encoding, ending):
     write(path := project / ".claude/Settings.json", "")
     path.write_bytes(text.replace("\n", ending).encode(encoding))
     rig = start()
-    assert "line 5)" in rig.tool("run_command", command="ls //x") and "line 6)" in rig.tool(
-        "run_command", command="pwd"
-    )
+    assert "line 5)" in rig.tool("run_command", command="ls //x")
+    assert "line 6)" in rig.tool("run_command", command="pwd")
     assert "line 7: denny is none of" in rig.notices
 
 

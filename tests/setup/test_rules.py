@@ -33,12 +33,15 @@ def test_each_kind_of_rule_arrives_when_it_should(rig, project, home):
 
     rig.turn()
     assert [text for text in always.values() if text.rpartition("\n")[2] not in rig.sent.text] == []
-    assert arrived() == [] and ".cursor/rules/c.mdc: For migrations" in rig.sent.text
+    assert arrived() == []
+    assert ".cursor/rules/c.mdc: For migrations" in rig.sent.text
     rig.tool("open_file", path="docs/x.md")
-    assert arrived() == ["By glob."] and rig.sent.extends(rig.server.requests[-2])
+    assert arrived() == ["By glob."]
+    assert rig.sent.extends(rig.server.requests[-2])
     rig.tool("open_file", path="src/a/b.tsx"), rig.do("As in @release.")
     assert arrived() == ["By Claude path.", "By glob.", "If named."]
-    assert re.search(r"\d+  .claude/rules/api.md", rig.do("/context")) and "Skipped" not in rig.notices
+    assert re.search(r"\d+  .claude/rules/api.md", rig.do("/context"))
+    assert "Skipped" not in rig.notices
 
 
 def test_imports_are_followed_within_the_guards_and_a_bad_one_is_named(rig, project, tmp_path, home):
@@ -56,7 +59,8 @@ def test_imports_are_followed_within_the_guards_and_a_bad_one_is_named(rig, proj
     write(project / "CLAUDE.md", "\n".join([*lines, "@gone.md", "@../outside.md", "@.env", "@~/credentials.json"]))
     rig.turn()
     assert [rig.sent.text.count(text) for text in ("First hop.", "Second hop.", "In a sentence.", "kite")] == [1] * 4
-    assert "Not to be read." not in rig.sent.text and "someone" not in rig.notices
+    assert "Not to be read." not in rig.sent.text
+    assert "someone" not in rig.notices
     (line,) = [line for line in rig.notices.split("\n") if "Skipped" in line]
     wanted = ("line 5: @gone.md", "no such file", "line 6", "outside the project", "line 7")
     assert all(words in line for words in wanted), line
@@ -88,29 +92,34 @@ def test_doctor_lists_every_file_without_a_model_call(crowded, cli, server, proj
         *((f".claude/{name}", "skipped") for name in ("skills/loose.md", "skills/bad/SKILL.md", "settings.json")),
         *((".claude/settings.json", "waiting"), (".mcp.json", "skipped")),
     }
-    assert (
-        files["AGENTS.md", "loaded"]["tokens"] > 300
-        and "line 3" in files[".claude/skills/bad/SKILL.md", "skipped"]["why"]
-    )
+    assert files["AGENTS.md", "loaded"]["tokens"] > 300
+    assert "line 3" in files[".claude/skills/bad/SKILL.md", "skipped"]["why"]
     assert re.search("ignores model.*/my:todo", files[".claude/commands/todo.md", "on demand"]["why"])
-    assert (report["model"]["url"], report["mcp"][0]["state"]) == (server.url, "disabled") and "git" in report["git"]
-    assert "allow Bash(make *)" in cli("doctor", model=False).stdout and not server.requests
+    assert (report["model"]["url"], report["mcp"][0]["state"]) == (server.url, "disabled")
+    assert "git" in report["git"]
+    assert "allow Bash(make *)" in cli("doctor", model=False).stdout
+    assert not server.requests
 
 
 def test_doctor_says_what_is_lost_with_a_missing_program(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path / "nowhere"))
     told = cli("doctor", model=False).stdout
-    assert "gh: missing: there are no github tools" in told and "git: missing" in told and "rg: missing" in told
+    assert "gh: missing: there are no github tools" in told
+    assert "git: missing" in told
+    assert "rg: missing" in told
 
 
 def test_doctor_names_a_config_that_stops_the_start(cli, home):
     write(home / "config.toml", '\n[permissions]\ndeny = [\n  "Read(.env)",\n  "Bsah(rm *)",\n]')
     ran = cli("doctor", model=False)
-    assert ran.returncode == 1 and "config.toml, line 5: there is no tool Bsah" in ran.stdout
+    assert ran.returncode == 1
+    assert "config.toml, line 5: there is no tool Bsah" in ran.stdout
 
 
 def test_one_setting_turns_off_other_agents_files(crowded, cli, server, home):
     write(home / "config.toml", "other_agents = false")
     ran = cli("-p", "/todo")
-    assert "rule:1." in server.requests[0].text and "Claude's own." not in server.requests[0].text
-    assert server.requests[0].last == "/todo" and ".claude" not in ran.stderr
+    assert "rule:1." in server.requests[0].text
+    assert "Claude's own." not in server.requests[0].text
+    assert server.requests[0].last == "/todo"
+    assert ".claude" not in ran.stderr

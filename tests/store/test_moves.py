@@ -24,10 +24,13 @@ def id(rig, project):
 def test_after_a_rename_all_but_the_grants_come_along_and_undo_works_there(id, project, server):
     moved = project.rename(project.with_name("renamed"))
     with closing(Rig(moved, server, resume=True)) as rig:
-        assert rig.do("Go on.") == "Done." and f"This folder was {project}" in rig.notices
+        assert rig.do("Go on.") == "Done."
+        assert f"This folder was {project}" in rig.notices
         assert all(words in rig.sent.text for words in ("QUINCE", "Quinces are hard", f"Working folder: {moved}"))
-        assert "Restored: a." in rig.do("/rewind T1") and not rig.session.project.grants.all()
-    assert (moved / "a").read_text() == "old\n" and not project.exists()
+        assert "Restored: a." in rig.do("/rewind T1")
+        assert not rig.session.project.grants.all()
+    assert (moved / "a").read_text() == "old\n"
+    assert not project.exists()
     with closing(Rig(moved.rename(project), server, resume=id)) as rig:
         assert f"This folder was {moved}" in rig.notices
 
@@ -43,7 +46,8 @@ def test_a_copy_takes_a_session_only_by_its_id_and_once_the_original_has_gone(id
         Rig(copy, server, resume=id)
     shutil.rmtree(project)
     with closing(Rig(copy, server, resume=id)) as rig:
-        assert "is now here" in rig.notices and "Restored: a." in rig.do("/undo")
+        assert "is now here" in rig.notices
+        assert "Restored: a." in rig.do("/undo")
 
 
 def test_a_new_folder_in_a_deleted_ones_place_on_the_disk_takes_nothing(id, project, server):

@@ -26,7 +26,9 @@ def test_search_finds_a_session_by_its_content_in_any_case(old, cli, words):
 def test_search_says_when_nothing_is_found_and_what_it_could_not_read(old, cli, rig):
     write(rig.session.conversation.journal.path.with_name("deadbeef.db"), "no database, and long enough to tell" * 9)
     ran = cli("sessions", "search", "buffer", "absent%", model=False)
-    assert ran.stdout == "" and "deadbeef was not searched" in ran.stderr and "No session" in ran.stderr
+    assert ran.stdout == ""
+    assert "deadbeef was not searched" in ran.stderr
+    assert "No session" in ran.stderr
     (found,) = json.loads(cli("sessions", "search", "--json", "buffer", model=False).stdout)
     assert (found["id"], found["hits"][0]["reference"]) == (old, "T1")
     assert cli("sessions", "search", model=False).returncode == 64
@@ -35,9 +37,11 @@ def test_search_says_when_nothing_is_found_and_what_it_could_not_read(old, cli, 
 def test_recall_reaches_other_sessions_and_a_hit_becomes_a_panel(old, rig):
     assert f"/reopen {old}:T1 brings" in rig.do("/recall ring buffer")
     rig.do("A ring buffer, you say?")
-    assert old not in rig.do("/recall ring buffer") and old in rig.do("/recall --all ring buffer")
+    assert old not in rig.do("/recall ring buffer")
+    assert old in rig.do("/recall --all ring buffer")
     rig.do(f"/reopen {old}:T1 {old}:p8"), rig.turn()
-    assert "Use a ring buffer." in rig.sent.shown and "hidden_helper" in rig.sent.shown
+    assert "Use a ring buffer." in rig.sent.shown
+    assert "hidden_helper" in rig.sent.shown
     assert "has no T9" in rig.do(f"/reopen {old}:T9")
     assert "no panel" in rig.tool("reopen_panel", ids=[f"{old}:T1"])
 

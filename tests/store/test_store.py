@@ -23,9 +23,11 @@ def test_after_a_kill_finished_steps_remain_and_the_cut_call_is_never_rerun(star
         child.kill()
     rig = start(resume=True)
     rig.do("Where were we?")
-    assert rig.sent.extends(server.requests[-2]) and "Outcome unknown" in rig.sent.text
+    assert rig.sent.extends(server.requests[-2])
+    assert "Outcome unknown" in rig.sent.text
     assert "It may still be running" in rig.sent.text
-    assert (project / "log").read_text() == "ran\n" and not (project / "second").exists()
+    assert (project / "log").read_text() == "ran\n"
+    assert not (project / "second").exists()
 
 
 def test_two_sessions_share_a_folder_but_one_cannot_be_opened_twice(start):
@@ -61,7 +63,8 @@ def test_a_damaged_or_newer_store_is_reported_and_left_alone(start, spoil, words
     before = path.read_bytes()
     with pytest.raises(Problem, match=words):
         start(resume=True)
-    assert path.read_bytes() == before and start().do("Afresh.") == "Done."
+    assert path.read_bytes() == before
+    assert start().do("Afresh.") == "Done."
 
 
 def test_state_is_private_and_nothing_is_written_into_the_project(rig, home, project):
@@ -116,7 +119,9 @@ def test_a_result_that_cannot_be_saved_leaves_a_valid_history(rig, server):
     rig.session.conversation.journal.query(f"CREATE TRIGGER full {refuse}")
     assert "disk full" in rig.turn(call("run_command", command="true"))
     rig.session.conversation.journal.query("DROP TRIGGER full")
-    assert rig.do("Again.").endswith("Done.") and "Outcome unknown" in rig.sent.text and not server.refusals
+    assert rig.do("Again.").endswith("Done.")
+    assert "Outcome unknown" in rig.sent.text
+    assert not server.refusals
 
 
 def test_a_fork_holds_what_came_before_its_turn_and_goes_its_own_way(start, project):
@@ -140,7 +145,8 @@ def test_a_fork_holds_what_came_before_its_turn_and_goes_its_own_way(start, proj
 def test_recall_works_where_sqlite_has_no_trigrams(rig, monkeypatch):
     monkeypatch.setattr(recall, "_INDEX", "fts5(text, tokenize=absent)")
     rig.do("About the Éclair recipe.")
-    assert "T1 the person" in rig.do("/recall éCLAIR recipe") and "Nothing has" in rig.do("/recall otters")
+    assert "T1 the person" in rig.do("/recall éCLAIR recipe")
+    assert "Nothing has" in rig.do("/recall otters")
 
 
 def test_a_lock_that_the_disk_cannot_give_is_not_blamed_on_another_session(start, monkeypatch):

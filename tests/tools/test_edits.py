@@ -77,7 +77,8 @@ def test_mode_symlinks_and_hard_links_survive(rig, project):
     rig.tool("edit_file", path="soft", old_text="old", new_text="new")
     os.link(project / "real", project / "hard")
     rig.tool("edit_file", path="soft", old_text="new", new_text="n")
-    assert (project / "soft").is_symlink() and (project / "hard").read_text() == "n\n"
+    assert (project / "soft").is_symlink()
+    assert (project / "hard").read_text() == "n\n"
     assert (project / "real").stat().st_mode & 0o777 == 0o751
 
 
@@ -101,7 +102,8 @@ def test_overwriting_what_the_model_has_not_seen_is_refused(rig, project):
         return call("write_file", path="a", content="x")
 
     rig.turn(while_it_thinks)
-    assert "changed since" in rig.sent.last and (project / "a").read_text() == "mine, improved\n"
+    assert "changed since" in rig.sent.last
+    assert (project / "a").read_text() == "mine, improved\n"
     assert "Wrote" in rig.tool("write_file", path="a", content="x")
 
 
@@ -133,7 +135,8 @@ def test_a_full_disk_leaves_the_old_file_whole(project, linked):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-    assert (project / "a").read_text() == "precious\n" and len(list(project.iterdir())) == 1 + linked
+    assert (project / "a").read_text() == "precious\n"
+    assert len(list(project.iterdir())) == 1 + linked
 
 
 def test_what_is_no_text_file_gets_a_quick_answer(rig, project):
@@ -165,7 +168,8 @@ def test_every_byte_outside_the_match_stays(before, inside, after, new, form):
     decoded = Decoded(text, encoding, bom)
     spans = splice.occurrences(text, f"<{middle}>".replace("\r\n", "\n"))
     result = splice.spliced(bom + text.encode(encoding), decoded, spans, new, "a")
-    assert result.startswith(bom + head.encode(encoding)) and result.endswith(tail.encode(encoding))
+    assert result.startswith(bom + head.encode(encoding))
+    assert result.endswith(tail.encode(encoding))
     changed = result[len(bom) :].decode(encoding)
     assert changed.replace("\r\n", "\n") == (head + new + tail).replace("\r\n", "\n")
     assert not (text.count("\n") == text.count("\r\n") > 0) or changed.count("\n") == changed.count("\r\n")

@@ -61,10 +61,10 @@ def test_the_table(name, given, tool, meant):
 
 def test_they_pass_the_same_approvals_and_are_not_in_the_prompt(start, project):
     rig = start(approve="ask")
-    assert "Refused" in rig.tool("Bash", command="touch a") and "Refused" in rig.tool(
-        "Write", file_path="a", content=""
-    )
-    assert len(rig.questions) == 2 and not (project / "a").exists()
+    assert "Refused" in rig.tool("Bash", command="touch a")
+    assert "Refused" in rig.tool("Write", file_path="a", content="")
+    assert len(rig.questions) == 2
+    assert not (project / "a").exists()
     assert "file_path" not in rig.server.requests[0].shown + str(rig.state.fixture.tools)
     rig.do("/agent planner")
     assert "There is no tool" in rig.tool("Write", file_path="a", content="")

@@ -50,9 +50,13 @@ def test_binary_bytes_leave_all_the_text_round_them():
     noise = random.Random(1).randbytes(1_000_000)
     data = b"first\n" + noise + b"\nok 2\n" + noise + bytes(5_000) + b"error: that was no text\n"
     text = printed(*(data[n : n + 65_536] for n in range(0, len(data), 65_536)))
-    assert text.startswith("first\n") and "\nok 2\n" in text and text.endswith("error: that was no text\n")
-    assert "[binary output]" in text and len(text) < 12_000
-    assert printed(b"./a.py\0./b.py\0") == "./a.py\n./b.py\n" and printed("wide\n".encode("utf-16-le")) == "wide\n"
+    assert text.startswith("first\n")
+    assert "\nok 2\n" in text
+    assert text.endswith("error: that was no text\n")
+    assert "[binary output]" in text
+    assert len(text) < 12_000
+    assert printed(b"./a.py\0./b.py\0") == "./a.py\n./b.py\n"
+    assert printed("wide\n".encode("utf-16-le")) == "wide\n"
 
 
 @given(st.text("ab é\n", max_size=30), st.integers(0, 60))

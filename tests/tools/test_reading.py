@@ -42,12 +42,14 @@ def test_definitions_are_found_with_their_lines(name):
 def test_the_model_gets_the_head_and_an_outline_and_the_person_a_page(rig, project):
     write(project / "big.py", LARGE)
     shown = rig.tool("open_file", path="big.py")
-    assert "lines 1-200 of 2000" in shown and "1901-1999 class Task19\n 1903-1999 def run" in shown
+    assert "lines 1-200 of 2000" in shown
+    assert "1901-1999 class Task19\n 1903-1999 def run" in shown
     assert "Task1\n" not in shown.partition("are not shown")[2]
     assert "\n201\tclass Task2" in rig.tool("page_panel", id="P8", page=2)
     assert "1901\tclass Task19" in rig.tool("page_panel", id="P8", find="task19")
     write(project / "other.py", LARGE)
-    assert "lines 1-200 " not in rig.do("/open other.py") and rig.state.holding("file:other.py").panel.tokens > 20_000
+    assert "lines 1-200 " not in rig.do("/open other.py")
+    assert rig.state.holding("file:other.py").panel.tokens > 20_000
 
 
 def test_a_smaller_file_is_whole_and_one_without_an_outline_says_so(rig, project):
@@ -61,7 +63,9 @@ def test_a_long_outline_drops_inner_definitions_and_says_so(rig, project):
     methods = "".join(f"    def method_{n}(self):\n        return compute(self, {n})\n" for n in range(40))
     write(project / "a.py", "".join(f"class C{n}:\n{methods}" for n in range(40)))
     outline = rig.tool("open_file", path="a.py").partition("are not shown")[2]
-    assert "class C39" in outline and "method_" not in outline and "Inner definitions are not listed" in outline
+    assert "class C39" in outline
+    assert "method_" not in outline
+    assert "Inner definitions are not listed" in outline
 
 
 def test_a_definition_opens_by_name(rig, project):

@@ -37,12 +37,14 @@ def pid_in(project):
 )
 def test_nothing_waits_for_the_keyboard_or_a_held_pipe(rig, repository, command):
     result = rig.tool("run_command", command=command, timeout=60)
-    assert "exit " in result and "timed out" not in result
+    assert "exit " in result
+    assert "timed out" not in result
 
 
 def test_a_time_out_ends_the_whole_group_and_keeps_the_output(rig, project):
     result = rig.tool("run_command", command="echo early; (trap '' TERM; sleep 600) & echo $! > pid; wait", timeout=3)
-    assert "early" in result and "timed out" in result
+    assert "early" in result
+    assert "timed out" in result
     eventually(lambda: not alive((project / "pid").read_text()))
 
 
@@ -55,8 +57,11 @@ def test_an_interrupt_stops_the_turn_and_not_the_session(rig, project):
     rig.submit("Go.")
     rig.until(lambda: (project / "pid").exists() and (project / "pid").read_text())
     rig.interrupt()
-    assert not alive((project / "pid").read_text()) and not (project / "b").exists()
-    assert rig.do("Again.") == "Done." and "early\n[interrupted]" in rig.sent.text and "Not run" in rig.sent.text
+    assert not alive((project / "pid").read_text())
+    assert not (project / "b").exists()
+    assert rig.do("Again.") == "Done."
+    assert "early\n[interrupted]" in rig.sent.text
+    assert "Not run" in rig.sent.text
 
 
 @pytest.mark.parametrize(
@@ -71,7 +76,9 @@ def test_an_interrupt_stops_the_turn_and_not_the_session(rig, project):
 )
 def test_any_output_stays_bounded(rig, command, words):
     result = rig.tool("run_command", command=command, timeout=1 if command == "yes" else 60)
-    assert words in result and len(result) < 12_300 and "\x1b" not in result
+    assert words in result
+    assert len(result) < 12_300
+    assert "\x1b" not in result
     assert sum(path.stat().st_size for path in rig.session.conversation.journal.path.parent.iterdir()) < 2_000_000
 
 
@@ -94,7 +101,8 @@ def test_policy_collapses_a_running_console_and_never_ends_it(rig, project):
     pid = pid_in(project)
     rig.turn(*(call("run_command", command=f"echo {n}") for n in range(11)))
     rig.do("/clean")
-    assert rig.rows()["P8"].tokens < 250 and alive(pid)
+    assert rig.rows()["P8"].tokens < 250
+    assert alive(pid)
 
 
 def test_no_process_outlives_the_session_and_a_lost_one_takes_its_watcher(start, project):
@@ -102,10 +110,12 @@ def test_no_process_outlives_the_session_and_a_lost_one_takes_its_watcher(start,
     rig.turn(call("run_command", command=SERVER, background=True), call("console", id="P8", until="never", watch=True))
     pid = pid_in(project)
     rig.close()
-    assert "Ended with the session" in rig.notices and not alive(pid)
+    assert "Ended with the session" in rig.notices
+    assert not alive(pid)
     rig = start(resume=True)
     rig.do("Hello.")
-    assert "P8 closed: process lost" in rig.notices and "Watcher on P8 closed" in rig.notices
+    assert "P8 closed: process lost" in rig.notices
+    assert "Watcher on P8 closed" in rig.notices
     assert not rig.state.cards["P7"].panel.alarms
     assert [event.text[:9] for event in past_events(rig.session.conversation.journal) if event.type == "notice"] == [
         "Watcher o",
@@ -138,7 +148,8 @@ def test_a_message_typed_during_a_turn_arrives_at_the_next_step(rig, project):
     rig.submit("Also this.")
     (project / "go").touch()
     rig.until(lambda: rig.of(events.Done))
-    assert len(rig.server.requests) == 2 and rig.sent.last == "Also this."
+    assert len(rig.server.requests) == 2
+    assert rig.sent.last == "Also this."
 
 
 def test_the_person_sees_a_background_process_answer_and_end(rig):
@@ -187,7 +198,8 @@ def test_a_child_in_a_group_of_its_own_ends_with_the_session(rig, project, how, 
     rig.tool("run_command", command=form.format(APART[how]), background=background)
     pid = pid_in(project)
     rig.close()
-    assert not alive(pid) and "Ended with the session" in rig.notices
+    assert not alive(pid)
+    assert "Ended with the session" in rig.notices
 
 
 @pytest.mark.parametrize("first", ["true", "for n in {1..60}; do /bin/sh -c :; done", "sleep 0.3"])
@@ -233,4 +245,5 @@ def test_an_interrupted_command_whose_result_cannot_be_saved_is_not_said_not_to_
 
     monkeypatch.setattr(rig.session.conversation.journal, "append", appended)
     rig.interrupt()
-    assert not faults and "Outcome unknown" in rig.of(events.Returned)[-1].text
+    assert not faults
+    assert "Outcome unknown" in rig.of(events.Returned)[-1].text

@@ -59,7 +59,8 @@ def test_look_alikes_match_and_the_files_own_stay(edit):
         '"Delivery" takes 3 days - it\'s\nso slow',
         '"Delivery" takes 3 weeks - it\'s\nso slow',
     )
-    assert text == "“Delivery” takes\u00a03 weeks — it’s\nso\u202fslow\n" and "U+00A0 NO-BREAK SPACE" in said
+    assert text == "“Delivery” takes\u00a03 weeks — it’s\nso\u202fslow\n"
+    assert "U+00A0 NO-BREAK SPACE" in said
 
 
 def test_what_is_uncertain_changes_nothing(edit):
@@ -82,13 +83,15 @@ def test_numbers_that_belong_in_the_file_are_written(edit):
     assert edit("1\tfoo\n2\tbar\n", "2\t2\tbar", "2\t2\tbaz")[1] == "1\tfoo\n2\tbaz\n"
     assert edit("id\tname\n", "id\tname", "id\tname\n1\ta", "a.tsv")[1] == "id\tname\n1\ta\n"
     said, text = edit("ROWS = 0\n", "0", '"""\n1\ta\n"""')
-    assert text == 'ROWS = """\n1\ta\n"""\n' and "written as they are" in said
+    assert text == 'ROWS = """\n1\ta\n"""\n'
+    assert "written as they are" in said
 
 
 def test_a_whole_file_copied_with_its_numbers_is_written_without(rig, project):
     write(project / "a.txt", "one\ntwo\nthree\n")
     rig.turn(call("open_file", path="a.txt"), call("write_file", path="a.txt", content="1\tone\n2\t2\n3\tthree\n"))
-    assert (project / "a.txt").read_text() == "one\n2\nthree\n" and "numbers were taken out" in rig.sent.last
+    assert (project / "a.txt").read_text() == "one\n2\nthree\n"
+    assert "numbers were taken out" in rig.sent.last
 
 
 def test_a_miss_shows_the_first_line_that_differs_and_names_what_cannot_be_seen(edit):
@@ -136,18 +139,20 @@ def test_a_range_that_is_unseen_changed_or_moved_is_refused_and_shown(rig, proje
     write(project / "a", original := numbered("a", 40))
     replace = ("edit_file", {"path": "a", "start_line": 30, "end_line": 31, "new_text": "new"})
     rig.turn(Say(calls=[("open_file", {"path": "a"}), replace]))
-    assert "have not been shown to you" in rig.sent.last and (project / "a").read_text() == original
+    assert "have not been shown to you" in rig.sent.last
+    assert (project / "a").read_text() == original
 
     def while_it_thinks(seen):
         write(project / "a", original.replace("a:31.", "theirs"))
         return Say(calls=[replace])
 
     rig.turn(while_it_thinks)
-    assert "Lines 31 of a have changed" in rig.sent.last and "theirs" in rig.sent.last
+    assert "Lines 31 of a have changed" in rig.sent.last
+    assert "theirs" in rig.sent.last
     rig.turn(Say(calls=[("edit_file", {"path": "a", "old_text": "value_1 =", "new_text": "\nvalue_1 ="}), replace]))
-    assert (
-        "now 31-32" in rig.sent.last and "30\tvalue_29 " in rig.sent.last and "new" not in (project / "a").read_text()
-    )
+    assert "now 31-32" in rig.sent.last
+    assert "30\tvalue_29 " in rig.sent.last
+    assert "new" not in (project / "a").read_text()
     rig.turn(Say(calls=[replace]))
     assert (project / "a").read_text().split("\n")[29] == "new"
 
@@ -172,13 +177,16 @@ def test_a_line_number_chooses_among_matches(edit):
 )
 def test_an_added_syntax_error_is_reported_and_the_edit_stands(edit, name, source, old, new):
     said, text = edit(source, old, new, name)
-    assert text == source.replace(old, new) and "syntax error" in said and "line 3" in said
+    assert text == source.replace(old, new)
+    assert "syntax error" in said
+    assert "line 3" in said
     assert "added" not in edit(source, source, "\n" + source, name)[0]
     assert "added" not in edit(text, text, "\n" + text, name)[0]
 
 
 def test_checking_syntax_prints_nothing_and_says_when_an_error_is_gone(edit, recwarn):
-    assert "syntax" not in edit("a = 1\n", "1", "'\\d'", "a.py")[0] and not recwarn.list
+    assert "syntax" not in edit("a = 1\n", "1", "'\\d'", "a.py")[0]
+    assert not recwarn.list
     assert "error is gone" in edit("a = (1\n", "(1", "1", "a.py")[0]
 
 
@@ -187,7 +195,8 @@ def test_a_command_after_a_failed_edit_says_that_it_ran_without_it(rig, project)
     failing = ("Edit", {"file_path": "a.py", "old_string": "two", "new_string": "2"})
     rig.turn(Say(calls=[("run_command", {"command": "true"}), failing, ("run_command", {"command": "cat a.py"})]))
     first, _, last = (block.text for block in rig.sent.blocks[-3:])
-    assert "without" not in first and "ran without the edit to a.py" in last
+    assert "without" not in first
+    assert "ran without the edit to a.py" in last
     assert "without" not in rig.tool("run_command", command="true")
 
 
@@ -199,7 +208,10 @@ def test_writing_over_a_partly_seen_file_says_what_was_replaced_and_keeps_it(rig
     write(project / "a", numbered("a", 100))
     rig.tool("open_file", path="a", start_line=1, end_line=10)
     said = rig.tool("write_file", path="a", content="new\n")
-    assert "90 lines that you had not seen" in said and "page_panel P9" in said
-    assert (project / "a").read_text() == "new\n" and "a:50." not in rig.sent.text and "P9" not in rig.rows()
+    assert "90 lines that you had not seen" in said
+    assert "page_panel P9" in said
+    assert (project / "a").read_text() == "new\n"
+    assert "a:50." not in rig.sent.text
+    assert "P9" not in rig.rows()
     assert numbered("a", 100).strip() in rig.tool("page_panel", id="P9")
     assert "not seen" not in rig.tool("write_file", path="a", content="newer\n")

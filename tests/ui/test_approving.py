@@ -27,7 +27,8 @@ def test_one_key_answers_and_words_refuse(show, server, project):
         assert "needs you" in frame.status
         screen.type(answer)
     screen.wait("Finished.")
-    assert (project / "a").read_text() == "three\n" and b"\x07" in screen.raw
+    assert (project / "a").read_text() == "three\n"
+    assert b"\x07" in screen.raw
     assert "also too bad" in server.requests[1].last
 
 
@@ -76,7 +77,8 @@ def test_a_long_command_and_a_long_question_can_be_read_whole_at_80_by_24(show, 
             frame = screen.until(lambda later, earlier=frame: later.lines[:-1] != earlier.lines[:-1])
         assert [line for line in wanted.split("\n") if line not in seen + frame.text] == []
         screen.type("n" if ready == LISTENING else "")
-    assert frame.text.count("word") >= 15 and " last" in frame.text
+    assert frame.text.count("word") >= 15
+    assert " last" in frame.text
 
 
 def test_one_key_cycles_the_mode_which_is_always_shown(show, server, project):
@@ -131,4 +133,6 @@ def test_help_a_command_and_the_mode_key_do_not_answer_an_approval(show, server,
     screen.until(lambda frame: "a new line" in frame.text and frame.status.endswith("approve edits "))
     screen.type(key.F1 + "y")
     frame = screen.ready("Finished.")
-    assert (project / "made").exists() and "❯ /help" in frame.text and "[exit 0]" in frame.text
+    assert (project / "made").exists()
+    assert "❯ /help" in frame.text
+    assert "[exit 0]" in frame.text

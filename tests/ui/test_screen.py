@@ -24,7 +24,8 @@ def test_the_sidebar_lists_the_deck_and_one_key_pins_closes_and_reopens(show, pr
     screen.type("/open a.py\r")
     frame = screen.until(lambda frame: re.search(r"P8 +file a.py +pinned +[\d.]+k █", frame.text))
     order = [frame.text.index(name) for name in ("system", "P4 ", "P6 ", "P8  file", "P5 ", "P1 ", "P3 ")]
-    assert order == sorted(order) and "┃" in frame.text
+    assert order == sorted(order)
+    assert "┃" in frame.text
     screen.type("\t")
     screen.wait("Closing frees")
     screen.type("/a:150.\r")
@@ -87,7 +88,8 @@ def test_a_command_that_fails_is_marked(show, server):
     screen = show()
     screen.type("Go.\r")
     frame = screen.until(lambda frame: "Over." in frame.text)
-    assert "▸ run_command true" in frame.text and "✗ run_command false" in frame.text
+    assert "▸ run_command true" in frame.text
+    assert "✗ run_command false" in frame.text
 
 
 def test_a_retry_counts_down(show, server):
@@ -129,10 +131,12 @@ def test_the_gauge_expands_and_follows_a_switch_of_model_or_session(show, server
     screen = show(window=None)
     screen.type("Otters.\r")
     frame = screen.ready("Done.")
-    assert "window unknown" in frame.status and "░" not in frame.text
+    assert "window unknown" in frame.status
+    assert "░" not in frame.text
     screen.type("/clean\r" + key.F2)
     frame = screen.ready("Compactions: 1")
-    assert "Last reported input: unknown" in frame.text and "Bill: 1 request" in frame.text
+    assert "Last reported input: unknown" in frame.text
+    assert "Bill: 1 request" in frame.text
     screen.type(key.F2 + key.F3)
     screen.wait("Which model?")
     screen.type("compat:claude-haiku-4-5\r")
@@ -165,7 +169,8 @@ def test_hostile_text_is_drawn_as_text(show, server, project):
     screen = show()
     screen.type("Go.\r")
     frame = screen.ready("\\x01raw\\x02")
-    assert frame.row_with("<b>tag</b>") == frame.row_with("\\x01raw") and screen.cells.title == ""
+    assert frame.row_with("<b>tag</b>") == frame.row_with("\\x01raw")
+    assert screen.cells.title == ""
     assert frame.cells[frame.row_with("P8  file")][screen.screen.sidebar_width].data == "│"
 
 
@@ -214,7 +219,8 @@ def test_a_thousand_deltas_over_a_long_transcript_recount_nothing_settled(show, 
     server.will(Say("word " * 999 + "FINIS", pieces=1_000))
     screen.type("More.\r")
     screen.ready("FINIS")
-    assert 0 < len(counted) < 20 and not any("settled" in text for text in counted)
+    assert 0 < len(counted) < 20
+    assert not any("settled" in text for text in counted)
 
 
 @given(st.text("ab 日🎉\t\n#*`|-_>1.[]()\x1b\u200d", max_size=60), st.integers(12, 40))
@@ -222,7 +228,8 @@ def test_any_markdown_is_drawn_within_its_width_and_without_control_codes(text, 
     for row in cells.paragraphs(text, "", width) + markdown.rows_of(
         text.replace(">>", "").replace("|", ""), width + 30
     ):
-        assert cells.row_width(row) <= width + 30 and all(piece.isprintable() for _, piece in row)
+        assert cells.row_width(row) <= width + 30
+        assert all(piece.isprintable() for _, piece in row)
 
 
 def test_on_a_real_terminal_it_works_without_colour_and_restores_the_terminal(project, server):
@@ -235,14 +242,16 @@ def test_on_a_real_terminal_it_works_without_colour_and_restores_the_terminal(pr
         assert terminal.child.wait(30) == 0
         terminal.wait("--resume")
         assert termios.tcgetattr(terminal.slave) == terminal.modes
-    assert b"\x1b[?1049l" in terminal.raw and not re.search(rb"[34]8;[25];", terminal.raw)
+    assert b"\x1b[?1049l" in terminal.raw
+    assert not re.search(rb"[34]8;[25];", terminal.raw)
 
 
 def test_a_failure_restores_the_terminal_and_gives_one_line(project):
     with Terminal([PANELDECK, "--resume", "nope"]) as terminal:
         assert terminal.child.wait(30) == 1
         terminal.wait("no session 'nope'")
-        assert termios.tcgetattr(terminal.slave) == terminal.modes and b"Traceback" not in terminal.raw
+        assert termios.tcgetattr(terminal.slave) == terminal.modes
+        assert b"Traceback" not in terminal.raw
 
 
 def test_the_plain_repl_has_a_meter_asks_for_approval_and_survives_ctrl_c(project, server):

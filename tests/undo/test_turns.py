@@ -21,13 +21,16 @@ def test_undo_restores_files_conversation_deck_and_todos_across_a_repack(rig, re
     steps = [edit("a - b", "a + b"), call("write_file", path="new.py", content="x"), call("todo", add=["Later"])]
     rig.turn(*steps, call("close_panel", ids=["P8"]), call("run_command", command="ls"), text="Second.")
     rig.do("/clean")
-    assert "+    return a + b" in rig.do("/diff") and "+++ b/new.py" in rig.do("/diff")
+    assert "+    return a + b" in rig.do("/diff")
+    assert "+++ b/new.py" in rig.do("/diff")
     told = rig.do("/undo")
     assert "Restored: calc.py.\nRemoved: new.py." in told
     assert "These went with it:\n  [ ] 1. Later" in told
     assert git(repository, "status", "--short") == "A  staged\n"
-    assert rig.do("/prompt") == before and "no file" in rig.do("/diff")
-    assert rig.do("Third.") == "Done." and "id=P10" in rig.tool("open_file", path="staged")
+    assert rig.do("/prompt") == before
+    assert "no file" in rig.do("/diff")
+    assert rig.do("Third.") == "Done."
+    assert "id=P10" in rig.tool("open_file", path="staged")
 
 
 def test_rewind_goes_back_several_turns_without_git_and_after_a_resume(start, project):
@@ -39,18 +42,23 @@ def test_rewind_goes_back_several_turns_without_git_and_after_a_resume(start, pr
     rig = start(resume=True)
     assert "T2  Turn 2." in rig.do("/rewind")
     told = rig.do("/rewind T2")
-    assert (project / "a").read_bytes() == b"1\r\n" and "touch made1" in told and "made0" not in told
+    assert (project / "a").read_bytes() == b"1\r\n"
+    assert "touch made1" in told
+    assert "made0" not in told
     rig.do("/undo")
-    assert (project / "a").read_bytes() == b"0\r\n" and "no turn" in rig.do("/undo")
+    assert (project / "a").read_bytes() == b"0\r\n"
+    assert "no turn" in rig.do("/undo")
 
 
 def test_undo_stops_at_the_persons_later_edit(rig, repository):
     rig.turn(call("write_file", path="new.py", content="x"), edit("a - b", "a + b"), text="The turn.")
     write(repository / "calc.py", "mine\n")
     assert "Nothing was undone: calc.py" in rig.do("/undo")
-    assert (repository / "new.py").exists() and "The turn." in rig.do("/prompt")
+    assert (repository / "new.py").exists()
+    assert "The turn." in rig.do("/prompt")
     rig.do("/undo skip")
-    assert not (repository / "new.py").exists() and (repository / "calc.py").read_text() == "mine\n"
+    assert not (repository / "new.py").exists()
+    assert (repository / "calc.py").read_text() == "mine\n"
 
 
 def test_the_persons_edit_between_two_of_the_agents_is_a_conflict_too(rig, repository):
@@ -66,7 +74,8 @@ def test_saved_originals_stay_out_of_search_and_export(rig, project, cli):
     write(project / "a", "unseen_original\n\n\n\n\n\nold\n")
     rig.turn(edit("old", "new", "a"))
     exported = cli("sessions", "export", rig.session.conversation.journal.id, model=False).stdout
-    assert "edit_file" in exported and "unseen_original" not in exported
+    assert "edit_file" in exported
+    assert "unseen_original" not in exported
     assert "Nothing has" in rig.do("/recall unseen_original")
 
 
@@ -77,7 +86,8 @@ def test_undo_sets_off_no_timer_again(rig, monkeypatch):
     rig.until(lambda: len(rig.of(events.Done)) == 2)
     rig.do("/undo")
     rig.do("Again.")
-    assert rig.notices.count("Timer: stretch") == 1 and "Timer: stretch" not in rig.sent.text
+    assert rig.notices.count("Timer: stretch") == 1
+    assert "Timer: stretch" not in rig.sent.text
 
 
 def test_what_the_person_did_after_the_turn_is_kept_or_named(rig, repository):
@@ -86,7 +96,8 @@ def test_what_the_person_did_after_the_turn_is_kept_or_named(rig, repository):
         rig.do(line)
     told = rig.do("/undo")
     assert all(words in told for words in ("timer: stretch", "mine: runs", "P9, which /reopen"))
-    assert rig.state.cards["P8"].standing.pin == "person" and "P9 console seq 300" in rig.do("/reopen")
+    assert rig.state.cards["P8"].standing.pin == "person"
+    assert "P9 console seq 300" in rig.do("/reopen")
 
 
 def test_recall_marks_what_was_undone(rig):
@@ -94,7 +105,8 @@ def test_recall_marks_what_was_undone(rig):
     rig.turn(call("run_command", command="echo otters"))
     rig.do("/undo")
     found = rig.do("/recall otters")
-    assert "S1 (undone)" in found and "T1 the person" in found
+    assert "S1 (undone)" in found
+    assert "T1 the person" in found
 
 
 @pytest.mark.parametrize("name", ["functions.run_command", "Run_Command"])
@@ -113,8 +125,10 @@ def two_edits(rig, project):
 def test_a_read_only_file_stops_undo_before_it_begins(rig, project):
     two_edits(rig, project)
     (project / "b").chmod(0o444)
-    assert "Nothing was undone: b is read-only" in rig.do("/undo") and (project / "a").read_text() == "ONE\n"
-    assert "Restored: a.\nRemoved: made." in (told := rig.do("/undo skip")) and "Left as they are: b." in told
+    assert "Nothing was undone: b is read-only" in rig.do("/undo")
+    assert (project / "a").read_text() == "ONE\n"
+    assert "Restored: a.\nRemoved: made." in (told := rig.do("/undo skip"))
+    assert "Left as they are: b." in told
 
 
 def test_a_failure_half_way_puts_back_what_was_restored(rig, project):
@@ -123,7 +137,8 @@ def test_a_failure_half_way_puts_back_what_was_restored(rig, project):
         "CREATE TEMP TRIGGER full BEFORE INSERT ON events WHEN new.type = 'Undone' BEGIN SELECT RAISE(ABORT, ''); END"
     )
     rig.session.conversation.journal.query(full)
-    assert rig.do("/undo").startswith("Nothing was undone.") and "It." in rig.do("/prompt")
+    assert rig.do("/undo").startswith("Nothing was undone.")
+    assert "It." in rig.do("/prompt")
     assert [(project / name).read_text() for name in ("a", "b", "made")] == ["ONE\n", "TWO\n", "x"]
     assert (project / "made").stat().st_mode & 0o777 == 0o755
     rig.session.conversation.journal.query("DROP TRIGGER full")

@@ -83,7 +83,8 @@ class Embedded(Chat):
         with tempfile.TemporaryFile() as log:
             command = [sys.executable, "-P", "-m", "paneldeck.workspace.providers.inference_server"]
             self._child = child = launcher.launch(command, stdin=PIPE, stdout=PIPE, stderr=log)
-            assert child.stdin and child.stdout
+            assert child.stdin
+            assert child.stdout
             child.stdin.write(f"{json.dumps(settings)}\n".encode())
             child.stdin.flush()
             address = (await asyncio.to_thread(child.stdout.readline)).decode(errors="replace").strip()

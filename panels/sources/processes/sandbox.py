@@ -127,7 +127,8 @@ class Sandbox:
         options = ["--ro-bind", "/", "/", "--unshare-user", "--unshare-net", "--cap-drop", "ALL", "--info-fd", "1"]
         waiting = ["/bin/sh", "-c", "echo ready >&2; read _"]
         self._holder = holder = launcher.launch([bwrap, *options, *waiting], Path("/"), None, PIPE, PIPE, PIPE)
-        assert holder.stdout and holder.stderr
+        assert holder.stdout
+        assert holder.stderr
         if (said := holder.stderr.readline().decode(errors="replace").strip()) != "ready":
             raise Problem(f"bwrap does not start ({one_line(said, 200) or 'no reason given'}). {_NAMESPACES}.")
         pid = json.loads(os.read(holder.stdout.fileno(), 4_096))["child-pid"]

@@ -87,7 +87,8 @@ def run_git(arguments: Sequence[str], cwd: Path, seconds: float, limit: int) -> 
 
 def finish(child: Child, seconds: float, limit: int) -> Finished:
     """Reads both pipes as they fill, so that neither can block the other."""
-    assert child.stdout and child.stderr
+    assert child.stdout
+    assert child.stderr
     stop, deadline, output, complaints, code = stop_signal(), time.monotonic() + seconds, bytearray(), bytearray(), None
     with child, selectors.DefaultSelector() as pipes:
         pipes.register(child.stdout, selectors.EVENT_READ, output)
