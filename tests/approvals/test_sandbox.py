@@ -109,6 +109,7 @@ def test_gits_config_and_hooks_are_read_only(confined, repository):
     rig = confined()
     for attempt in ("echo x > .git/hooks/pre-commit", "git config core.pager x", "mv .git g", "umount .git/config"):
         assert "[exit 0]" not in run(rig, attempt)
+    assert "not git's config" in run(rig, "git branch --track other main; true")
     assert (repository / ".git/config").read_text() == config
     assert not list((repository / ".git/hooks").iterdir())
 

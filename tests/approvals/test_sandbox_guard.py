@@ -90,7 +90,7 @@ def test_a_commit_that_a_command_made_gives_no_rights_later(confined, repository
 
 @pytest.fixture
 def branches(repository):
-    """The branch `other` changes one guarded file, adds one, and lacks one."""
+    """Make a branch `other` that changes one guarded file, adds one, and lacks one."""
     write(repository / ".vscode/settings.json", "[1]\n")
     write(repository / ".husky/pre-commit", "true\n")
     git(repository, "add", ".")
@@ -120,6 +120,52 @@ def test_git_checks_guarded_files_out_whole(confined, branches, command, line_en
     git(branches, "config", "core.autocrlf", line_ends)
     assert run(confined(), command) == "[exit 0]"
     assert git(branches, "status", "--short") == ""
+
+
+@pytest.fixture
+def both_changed(repository):
+    """Make the branches `mine` and `other` change different lines of a guarded file."""
+    path = repository / ".pre-commit-config.yaml"
+    write(path, "a: 1\nb: 1\nc: 1\nd: 1\n")
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "Base")
+    for branch, text in (("other", "a: 2\nb: 1\nc: 1\nd: 1\n"), ("mine", "a: 1\nb: 1\nc: 1\nd: 2\n")):
+        git(repository, "switch", "-qc", branch, "main")
+        write(path, text)
+        git(repository, "commit", "-qam", branch)
+    return path
+
+
+@pytest.mark.parametrize("verb", ["merge --no-edit", "rebase", "cherry-pick"])
+def test_git_merges_a_guarded_file_whole(confined, both_changed, verb):
+    assert TAKEN_BACK not in run(confined(), f"{GIT} {verb} other")
+    assert both_changed.read_text() == "a: 2\nb: 1\nc: 1\nd: 2\n"
+
+
+@pytest.mark.parametrize("style", ["merge", "diff3"])
+def test_a_conflict_in_a_guarded_file_keeps_its_markers(confined, both_changed, repository, style):
+    write(both_changed, "a: 3\nb: 1\nc: 1\nd: 2\n")
+    git(repository, "commit", "-qam", "Clash")
+    assert TAKEN_BACK not in run(confined(), f"{GIT} -c merge.conflictStyle={style} merge other")
+    assert "<<<<<<<" in both_changed.read_text()
+
+
+def test_dropping_a_line_is_no_merge(confined, both_changed):
+    assert TAKEN_BACK in run(confined(), f"sed -i /b:/d {both_changed}")
+
+
+def test_what_the_person_pulls_while_a_console_runs_stays(confined, repository, tmp_path):
+    theirs = tmp_path / "theirs"
+    git(tmp_path, "clone", "-q", str(repository), str(theirs))
+    write(theirs / ".envrc", "true\n")
+    git(theirs, "add", ".")
+    git(theirs, "commit", "-qm", "Theirs")
+    rig = confined()
+    console(rig, "true")
+    git(repository, "pull", "-q", str(theirs), "main")
+    assert "[exit 0]" not in run(rig, "git rev-parse HEAD > .git/FETCH_HEAD")
+    rig.do("/close P8")
+    assert (repository / ".envrc").exists()
 
 
 def test_a_stash_takes_the_persons_settings_away_and_brings_them_back(confined, branches):
@@ -181,6 +227,15 @@ def test_a_console_that_keeps_writing_is_ended(confined, project):
     assert "Matched" in rig.tool("console", id="P8", until="It was ended")
     eventually(lambda: not rig.session.world.processes.any_running())
     assert not (project / ".mcp.json").exists()
+    rig.until(lambda: "A sandboxed command was ended" in rig.notices)
+
+
+def test_a_change_can_be_put_back_in_a_later_session(confined, project):
+    first = confined()
+    run(first, "echo mine > .envrc")
+    first.close()
+    confined().do("/mine .envrc")
+    assert (project / ".envrc").read_text() == "mine\n"
 
 
 def test_gits_config_stays_guarded_after_the_person_has_changed_it(confined, repository):
@@ -236,7 +291,8 @@ def test_a_command_that_undo_could_not_take_back_asks(confined, project, monkeyp
     write(project / "data.bin", "x" * 2_000)
     write(project / "script", "rm data.bin")
     rig = confined()
-    assert "Refused" in run(rig, "sh script")
+    assert "snapshot_exclude" in run(rig, "sh script")
+    assert (project / "data.bin").exists()
     assert "no copy of data.bin" in rig.questions[0].title
     rig.answers.append("always")
     run(rig, "touch a")

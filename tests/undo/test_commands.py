@@ -151,6 +151,20 @@ def test_a_file_that_was_moved_in_from_where_no_snapshot_looks_stops_undo(rig, p
     assert (project / "here").read_text() == "only copy"
 
 
+def test_the_removal_of_a_named_file_from_a_build_folder_stops_undo(rig, repository):
+    write(repository / ".gitignore", "build/\n")
+    write(repository / "build/release.keystore", "only copy")
+    run(rig, "rm build/release.keystore")
+    assert "Nothing was undone: build/release.keystore has no copy" in rig.do("/undo")
+
+
+def test_a_virtual_environment_that_is_not_ignored_hides_only_its_packages(rig, project):
+    for name in ("tools/pyvenv.cfg", "tools/script.py", "tools/lib/site-packages/a.py"):
+        write(project / name, "old")
+    run(rig, "rm -r tools")
+    assert "Restored: tools/pyvenv.cfg, tools/script.py." in rig.do("/undo")
+
+
 def save_during_a_command(rig, project):
     write(project / "mine", "old")
 
@@ -220,7 +234,7 @@ def test_what_a_console_changes_later_is_covered_and_asked_about(rig, project):
     rig.turn(call("run_command", command=script, background=True))
     write(project.parent / "go", "")
     eventually((project.parent / "done").exists)
-    assert "may be your own work: a." in rig.do("/undo")
+    assert "may be your own work: a, b." in rig.do("/undo")
     assert "Restored: a, b." in rig.do("/undo all")
 
 

@@ -1,9 +1,11 @@
 """Undo brings back what a command took from git, whichever way it did so."""
 
 import contextlib
+import subprocess
 
 import pytest
 
+from tests.loopback import call
 from tests.rig import Rig, git, write
 from tests.undo.trees import everything, run, run_while
 
@@ -12,7 +14,7 @@ GIT = "git -c user.name=test -c user.email=test@example.org"
 
 @pytest.fixture
 def history(repository):
-    """A repository with an unmerged branch, a tag, two stash entries and a staged file."""
+    """Make a repository with an unmerged branch, a tag, two stash entries and a staged file."""
     git(repository, "switch", "-qc", "idea")
     write(repository / "calc.py", "idea\n")
     git(repository, "commit", "-qam", "Idea")
@@ -32,7 +34,8 @@ def history(repository):
 def described(folder):
     git(folder, "fsck", "--no-dangling")
     questions = (["for-each-ref"], ["stash", "list", "--format=%H %gs"], ["log", "--all", "-p"], ["branch"])
-    return [git(folder, *question) for question in questions], everything(folder)
+    answers = [git(folder, *question) for question in (*questions, ["ls-files", "--stage"], ["status"])]
+    return answers, everything(folder)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +46,11 @@ def described(folder):
         "git tag -d v1",
         "git stash clear",
         "git stash drop",
+        "git stash drop 'stash@{1}'",
+        "git stash pop",
+        "echo bad > calc.py; touch bad; git add -A",
+        "git mv calc.py sums.py",
+        "git reset -q --hard",
         "rm -rf .git/objects/*",
         "rm -rf .git/refs",
         "rm -rf .git",
@@ -63,6 +71,67 @@ def test_what_a_script_takes_from_git_comes_back(rig, history, script):
     assert described(history) == before
 
 
+@pytest.fixture
+def diverged(history):
+    """Make the branches `main` and `idea` conflict in calc.py."""
+    write(history / "calc.py", "main\n")
+    git(history, "commit", "-qam", "Main")
+    return history
+
+
+@pytest.mark.parametrize("verb", ["merge", "rebase", "cherry-pick"])
+def test_an_operation_that_stopped_at_a_conflict_is_undone_and_redone_whole(rig, diverged, verb):
+    before = described(diverged)
+    run(rig, f"{GIT} {verb} idea")
+    after = described(diverged)
+    assert "both modified" in git(diverged, "status")
+    rig.do("/undo")
+    assert described(diverged) == before
+    rig.do("/redo")
+    assert described(diverged) == after
+
+
+@pytest.mark.parametrize("ending", ["--abort", "--continue"])
+@pytest.mark.parametrize("verb", ["merge", "rebase"])
+def test_the_persons_operation_comes_back_if_a_command_ended_it(rig, diverged, verb, ending):
+    with pytest.raises(subprocess.CalledProcessError):
+        git(diverged, verb, "idea")
+    before = described(diverged)
+    run(rig, f"echo both > calc.py; git add calc.py; GIT_EDITOR=true {GIT} {verb} {ending}")
+    assert "working tree clean" in git(diverged, "status")
+    rig.do("/undo")
+    assert described(diverged) == before
+
+
+def test_what_the_person_deletes_while_only_a_console_runs_is_asked_about(rig, history):
+    rig.turn(call("run_command", command="sleep 600", background=True))
+    (history / "second").unlink()
+    git(history, "branch", "-D", "idea")
+    assert "may be your own work: second, the branch idea." in rig.do("/undo")
+
+
+def test_skip_leaves_a_switch_by_a_script_whole(rig, history):
+    write(history.parent / "script", "git switch -q idea")
+    run(rig, "sh ../script")
+    after = described(history)
+    assert "Took back" in rig.do("/undo skip")
+    assert described(history) == after
+
+
+@pytest.mark.parametrize("place", ["deps/lib", ".venv/src/lib"])
+def test_a_repository_in_a_dependency_folder_comes_back(rig, repository, place):
+    write(repository / ".gitignore", "deps/\n.venv/\n")
+    write(repository / place / "a", "unpushed")
+    write(repository / place / "../other/a", "left out")
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Inner"]):
+        git(repository / place, *arguments)
+    before = described(repository / place)
+    run(rig, "git clean -qffdX")
+    rig.do("/undo")
+    assert described(repository / place) == before
+    assert not (repository / place / "../other").exists()
+
+
 @pytest.mark.parametrize("command", ["git branch -D idea", "git stash clear", "rm -rf .git", "rm -r .git/objects"])
 def test_what_was_only_deleted_comes_back_with_no_question(rig, history, command):
     before = described(history)
@@ -75,7 +144,7 @@ def test_what_was_only_deleted_comes_back_with_no_question(rig, history, command
 def test_undoing_a_switch_leaves_the_status_as_it_was(rig, history):
     before = git(history, "status", "--short", "--branch")
     run(rig, "git switch -q idea")
-    rig.do("/undo all")
+    rig.do("/undo")
     assert git(history, "status", "--short", "--branch") == before
 
 

@@ -180,8 +180,14 @@ class ToolRun:
         def accept() -> None:
             recorder.gaps_accepted = True
 
-        title = f"Run this? /undo may not take it back: {gap}. The setting snapshot_exclude ends this question."
-        self.approve(Question(title, command, "bash", "run sandboxed commands unasked for this session", accept))
+        reason = f"/undo may not take it back: {gap}. The setting snapshot_exclude ends this question."
+        always = "run sandboxed commands unasked for this session"
+        try:
+            self.approve(Question(f"Run this? {reason}", command, "bash", always, accept))
+        except Problem as refusal:
+            self.commands = [each for each in self.commands if each != command]
+            self._session.events.notice(f"A sandboxed command needed approval, since {reason}", once=True)
+            raise Problem(f"{refusal} It was asked about because {reason}") from None
         return True
 
     @property

@@ -216,7 +216,7 @@ async def mine(controller: Controller, text: str) -> str:
     if not text:
         waiting = ", ".join(guard.waiting())
         if not waiting:
-            return "The sandbox has taken back no change in this session."
+            return "The sandbox has taken back no change."
         return f"The sandbox has taken back changes to {waiting}. /mine FILE puts one back."
     names = await asyncio.to_thread(guard.put_back, typed_words(text))
     world.invalidate_caches(by_person=True)

@@ -15,7 +15,7 @@ from paneldeck.panels.world import World
 from paneldeck.workspace.engine.changes import Saved, Withdrawn
 from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.undo import snapshot_scanner, snapshot_store
-from paneldeck.workspace.undo.change_rows import NEW_REPOSITORY
+from paneldeck.workspace.undo.change_rows import NEW_REPOSITORY, OPERATION
 from paneldeck.workspace.undo.snapshot_store import SnapshotStore
 
 
@@ -64,6 +64,16 @@ class Plan:
     steps: dict[Path, tuple[Mark, Content]] = field(default_factory=dict)  # what stands there now, and what is wanted
     obstacles: dict[Path, str] = field(default_factory=dict)
     unsure: list[Path] = field(default_factory=list)  # left out of the steps
+
+    def mid_operation(self) -> set[Path]:
+        """Return the git folders that the steps put back into a merge, a rebase or the like."""
+        arriving = (path for path, (_, wanted) in self.steps.items() if wanted.mark.digest)
+        return {
+            folder
+            for path in arriving
+            for folder in path.parents[:2]
+            if ".git" in str(folder) and OPERATION.fullmatch(str(path.relative_to(folder)))
+        }
 
 
 def mark_at(path: Path) -> Mark:
@@ -143,7 +153,9 @@ def of_undo(world: World, rows: Iterable[Withdrawn]) -> dict[Path, Restoration]:
         if row.kept:
             wanted = content_at(world.project_state / row.kept)
         obstacle = "is no longer where undo kept it" if row.kept and not wanted.mark.exists else ""
-        found[world.root / row.path] = Restoration(wanted, [Mark(row.left, row.left_mode)], obstacle)
+        is_gits_index = row.path.endswith(".git/index")  # even `git status` rewrites it
+        expected = None if is_gits_index else [Mark(row.left, row.left_mode)]
+        found[world.root / row.path] = Restoration(wanted, expected, obstacle)
     return found
 
 
@@ -159,8 +171,9 @@ def plan(restorations: Mapping[Path, Restoration], include_unsure: bool = False)
         is_known = wanted.exists or "has no" not in restoration.obstacle
         if is_known and now.fits(wanted) and now.is_folder == wanted.is_folder:
             continue
-        if restoration.unsure and now.digest and not include_unsure:
-            made.unsure.append(path)  # bringing back a deleted file takes nothing from anybody
+        if restoration.unsure and not include_unsure:
+            if now.digest or wanted.digest:  # a folder just stays as it is
+                made.unsure.append(path)
         elif why := restoration.obstacle or _obstacle(path, now, restoration):
             made.obstacles[path] = why
         else:

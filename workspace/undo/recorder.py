@@ -6,20 +6,22 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, some, without_surrogates
 from paneldeck.panels.sources.system.cancellation import Interrupted, run_cancellable
 from paneldeck.panels.world import World
-from paneldeck.workspace.engine.changes import RefMoved, Saved
+from paneldeck.workspace.engine.changes import Saved
 from paneldeck.workspace.events import Event, Notice, Progress
 from paneldeck.workspace.store.journal import Journal
-from paneldeck.workspace.undo.change_rows import Rows
+from paneldeck.workspace.undo.change_rows import ChangeRows
 from paneldeck.workspace.undo.ownership import NamedPaths
 from paneldeck.workspace.undo.snapshot_index import Work
 from paneldeck.workspace.undo.snapshot_scanner import Differences
+from paneldeck.workspace.undo.snapshot_scope import is_in_git_folder
+from paneldeck.workspace.undo.snapshot_store import SnapshotStore
 from paneldeck.workspace.undo.snapshots import Snapshots
 
 _PROGRESS_SECONDS = 1.5
@@ -150,7 +152,8 @@ class Recorder:
 
     @contextlib.contextmanager
     def _showing_progress(self) -> Iterator[Callable[[int], None]]:
-        began = shown = time.monotonic()
+        began = time.monotonic()
+        shown = began
 
         def on_progress(files: int) -> None:
             nonlocal shown
@@ -194,19 +197,32 @@ class Recorder:
                 if (after := found.files.get(name, (None, None))[1]) and after.digest == digest:
                     del found.files[name]  # it is the model's own edit
             edited = () if in_background else self._edited
-            rows: list[Saved | RefMoved] = list(Rows(turn, found, named, edited, snapshots.git_folders))
-            lost = {name: snapshots.crowded[name] for name in found.lost_skipped if name in snapshots.crowded}
-            if any(after for _, after in found.files.values()):  # what it wrote may hold what it took from there
-                gone = (name for name in unfollowed if not os.path.lexists(self._world.root / name))
-                lost |= dict.fromkeys(gone, "snapshots do not look there")
+            copies = SnapshotStore(self._world.project_state)
+            rows = list(ChangeRows(turn, self._world.root, found, named, edited, snapshots.git_folders, copies))
+            lost = self._lost_without_copy(found, snapshots.crowded, unfollowed)
             rows += [Saved(turn, without_surrogates(name), None, "", no_copy=why) for name, why in lost.items()]
             if rows:
                 self._journal.append([replace(row, agent=agent) if isinstance(row, Saved) else row for row in rows])
-            self._changed |= found.files.keys() if turn == self._turn else set()
+            if turn == self._turn:
+                self._changed.update(name for name in found.files if not is_in_git_folder(name))
 
         found = self._look(store)
         snapshots.expect(Work(turn, None) if goes_on else None)
         return found
+
+    def _lost_without_copy(
+        self, found: Differences, crowded: Mapping[str, str], unfollowed: Iterable[str]
+    ) -> dict[str, str]:
+        """Return what has gone from where no snapshot looks, with the reason for each.
+
+        A file outside the project counts only if the command wrote something, which may hold what it took from there.
+        """
+        lost = {name: crowded[name] for name in found.lost_skipped if name in crowded}
+        has_written = any(after for _, after in found.files.values())
+        for name in unfollowed:
+            if (has_written or not os.path.isabs(name)) and not os.path.lexists(self._world.root / name):
+                lost[name] = "snapshots do not look there"
+        return lost
 
     @contextlib.contextmanager
     def _giving_up(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,9 +15,10 @@ from paneldeck.panels.spine import Spine
 from paneldeck.panels.world import World
 from paneldeck.workspace.approvals.shell_analysis import analyze
 from paneldeck.workspace.deck.prepare import Deck
-from paneldeck.workspace.engine.changes import Change, Checkpoint, Dealt, Redone, Undoing, Undone
+from paneldeck.workspace.engine.changes import Change, Checkpoint, Dealt, Redone, RefMoved, Undoing, Undone
 from paneldeck.workspace.engine.planning import RepackRequest
 from paneldeck.workspace.engine.state import State
+from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.undo import planning, refs
 from paneldeck.workspace.undo.planning import Plan
 from paneldeck.workspace.undo.recorder import Recorder
@@ -64,14 +65,14 @@ def rewind(deck: Deck, recorder: Recorder, turn: int | None, options: Options) -
     undone = tuple(number for number in turns if number >= turn)
     moves = [row for row in journal.ref_moves(turns[turn]) if row.turn in undone]
     plan = planning.plan(planning.of_turns(journal, world, turns[turn]), options.all)
-    ref_plan = refs.plan(moves, world.root, options.all)
+    ref_plan = refs.plan(moves, world.root, options.all, plan.mid_operation())
     unsure = [*_names(world, plan.unsure), *ref_plan.unsure]
     heading = f"back {plural(len(undone), 'turn')}, from T{turn}."
     if options.preview:
         lines = [f"Would take {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
         lines += _listed("Would ask about, unless you add `all` or `skip`", unsure)
         lines += _listed("In the way, unless you add `skip`", _obstacles(world, plan))
-        return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan)])
+        return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan, bool(plan.steps))])
     if not options.skip:
         _stop_at_obstacles(world, plan, "undo", unsure)
     restorer = Restorer(world, plan, "undo")
@@ -79,9 +80,10 @@ def rewind(deck: Deck, recorder: Recorder, turn: int | None, options: Options) -
 
     def finish() -> None:
         nonlocal ref_plan
-        ref_plan = refs.plan(moves, world.root, options.all)  # the files have made a damaged repository readable
+        # Plan again, since the restored files may have made a damaged repository readable.
+        ref_plan = refs.plan(moves, world.root, options.all, plan.mid_operation())
         refs.carry_out(ref_plan, world.root)
-        marks = [Undoing(undone), *restorer.withdrawn(), *map(Undone, undone)]
+        marks = [Undoing(undone), *restorer.withdrawn(), *ref_plan.steps, *map(Undone, undone)]
         dropped.extend(_go_back(deck, journal.state(before=turns[turn]), marks))
 
     _carry_out(deck, recorder, restorer, finish)
@@ -89,11 +91,11 @@ def rewind(deck: Deck, recorder: Recorder, turn: int | None, options: Options) -
     lines += _kept(restorer)
     lines += ["These went with it:", *dropped] if dropped else []
     lines += _listed("Left as they are", [*_names(world, list(plan.obstacles)), *unsure])
-    return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan)])
+    return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan, bool(plan.steps))])
 
 
 def redo(deck: Deck, recorder: Recorder, options: Options) -> str:
-    """Take back the last undo, and return the report. git's refs stay as the undo left them."""
+    """Take back the last undo, and return the report."""
     world = deck.world
     last = deck.conversation.journal.last_undo()
     if last is None:
@@ -101,17 +103,30 @@ def redo(deck: Deck, recorder: Recorder, options: Options) -> str:
     start, turns, rows = last
     recorder.settle()
     plan = planning.plan(planning.of_undo(world, rows))
+    ref_plan = refs.plan_redo(_ref_steps_of_undo(deck.conversation.journal, start), world.root)
     heading = f"back {plural(len(turns), 'turn')}, from T{turns[0]}."
     if options.preview:
-        lines = [f"Would bring {heading}", *_touched(world, plan, RefPlan(), "Would restore", "Would remove")]
+        lines = [f"Would bring {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
         return "\n".join([*lines, *_listed("In the way, unless you add `skip`", _obstacles(world, plan))])
     if not options.skip:
         _stop_at_obstacles(world, plan, "redo", [])
     restorer = Restorer(world, plan, "redo")
-    marks = [Redone(turn) for turn in turns]
-    _carry_out(deck, recorder, restorer, lambda: _go_back(deck, deck.conversation.journal.state(before=start), marks))
-    lines = [f"Brought {heading}", *_touched(world, plan, RefPlan(), "Restored", "Removed"), *_kept(restorer)]
-    return "\n".join([*lines, *_listed("Left as they are", _names(world, list(plan.obstacles)))])
+
+    def finish() -> None:
+        refs.carry_out(ref_plan, world.root)
+        _go_back(deck, deck.conversation.journal.state(before=start), [Redone(turn) for turn in turns])
+
+    _carry_out(deck, recorder, restorer, finish)
+    lines = [f"Brought {heading}", *_touched(world, plan, ref_plan, "Restored", "Removed"), *_kept(restorer)]
+    return "\n".join([*lines, *_listed("Left as they are", [*_names(world, list(plan.obstacles)), *ref_plan.staying])])
+
+
+def _ref_steps_of_undo(journal: Journal, start: int) -> Iterator[RefMoved]:
+    """Yield what the undo that begins at that row did to git's refs."""
+    for _, change in journal.changes("type IN ('RefMoved', 'Undone')", after=start):
+        if not isinstance(change, RefMoved):
+            return
+        yield change
 
 
 def _stop_at_obstacles(world: World, plan: Plan, verb: str, unsure: Sequence[str]) -> None:
@@ -122,7 +137,7 @@ def _stop_at_obstacles(world: World, plan: Plan, verb: str, unsure: Sequence[str
             message += f" `skip all` also undoes these, which {_UNSURE}: {some(unsure, _NAMED)}."
         raise Problem(message)
     if unsure:
-        raise Unsure(some(unsure, _NAMED))
+        raise Unsure(some(unsure, _LISTED))
 
 
 def _carry_out(deck: Deck, recorder: Recorder, restorer: Restorer, finish: Callable[[], object]) -> None:
@@ -164,7 +179,7 @@ def _touched(world: World, plan: Plan, ref_plan: RefPlan, restore: str, remove: 
     restored = [path for path, (_, wanted) in plan.steps.items() if wanted.mark.digest]
     removed = [path for path, (now, wanted) in plan.steps.items() if now.digest and not wanted.mark.digest]
     return [
-        *_listed(restore, [*_names(world, restored), *map(refs.restored, ref_plan.steps)]),
+        *_listed(restore, [*_names(world, restored), *ref_plan.restored()]),
         *_listed(remove, _names(world, removed)),
     ]
 
@@ -175,10 +190,12 @@ def _kept(restorer: Restorer) -> list[str]:
 
 def _go_back(deck: Deck, earlier: State, marks: Sequence[Change]) -> list[str]:
     """Restore an earlier state, and return a line for each thing that goes. The bill, processes and pins stay."""
-    now, editor = deck.conversation.state, deck.editor("person")
+    now = deck.conversation.state
+    editor = deck.editor("person")
     kept = {field: getattr(now, field) for field in ("next_id", "turn", "step", "setup", "calibration")}
     state = replace(earlier, **kept, ledger=replace(now.ledger, last_input=None), rewritten="undo", waste=0)
-    staying, leaving, rows = list[Card](), list[str](), now.rows
+    staying: list[Card] = []
+    leaving: list[str] = []
     for card in now.dynamic():
         pinned = card.standing.pin == "person"
         if card.id in state.cards:
@@ -187,12 +204,13 @@ def _go_back(deck: Deck, earlier: State, marks: Sequence[Change]) -> list[str]:
         elif pinned or card.panel.live:
             staying.append(card)
         elif not isinstance(card.panel, History):
-            state = state.dealt(card).without(card.id, "undone", rows.get(card.id, 0))
+            state = state.dealt(card).without(card.id, "undone", now.rows.get(card.id, 0))
             leaving.append(card.id)
     for change in (*marks, Checkpoint(state), *map(Dealt, staying)):
         editor.draft.add(change)
     # An alarm that has gone off must not do so again, or undo would set the agent to work.
-    spine, waiting = state.core(SPINE, Spine), now.core(SPINE, Spine).alarms
+    spine = state.core(SPINE, Spine)
+    waiting = now.core(SPINE, Spine).alarms
     editor.change(SPINE, replace(spine, alarms=tuple(alarm for alarm in spine.alarms if alarm in waiting)))
     deck.prepare(editor, RepackRequest("undo", tidy=False) if staying else None)
     notes = [(now.core(id, Listing).listed(), deck.conversation.state.core(id, Listing).listed()) for id in _NOTES]
@@ -207,7 +225,7 @@ def _added_lines(old: str, new: str) -> list[str]:
     return [line for line in split_lines(new) if line not in known]
 
 
-def _remaining(deck: Deck, after: int, turns: Sequence[int], ref_plan: RefPlan) -> list[str]:
+def _remaining(deck: Deck, after: int, turns: Sequence[int], ref_plan: RefPlan, restores_files: bool) -> list[str]:
     """Return the lines that say what undo does not reach."""
     results = [
         result for unit in deck.conversation.journal.units(after=after) if unit.turn in turns for result in unit.results
@@ -218,7 +236,7 @@ def _remaining(deck: Deck, after: int, turns: Sequence[int], ref_plan: RefPlan) 
     lines = []
     if staying:
         lines += ["These stay:", *(f"  {each}" for each in dict.fromkeys(staying))]
-    if ref_plan.keeps_commits:
+    if ref_plan.keeps_commits and restores_files:
         lines.append("So git shows what was put back as uncommitted changes.")
     if writing:
         lines += [_BEYOND, *(f"  {each}" for each in dict.fromkeys(writing))]

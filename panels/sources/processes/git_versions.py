@@ -7,10 +7,11 @@ are noted, and what only they brought in does not count.
 from __future__ import annotations
 
 import contextlib
-import hashlib
+import itertools
 import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from paneldeck.panels.sources.files import git_refs
@@ -18,6 +19,8 @@ from paneldeck.panels.sources.files.ignores import top_of
 from paneldeck.panels.sources.system import launcher
 
 _SECONDS = 30
+_VERSIONS_MERGED = 8  # the latest of a file, which a merge may have drawn on
+_MARKER = re.compile(rb"(?m)^([<|>]{7}( .*)?|={7})\r?$")
 _EVERY_COMMIT = ("--all", "--reflog")
 # The settings that `git init`, `git clone` and `git push -u` write. None of them names a program.
 _HARMLESS_SETTING = re.compile(
@@ -30,7 +33,7 @@ _HARMLESS_SETTING = re.compile(
 
 class GitVersions:
     def __init__(self, root: Path, noted: Path) -> None:
-        """`noted` is the file that lists the commits of sandboxed commands."""
+        """Work in the repository of `root`. The file `noted` lists the commits of sandboxed commands."""
         self._root = root
         self._noted = noted
 
@@ -50,12 +53,21 @@ class GitVersions:
         return self._git("rev-list", "--no-walk", *_EVERY_COMMIT).split()
 
     def note_commits_since(self, tips: Sequence[str], until: float | None = None) -> None:
-        known = "".join(f"^{tip}\n" for tip in tips)
+        """Note the commits that are new since `tips`, but for those that the user has fetched."""
+        fetched = self._fetched() if tips else []  # a repository that a command has made is all its own
+        known = "".join(f"^{tip}\n" for tip in (*tips, *fetched))
         dates = [f"--min-age={until:.0f}"] if until else []
         new = self._git("rev-list", "--ignore-missing", *dates, *_EVERY_COMMIT, "--stdin", given=known).split()
         if new := sorted(set(new) - self._of_commands()):
             with self._noted.open("a") as file:
                 file.write("".join(f"{commit}\n" for commit in new))
+
+    def _fetched(self) -> list[str]:
+        """Return the commits in FETCH_HEAD, which is read-only in the sandbox."""
+        with contextlib.suppress(OSError):
+            listing = (self._root / self._git("rev-parse", "--git-path", "FETCH_HEAD").strip()).read_bytes()
+            return [commit.decode() for commit in re.findall(rb"(?m)^[0-9a-f]{40,64}", listing)]
+        return []
 
     def _of_commands(self) -> set[str]:
         return set(self._noted.read_text().split()) if self._noted.exists() else set()
@@ -75,9 +87,30 @@ class GitVersions:
 
     def checked_out(self, path: str, kind: str, content: bytes) -> bool:
         """Tell whether a commit that no sandboxed command made has this version of the file."""
-        blobs = _blob_ids(content)
+        blobs = git_refs.blob_ids(content)
         commits = {commit for commit, its_kind, blob in self._versions(path) if its_kind == kind and blob in blobs}
         return bool(commits - self._of_commands())
+
+    def merged(self, path: str, ours: bytes, content: bytes, is_known: Callable[[bytes], bool]) -> bool:
+        """Tell whether the content is what git makes of merging two trusted versions into `ours`, conflicts included.
+
+        A version from a sandboxed command's commit, such as a stash entry, is trusted only if it `is_known`.
+        """
+        noted = self._of_commands()
+        versions = self._versions(path)
+        blobs = list(dict.fromkeys(blob for _, kind, blob in versions if kind.startswith("100")))[:_VERSIONS_MERGED]
+        trusted = {blob for commit, _, blob in versions if commit not in noted}
+        texts = {blob: os.fsencode(self._git("cat-file", "blob", blob)) for blob in blobs}
+        candidates = [text for blob, text in texts.items() if blob in trusted or is_known(text)]
+        lines = _lines_of(content)
+        if not lines <= _lines_of(b"\n".join([ours, *candidates])):
+            return False
+        for base, theirs in itertools.permutations(candidates, 2):
+            result = _merge(ours, base, theirs)
+            both_conflict = _MARKER.search(result) and _MARKER.search(content)  # their style depends on git's config
+            if result == content or (both_conflict and _lines_of(result) <= lines):
+                return True
+        return False
 
     def removed(self, path: str, content: bytes) -> bool:
         """Tell whether git may have taken the file away: it has this version, and the current commit has none."""
@@ -85,7 +118,7 @@ class GitVersions:
             return False
         if self._git("log", "-1", "--format=%H", "HEAD", "--", path).strip() in self._of_commands():
             return False
-        return not _blob_ids(content).isdisjoint(blob for _, _, blob in self._versions(path))
+        return not git_refs.blob_ids(content).isdisjoint(blob for _, _, blob in self._versions(path))
 
     def is_at_work(self) -> bool:
         """Tell whether git is changing the working tree, where it removes files before it writes them."""
@@ -93,10 +126,16 @@ class GitVersions:
         return bool(lock) and os.path.lexists(self._root / lock)
 
 
-def _blob_ids(content: bytes) -> set[str]:
-    """Return the ids that git may have for a file, whichever its hash and its rule for line ends."""
-    blobs = {b"blob %d\0%s" % (len(each), each) for each in (content, content.replace(b"\r\n", b"\n"))}
-    return {hashlib.new(name, blob, usedforsecurity=False).hexdigest() for blob in blobs for name in ("sha1", "sha256")}
+def _lines_of(content: bytes) -> set[bytes]:
+    """Return a file's lines, but for conflict markers."""
+    return {line for line in content.splitlines() if not _MARKER.match(line)}
+
+
+def _merge(ours: bytes, base: bytes, theirs: bytes) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in (("ours", ours), ("base", base), ("theirs", theirs)):
+            Path(folder, name).write_bytes(content)
+        return launcher.run(["git", "merge-file", "--stdout", "ours", "base", "theirs"], Path(folder), _SECONDS).output
 
 
 def adds_only_harmless_settings(old: bytes, new: bytes) -> bool:

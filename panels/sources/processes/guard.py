@@ -14,7 +14,6 @@ import json
 import os
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -29,7 +28,6 @@ from paneldeck.panels.sources.processes.guard_baseline import Baseline, Intrusio
 from paneldeck.panels.sources.system.cancellation import run_cancellable
 
 _POLL_SECONDS = 0.05
-_MOST_INTRUSIONS = 3  # at one path. A command that goes on writing it would keep it in place
 _AFTER_KILL_SECONDS = 2  # a later change cannot be that of a command that died with its session
 _NAMED = 5
 
@@ -44,7 +42,8 @@ class Guard:
         self._last_baseline = self._folder / "last.json"
         self._running = self._folder / "running"  # each watch holds a shared lock on it, and touches it as it looks
         self._git = GitVersions(root, self._folder / "commits")
-        self._put_aside: dict[str, str] = {}  # in this session, the latest for each path
+        self._taken_back = self._folder / "taken-back.json"  # for each path, where its latest change is kept
+        self._told: set[Intrusion] = set()
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -62,7 +61,12 @@ class Guard:
             yield Keeper(baseline, self._root, self._project_state, self._folder / "versions", self._git)
         finally:
             if baseline != stored:
-                disk.write(self._baseline, json.dumps(vars(baseline)).encode(), "the sandbox's baseline", 0o600)
+                _save(self._baseline, vars(baseline))
+            if new := baseline.intrusions[len(stored.intrusions) if stored else 0 :]:
+                _save(self._taken_back, self._changes_taken_back() | {each.path: each.kept for each in new})
+
+    def _changes_taken_back(self) -> dict[str, str]:
+        return json.loads(self._taken_back.read_bytes()) if self._taken_back.exists() else {}
 
     def _is_idle(self) -> bool:
         with self._running.open("a") as running:
@@ -159,6 +163,7 @@ class Guard:
                         found = guarded_files.scan(keeper.baseline.places)
                         for path in set(map(str, paths)) & {*found, *keeper.baseline.files}:
                             keeper.accept(path, found.get(path))
+                            keeper.baseline.claimed[path] = time.time()
 
     def report(self, intrusions: Sequence[Intrusion]) -> str:
         """Tell the user what was taken back, and return the words for the model."""
@@ -168,23 +173,27 @@ class Guard:
         text = f"{names} changed while a sandboxed command ran. That could give it more rights, so it was taken back."
         kept = [each.kept for each in intrusions if each.kept]
         where = f" What was written is kept in {os.path.commonpath(kept)}." if kept else ""
-        if news := [each for each in intrusions if self._put_aside.get(each.path) != each.kept]:
-            self._put_aside |= dict(news)
+        if not self._told.issuperset(intrusions):  # each running command reports the same ones
+            self._told.update(intrusions)
             self.tell(without_surrogates(f"{text}{where} If the change was yours, /mine FILE puts it back."))
         return f"[{text} edit_file, write_file and run_outside can ask the person for it.]"
 
     def put_back(self, names: Sequence[str]) -> list[str]:
-        """Make again the changes to these files that were last taken back in this session."""
+        """Make again the change to each of these files that was last taken back."""
         paths = list(dict.fromkeys(os.path.normpath(self._root / name) for name in names))
-        if unknown := [path for path in paths if path not in self._put_aside]:
-            raise Problem(f"The sandbox has taken back no change to {self._name(unknown[0])} in this session.")
-        with self.own_change(map(Path, paths)):
-            for path in paths:
-                try:
-                    self._make_again(path, self._put_aside[path])
-                except OSError as error:
-                    raise Problem(f"Cannot put back {self._name(path)}: {error.strerror}.") from None
-                del self._put_aside[path]
+        kept = self._changes_taken_back()
+        if unknown := [path for path in paths if path not in kept]:
+            raise Problem(f"The sandbox has taken back no change to {self._name(unknown[0])}.")
+        for path in paths:
+            try:
+                with self.own_change([Path(path)]):
+                    self._make_again(path, kept[path])
+            except OSError as error:
+                raise Problem(f"Cannot put back {self._name(path)}: {error.strerror}.") from None
+            with self._locked():
+                _save(
+                    self._taken_back, {other: at for other, at in self._changes_taken_back().items() if other != path}
+                )
         return list(map(self._name, paths))
 
     def _make_again(self, path: str, kept: str) -> None:
@@ -199,7 +208,7 @@ class Guard:
 
     def waiting(self) -> list[str]:
         """Name the changes that `put_back` can make again."""
-        return list(map(self._name, self._put_aside))
+        return list(map(self._name, self._changes_taken_back()))
 
     def _name(self, path: str) -> str:
         return without_surrogates(path.removeprefix(f"{self._root}/"))
@@ -212,7 +221,8 @@ class Watch:
         self._guard = guard
         self._running = running
         self._baseline = baseline
-        self._first = self._told = len(baseline.intrusions)
+        self._began = time.time()
+        self._told = len(baseline.intrusions)
         self._over = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -228,6 +238,7 @@ class Watch:
             why = f"the files that give rights cannot be guarded ({problem})"
         if why:
             say(f"[It was ended, since {why}.]")
+            self._guard.tell(f"A sandboxed command was ended, since {why}.")
             end_command()
 
     def _look_until_over(self, say: Callable[[str], None]) -> str:
@@ -246,8 +257,7 @@ class Watch:
             clean = stamps if doubted is None and 0 not in stamps.values() else {}
             if text := self._news():
                 say(text)
-            counts = Counter(each.path for each in self._baseline.intrusions[self._first :])
-            if max(counts.values(), default=0) >= _MOST_INTRUSIONS:
+            if self._baseline.is_rewritten_again_and_again(self._began):
                 return "a guarded file was changed again and again while it ran"
         return ""
 
@@ -268,6 +278,10 @@ class Watch:
             self._guard.tell(text)
             return f"[{text}]"
         return self._news()
+
+
+def _save(path: Path, value: object) -> None:
+    disk.write(path, json.dumps(value).encode(), "the state of the sandbox's guard", 0o600)
 
 
 def _load(path: Path) -> Baseline | None:

@@ -7,6 +7,7 @@ import hashlib
 import os
 import stat
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,8 @@ from paneldeck.panels.sources.processes import git_versions, guarded_files
 from paneldeck.panels.sources.processes.git_versions import GitVersions
 from paneldeck.panels.sources.processes.guarded_files import OTHER, kind_of
 
+_MOST_REWRITES = 5
+_REWRITING_SECONDS = 60
 _KEPT_DAYS = 30  # for a version that is in no baseline any more
 
 
@@ -34,6 +37,7 @@ class Intrusion(NamedTuple):
 
     path: str
     kept: str  # where what was written now is; empty if the file had been removed
+    time: float
 
 
 @dataclass
@@ -45,6 +49,13 @@ class Baseline:
     files: dict[str, Version] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     intrusions: list[Intrusion] = field(default_factory=list)
+    claimed: dict[str, float] = field(default_factory=dict)  # when the user last changed each path through paneldeck
+
+    def is_rewritten_again_and_again(self, since: float) -> bool:
+        """Tell whether some file has been taken back so often that a command must be keeping it in place."""
+        since = max(since, time.time() - _REWRITING_SECONDS)
+        recent = (each.path for each in self.intrusions if each.time > max(since, self.claimed.get(each.path, 0)))
+        return max(Counter(recent).values(), default=0) >= _MOST_REWRITES
 
 
 class Keeper:
@@ -91,7 +102,7 @@ class Keeper:
         if kind != OTHER:
             with contextlib.suppress(OSError):
                 digest = guarded_files.copy_out(path, kind, self._draft)
-                copy = hashlib.sha256(os.fsencode(f"{path} {kind} {digest}")).hexdigest()
+                copy = _copy_name(path, kind, digest)
         return Version(settled_stamp(status), status.st_mode, status.st_nlink, copy)
 
     def _adopt(self, path: str, version: Version) -> None:
@@ -131,7 +142,16 @@ class Keeper:
         if ".git/" in path and path.endswith("/config") and stat.S_ISREG(new.mode):
             return git_versions.adds_only_harmless_settings(self._content(old), content)
         self._git.note_commits_since(self.baseline.tips)
-        return self._git.checked_out(path, kind_of(new.mode), content)
+        kind = kind_of(new.mode)
+        if self._git.checked_out(path, kind, content):
+            return True
+
+        def is_known(text: bytes) -> bool:
+            return (self._versions / _copy_name(path, kind, hashlib.sha256(text).hexdigest())).exists()
+
+        if old is None or kind_of(old.mode) != kind:
+            return False
+        return self._git.merged(path, self._content(old), content, is_known)
 
     def _takes_removal(self, path: str) -> bool:
         old = self.baseline.files[path]
@@ -161,7 +181,7 @@ class Keeper:
                 self._put_back(path)
             except OSError as error:
                 failures.append(error)
-        self.baseline.intrusions += map(Intrusion._make, kept.items())
+        self.baseline.intrusions += [Intrusion(path, where, time.time()) for path, where in kept.items()]
         if failures:
             raise failures[0]
 
@@ -192,6 +212,10 @@ class Keeper:
         for path in sorted(found, reverse=True):
             if stat.S_ISDIR(found[path].st_mode) and path not in known and "/.git/" not in path:
                 guarded_files.remove_if_empty(path)
+
+
+def _copy_name(path: str, kind: str, digest: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{path} {kind} {digest}")).hexdigest()
 
 
 def _is_unchanged(version: Version, status: os.stat_result) -> bool:

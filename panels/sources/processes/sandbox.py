@@ -33,17 +33,20 @@ from paneldeck.panels.sources.system.launcher import PIPE
 
 _INSTALL = "Install bubblewrap, as with `apt install bubblewrap` or `conda install -c conda-forge bubblewrap`"
 _NAMESPACES = "It needs user namespaces, which many containers and Ubuntu's AppArmor rules forbid"
+_READ_ONLY = r"Read-only file system|Device or resource busy|EROFS"  # git prints these and may still exit 0
+_NO_NETWORK = "it has no network, and reaches only servers that were started in it"
+# What in a command's output suggests that the sandbox was in its way, and what the model is then told.
 _SIGNS = {
-    r"Read-only file system|Device or resource busy|Operation not permitted|EROFS": (
+    rf"{_READ_ONLY}|Operation not permitted": (
         "it can write only in the project and $TMPDIR, and not git's config or hooks"
     ),
     r"Network is unreachable|[Cc]ould(n't| not) (resolve|connect)|name resolution|ENOTFOUND|EAI_AGAIN|ECONNREFUSED"
-    r"|Connection refused|Failed to (connect|establish)|Name or service not known|dial tcp|NewConnectionError": (
-        "it has no network, and reaches only servers that were started in it"
-    ),
+    r"|Connection refused|Failed to (connect|establish)|Name or service not known|dial tcp|NewConnectionError"
+    r"|FETCH_HEAD": _NO_NETWORK,
     r"Permission denied|docker\.sock|authentication agent|\.sock\b|credentials": (
         "keys, credentials and outside sockets are hidden"
     ),
+    r"unsupported file type": "a file that a deny rule covers is hidden",
     r"/tmp/.*No such file|No such file.*/tmp/": "it has a /tmp of its own",
     r"No such process": "each command sees only its own processes; closing a console ends it",
     r"(^|\n)(bwrap|nsenter|sandbox-exec): ": "it could not be set up",
@@ -53,12 +56,16 @@ CUT_SHORT = "[It left processes running, which have ended with its sandbox. For 
 _KEEPER = f"""exec 9>&2 2>/dev/null; (exec "$@" 2>&9 9>&-); code=$?
 for _ in 1 2 3 4 5; do kill -0 -1 || exit $code; sleep 0.02; done
 printf '\\n%s\\n' '{CUT_SHORT}' >&9; exit $code"""
-_TRIES, _SET_UP_SECONDS = 10, 2
+_TRIES = 10
+_SET_UP_SECONDS = 2
 T = TypeVar("T")
 
 
 def _gave_up(ours: socket.socket) -> bool:
-    """bwrap reads our byte once all is mounted, and closes its end. An end that is closed unread resets ours."""
+    """Tell whether bwrap stopped before the command began.
+
+    It reads our byte once all is mounted, and closes its end. An end that is closed unread resets ours.
+    """
     ours.settimeout(_SET_UP_SECONDS)
     try:
         ours.recv(1)
@@ -69,15 +76,18 @@ def _gave_up(ours: socket.socket) -> bool:
 
 class Sandbox:
     def __init__(self, root: Path) -> None:
-        self._root, self._lock = root, threading.RLock()
+        self._root = root
+        self._lock = threading.RLock()
         self.wanted: Callable[[], bool] = lambda: False
         self.wishes: Callable[[], SandboxSettings] = SandboxSettings
         self.temp: Path | None = None
         self.known_fault = ""  # as of the last look
-        self._probed, self._resets_signals = False, False
+        self._probed = False
+        self._resets_signals = False  # `env` has the option for that
         self._holder: launcher.Child | None = None
         self._entry: list[str] = []  # the start of a command line
-        self._git: tuple[object, GitPlaces] = None, GitPlaces()
+        self._git_places = GitPlaces()
+        self._git_stamp: object = None  # of the config that they were read from
         self._can_overlay = sys.platform != "darwin"  # until the trial shows that bwrap or the kernel is too old
         self._in_gits_way: list[str] = []  # as of the last command
 
@@ -86,7 +96,7 @@ class Sandbox:
         return self.wanted() and not self.fault()
 
     def fault(self) -> str:
-        """Why there is no working sandbox, and how to get one. It is tried once."""
+        """Return why there is no working sandbox and how to get one, or nothing. The sandbox is tried only once."""
         with self._lock:
             if not self._probed and self._root.is_dir():
                 try:
@@ -97,7 +107,7 @@ class Sandbox:
             return self.known_fault
 
     def _program(self, name: str, remedy: str) -> str:
-        """Never one from the project, which may be anyone's."""
+        """Find a program on PATH, but never in the project, which may be anyone's."""
         folders = (each for each in os.get_exec_path() if not Path(os.path.realpath(each)).is_relative_to(self._root))
         if found := shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, folders))):
             return found
@@ -122,29 +132,36 @@ class Sandbox:
         self._resets_signals = b"resets" in ran.output
 
     def _open_network(self) -> None:
-        """A process that only waits for our end holds the network."""
-        bwrap, nsenter = self._program("bwrap", _INSTALL), self._program("nsenter", "Install util-linux")
+        """Start an idle process that holds the network which the session's commands share."""
+        bwrap = self._program("bwrap", _INSTALL)
+        nsenter = self._program("nsenter", "Install util-linux")
         options = ["--ro-bind", "/", "/", "--unshare-user", "--unshare-net", "--cap-drop", "ALL", "--info-fd", "1"]
         waiting = ["/bin/sh", "-c", "echo ready >&2; read _"]
         self._holder = holder = launcher.launch([bwrap, *options, *waiting], Path("/"), None, PIPE, PIPE, PIPE)
         assert holder.stdout
         assert holder.stderr
-        if (said := holder.stderr.readline().decode(errors="replace").strip()) != "ready":
+        said = holder.stderr.readline().decode(errors="replace").strip()
+        if said != "ready":
             raise Problem(f"bwrap does not start ({one_line(said, 200) or 'no reason given'}). {_NAMESPACES}.")
         pid = json.loads(os.read(holder.stdout.fileno(), 4_096))["child-pid"]
         self._entry = [nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials", bwrap]
 
     def policy(self) -> SandboxPolicy:
-        marker = (top := top_of(self._root)) and top / ".git"
-        if (stamp := (marker, marker and disk.stamp(marker / "config"))) != self._git[0]:
-            self._git = stamp, sandbox_policy.git_places(self._root) if marker else GitPlaces()
-        for folder in self._git[1].folders[-1:]:
-            with contextlib.suppress(OSError):
-                (folder / "hooks").mkdir()  # only what exists can be made read-only
-        return sandbox_policy.policy_of(self._root, self.temp, self._git[1], self.wishes())
+        """Return what a command that starts now may write and see."""
+        top = top_of(self._root)
+        stamp = (top, disk.stamp(top / ".git/config")) if top else None
+        if stamp != self._git_stamp:
+            self._git_stamp = stamp
+            self._git_places = sandbox_policy.git_places(self._root) if top else GitPlaces()
+        git = self._git_places
+        if git.folders:
+            with contextlib.suppress(OSError):  # only what exists can be made read-only
+                (git.folders[-1] / "hooks").mkdir(exist_ok=True)
+                (git.folders[0] / sandbox_policy.FETCHED).touch(exist_ok=False)
+        return sandbox_policy.policy_of(self._root, self.temp, git, self.wishes())
 
     def run(self, arguments: Sequence[str], env: Mapping[str, str], seconds: float, limit: int) -> launcher.Finished:
-        """As `launcher.run`, in the project and confined."""
+        """Run a program to its end in the sandbox, as `launcher.run` does outside it."""
 
         def launch(line: Sequence[str], env: Mapping[str, str], passed: Sequence[int]) -> launcher.Child:
             return launcher.launch(line, self._root, env, stdout=PIPE, stderr=PIPE, passed=passed)
@@ -179,10 +196,10 @@ class Sandbox:
     def _enter(
         self, arguments: Sequence[str], env: Mapping[str, str], on_terminal: bool, go_ahead: int
     ) -> tuple[list[str], dict[str, str]]:
-        """The command line and environment that run it confined."""
+        """Return the command line and the environment that run the program in the sandbox."""
         with self._lock:
-            if self._probed and (fault := self.known_fault):
-                raise Problem(f"It must run in the sandbox, and there is none: {fault}")
+            if self.known_fault:
+                raise Problem(f"It must run in the sandbox, and there is none: {self.known_fault}")
             if self._holder and self._holder.poll() is not None:
                 self._open_network()
             assert self.temp
@@ -207,7 +224,7 @@ class Sandbox:
         self._in_gits_way = sandbox_policy.mounts_in_gits_way(self._root, confined)
         if not self._in_gits_way:
             return confined
-        folders = self._git[1].folders
+        folders = self._git_places.folders
         writable = tuple(path for path in confined.writable if path not in folders)
         return replace(confined, writable=writable, protected=(*confined.protected, *folders))
 
@@ -220,20 +237,28 @@ class Sandbox:
         return path
 
     def remark(self, command: str, output: str, failed: bool) -> str:
-        """What the sandbox may have had to do with how a command went."""
-        causes = [cause for sign, cause in _SIGNS.items() if re.search(sign, output)]
-        if failed and not causes and re.search(r"\b(curl|wget|ssh|nc|ping)\b|://", command):
-            causes = [list(_SIGNS.values())[1]]
-        if self._in_gits_way and "git" in command + output and re.search(next(iter(_SIGNS)), output):
-            causes = [
-                f"git may only read, since a deny rule covers {some(self._in_gits_way, 2)}, which it does not ignore"
-            ]
-        home = os.path.expanduser("~/")
-        hidden = self.policy().hidden if failed else ()
-        causes += [f"{path} is hidden" for path in hidden if str(path).removeprefix(home) in command + output][:2]
-        if causes and (failed or "Read-only file system" in output):
+        """Return a line on what the sandbox may have had to do with how a command went, or nothing."""
+        met_read_only = re.search(_READ_ONLY, output)
+        files = some(self._in_gits_way, 2)
+        if files and met_read_only and "git" in command + output:
+            causes = [f"git may only read, since a deny rule covers {files}, which it does not ignore"]
+        elif failed or met_read_only:
+            causes = self._causes(command, output)
+        else:
+            causes = []
+        if causes:
             return f"[The sandbox may be why: {'; '.join(causes)}. run_outside asks the person to run it without.]"
+        if files and re.search(r"\bgit\b", command) and any(name in output for name in self._in_gits_way):
+            return f"[A deny rule covers {files}. Where the sandbox hides a file, git wrongly sees it as changed.]"
         return ""
+
+    def _causes(self, command: str, output: str) -> list[str]:
+        causes = [cause for sign, cause in _SIGNS.items() if re.search(sign, output)]
+        if not causes and re.search(r"\b(curl|wget|ssh|nc|ping)\b|://", command):
+            causes = [_NO_NETWORK]
+        home = os.path.expanduser("~/")
+        hidden = [path for path in self.policy().hidden if str(path).removeprefix(home) in command + output]
+        return causes + [f"{path} is hidden" for path in hidden[:2]]
 
     def close(self) -> None:
         with self._lock:

@@ -31,13 +31,14 @@ _GOVERNING = (
 _TRUSTED_PROGRAMS = ("git", "gh", "rg", "bash", "sh", "env", "sudo", "su", "ssh", "paneldeck")
 _TMP = Path("/tmp")
 _IN_GIT = ("config", "config.worktree", "hooks", "commondir", "gitdir")
+FETCHED = "FETCH_HEAD"  # it is read-only, so the guard can trust that the user has fetched the commits in it
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?|API_?KEY|(ACCESS|PRIVATE)_KEY)(_|$)", re.I)
 _LEADS_OUT = re.compile(r"(https?|all|ftp)_proxy|SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|TMUX", re.I)
 
 
 @dataclass(frozen=True)
 class SandboxSettings:
-    """What the person's set-up adds."""
+    """What the user's settings add to the sandbox's own rules."""
 
     writable: tuple[Path, ...] = ()
     governing: tuple[Path, ...] = ()  # its settings files
@@ -64,6 +65,8 @@ class GitPlaces:
 
 
 def git_places(root: Path) -> GitPlaces:
+    """Ask git where the repository keeps its data, its hooks and its config."""
+
     def ask(*arguments: str) -> str:
         ran = launcher.run(["git", *arguments], root, 10)
         return os.fsdecode(ran.output) if ran.code == 0 else ""
@@ -88,18 +91,20 @@ def _real(paths: Iterable[Path]) -> tuple[Path, ...]:
 
 
 def _sockets() -> list[Path]:
-    """Those that programs outside the sandbox listen on. A read-only mount would not stop a connection."""
+    """Return the sockets that programs outside listen on. A read-only mount would not stop a connection."""
     found = []
     with contextlib.suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
-        for name in {fields[7] for line in table if len(fields := line.rstrip("\n").split(None, 7)) == 8}:
+        rows = (line.rstrip("\n").split(None, 7) for line in table)
+        for name in {fields[7] for fields in rows if len(fields) == 8}:
             with contextlib.suppress(OSError):
-                found += [Path(name)] if name[0] == "/" and stat.S_ISSOCK(os.stat(name).st_mode) else []
+                if name.startswith("/") and stat.S_ISSOCK(os.stat(name).st_mode):
+                    found.append(Path(name))
     return found
 
 
-def policy_of(root: Path, temp: Path | None, git: GitPlaces, wishes: SandboxSettings) -> SandboxPolicy:
+def policy_of(root: Path, temp: Path | None, git: GitPlaces, settings: SandboxSettings) -> SandboxPolicy:
     """Watch what gives rights in the working tree, where git must be free to write. Elsewhere, make it read-only."""
-    writable = _real([root, *filter(None, [temp]), *git.folders, *filter(os.path.exists, wishes.writable)])
+    writable = _real([root, *filter(None, [temp]), *git.folders, *filter(os.path.exists, settings.writable)])
 
     def inside(paths: Iterable[Path]) -> list[Path]:
         return [path for path in paths if path not in writable and any(map(path.is_relative_to, writable))]
@@ -107,22 +112,23 @@ def policy_of(root: Path, temp: Path | None, git: GitPlaces, wishes: SandboxSett
     def in_working_tree(path: Path) -> bool:
         return path.is_relative_to(root) and not any(map(path.is_relative_to, git.folders))
 
-    named = [*(root / name for name in _GOVERNING), *git.governing, *wishes.governing, *_programs(root, wishes)]
+    named = [*(root / name for name in _GOVERNING), *git.governing, *settings.governing, *_programs(root, settings)]
     governing = inside([*_real(named), *(Path(os.path.realpath(path.parent), path.name) for path in named)])
     inner = (each for folder in git.folders for kind in ("modules", "worktrees") for each in folder.glob(f"{kind}/*"))
     submodules = (config.parent for each in inner for config in (each / "config", *each.glob("*/config")))
     read_only = [
         *(path for path in governing if not in_working_tree(path)),
         *(folder / name for folder in (*git.folders, *submodules) for name in _IN_GIT),
+        *(folder / FETCHED for folder in git.folders[:1]),
         *filter(os.path.isfile, [root / ".git"]),
         Path(sys.prefix),
-        *wishes.protected,
+        *settings.protected,
     ]
     # A mount holds no name that is missing, and falls away when git, run by the user, replaces its config.
     own_git = git.folders if os.path.isfile(root / ".git") else (*git.folders, root / ".git")
     watched = [*filter(in_working_tree, governing), *(folder / name for folder in own_git for name in _IN_GIT)]
     home = Path(os.path.expanduser("~"))
-    secret = (*(home / name for name in _CREDENTIALS.split()), *wishes.hidden, *_sockets())
+    secret = (*(home / name for name in _CREDENTIALS.split()), *settings.hidden, *_sockets())
     hidden = tuple(path for path in _real(filter(os.path.exists, secret)) if not root.is_relative_to(path))
     protected = tuple(inside(_real(filter(os.path.exists, read_only))))
     mounted_folders = {path for path in protected if path.is_dir()}
@@ -130,20 +136,20 @@ def policy_of(root: Path, temp: Path | None, git: GitPlaces, wishes: SandboxSett
     return SandboxPolicy(writable, protected, tuple(watched), hidden)
 
 
-def _programs(root: Path, wishes: SandboxSettings) -> Iterator[Path]:
+def _programs(root: Path, settings: SandboxSettings) -> Iterator[Path]:
     """Yield the folders on PATH. Of one that package managers or builds write to, yield only the trusted names."""
     for folder in _real(root / each for each in os.get_exec_path()):
         parts = folder.relative_to(root).parts if folder.is_relative_to(root) else None
         is_environment = any(os.path.lexists(folder.parent / marker) for marker in ("pyvenv.cfg", "conda-meta"))
         if parts is not None and (is_environment or not parts or not (GENERATED | CLUTTER).isdisjoint(parts)):
-            yield from (folder / name for name in (*_TRUSTED_PROGRAMS, *wishes.unasked_programs))
+            yield from (folder / name for name in (*_TRUSTED_PROGRAMS, *settings.unasked_programs))
         else:
             yield folder
 
 
-def mounts_in_gits_way(root: Path, confinement: SandboxPolicy) -> list[str]:
+def mounts_in_gits_way(root: Path, policy: SandboxPolicy) -> list[str]:
     """Name the files that git would want to read or replace, and that a deny rule hides or makes read-only."""
-    mounts = [path for path in (*confinement.protected, *confinement.hidden) if path.is_relative_to(root)]
+    mounts = [path for path in (*policy.protected, *policy.hidden) if path.is_relative_to(root)]
     patterns = [f":(literal){path}" for path in mounts if ".git" not in path.relative_to(root).parts]
     return (ls_files(root, ["--cached", "--others", "--", *patterns], 30) or []) if patterns else []
 
@@ -153,33 +159,31 @@ def environment_in(environment: Mapping[str, str], temp: Path) -> dict[str, str]
     return kept | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp)) | {"PANELDECK_SANDBOX": "1"}
 
 
-def _needed_from_tmp(confinement: SandboxPolicy, temp: Path) -> set[Path]:
+def _needed_from_tmp(policy: SandboxPolicy, temp: Path) -> set[Path]:
     """Return the entries of the real /tmp that hold the project, the home folder or programs."""
-    needed = _real(
-        [*confinement.writable, Path(os.path.expanduser("~")), *map(Path, (sys.prefix, *os.get_exec_path()))]
-    )
+    needed = _real([*policy.writable, Path(os.path.expanduser("~")), *map(Path, (sys.prefix, *os.get_exec_path()))])
     tops = {_TMP / path.parts[2] for path in needed if _TMP in path.parents and path != temp}
     return set(filter(os.path.exists, tops))
 
 
-def bwrap_options(confinement: SandboxPolicy, temp: Path, overlaid: Sequence[Path]) -> list[str]:
-    """Later mounts lie over earlier ones. The network is the one that it is started in. `temp` becomes its /tmp."""
+def bwrap_options(policy: SandboxPolicy, temp: Path, overlaid: Sequence[Path]) -> list[str]:
+    """Return bwrap's options, in which later mounts lie over earlier ones. `temp` becomes the command's /tmp."""
     options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"]
     options += ["--bind", str(temp), str(_TMP)]
-    from_tmp = _needed_from_tmp(confinement, temp)
+    from_tmp = _needed_from_tmp(policy, temp)
     for path in (*filter(os.path.exists, ("/run/current-system", "/run/wrappers")), *from_tmp):  # those two of NixOS
         options += ["--ro-bind", str(path), str(path)]
     for path in overlaid:
         options += ["--overlay-src", str(path), "--tmp-overlay", str(path)]
-    writable = [path for path in confinement.writable if path != temp]
-    kept = confinement.protected
+    writable = [path for path in policy.writable if path != temp]
+    kept = policy.protected
     # A mount cannot be renamed, so each folder on the way to a protected path is made one.
     way = (up for path in kept for up in path.parents if any(map(up.is_relative_to, writable)))
     mounts = dict.fromkeys((*writable, *way), "--bind") | dict.fromkeys(kept, "--ro-bind")
     for path in sorted(mounts, key=lambda path: len(path.parts)):
         if mounts[path] == "--ro-bind" or path in writable or not any(map(path.is_relative_to, kept)):
             options += [mounts[path], str(path), str(path)]
-    for path in (each for each in confinement.hidden if not any(up in confinement.hidden for up in each.parents)):
+    for path in (each for each in policy.hidden if not any(up in policy.hidden for up in each.parents)):
         is_covered = path.is_relative_to("/run") or path.is_relative_to(_TMP)
         if not is_covered or any(map(path.is_relative_to, (*writable, *from_tmp))):
             folder = ["--tmpfs", str(path), "--remount-ro", str(path)]
@@ -188,8 +192,11 @@ def bwrap_options(confinement: SandboxPolicy, temp: Path, overlaid: Sequence[Pat
     return [*options, "--remount-ro", "/run", *apart]
 
 
-def seatbelt_options(confinement: SandboxPolicy) -> list[str]:
-    """For macOS, where the last rule that matches wins. Paths go in as parameters, so that none is read as a rule."""
+def seatbelt_options(policy: SandboxPolicy) -> list[str]:
+    """Return the options for macOS's sandbox-exec, where the last rule that matches wins.
+
+    Paths go in as parameters, so that none is read as a rule.
+    """
     paths: list[Path] = []
 
     def under(places: Iterable[Path], how: str = "subpath") -> str:
@@ -197,19 +204,19 @@ def seatbelt_options(confinement: SandboxPolicy) -> list[str]:
         paths.extend(places)
         return " ".join(f'({how} (param "P{number}"))' for number in range(start, len(paths))) or '(literal "/-")'
 
-    kept = confinement.protected
+    kept = policy.protected
     services = "com.apple.system.opendirectoryd.libinfo com.apple.system.logger com.apple.system.notification_center"
     rules = [
         "(version 1) (deny default) (allow process-exec process-fork sysctl-read file-read* pseudo-tty)",
         "(allow signal process-info* (target same-sandbox)) (allow ipc-posix-sem ipc-posix-shm)",
         "(allow mach-lookup " + " ".join(f'(global-name "{name}")' for name in services.split()) + ")",
         '(allow file-write* file-ioctl (regex #"^/dev/(null|zero|ptmx|tty|ttys[0-9]+|fd/[0-9]+|dtracehelper)$"))',
-        f"(allow file-write* {under(confinement.writable)})",
+        f"(allow file-write* {under(policy.writable)})",
         f"(deny file-write* {under(kept)})",
         f"(deny file-write-unlink {under({up for path in kept for up in path.parents}, 'literal')})",
         '(allow network-bind network-inbound (local ip "localhost:*"))',
         '(allow network-outbound (remote ip "localhost:*"))',
-        f"(allow network* {under(confinement.writable)})",
-        f"(deny file-read* file-write* {under(confinement.hidden)})",
+        f"(allow network* {under(policy.writable)})",
+        f"(deny file-read* file-write* {under(policy.hidden)})",
     ]
     return [*(f"-DP{number}={path}" for number, path in enumerate(paths)), "-p", "\n".join(rules)]
