@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from benchmarks import delegation, growth, guards, kills, replay, screen, searching, speed
+from benchmarks import beside_pi, delegation, growth, guards, kills, replay, screen, searching, speed
 from benchmarks.tasks import command
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "resume": speed.resume,
     "large": speed.large,
     "search": searching.main,
+    "pi": beside_pi.main,
     "growth": growth.main,
     "guards": guards.main,
     "screen": screen.main,
