@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -34,12 +35,13 @@ def examples(language, holding="", but=()):
     return pytest.mark.parametrize("code", found, ids=map(str, range(len(found))))
 
 
-PACKAGE = (*blocks("toml", "entry-points"), *blocks("python", "(Panel)"))
+PACKAGE = (*blocks("toml", "entry-points"), *blocks("python", "import Panel"))
+FOR_CONTRIBUTORS = re.findall(r"^```python\n(.*?)^```", PAGES["architecture.md"], re.M | re.S)
 WITH_TOOLS = blocks("python", "tools=[")
 
 
 def test_the_only_examples_not_run_here_are_the_three_that_install():
-    others = [code for kind, code in BLOCKS if kind not in ("python", "console", "toml", "json", "markdown")]
+    others = [code for kind, code in BLOCKS if kind not in ("python", "console", "toml", "json", "markdown", "mermaid")]
     assert len(others) == 3
     assert all(" install " in code for code in others)
 
@@ -51,7 +53,7 @@ def python(project, server, monkeypatch):
     return lambda code: subprocess.check_output([sys.executable, "-P", "-c", code], text=True)
 
 
-@examples("python", but=[*PACKAGE, *WITH_TOOLS])
+@examples("python", but=[*PACKAGE, *WITH_TOOLS, *FOR_CONTRIBUTORS])
 def test_python(python, code):
     assert python(code) == "Done.\n" * code.count("print(")
 
@@ -109,6 +111,20 @@ def test_servers(project, code):
 def test_agents(start, project, code):
     write(project / ".paneldeck/agents/example.md", code)
     assert "read-only" in start(agent="example").tool("run_command", command="touch a")
+
+
+def test_the_panel_kind_the_tool_and_the_test_for_contributors(tmp_path):
+    checkout = tmp_path / "checkout"
+    for folder in ("panels", "tools", "workspace"):
+        shutil.copytree(ROOT / folder, checkout / "paneldeck" / folder)
+    *modules, test = FOR_CONTRIBUTORS
+    for code in modules:
+        write(checkout / "paneldeck" / code.splitlines()[0].removeprefix("# "), code)
+    write(checkout / "paneldeck/__init__.py", "")
+    write(checkout / "test_example.py", test)
+    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", "test_example.py"]
+    ran = subprocess.run(command, cwd=checkout, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True)
+    assert b"1 passed" in ran.stdout
 
 
 def test_nothing_is_left_out_and_every_link_leads_somewhere():
