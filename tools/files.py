@@ -23,6 +23,7 @@ from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.encodings import decode
 from paneldeck.panels.sources.secrets.masking import PLACEHOLDER
+from paneldeck.panels.sources.system import working_folder
 from paneldeck.tools import line_numbers, paths, replacing, returning, splice
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import tool
@@ -99,6 +100,7 @@ def _or_its_neighbours(span: Range, total: int) -> Range:
 @tool("core", "edits")
 def write_file(context: Context, path: str, content: str) -> None:
     """Create a file, or replace all of one that you have opened."""
+    _require_working_folder(context.world.root)
     with _naming(path):
         real, world = paths.in_hand(context, path), context.world
         name, remark, unseen = world.name(real), "", 0
@@ -131,6 +133,12 @@ def write_file(context: Context, path: str, content: str) -> None:
         )
     _report(context, f"Wrote {id}", f": {plural(len(after.lines), 'line')}.", remarks, document, after)
     context.deck.outdate(made)
+
+
+def _require_working_folder(root: Path) -> None:
+    """Raise `Problem` if the working folder has gone. A write would create it again, without the project in it."""
+    if message := working_folder.absence(root):
+        raise Problem(message)
 
 
 def _unseen_lines(context: Context, document: Document, name: str) -> int:
@@ -185,6 +193,8 @@ def _save(context: Context, path: Path, old: Document | None, data: bytes) -> Do
     with world.write_lock.turn():
         if outdated():
             raise Problem(f"{name} changed while the edit waited, so nothing was written. Look at it again.")
+        if path.is_relative_to(world.root):
+            _require_working_folder(world.root)  # it may have gone while the user was asked
         context.about_to_write(path, before, data)
         with world.processes.guard.own_change([path]):
             disk.write(path, data, name)

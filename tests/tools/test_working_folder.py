@@ -43,8 +43,8 @@ def test_a_hook_that_cannot_start_names_it(start, project, home):
     assert f"The working folder {project} no longer exists." in rig.do("Hello.")
 
 
-def test_a_write_that_makes_it_anew_says_so(rig, project, gone):
-    assert f"{project} had gone" in rig.tool("write_file", path="a.py", content="a = 1\n")
+def test_a_write_names_it(rig, gone):
+    assert gone in rig.tool("write_file", path="a.py", content="a = 1\n")
 
 
 def test_commands_run_again_once_it_is_back(rig, project, gone):
