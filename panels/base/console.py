@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from paneldeck.panels.world import World
 
 RUNNING = "running"
-BAD_END = re.compile(r"(P\d+ )?\[(exit [1-9]|ended by signal|timed out|interrupted)")  # how its gist then begins
+BAD_END = re.compile(r"(P\d+ )?\[(exit [1-9]|ended by signal|timed out|interrupted)")  # a failure's gist starts so
 _INLINE = re.compile(r"(?s)(.+)\n\[([^\n]+)\]")
-_OF_THE_WHOLE_TREE = re.compile(r"\bgit\b[^;&|]* diff\b")
+_GIT_DIFF = re.compile(r"\bgit\b[^;&|]* diff\b")
+_TITLE_CHARS = 120
+_LEAST_CORRECTION_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -28,30 +30,36 @@ class Console(Output):
     status: str
     process: str = ""  # the handle of a background process
     callback: str = ""  # the callback that ran it, whose next run replaces it
-    files: tuple[str, ...] = ()  # that the callback was given
+    files: tuple[str, ...] = ()  # the files that the callback was given
     code: int | None = None  # None unless it ended by itself
-    position: int = 0  # of the text's end, in all that the process has printed
-    command: str = ""  # whole, where the title is cut short
+    position: int = 0  # where the text ends, as an offset into all that the process has printed
+    command: str = ""  # the whole command, since the title may be cut short
     kind: str = field(default="console", init=False)
     verbatim = ("process", "callback", "files", "status")
 
     @classmethod
     def of(cls, process: Process, world: World, status: str = "") -> Console:
-        """`status` says why we ended it, if we did."""
+        """Build a console from the process's current output. Pass `status` to say why we ended it, if we did."""
         code = None if status else process.code  # read first: the output of an ended process is complete
-        status = status or (code is not None and process.status) or RUNNING
+        if code is not None:
+            status = process.status or RUNNING
+        elif not status:
+            status = RUNNING
         command = world.secrets.mask(process.command)
         handle = process.handle if status == RUNNING else ""
         text, position = process.reading()
-        title, chars = one_line(command, 120), world.size_limits.command_chars
+        title = one_line(command, _TITLE_CHARS)
+        chars = world.size_limits.command_chars
         return cls(title, text, chars, status, handle, code=code, position=position, command=command)
 
     @classmethod
     def of_inline(cls, command: str, result: str) -> Console | None:
         """Read back what `inline` wrote. Return None if the command printed nothing."""
-        if not (match := _INLINE.fullmatch(result)):
+        match = _INLINE.fullmatch(result)
+        if not match:
             return None
-        return cls(one_line(command, 120), match[1], len(match[1]), match[2], command=command)
+        text, status = match.groups()
+        return cls(one_line(command, _TITLE_CHARS), text, len(text), status, command=command)
 
     @property
     def passed(self) -> bool:
@@ -59,36 +67,41 @@ class Console(Output):
 
     @cached_property
     def summaries(self) -> list[str]:
-        """What a test runner said of its run, if this was one."""
+        """The lines in which a test runner summed up its run, if the command ran tests."""
         return runner_summaries.summaries(self.text)
 
     @property
     def failed(self) -> bool:
-        """A pipe, as in `pytest | tail`, hides the exit code, so a summary counts too."""
+        """True if the status or a test summary reports a failure. `pytest | tail` hides the exit code."""
         if self.live:
             return False
         return bool(BAD_END.match(f"[{self.status}")) or any(map(runner_summaries.reports_failure, self.summaries))
 
     @property
     def gist(self) -> str:
-        """Its test summaries, and its last line, which is where any other command gives its verdict."""
+        """The status, the test summaries and the last line, which is where most other commands state their result."""
         if self.live:
             return ""
-        last = self.text[-400:].rstrip().rpartition("\n")[2]
-        ending = [] if runner_summaries.summaries(last) else [one_line(last, 140)]
-        told = "; ".join(filter(None, [*runner_summaries.in_brief(self.summaries), *ending]))
-        return f"[{self.status}] {told}".rstrip()
+        parts = runner_summaries.in_brief(self.summaries)
+        last_line = self.text[-400:].rstrip().rpartition("\n")[2]
+        if not runner_summaries.summaries(last_line):
+            parts = [*parts, one_line(last_line, 140)]
+        summary = "; ".join(filter(None, parts))
+        return f"[{self.status}] {summary}".rstrip()
 
     @property
     def question(self) -> str:
         return f"command {self.command}" if self.command and not (self.live or self.callback) else ""
 
     def is_outdated_by(self, change: FileChange) -> bool:
-        """A test run and a diff speak of every file. Any other command must name this one, or quote it."""
+        """Tell whether the command names the changed file, or its output quotes it.
+
+        Any change outdates a test run or a git diff, since they describe every file.
+        """
         if self.live:
             return False
         command = self.command or self.title
-        if self.summaries or _OF_THE_WHOLE_TREE.search(command):
+        if self.summaries or _GIT_DIFF.search(command):
             return True
         return change.is_named_in(command) or change.is_quoted_in(self.content)
 
@@ -115,8 +128,8 @@ class Console(Output):
         process = world.processes.find(self.process)
         if process is None:
             return Gone("process lost when paneldeck last stopped")
-        now = Console.of(process, world)
-        return replace(self, title=now.title, text=now.text, status=now.status, code=now.code, position=now.position)
+        new = Console.of(process, world)
+        return replace(self, title=new.title, text=new.text, status=new.status, code=new.code, position=new.position)
 
     def reopened(self, world: World) -> Panel:
         fresh = self.refresh(world)
@@ -124,26 +137,31 @@ class Console(Output):
         return replace(last, chars=world.size_limits.command_chars)
 
     def correction(self, old: Self) -> str:
-        """The output since, from the start of a line that was unfinished."""
-        settled = old.text[: old.text.rfind("\n") + 1]
+        """Return the output since `old`, and then the status if that has changed."""
+        chars = max(self.chars // 3, _LEAST_CORRECTION_CHARS)
+        output = excerpt(self._output_since(old), chars, "page_panel with find searches them")
+        status = "" if self.status == old.status else f"[{self.status}]"
+        return "\n".join(filter(None, [output, status]))
+
+    def _output_since(self, old: Self) -> str:
+        """Return what was printed after `old`. A line that was unfinished then is repeated from its start."""
         if self.text == old.text:
-            news = ""
-        elif self.text.startswith(old.text + "\n"):
-            news = self.text[len(old.text) + 1 :]
-        elif self.text.startswith(settled):
-            news = self.text[len(settled) :]
-        else:  # the oldest of the tail has rolled away
-            start = max(0, len(self.text) - (self.position - old.position) + 1)
-            news = self.text[self.text.rfind("\n", 0, start) + 1 :]
-        ending = "" if self.status == old.status else f"[{self.status}]"
-        shown = excerpt(news, max(self.chars // 3, 300), "page_panel with find searches them")
-        return "\n".join(filter(None, [shown, ending]))
+            return ""
+        if self.text.startswith(old.text + "\n"):
+            return self.text[len(old.text) + 1 :]
+        finished_lines = old.text[: old.text.rfind("\n") + 1]
+        if self.text.startswith(finished_lines):
+            return self.text[len(finished_lines) :]
+        # The oldest output has been dropped, so count back from the end.
+        new_chars = self.position - old.position
+        start = max(0, len(self.text) - new_chars + 1)
+        return self.text[self.text.rfind("\n", 0, start) + 1 :]
 
     def news(self, old: Self) -> str:
         return f"has ended: {self.status}" if old.live and not (self.live or self.callback) else ""
 
     def matches(self, pattern: str, position: int, world: World) -> str | None:
-        """The first line since that position that holds the pattern."""
+        """Return the first line of output after `position` that matches the pattern, or None."""
         process = world.processes.find(self.process)
         return process.line_matching(pattern, position) if process and pattern else None
 

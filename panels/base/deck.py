@@ -10,11 +10,26 @@ from typing import Any, Literal
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import some
 
-SYSTEM, CHAT, REASONING, FRAMING = "system", "chat", "reasoning", "framing"
-TODO, LIBRARY, STATISTICS, TOOLS, TREE, MEMORIES, SPINE = (f"P{number}" for number in range(1, 8))
-CALLBACKS, SCRATCHPAD, LOGS = "callbacks", "scratchpad", "logs"
+# The ids of the parts of a request that are measured like panels, but have no card.
+CHAT = "chat"
+REASONING = "reasoning"
+FRAMING = "framing"
+
+# The ids of the core panels.
+SYSTEM = "system"
+TODO = "P1"
+LIBRARY = "P2"
+STATISTICS = "P3"
+TOOLS = "P4"
+TREE = "P5"
+MEMORIES = "P6"
+SPINE = "P7"
+CALLBACKS = "callbacks"
+SCRATCHPAD = "scratchpad"
+LOGS = "logs"
 CORE = (SYSTEM, TOOLS, MEMORIES, CALLBACKS, LIBRARY, SCRATCHPAD, TREE, TODO, LOGS, SPINE, STATISTICS)
-FIRST_DYNAMIC = 8
+
+FIRST_DYNAMIC = 8  # panels that are not core are numbered from P8
 CLOSED_BY_MODEL = "closed by the model"
 
 Actor = Literal["person", "model"]
@@ -22,28 +37,28 @@ Actor = Literal["person", "model"]
 
 @dataclass(frozen=True)
 class CardStatus:
-    """How a card stands with the policy."""
+    """What the policy records about a card, to decide when to close it or send it again."""
 
     step: int = 0  # when it was last used
     turn: int = 0
     pin: Actor | None = None
-    closing: bool = False  # closed, but on the wire and counted until the next repack
+    closing: bool = False  # closed, but still in the request and counted until the next repack
     gone: bool = False  # closing because its subject no longer exists
     reason: str = ""  # why it is closing
     note: str = ""  # what the model wants left in its place
     changed: bool = False  # corrected since it was last sent whole
     outdated: bool = False  # changed by more than a correction could carry; the model has been told so
     leads: int = 0  # how often the model went on to a file that it names
-    attached_until: int = 0  # the last turn for which the person attached it
-    changed_files: tuple[str, ...] = ()  # that this snapshot describes, and that have changed since it was taken
-    replaced: bool = False  # by a later answer to the same question
+    attached_until: int = 0  # the last turn for which the user attached it
+    changed_files: tuple[str, ...] = ()  # files that this snapshot describes, and that have changed since it was taken
+    replaced: bool = False  # a later panel answers the same question
     spent: bool = False  # it has not been used since it was first outdated, or since it was replaced
     idle: bool = False  # policy closed it, so it returns as it left. Only the journal's copy has this
 
 
 @dataclass(frozen=True)
 class Card:
-    """A panel in the deck. `panel` is what a reader of the wire knows, corrections included."""
+    """A panel in the deck, with its id. `panel` is what the model has been sent, corrections included."""
 
     id: str
     panel: Panel
@@ -55,7 +70,7 @@ class Card:
 
     @property
     def staleness(self) -> str:
-        """Why this snapshot no longer holds. Empty if it may."""
+        """The reason why this snapshot is out of date. It is empty if none is known."""
         if self.standing.replaced:
             return "outdated: a later result replaces it"
         if self.standing.changed_files:
@@ -63,19 +78,21 @@ class Card:
         return ""
 
     def used(self, step: int, turn: int) -> Card:
+        """Return the card, marked as used in that step and turn."""
         return self.marked(step=step, turn=turn, spent=False)
 
     def marked(self, **changes: Any) -> Card:
+        """Return the card with those fields of its `CardStatus` changed."""
         return replace(self, standing=replace(self.standing, **changes))
 
 
 def in_priority_order(cards: Iterable[Card]) -> list[Card]:
-    """By rank. The sort is stable, so dynamic cards of one rank keep the order given."""
+    """Sort cards by rank. The sort is stable, so dynamic cards of one rank keep their order."""
     return sorted(cards, key=lambda card: (card.panel.rank, CORE.index(card.id) if card.core else 0))
 
 
 def normal_id(text: str) -> str:
-    """`p8` and `8` are `P8`; `Logs` is `logs`."""
+    """Normalize a panel id as it was typed: `p8` and `8` become `P8`, and `Logs` becomes `logs`."""
     text = text.strip().strip(",")
     if text.isdigit():
         return f"P{text}"

@@ -12,8 +12,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-_SHORT_AREA, _MOST_SPLITS, _CONTEXT, _STRIDE = 10_000, 6, 3, 32
-_WIDTHS = 1, 12  # where no line is unique, a run of them may be
+_MAX_DIFFLIB_AREA = 10_000  # the product of the two lengths, up to which difflib is used
+_MAX_SPLIT_DEPTH = 6
+_CONTEXT_LINES = 3  # on each side of a change in a unified diff
+_STRIDE = 32  # how many items are compared at once while skipping a common start or end
+_ANCHOR_WIDTHS = (1, 12)  # where no line is unique, a run of them may be
 
 
 class Hunk(NamedTuple):
@@ -34,9 +37,9 @@ class Edit(NamedTuple):
 
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
-    """In order, with at least one unchanged item between any two."""
+    """Return the hunks that turn `old` into `new`, in order, with an unchanged item between any two."""
     found: list[Hunk] = []
-    for hunk in _within(old, new, Hunk(0, len(old), 0, len(new)), _MOST_SPLITS):
+    for hunk in _diff_region(old, new, Hunk(0, len(old), 0, len(new)), _MAX_SPLIT_DEPTH):
         if found and found[-1].old_end == hunk.old_start:
             found[-1] = found[-1]._replace(old_end=hunk.old_end, new_end=hunk.new_end)
         else:
@@ -44,91 +47,163 @@ def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     return found
 
 
-def _within(old: Sequence[Hashable], new: Sequence[Hashable], region: Hunk, splits: int) -> Iterator[Hunk]:
-    a, b, c, d = region
-    while min(b - a, d - c) >= _STRIDE and old[a : a + _STRIDE] == new[c : c + _STRIDE]:
-        a, c = a + _STRIDE, c + _STRIDE
-    while a < b and c < d and old[a] == new[c]:
-        a, c = a + 1, c + 1
-    while min(b - a, d - c) >= _STRIDE and old[b - _STRIDE : b] == new[d - _STRIDE : d]:
-        b, d = b - _STRIDE, d - _STRIDE
-    while a < b and c < d and old[b - 1] == new[d - 1]:
-        b, d = b - 1, d - 1
-    if (b - a) * (d - c) <= 1:
-        yield from [Hunk(a, b, c, d)] if a < b or c < d else []
-    elif (b - a) * (d - c) <= _SHORT_AREA:
-        for tag, *edges in difflib.SequenceMatcher(None, old[a:b], new[c:d]).get_opcodes():
-            yield from [Hunk(a + edges[0], a + edges[1], c + edges[2], c + edges[3])] if tag != "equal" else []
-    elif splits and (anchors := _anchors(old[a:b], new[c:d])):
-        left, right = a, c
-        for x, y in [*anchors, (b - a, d - c)]:
-            if (left, right) != (a + x, c + y):
-                yield from _within(old, new, Hunk(left, a + x, right, c + y), splits - 1)
-            left, right = a + x + 1, c + y + 1
-    elif b - a == d - c:
-        yield from (Hunk(x, x + 1, y, y + 1) for x, y in enumerate(range(c, d), a) if old[x] != new[y])
+def _diff_region(old: Sequence[Hashable], new: Sequence[Hashable], region: Hunk, splits: int) -> Iterator[Hunk]:
+    """Yield the hunks within a region. `splits` is how many more times it may be split at anchors."""
+    region = _trim_common_ends(old, new, region)
+    old_start, old_end, new_start, new_end = region
+    old_length = old_end - old_start
+    new_length = new_end - new_start
+    if old_length * new_length <= 1:
+        if old_length > 0 or new_length > 0:
+            yield region
+        return
+    old_part = old[old_start:old_end]
+    new_part = new[new_start:new_end]
+    if old_length * new_length <= _MAX_DIFFLIB_AREA:
+        yield from _diff_with_difflib(old_part, new_part, region)
+        return
+    anchors = _anchors(old_part, new_part) if splits else []
+    if anchors:
+        for gap in _gaps_between(anchors, region):
+            yield from _diff_region(old, new, gap, splits - 1)
+    elif old_length == new_length:
+        for old_at, new_at in zip(range(old_start, old_end), range(new_start, new_end), strict=True):
+            if old[old_at] != new[new_at]:
+                yield Hunk(old_at, old_at + 1, new_at, new_at + 1)
     else:
-        yield Hunk(a, b, c, d)
+        yield region
 
 
-def _unique(items: Sequence[Hashable], width: int) -> dict[Hashable, int]:
+def _trim_common_ends(old: Sequence[Hashable], new: Sequence[Hashable], region: Hunk) -> Hunk:
+    """Return the region without the items that both sides start with or end with."""
+    old_start, old_end, new_start, new_end = region
+    while (
+        min(old_end - old_start, new_end - new_start) >= _STRIDE
+        and old[old_start : old_start + _STRIDE] == new[new_start : new_start + _STRIDE]
+    ):
+        old_start += _STRIDE
+        new_start += _STRIDE
+    while old_start < old_end and new_start < new_end and old[old_start] == new[new_start]:
+        old_start += 1
+        new_start += 1
+    while (
+        min(old_end - old_start, new_end - new_start) >= _STRIDE
+        and old[old_end - _STRIDE : old_end] == new[new_end - _STRIDE : new_end]
+    ):
+        old_end -= _STRIDE
+        new_end -= _STRIDE
+    while old_start < old_end and new_start < new_end and old[old_end - 1] == new[new_end - 1]:
+        old_end -= 1
+        new_end -= 1
+    return Hunk(old_start, old_end, new_start, new_end)
+
+
+def _diff_with_difflib(old_part: Sequence[Hashable], new_part: Sequence[Hashable], region: Hunk) -> Iterator[Hunk]:
+    """Yield difflib's hunks for the two sides of a region, as positions in the whole sequences."""
+    old_base = region.old_start
+    new_base = region.new_start
+    for tag, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old_part, new_part).get_opcodes():
+        if tag != "equal":
+            yield Hunk(old_base + old_start, old_base + old_end, new_base + new_start, new_base + new_end)
+
+
+def _gaps_between(anchors: list[tuple[int, int]], region: Hunk) -> Iterator[Hunk]:
+    """Yield the parts of the region around its anchors, whose positions count from the region's start."""
+    stops = [(region.old_start + old_at, region.new_start + new_at) for old_at, new_at in anchors]
+    stops.append((region.old_end, region.new_end))
+    old_start = region.old_start
+    new_start = region.new_start
+    for old_stop, new_stop in stops:
+        if (old_start, new_start) != (old_stop, new_stop):
+            yield Hunk(old_start, old_stop, new_start, new_stop)
+        old_start = old_stop + 1
+        new_start = new_stop + 1
+
+
+def _unique_runs(items: Sequence[Hashable], width: int) -> dict[Hashable, int]:
+    """Map each run of `width` items that occurs only once to its position."""
     runs = items if width == 1 else [hash(tuple(items[n : n + width])) for n in range(len(items) - width + 1)]
     counts = Counter(runs)
     return {run: place for place, run in enumerate(runs) if counts[run] == 1}
 
 
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Pairs of places that hold the same item, in the same order on both sides."""
-    for width in _WIDTHS:
-        there = _unique(new, width)
-        pairs = [(x, there[run]) for run, x in _unique(old, width).items() if run in there]
-        if pairs := [(x, y) for x, y in pairs if old[x] == new[y]]:
-            return _longest_rising(pairs)
+    """Return pairs of positions at which both sides hold the same item, in the same order on both sides."""
+    for width in _ANCHOR_WIDTHS:
+        in_new = _unique_runs(new, width)
+        candidates = [(old_at, in_new[run]) for run, old_at in _unique_runs(old, width).items() if run in in_new]
+        if pairs := [(old_at, new_at) for old_at, new_at in candidates if old[old_at] == new[new_at]]:
+            return _longest_increasing(pairs)
     return []
 
 
-def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    lowest, last, before = list[int](), list[int](), list[int]()
-    for number, (_, y) in enumerate(pairs):
-        length = bisect.bisect_left(lowest, y)
-        before.append(last[length - 1] if length else -1)
-        lowest[length : length + 1], last[length : length + 1] = [y], [number]
-    chain, number = [], last[-1]
-    while number >= 0:
-        chain.append(pairs[number])
-        number = before[number]
+def _longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return the longest subsequence of the pairs whose second values increase, by patience sorting."""
+    end_values: list[int] = []  # for each length of chain, the lowest value that ends one
+    end_indexes: list[int] = []  # the index of the pair with that value
+    previous: list[int] = []  # for each pair, the index of the one before it in its chain, or -1
+    for index, (_, value) in enumerate(pairs):
+        length = bisect.bisect_left(end_values, value)
+        previous.append(end_indexes[length - 1] if length else -1)
+        end_values[length : length + 1] = [value]  # replaces, or appends at the end
+        end_indexes[length : length + 1] = [index]
+    chain = []
+    index = end_indexes[-1]
+    while index >= 0:
+        chain.append(pairs[index])
+        index = previous[index]
     return chain[::-1]
 
 
 def changed_lines(old: str, new: str) -> str:
-    """The lines that went and came, with no context."""
-    before, after, told = old.split("\n"), new.split("\n"), []
-    for a, b, c, d in hunks(before, after):
-        told += [f"-{line}" for line in before[a:b]] + [f"+{line}" for line in after[c:d]]
-    return "\n".join(told)
-
-
-def unified(old: list[str], new: list[str]) -> str:
-    """The hunks of a unified diff, without its two lines of file names."""
-    groups: list[list[Hunk]] = []
-    for hunk in hunks(old, new):
-        if groups and hunk.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT:
-            groups[-1].append(hunk)
-        else:
-            groups.append([hunk])
+    """Return the removed and added lines, marked with - and +, without context."""
+    old_lines = old.split("\n")
+    new_lines = new.split("\n")
     lines = []
-    for group in groups:
-        first, last = group[0], group[-1]
-        lead, tail = min(_CONTEXT, first.old_start), min(_CONTEXT, len(old) - last.old_end)
-        done, went = first.old_start - lead, _extent(first.old_start - lead, last.old_end + tail)
-        lines.append(f"@@ -{went} +{_extent(first.new_start - lead, last.new_end + tail)} @@")
-        for a, b, c, d in group:
-            lines += [f" {line}" for line in old[done:a]] + [f"-{line}" for line in old[a:b]]
-            lines += [f"+{line}" for line in new[c:d]]
-            done = b
-        lines += [f" {line}" for line in old[done : done + tail]]
+    for hunk in hunks(old_lines, new_lines):
+        lines += _format_hunk(old_lines, new_lines, hunk)
     return "\n".join(lines)
 
 
-def _extent(start: int, end: int) -> str:
-    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+def _format_hunk(old: list[str], new: list[str], hunk: Hunk) -> list[str]:
+    removed = [f"-{line}" for line in old[hunk.old_start : hunk.old_end]]
+    added = [f"+{line}" for line in new[hunk.new_start : hunk.new_end]]
+    return removed + added
+
+
+def unified(old: list[str], new: list[str]) -> str:
+    """Return a unified diff, without its two lines of file names."""
+    groups: list[list[Hunk]] = []
+    for hunk in hunks(old, new):
+        if groups and hunk.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT_LINES:
+            groups[-1].append(hunk)
+        else:
+            groups.append([hunk])
+    return "\n".join(line for group in groups for line in _format_group(old, new, group))
+
+
+def _format_group(old: list[str], new: list[str], group: list[Hunk]) -> list[str]:
+    """Format neighbouring hunks under one `@@` header, with their context."""
+    first = group[0]
+    last = group[-1]
+    before = min(_CONTEXT_LINES, first.old_start)
+    after = min(_CONTEXT_LINES, len(old) - last.old_end)
+    old_range = _format_range(first.old_start - before, last.old_end + after)
+    new_range = _format_range(first.new_start - before, last.new_end + after)
+    lines = [f"@@ -{old_range} +{new_range} @@"]
+    position = first.old_start - before
+    for hunk in group:
+        lines += [f" {line}" for line in old[position : hunk.old_start]]
+        lines += _format_hunk(old, new, hunk)
+        position = hunk.old_end
+    lines += [f" {line}" for line in old[position : position + after]]
+    return lines
+
+
+def _format_range(start: int, end: int) -> str:
+    """Format a slice for a `@@` header. An empty one is numbered by the line before it."""
+    length = end - start
+    if length == 1:
+        return str(end)
+    first_line = start + 1 if length > 0 else start
+    return f"{first_line},{length}"

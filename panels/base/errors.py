@@ -1,4 +1,4 @@
-"""The one exception whose message is meant for people and models."""
+"""The one exception whose message is meant for users and models."""
 
 
 class Problem(Exception):

@@ -18,11 +18,11 @@ class Listing(Panel):
     room: int | None = field(default=None, kw_only=True)  # how many characters are shown, if not all
 
     def listed(self) -> str:
-        """The body when there is room for all of it."""
+        """Return the whole body, as it is shown when there is room."""
         raise NotImplementedError
 
     def briefly(self) -> str:
-        """The part that matters most, which is what a cut one shows."""
+        """Return the part that matters most, which is shown when the panel has been cut."""
         return self.listed()
 
     def body(self) -> str:

@@ -18,6 +18,7 @@ class Notes(Listing):
         return "\n".join(self.lines)
 
     def added(self, *lines: str) -> Self:
+        """Return the panel with those lines appended. Only the last `keep` lines stay."""
         return replace(self, lines=(*self.lines, *lines)[-self.keep :])
 
 

@@ -14,43 +14,53 @@ from paneldeck.panels.base.tokens import count, fits
 if TYPE_CHECKING:
     from paneldeck.panels.world import World
 
-MAX_CHARS, MAX_FOUND = 1_000_000, 200
+MAX_CHARS = 1_000_000  # the most text that one panel stores
+MAX_FOUND = 200  # the most matching lines that a search of a panel shows
 GAP_CHARS = 110  # room for the line that says what was left out
 
 
 def _middle(text: str, chars: int) -> slice:
-    """What must go to leave `chars`, cut between lines where a line ends nearby."""
+    """Return the middle part that must go to leave `chars`. It is cut between lines where a line ends nearby."""
     half = max(0, chars - GAP_CHARS) // 2
-    start, stop = half, len(text) - half
-    if (newline := text.rfind("\n", 0, start)) > half * 0.7:
-        start = newline + 1
-    if 0 <= (newline := text.find("\n", stop)) < stop + half * 0.3:
-        stop = newline + 1
+    start = half
+    stop = len(text) - half
+    newline_before = text.rfind("\n", 0, start)
+    if newline_before > half * 0.7:
+        start = newline_before + 1
+    newline_after = text.find("\n", stop)
+    if 0 <= newline_after < stop + half * 0.3:
+        stop = newline_after + 1
     return slice(start, stop)
 
 
-def _without(text: str, gap: slice, remedy: str) -> str:
+def _cut_out(text: str, gap: slice, remedy: str) -> str:
+    """Replace the gap with a line that says how much was left out."""
     head = text[: gap.start].removesuffix("\n")
     return f"{head}\n[… {gap.stop - gap.start:,} characters left out{remedy} …]\n{text[gap.stop :]}".strip("\n")
 
 
 def excerpt(text: str, chars: int, remedy: str = "") -> str:
-    """At most `chars` of head and tail. `remedy` says how to get the rest."""
-    return text if len(text) <= chars else _without(text, _middle(text, chars), remedy and f"; {remedy}")
+    """Shorten text to at most `chars` of its head and tail. `remedy` says how to get the rest."""
+    if len(text) <= chars:
+        return text
+    return _cut_out(text, _middle(text, chars), f"; {remedy}" if remedy else "")
 
 
 def page_of(text: str, part: slice, number: int, chars: int) -> tuple[slice, int]:
-    """Where a page of that part of the text lies, and how many pages the part has."""
-    found, start = list[slice](), part.start
-    while start < part.stop or not found:
+    """Split that part of the text into pages of `chars`. Return where page `number` lies, and how many there are."""
+    pages: list[slice] = []
+    start = part.start
+    while start < part.stop or not pages:
         end = min(start + chars, part.stop)
-        if end < part.stop and (newline := text.rfind("\n", start + chars // 2, end)) > 0:
-            end = newline + 1
-        found.append(slice(start, end))
+        if end < part.stop:
+            newline = text.rfind("\n", start + chars // 2, end)
+            if newline > 0:
+                end = newline + 1
+        pages.append(slice(start, end))
         start = end
-    if not 1 <= number <= len(found):
-        raise Problem(f"There is no page {number}: it has {plural(len(found), 'page')}, counted from 1.")
-    return found[number - 1], len(found)
+    if not 1 <= number <= len(pages):
+        raise Problem(f"There is no page {number}: it has {plural(len(pages), 'page')}, counted from 1.")
+    return pages[number - 1], len(pages)
 
 
 @dataclass(frozen=True)
@@ -67,13 +77,13 @@ class Output(Panel):
         return len(self.text) <= self.chars
 
     def left_out(self) -> slice:
-        """The part of the text that is not shown, unless it is whole."""
+        """Return the part of the text that is not shown. It means nothing if the text is shown whole."""
         return _middle(self.text, self.chars)
 
     def body(self) -> str:
         if self.whole:
             return self.text or "(no output)"
-        return _without(self.text, self.left_out(), "; page_panel gives them from page 1, or searches them")
+        return _cut_out(self.text, self.left_out(), "; page_panel gives them from page 1, or searches them")
 
     @property
     def detail(self) -> str:
@@ -90,7 +100,7 @@ class Output(Panel):
         return self.text
 
     def is_outdated_by(self, change: FileChange) -> bool:
-        """Go by the title of a plain result, such as a page of a file. Each other kind decides for itself."""
+        """Tell whether the title of a plain result names the file. Each other kind decides for itself."""
         return self.kind == "output" and change.is_named_in(self.title)
 
     def reopened(self, world: World) -> Panel:
@@ -102,7 +112,7 @@ class Output(Panel):
         return replace(self, chars=len(self.content) * tokens // count(self.content))
 
     def heading_at(self, offset: int) -> str:
-        """What a page that starts there must repeat to be understood."""
+        """Return the heading that a page which starts at that offset must repeat to be understood."""
         return ""
 
     def page(self, number: int, world: World) -> Panel:
@@ -114,15 +124,19 @@ class Output(Panel):
 
 
 def matching_lines(title: str, lines: list[str], wanted: str, world: World) -> Output:
-    """The lines that contain `wanted`, in any case, each with its neighbours."""
+    """Return a panel of the lines that contain `wanted`, ignoring case, each with its neighbours."""
     needle = wanted.lower()
-    hits = {number: at for number, line in enumerate(lines) if (at := line.lower().find(needle)) >= 0}
-    first = list(hits)[:MAX_FOUND]
-    shown = sorted({near for hit in first for near in (hit - 1, hit, hit + 1) if 0 <= near < len(lines)})
-    found = [f"{number + 1}\t{around(lines[number], hits.get(number, 0))}" for number in shown]
-    total = f"{plural(len(hits), 'line')} with {wanted!r}"
-    if len(first) < len(hits):
-        total += f"; these are the first {MAX_FOUND}, so find something rarer"
-    elif not hits:
-        total += " (find takes plain text, not a regex)"
-    return Output(f"{wanted!r} in {title}", "\n".join([total, *found]), world.size_limits.output_chars)
+    columns = {}  # where the match starts, by the index of its line
+    for index, line in enumerate(lines):
+        column = line.lower().find(needle)
+        if column >= 0:
+            columns[index] = column
+    hits = list(columns)[:MAX_FOUND]
+    shown = sorted({index for hit in hits for index in (hit - 1, hit, hit + 1) if 0 <= index < len(lines)})
+    rows = [f"{index + 1}\t{around(lines[index], columns.get(index, 0))}" for index in shown]
+    heading = f"{plural(len(columns), 'line')} with {wanted!r}"
+    if len(hits) < len(columns):
+        heading += f"; these are the first {MAX_FOUND}, so find something rarer"
+    elif not columns:
+        heading += " (find takes plain text, not a regex)"
+    return Output(f"{wanted!r} in {title}", "\n".join([heading, *rows]), world.size_limits.output_chars)

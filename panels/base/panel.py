@@ -1,7 +1,10 @@
-"""The panel protocol. A panel is a frozen value: refreshing or shrinking one gives another.
+"""The panel protocol. A panel is a frozen value: refreshing or shrinking one returns another.
 
 To add a kind, subclass `Panel` as a frozen dataclass with a `kind` field, in a module of this package.
 The journal stores its fields, so they are part of the stored format.
+
+A panel is "on the wire" while its text is part of the request that the model is sent. A "snapshot" is a panel that is
+not kept current.
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from paneldeck.panels.world import World
 
 T = TypeVar("T")
-IDLE_STEPS = 10
+IDLE_STEPS = 10  # by default, a repack closes a panel that has not been used for this many steps
 
 
 class Rank(IntEnum):
@@ -47,7 +50,7 @@ class Rank(IntEnum):
 
 @dataclass(frozen=True)
 class Gone:
-    """What a refresh gives when the panel's subject no longer exists."""
+    """The result of a refresh when the panel's subject no longer exists."""
 
     reason: str
 
@@ -67,6 +70,7 @@ class Picture:
 
 
 def _masked(value: T, mask: Callable[[str], str], verbatim: tuple[str, ...] = ()) -> T:
+    """Return the value with every string in it masked, except in its own fields that `verbatim` names."""
     if isinstance(value, str):
         return cast(T, mask(value))
     if isinstance(value, tuple | list):
@@ -81,20 +85,22 @@ def _masked(value: T, mask: Callable[[str], str], verbatim: tuple[str, ...] = ()
 
 
 class Panel:
+    """One measured piece of the model's context. A kind must define `body`; the other methods have defaults."""
+
     kind: str
     title: str
     rank: ClassVar[Rank] = Rank.RESULT
     syntax: ClassVar[str] = "text"  # how a screen should colour the body: text, source, diff or markdown
     lasting: ClassVar[bool] = False  # fitting treats it as pinned
-    attached_turns: ClassVar[int] = 1  # for how many turns it stays when the person adds it
-    acts: ClassVar[bool] = False  # keeping it open runs a command, so only the person can reopen it as it was
+    attached_turns: ClassVar[int] = 1  # for how many turns it stays when the user adds it
+    acts: ClassVar[bool] = False  # keeping it open runs a command, so only the user can reopen it as it was
     verbatim: ClassVar[tuple[str, ...]] = ()  # fields that `masked` leaves alone: operands, and text from documents
 
     def __post_init__(self) -> None:
         vars(self)["kind"] = self.kind  # the journal stores only what is on the instance
 
     def body(self) -> str:
-        """What the model gets. An empty body costs nothing."""
+        """Return the text that the model is sent. An empty body costs nothing."""
         raise NotImplementedError
 
     @cached_property
@@ -107,45 +113,45 @@ class Panel:
 
     @property
     def faults(self) -> tuple[str, ...]:
-        """What the person should be told about it."""
+        """The errors in the panel that the user should be told about."""
         return ()
 
     @property
     def passed_over(self) -> tuple[str, ...]:
-        """Why files were skipped in making it."""
+        """The reasons why files were skipped while the panel was built."""
         return getattr(self, "skipped", ())
 
     def masked(self, mask: Callable[[str], str]) -> Self:
-        """Masks the text in every field. The deck does this to each panel that enters it."""
+        """Return the panel with the text in its fields masked. The deck masks each panel that enters it."""
         return _masked(self, mask, self.verbatim)
 
     @property
     def gist(self) -> str:
-        """What a call's line says of it. Without one, the line gives its detail, or the start of its plain text."""
+        """A summary for the call's line. If it is empty, the line shows the detail or the start of the text."""
         return ""
 
     def inline(self) -> str | None:
-        """How it reads as a plain tool result, if a small one needs no panel."""
+        """Return the text to send as a plain tool result if it is small, or None if it needs a panel."""
         return None
 
     @property
     def key(self) -> str:
-        """Panels with one key are one panel. Without a key, each is its own."""
+        """The panel's identity: panels with the same key share a card. An empty key matches no other."""
         return ""
 
     @property
     def detail(self) -> str:
-        """What the body is, in a few words for its frame: "lines 1-40 of 90", "snapshot, exit 1"."""
+        """A few words for the frame that describe the body: "lines 1-40 of 90", "snapshot, exit 1"."""
         return ""
 
     @property
     def extent(self) -> str:
-        """Which part of it is shown. Empty if all is."""
+        """The part that is shown, in words. It is empty if everything is."""
         return ""
 
     @property
     def source(self) -> str:
-        """The path that paging or reopening it reads again, which takes a permit like any other read."""
+        """The path that paging or reopening reads again, which needs permission like any other read."""
         return ""
 
     @property
@@ -154,17 +160,17 @@ class Panel:
 
     @property
     def live(self) -> bool:
-        """Whether something runs behind the panel. Policy may then collapse it, but never close it."""
+        """True if a process runs behind the panel. Policy may then collapse it, but never close it."""
         return False
 
     @property
     def failed(self) -> bool:
-        """Whether it is the output of a command that went wrong."""
+        """True if it is the output of a command that failed."""
         return False
 
     @property
     def question(self) -> str:
-        """What a snapshot answers, such as a command. A later answer to the same question replaces it."""
+        """The request that a snapshot answers, such as a command. A later answer to it replaces the panel."""
         return ""
 
     @property
@@ -174,15 +180,15 @@ class Panel:
 
     @property
     def reference(self) -> tuple[str, ...]:
-        """The words that bring it back with today's content, as a line of a saved deck. A snapshot has none."""
+        """The words that open it again with fresh content, as a line of a saved deck. It may have none."""
         return ()
 
     def whole_text(self) -> str:
-        """All that the panel holds, shown or not, for recall."""
+        """Return all the text that the panel holds, shown or not, for recall."""
         return self.content
 
     def patience(self, used_this_turn: bool) -> int | None:
-        """After how many unused steps a repack closes it. None is never."""
+        """Return the number of unused steps after which a repack closes it, or None for never."""
         return IDLE_STEPS
 
     def is_outdated_by(self, change: FileChange) -> bool:
@@ -206,46 +212,53 @@ class Panel:
         return False
 
     def succeeding(self, earlier: Self, still_open: bool) -> tuple[Self, int]:
-        """Take over from the last panel of this id. Also return how many of its tokens were sent once already."""
-        return self, self.tokens if self.whole_text() == earlier.whole_text() else 0
+        """Take over from the last panel with this id.
+
+        Return the new panel, and how many of its tokens have been sent once already.
+        """
+        repeated_tokens = self.tokens if self.whole_text() == earlier.whole_text() else 0
+        return self, repeated_tokens
 
     def searched(self, world: World) -> list[str]:
-        """The lines that a search of the panel looks through."""
+        """Return the lines that a search of the panel looks through."""
         return self.whole_text().split("\n")
 
     def watched(self, world: World) -> Path | None:
+        """Return the file to watch for changes to the panel, if there is one."""
         return None
 
     def awaited(self, world: World) -> Future[bool] | None:
-        """Asks the slow question that the panel answers, if that is due. A request waits for it."""
+        """Start the slow work that a refresh depends on, if it is due. A request waits for the future."""
         return None
 
     def refresh(self, world: World) -> Panel | Gone:
-        """Brings the panel up to date. It must be quick: what is slow belongs in `awaited`."""
+        """Return the panel brought up to date. This must be quick: slow work belongs in `awaited`."""
         return self
 
     def reopened(self, world: World) -> Panel:
+        """Return the panel to show when it is opened again after being closed."""
         fresh = self.refresh(world)
         return self if isinstance(fresh, Gone) else fresh
 
     def correction(self, old: Self) -> str:
-        """What a reader of `old` must be told to know this panel."""
+        """Return the text that brings a reader of `old` up to date with this panel."""
         return changed_lines(old.content, self.content)
 
     def news(self, old: Self) -> str:
-        """What the person should be told of a refresh, after the panel's id."""
+        """Return what to tell the user about a refresh. It is shown after the panel's id."""
         return ""
 
     def joined(self, old: Self) -> tuple[Panel, str]:
-        """Opened while `old` is on the wire: the panel that they make, and the text that is still to be sent."""
-        return self, "" if self.content == old.content else self.content
+        """Merge with `old`, which is on the wire. Return the merged panel and the text that is still to be sent."""
+        unsent = "" if self.content == old.content else self.content
+        return self, unsent
 
     def printed(self, on_wire: bool) -> Panel:
-        """The panel once its whole body has been sent, or once none of it can be relied on."""
+        """Record that the whole body has been sent or, if not `on_wire`, that none of it can be relied on."""
         return self
 
     def shrunk(self, tokens: int) -> Panel:
-        """The panel paged down to about `tokens`, if it can be."""
+        """Return the panel paged down to about `tokens`, if it can be."""
         return self
 
     def cut_down(self, tokens: int, keep: Sequence[Range]) -> Panel:
@@ -270,11 +283,12 @@ class Panel:
         return ""
 
     def in_full(self) -> Panel:
-        """A core panel as it was before it was shrunk. Each repack starts from that."""
+        """Return a core panel as it was before it was shrunk. Each repack starts from that."""
         return self
 
     def page(self, number: int, world: World) -> Panel:
+        """Return one page of the panel, counted from 1. Raise `Problem` if there is no such page."""
         raise Problem(f"A {self.kind} panel has no pages. reopen_panel shows it, and find searches it.")
 
     def release(self, world: World) -> None:
-        """Called when someone closes the panel on purpose."""
+        """Stop whatever runs behind the panel. This is called when it is closed on purpose."""

@@ -10,14 +10,16 @@ from paneldeck.panels.base.text import one_line, plural
 
 MAX_CHARS = 4_000_000
 MESSAGE_TOKENS = 4_000  # a larger paste is a panel
-_LEFT_CHARS = 800  # of its first and last lines, which stay in the message
+_EXCERPT_CHARS = 800  # how much of its start and end stays in the message
 
 
 def name_of(text: str) -> str:
+    """Return a short hash that identifies the paste."""
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def extent_of(text: str) -> str:
+    """Describe the size of a paste, in lines or, if it has only one, in characters."""
     lines = text.rstrip("\n").count("\n") + 1
     return plural(lines, "line") if lines > 1 else plural(len(text), "character")
 
@@ -38,7 +40,7 @@ class Paste(Output):
 
     def stand_in(self, id: str) -> str:
         """Return what takes its place in the message: its first and last lines, and where the rest is."""
-        return excerpt(self.text, _LEFT_CHARS, f"the whole paste is panel {id}")
+        return excerpt(self.text, _EXCERPT_CHARS, f"the whole paste is panel {id}")
 
     @property
     def key(self) -> str:

@@ -12,6 +12,8 @@ from paneldeck.panels.base.text import some
 Range = tuple[int, int]
 Copy = tuple[int, int, int]  # a range, and the number that its first line was shown under
 
+_PAST_THE_END = 2**62  # greater than any line number
+
 
 @dataclass(frozen=True)
 class Use:
@@ -24,30 +26,38 @@ class Use:
 
 
 def merged(ranges: Iterable[Range]) -> list[Range]:
+    """Sort the ranges, drop the empty ones, and join those that overlap or touch."""
     result: list[Range] = []
     for start, end in sorted(span for span in ranges if span[0] <= span[1]):
         if result and start <= result[-1][1] + 1:
-            result[-1] = (result[-1][0], max(end, result[-1][1]))
+            last_start, last_end = result[-1]
+            result[-1] = (last_start, max(end, last_end))
         else:
             result.append((start, end))
     return result
 
 
 def numbers(ranges: Iterable[Range]) -> list[int]:
+    """Return every line number in the ranges, once and in order."""
     return [number for start, end in merged(ranges) for number in range(start, end + 1)]
 
 
 def without(ranges: Iterable[Range], taken: Iterable[Range]) -> list[Range]:
-    result, holes, at = list[Range](), merged(taken), 0
+    """Return the parts of the ranges that lie outside `taken`."""
+    result: list[Range] = []
+    holes = merged(taken)
+    index = 0
     for start, end in merged(ranges):
-        while at < len(holes) and holes[at][0] <= end:
-            low, high = holes[at]
-            result += [(start, low - 1)] if start < low else []
-            start = max(start, high + 1)
-            if high > end:
+        while index < len(holes) and holes[index][0] <= end:
+            hole_start, hole_end = holes[index]
+            if start < hole_start:
+                result.append((start, hole_start - 1))
+            start = max(start, hole_end + 1)
+            if hole_end > end:
                 break
-            at += 1
-        result += [(start, end)] if start <= end else []
+            index += 1
+        if start <= end:
+            result.append((start, end))
     return result
 
 
@@ -62,68 +72,91 @@ def nearest_first(lines: Iterable[int], to: Iterable[Range]) -> list[int]:
 
     def distance(line: int) -> int:
         after = bisect.bisect(blocks, (line, line))
-        return min(
-            (max(start - line, line - end, 0) for start, end in blocks[max(0, after - 1) : after + 1]), default=0
-        )
+        neighbours = blocks[max(0, after - 1) : after + 1]
+        return min((max(start - line, line - end, 0) for start, end in neighbours), default=0)
 
     return sorted(lines, key=distance)
 
 
 def uncovered(ranges: Iterable[Range], cover: Iterable[Range]) -> list[Range]:
-    """Those with a line outside `cover`, each whole and in its place."""
+    """Return the ranges that have a line outside `cover`, each whole and in their original order."""
     blocks = [(0, 0), *merged(cover)]
-    return [(a, b) for a, b in ranges if a <= b and blocks[bisect.bisect(blocks, (a, 2**62)) - 1][1] < b]
+    result = []
+    for start, end in ranges:
+        _, covered_until = blocks[bisect.bisect(blocks, (start, _PAST_THE_END)) - 1]
+        if start <= end and covered_until < end:
+            result.append((start, end))
+    return result
 
 
 def spelt(ranges: Iterable[Range], most: int = 20) -> str:
+    """Format ranges as in "1-5, 9". After the first `most`, the rest are only counted."""
     return some([f"{start}-{end}" if end > start else str(start) for start, end in merged(ranges)], most)
 
 
 def follow(span: Range, changes: Sequence[Hunk]) -> Range:
-    """Where the lines are now. A change that touches the range's edge joins it."""
-    low, high = span[0] - 1, span[1]
-    start, end = low, high
-    first, last = (bisect.bisect(changes, edge, key=lambda hunk: hunk.old_start) for edge in (low, high))
-    for hunk in (*changes[max(0, first - 1) : first], *changes[max(first, last - 2) : last]):  # those at its edges
-        inserted_at_edge = hunk.old_start == hunk.old_end and hunk.old_start in (low, high)
-        if hunk.old_end <= low and not inserted_at_edge:
-            start = low + hunk.new_end - hunk.old_end
-        elif hunk.old_start <= low:
+    """Return where the lines are after the changes. A change that touches the range's edge becomes part of it."""
+    old_start = span[0] - 1  # as a slice, like a hunk
+    old_end = span[1]
+    first = bisect.bisect(changes, old_start, key=lambda hunk: hunk.old_start)
+    last = bisect.bisect(changes, old_end, key=lambda hunk: hunk.old_start)
+    hunks_at_edges = (*changes[max(0, first - 1) : first], *changes[max(first, last - 2) : last])
+    start = old_start
+    end = old_end
+    for hunk in hunks_at_edges:
+        shift = hunk.new_end - hunk.old_end
+        inserted_at_edge = hunk.old_start == hunk.old_end and hunk.old_start in (old_start, old_end)
+        if hunk.old_end <= old_start and not inserted_at_edge:
+            start = old_start + shift
+        elif hunk.old_start <= old_start:
             start = hunk.new_start
-        if hunk.old_start < high or inserted_at_edge:
-            end = max(high, hunk.old_end) + hunk.new_end - hunk.old_end
+        if hunk.old_start < old_end or inserted_at_edge:
+            end = max(old_end, hunk.old_end) + shift
     return start + 1, end
 
 
 def in_place(ranges: Iterable[Range], changes: Sequence[Hunk]) -> list[Range]:
-    """The parts of the ranges that still have both their text and their numbers."""
+    """Return the parts of the ranges that keep both their text and their numbers through the changes."""
     disturbed: list[Range] = []
     for hunk, following in zip(changes, [*changes[1:], None], strict=False):
-        until = hunk.old_end if hunk.old_end == hunk.new_end else following.old_start if following else 10**9
+        if hunk.old_end == hunk.new_end:  # the lines after it keep their numbers
+            until = hunk.old_end
+        elif following:
+            until = following.old_start
+        else:
+            until = _PAST_THE_END
         disturbed.append((hunk.old_start + 1, until))
     return without(ranges, disturbed)
 
 
 def copies_within(copies: Sequence[Copy], spans: Iterable[Range]) -> list[Copy]:
-    """The parts of the copies that lie in the spans."""
-    result, blocks = list[Copy](), merged(spans)
-    for start, end, was in copies:
-        at = bisect.bisect_left(blocks, start, key=lambda block: block[1])
-        while at < len(blocks) and blocks[at][0] <= end:
-            low = max(start, blocks[at][0])
-            result.append((low, min(end, blocks[at][1]), was + low - start))
-            at += 1
+    """Return the parts of the copies that lie in the spans."""
+    result: list[Copy] = []
+    blocks = merged(spans)
+    for start, end, shown_as in copies:
+        index = bisect.bisect_left(blocks, start, key=lambda block: block[1])
+        while index < len(blocks) and blocks[index][0] <= end:
+            low = max(start, blocks[index][0])
+            high = min(end, blocks[index][1])
+            result.append((low, high, shown_as + low - start))
+            index += 1
     return result
 
 
 def carried(copies: Sequence[Copy], changes: Sequence[Hunk]) -> list[Copy]:
-    """The parts of the copies that the changes leave alone, where they are now."""
+    """Return the parts of the copies that the changes leave alone, at their new line numbers."""
     result = []
-    for start, end, was in copies:
-        at, low = bisect.bisect_left(changes, start, key=lambda hunk: hunk.old_end), start
+    for start, end, shown_as in copies:
+        index = bisect.bisect_left(changes, start, key=lambda hunk: hunk.old_end)
+        low = start
         while low <= end:
-            shift = changes[at - 1].new_end - changes[at - 1].old_end if at else 0
-            high = min(end, changes[at].old_start) if at < len(changes) else end
-            result += [(low + shift, high + shift, was + low - start)] if low <= high else []
-            low, at = max(low, changes[at].old_end + 1) if at < len(changes) else end + 1, at + 1
+            shift = changes[index - 1].new_end - changes[index - 1].old_end if index else 0
+            next_change = changes[index] if index < len(changes) else None
+            high = min(end, next_change.old_start) if next_change else end
+            if low <= high:
+                result.append((low + shift, high + shift, shown_as + low - start))
+            if next_change is None:
+                break
+            low = max(low, next_change.old_end + 1)
+            index += 1
     return result

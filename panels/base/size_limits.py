@@ -10,12 +10,13 @@ class SizeLimits:
     page_tokens: int = 25_000
     output_chars: int = 12_000
     command_chars: int = 8_200  # 8,000, and the line that says what was left out
-    returning_chars: int = 32_000  # of the lines that an idle file had, when it is used again
+    returning_chars: int = 32_000  # how much of an idle file's lines comes back when it is used again
     tree_tokens: int = 2_000
     memory_tokens: int = 1_000
 
     @classmethod
     def within(cls, budget: int | None) -> SizeLimits:
+        """Return the default limits, lowered to suit a budget of that many tokens."""
         if budget is None:
             return cls()
         return cls(

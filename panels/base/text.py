@@ -25,12 +25,15 @@ LOOK_ALIKES = {
 
 
 def without_surrogates(text: str) -> str:
-    """Without lone surrogates, which no provider or store accepts."""
+    """Replace lone surrogates, which no provider or store accepts, with U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def plain_json(value: Any, depth: int = MAX_JSON_DEPTH) -> Any:
-    """JSON data that any reader and store takes: valid strings, finite numbers and bounded depth. The rest is null."""
+    """Return JSON data that any reader and store accepts: valid strings, finite numbers and bounded depth.
+
+    An integer over 64 bits, a number that is not finite and anything nested too deeply become null.
+    """
     if isinstance(value, str):  # the halves of a pair that a stream split are joined first
         return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, dict):
@@ -41,7 +44,7 @@ def plain_json(value: Any, depth: int = MAX_JSON_DEPTH) -> Any:
 
 
 def is_plain_json(value: Any, depth: int = MAX_JSON_DEPTH) -> bool:
-    """Whether `plain_json` would put no null in it."""
+    """Tell whether `plain_json` would keep all of the value, replacing nothing with null."""
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
         return depth > 0 and all(is_plain_json(item, depth - 1) for item in items)
@@ -51,23 +54,23 @@ def is_plain_json(value: Any, depth: int = MAX_JSON_DEPTH) -> bool:
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines as an editor numbers them. `str.splitlines` also breaks at form feeds and U+2028."""
+    """Split text into lines as an editor numbers them. `str.splitlines` also breaks at form feeds and U+2028."""
     lines = text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
     return lines[:-1] if lines[-1] == "" else lines
 
 
 def without_codes(text: str) -> str:
-    """Without a terminal's colour codes and control characters."""
+    """Remove terminal escape codes and control characters."""
     return _CONTROL.sub("", _ESCAPE.sub("", text))
 
 
 def visible(text: str) -> str:
-    """Safe to write to a terminal: each control character but newline and tab is spelt out."""
+    """Make text safe to write to a terminal, by escaping each control character except newline and tab."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], without_surrogates(text))
 
 
 def folded(name: str) -> str:
-    """The same for all spellings that some file system takes for one name. Guards compare names by it."""
+    """Normalize a name, so that all forms that some file system treats as one are equal. Guards compare by it."""
     if name.isascii():
         return name.lower()
     plain = "".join(c for c in unicodedata.normalize("NFKC", name) if unicodedata.category(c) != "Cf")
@@ -75,7 +78,7 @@ def folded(name: str) -> str:
 
 
 def named(character: str) -> str:
-    """For a character that cannot be told by its looks."""
+    """Describe a character so that it can be told from others that look like it."""
     if plain := {" ": "a space", "\t": "a tab", "\r": "a carriage return"}.get(character):
         return plain
     if character.isascii() and character.isprintable():
@@ -84,18 +87,22 @@ def named(character: str) -> str:
 
 
 def one_line(text: str, width: int = 100) -> str:
+    """Collapse white space to make one line, and cut it to `width` with an ellipsis."""
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
 
 
 def around(line: str, at: int, width: int = 400) -> str:
-    """The line, or the part of a long one that holds the offset, with a mark at each cut."""
+    """Return the line or, if it is long, the part that holds offset `at`, with an ellipsis at each cut."""
     start = 0 if len(line) <= width or at < width // 2 else at - width // 3
-    return f"{'…' if start else ''}{line[start : start + width]}{'…' if start + width < len(line) else ''}"
+    end = start + width
+    prefix = "…" if start else ""
+    suffix = "…" if end < len(line) else ""
+    return f"{prefix}{line[start:end]}{suffix}"
 
 
 def escape_frames(text: str) -> str:
-    """Adds a backslash to what looks like a frame's tag or a chat template's. `unescape_frames` is its inverse."""
+    """Add a backslash to what looks like a frame's tag or a chat template's. `unescape_frames` is the inverse."""
     return _FRAME.sub(r"<\\\1", text)
 
 
@@ -104,6 +111,7 @@ def unescape_frames(text: str) -> str:
 
 
 def some(names: Sequence[str], most: int) -> str:
+    """Join the first `most` names with commas, and say how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
@@ -112,5 +120,12 @@ def plural(number: int, noun: str) -> str:
 
 
 def typed_words(text: str) -> list[str]:
-    """Quotes round a word keep it together. An apostrophe inside one, and a backslash in a path, are text."""
-    return [f"{m[1] or ''}{m[3]}" if m[2] else m[0].replace("\\ ", " ") for m in _WORD.finditer(text)]
+    """Split what a user typed into words. Quotes keep a word together, and so does a backslash before a space.
+
+    An apostrophe inside a word, and a backslash in a path, are ordinary text.
+    """
+    words = []
+    for match in _WORD.finditer(text):
+        key, quote, quoted = match.groups("")
+        words.append(key + quoted if quote else match[0].replace("\\ ", " "))
+    return words

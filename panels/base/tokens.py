@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import splintr
 
 _WORD = re.compile(r" [!-~]")  # no token holds two of these
+_MAX_CHARS_PER_TOKEN = 20  # text with this many characters for each token allowed is assumed not to fit
 
 
 @functools.cache
@@ -29,7 +30,7 @@ def count(text: str) -> int:
 
 
 def lines_within(lines: Iterable[str], tokens: int) -> int:
-    """How many of the first lines fit in `tokens`, each with its newline."""
+    """Return how many of the first lines fit in `tokens`, each with its newline."""
     taken = 0
     for line in lines:
         tokens -= count(line + "\n")
@@ -40,9 +41,9 @@ def lines_within(lines: Iterable[str], tokens: int) -> int:
 
 
 def fits(text: str, tokens: int) -> bool:
-    """Whether the text is within `tokens`. Text that is plainly short or plainly long is not counted."""
+    """Tell whether the text is within `tokens`. Text that is plainly short or plainly long is not counted."""
     if len(text) <= tokens and text.isascii():
         return True
-    if len(text) >= tokens * 20 or len(_WORD.findall(text)) > tokens:
+    if len(text) >= tokens * _MAX_CHARS_PER_TOKEN or len(_WORD.findall(text)) > tokens:
         return False
     return count(text) <= tokens
