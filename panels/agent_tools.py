@@ -11,7 +11,8 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line
 
 THEIR_AGENTS = {"general-purpose": "default", "explore": "explorer", "plan": "planner"}
-_THEIRS = {
+# Each of Claude Code's tools, with ours that stand for it.
+_OUR_NAMES = {
     "read": "open_file",
     "grep": "search",
     "glob": "search tree",
@@ -28,8 +29,8 @@ _THEIRS = {
     "task": "delegate",
     "agent": "delegate",
 }
-_ABSENT = ("websearch", "notebookedit", "notebookread", "killshell", "killbash", "slashcommand", "todoread")
-_DECK = ("close_panel", "reopen_panel", "page_panel", "recall", "deck", "enable_tools")
+_UNSUPPORTED = ("websearch", "notebookedit", "notebookread", "killshell", "killbash", "slashcommand", "todoread")
+_DECK_TOOLS = ("close_panel", "reopen_panel", "page_panel", "recall", "deck", "enable_tools")
 # The names that take brackets, each with the permission rule that it is then read as.
 _RULES = {
     name: rule
@@ -53,18 +54,20 @@ _BETWEEN_OTHERS = re.compile(r",(?![^{]*\})(?![^(]*\))")
 
 @dataclass(frozen=True)
 class AgentTools:
-    only: tuple[str, ...] | None = None  # None is all
+    """The limits on which tools an agent may use, and for what."""
+
+    only: tuple[str, ...] | None = None  # None allows every tool
     without: tuple[str, ...] = ()
     only_for: tuple[str, ...] = ()  # rules such as `Bash(git log *)`; a tool that one names may do only what they match
     never_for: tuple[str, ...] = ()  # rules that deny
 
     def has(self, tool: str) -> bool:
-        """The tools for one's own deck need not be listed."""
+        """Tell whether the agent may use a tool. The tools that manage its own deck need not be listed."""
         if self.only is None and not self.without:
             return True
-        kept = self.only is None or tool in _DECK or _among(tool, self.only)
+        kept = self.only is None or tool in _DECK_TOOLS or _matches_any(tool, self.only)
         reaches_servers = tool == "mcp" and any(name.startswith("mcp__") for name in self.only or ())
-        return (kept or reaches_servers) and not _among(tool, self.without)
+        return (kept or reaches_servers) and not _matches_any(tool, self.without)
 
     @property
     def told(self) -> str:
@@ -73,12 +76,13 @@ class AgentTools:
         return "".join(f"\n\n{words} {', '.join(rules)}." for words, rules in lists.items() if rules)
 
     def unmet_by(self, served: Sequence[str]) -> list[str]:
-        """The MCP tools that it asks for, and that are not among those."""
+        """Return the MCP tools that the agent asks for and that are not among those served."""
         wanted = (name for name in self.only or () if name.startswith("mcp__"))
-        return [name for name in wanted if not any(_among(tool, [name]) for tool in served)]
+        return [name for name in wanted if not any(_matches_any(tool, [name]) for tool in served)]
 
 
-def _among(tool: str, names: Iterable[str]) -> bool:
+def _matches_any(tool: str, names: Iterable[str]) -> bool:
+    """Tell whether one of the names is the tool, a glob that matches it, or its MCP server."""
     name = tool.lower()
     return any(fnmatch.fnmatchcase(name, each) or name.startswith(f"{each}__") for each in names)
 
@@ -92,13 +96,16 @@ class Listed:
 
     @property
     def ours(self) -> list[str]:
-        names = _THEIRS.get(self.name.lower(), self.name.lower()).split()
+        """The names of our tools that it stands for."""
+        names = _OUR_NAMES.get(self.name.lower(), self.name.lower()).split()
         return [name for name in names if not (self.limits and name in _RUN_NO_COMMAND)]
 
     @property
     def absent(self) -> bool:
+        """True if it names a tool of another agent for which we have no equivalent."""
         name = self.name.lower()
-        return name in _ABSENT or (name not in _THEIRS and name != self.name and "_" not in name and name != "all")
+        looks_foreign = name != self.name and "_" not in name and name != "all"  # as in `NotebookEdit`
+        return name in _UNSUPPORTED or (looks_foreign and name not in _OUR_NAMES)
 
 
 def listed_in(text: str) -> Iterator[Listed]:
@@ -107,7 +114,8 @@ def listed_in(text: str) -> Iterator[Listed]:
         raise Problem(f"the brackets in {one_line(text, 80)} do not pair up.")
     for name, inside in _WORD.findall(text):
         rule = _RULES.get(name.lower())
-        pieces = [piece.strip() for piece in (_BETWEEN_COMMANDS if rule == "Bash" else _BETWEEN_OTHERS).split(inside)]
+        separator = _BETWEEN_COMMANDS if rule == "Bash" else _BETWEEN_OTHERS
+        pieces = [piece.strip() for piece in separator.split(inside)]
         whole = Listed(name, ())
         if pieces == [""] or "*" in pieces or (whole.absent and not rule):
             yield whole
@@ -120,12 +128,13 @@ def listed_in(text: str) -> Iterator[Listed]:
 def read(only: Sequence[Listed] | None, without: Sequence[Listed]) -> tuple[AgentTools, list[str]]:
     """Return an agent's tools, and the words of its file that have no effect."""
     given = only or ()
-    kept = tuple(dict.fromkeys(name for each in given for name in each.ours))
-    whole = {each.name.lower() for each in given if not each.limits}
+    names = tuple(dict.fromkeys(name for each in given for name in each.ours))
+    allows_all = only is None or "*" in names or "all" in names
+    unlimited = {each.name.lower() for each in given if not each.limits}
     tools = AgentTools(
-        only=None if only is None or {"*", "all"} & set(kept) else kept,
+        only=None if allows_all else names,
         without=tuple(dict.fromkeys(name for each in without if not each.limits for name in each.ours)),
-        only_for=tuple(rule for each in given for rule in each.limits if each.name.lower() not in whole),
+        only_for=tuple(rule for each in given for rule in each.limits if each.name.lower() not in unlimited),
         never_for=tuple(rule for each in without for rule in each.limits),
     )
     return tools, [f"the tool {each.name}" for each in (*given, *without) if each.absent]

@@ -34,11 +34,15 @@ class Callbacks(Listing):
     rank = Rank.CORE
 
     def listed(self) -> str:
-        every = (*self.configured, *self.defined)
-        return "\n".join(f"{c.name}: runs `{one_line(c.command, 200)}` after edits to {c.glob}" for c in every)
+        return "\n".join(
+            f"{callback.name}: runs `{one_line(callback.command, 200)}` after edits to {callback.glob}"
+            for callback in (*self.configured, *self.defined)
+        )
 
     def defining(self, callback: Callback) -> Callbacks:
-        if len(others := self._others(callback.name)) >= MAX_DEFINED:
+        """Return the panel with the callback added, in place of any with the same name."""
+        others = self._others(callback.name)
+        if len(others) >= MAX_DEFINED:
             raise Problem(f"There are already {MAX_DEFINED} callbacks, which is the limit. Remove one.")
         return replace(self, defined=(*others, callback))
 
@@ -48,6 +52,7 @@ class Callbacks(Listing):
         return replace(self, defined=self._others(name))
 
     def _others(self, name: str) -> tuple[Callback, ...]:
+        """Return the defined callbacks with any other name. Raise `Problem` if the config sets this one."""
         if any(callback.name == name for callback in self.configured):
             raise Problem(f"The callback {name!r} is set in the config, and can only be changed there.")
         return tuple(callback for callback in self.defined if callback.name != name)

@@ -13,9 +13,11 @@ from paneldeck.panels.sources.files import disk
 from paneldeck.panels.world import World
 
 _FILE = "descriptions.json"
+_MAX_CHARS = 160
 
 
-def _stored(world: World) -> dict[str, tuple[str, str]]:
+def _load(world: World) -> dict[str, tuple[str, str]]:
+    """Read the stored remarks. Each path maps to its remark and the digest that the file had then."""
     path = world.project_state / _FILE
     try:
         return msgspec.json.decode(world.documents.read(path, str(path)).data, type=dict[str, tuple[str, str]])
@@ -26,6 +28,7 @@ def _stored(world: World) -> dict[str, tuple[str, str]]:
 
 
 def _digest(world: World, path: str) -> str:
+    """Return the file's digest, or an empty string for a folder or a file that cannot be read."""
     try:
         return "" if path.endswith("/") else world.digest_of(path)
     except Problem:
@@ -33,8 +36,9 @@ def _digest(world: World, path: str) -> str:
 
 
 def descriptions(world: World) -> dict[str, str]:
+    """Return the remarks by path, each flagged if its file has changed since it was written."""
     try:
-        stored = _stored(world) if os.access(f"{world.project_state}/{_FILE}", os.F_OK) else {}
+        stored = _load(world) if os.access(f"{world.project_state}/{_FILE}", os.F_OK) else {}
     except Problem:
         return {}  # `describe` reports it, and never overwrites it
     return {
@@ -44,8 +48,9 @@ def descriptions(world: World) -> dict[str, str]:
 
 
 def describe(world: World, path: str, text: str) -> None:
-    """Sets the remark on a path, with a slash after a folder. Empty text removes it."""
-    stored = _stored(world)
-    stored[path] = one_line(world.secrets.mask(text), 160), _digest(world, path)
+    """Set the remark on a path. A folder's path ends with a slash. Empty text removes the remark."""
+    stored = _load(world)
+    remark = one_line(world.secrets.mask(text), _MAX_CHARS)
+    stored[path] = (remark, _digest(world, path))
     data = json.dumps({path: entry for path, entry in stored.items() if entry[0]}, indent=1).encode()
     disk.write(world.project_state / _FILE, data, _FILE, mode=0o600)

@@ -1,4 +1,4 @@
-"""Whether a change to a file replaces lines that another sub-agent wrote."""
+"""Detects a change to a file that replaces lines which another sub-agent wrote."""
 
 from __future__ import annotations
 
@@ -12,25 +12,36 @@ from paneldeck.panels.sources.system.write_lock import Write
 
 
 def _replaces(earlier: Write, before: bytes, after: bytes) -> bool:
-    """Lines that are only added among the earlier ones replace nothing, unless they are those that it removed."""
-    old, written, now, new = (data.splitlines() for data in (earlier.before, earlier.after, before, after))
-    since, coming = hunks(written, now), hunks(now, new)
+    """Tell whether changing a file from `before` to `after` replaces lines of the earlier write.
 
-    def moved(at: int) -> int:
-        return at + sum(h.new_end - h.new_start - h.old_end + h.old_start for h in since if h.old_end <= at)
+    Lines that are only added among the earlier ones replace nothing, unless they restore what that write removed.
+    """
+    original = earlier.before.splitlines()
+    written = earlier.after.splitlines()
+    current = before.splitlines()
+    proposed = after.splitlines()
+    changes_since = hunks(written, current)
+    proposed_changes = hunks(current, proposed)
 
-    for own in hunks(old, written):
-        start, removed = moved(own.new_start), set(old[own.old_start : own.old_end]) - {b""}
-        end = max(start, moved(own.new_end - 1) + 1) if own.new_end > own.new_start else start
-        for hunk in (hunk for hunk in coming if hunk.old_start <= end and start <= hunk.old_end):
+    def current_index(index: int) -> int:
+        above = (hunk for hunk in changes_since if hunk.old_end <= index)
+        return index + sum((hunk.new_end - hunk.new_start) - (hunk.old_end - hunk.old_start) for hunk in above)
+
+    for own in hunks(original, written):
+        removed = set(original[own.old_start : own.old_end]) - {b""}
+        start = current_index(own.new_start)
+        end = max(start, current_index(own.new_end - 1) + 1) if own.new_end > own.new_start else start
+        touching = (hunk for hunk in proposed_changes if hunk.old_start <= end and start <= hunk.old_end)
+        for hunk in touching:
             if max(start, hunk.old_start) < min(end, hunk.old_end):
                 return True
-            if start == end and removed and removed <= set(new[hunk.new_start : hunk.new_end]):
+            if start == end and removed and removed <= set(proposed[hunk.new_start : hunk.new_end]):
                 return True
     return False
 
 
 def refuse_overwriting(writes: Iterable[Write], write: Write, name: str) -> None:
+    """Raise `Problem` if `write` would replace lines that another agent wrote in one of `writes`."""
     for earlier in writes:
         if earlier.path == write.path and earlier.agent != write.agent:
             if _replaces(earlier, write.before, write.after):
@@ -41,11 +52,13 @@ def refuse_overwriting(writes: Iterable[Write], write: Write, name: str) -> None
 
 
 def overwritten(writes: Iterable[Write]) -> list[Write]:
-    """Each agent's last edit of each file, where its lines have been replaced since, as a command can do."""
+    """Return each agent's last write to each file whose lines have since been replaced, as a command can do."""
+    last_writes = {(write.agent, write.path): write for write in writes}
     found = []
-    for write in {(each.agent, each.path): each for each in writes}.values():
-        now = b""
+    for write in last_writes.values():
+        current = b""
         with contextlib.suppress(Problem):
-            now = disk.read(write.path, write.path.name)
-        found += [write] if _replaces(write, write.after, now) else []
+            current = disk.read(write.path, write.path.name)
+        if _replaces(write, write.after, current):
+            found.append(write)
     return found

@@ -24,37 +24,57 @@ from paneldeck.panels.sources.files.disk import Missing, reappears
 from paneldeck.panels.world import World
 
 WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer
-_MOST_EDITED_STEPS, _EDITED_CHAR_STEPS = 200, 200_000
+_EDITED_CHAR_STEPS = 200_000  # an edited file may stay unused for this many steps, divided by its characters
+_MAX_EDITED_STEPS = 200  # but for no more than this
 MARGIN = 10  # the lines either side of an edit that stay with it
-MAX_LINE, _NAMED_SPANS = 4_000, 40
+MAX_LINE = 4_000  # a line with more characters is clipped
+_MAX_NAMED_SPANS = 40  # how many ranges the frame lists
+_MARK_BYTES = 4  # the size of one line's checksum
 _MISLEADING = re.compile(r" *[-+]?\d+[\t→]|…$|\[lines \d")
-_WORTH_A_POINTER = 12  # a shorter run of known lines is sent again, which reads better than a gap
+_MIN_POINTER_LINES = 12  # a shorter run of known lines is sent again, which reads better than a gap
 
 
 def _clipped(line: str) -> str:
+    """Return the line, cut with a note if it is longer than `MAX_LINE`."""
     if len(line) <= MAX_LINE:
         return line
     return f"{line[:MAX_LINE]}[… {len(line) - MAX_LINE:,} more characters; search or a command shows them]"
 
 
-def _listing(lines: Mapping[int, str], spans: Iterable[Range], every: int) -> str:
-    """A line that could pass for a numbered one, or for a gap, always has its own number before it."""
+def _format_lines(lines: Mapping[int, str], spans: Iterable[Range], every: int) -> str:
+    """Format the lines in the spans, with a number on the first of each span and on each multiple of `every`.
 
-    def block(start: int, end: int) -> str:
-        shown = [lines[n] for n in range(start, end + 1)]
-        odd = itertools.compress(itertools.count(start), map(_MISLEADING.match, shown))
-        for n in {start, *odd, *range(start + -start % every, end + 1, every)}:
-            shown[n - start] = f"{n}\t{lines[n]}"
-        return "\n".join(shown)
+    A line that could pass for a numbered one, or for a gap, always has its own number before it.
+    """
 
-    return "\n…\n".join(block(start, end) for start, end in ranges.merged(spans))
+    def format_line(number: int, is_first: bool) -> str:
+        line = lines[number]
+        if is_first or number % every == 0 or _MISLEADING.match(line):
+            return f"{number}\t{line}"
+        return line
+
+    def format_span(start: int, end: int) -> str:
+        return "\n".join(format_line(number, number == start) for number in range(start, end + 1))
+
+    return "\n…\n".join(format_span(start, end) for start, end in ranges.merged(spans))
 
 
 def _page_end(document: Document, start: int, end: int, tokens: int) -> int:
+    """Return the last line, up to `end`, of a page of `tokens` from `start`. A first line is taken at any size."""
     end = min(end, start + tokens // 2)  # no numbered line is under two tokens
-    lines = enumerate(document.lines[start - 1 : end], start)
-    listed = [f"{n}\t{line if len(line) <= MAX_LINE else _clipped(line)}" for n, line in lines]
-    return end if fits("\n".join(listed), tokens) else start - 1 + max(1, lines_within(listed, tokens))
+    lines = [f"{number}\t{_clipped(line)}" for number, line in enumerate(document.lines[start - 1 : end], start)]
+    if fits("\n".join(lines), tokens):
+        return end
+    return start - 1 + max(1, lines_within(lines, tokens))
+
+
+def _from_start(line: int | None, total: int) -> int | None:
+    """Convert a negative line number, where -1 is the last line, to one that counts from the start."""
+    return line + total + 1 if line and line < 0 else line
+
+
+def _follow_all(spans: Iterable[Range], changes: Sequence[Hunk]) -> list[Range]:
+    return [ranges.follow(span, changes) for span in spans]
 
 
 def _with_margin(use: Use) -> Range:
@@ -72,6 +92,8 @@ def _joined_uses(old: Sequence[Use], new: Sequence[Use]) -> tuple[Use, ...]:
 
 @dataclass(frozen=True)
 class File(Panel):
+    """The lines of one file that are shown, and a record of which of them the model has been sent."""
+
     title: str  # the path
     spans: tuple[Range, ...]  # as asked for, the newest last
     lines: tuple[str, ...]  # the text of the merged spans
@@ -81,7 +103,7 @@ class File(Panel):
     edited: bool = False
     known: bool = True  # whether the model has opened the file, or been told of each change since it did
     encoding: str = "utf-8"
-    every: int = 1  # each so many lines carry a number
+    every: int = 1  # lines whose number is a multiple of this are shown with it
     copies: tuple[Copy, ...] = ()  # lines that stand on the wire with their present text, under whatever number
     uses: tuple[Use, ...] = ()  # the recent edits, and the latest step's reads, the newest last
     idle: tuple[Range, ...] = ()  # lines that policy took because nobody used them, and that the next use brings back
@@ -97,10 +119,10 @@ class File(Panel):
 
     @classmethod
     def page_of(cls, world: World, document: Document, path: str, start: int | None, end: int | None) -> File:
-        """One page of the file, from `start` to at most `end`. Below 0 they count from the end, where -1 is."""
+        """Open one page of the file, from `start` to at most `end`. Negative lines count from the end."""
         total = len(document.lines)
-        start, end = (line + total + 1 if line and line < 0 else line for line in (start, end))
-        first = max(1, start or 1)
+        first = max(1, _from_start(start, total) or 1)
+        end = _from_start(end, total)
         if first > max(total, 1):
             raise Problem(f"{path} has {plural(total, 'line')}, so there is no line {first}.")
         if end is not None and end < first:
@@ -110,25 +132,27 @@ class File(Panel):
 
     @classmethod
     def of(cls, path: str, document: Document, spans: Iterable[Range], every: int) -> File:
+        """Build a panel of those spans, as far as the file goes. None of its lines counts as sent yet."""
         total = len(document.lines)
-        kept = tuple(span for start, end in spans if (span := (start, min(end, total)))[0] <= span[1])
-        whole = (line for start, end in ranges.merged(kept) for line in document.lines[start - 1 : end])
-        lines = tuple([line if len(line) <= MAX_LINE else _clipped(line) for line in whole])
-        return cls(
-            path, kept, lines, document.marks, document.digest, (), encoding=document.decoded.encoding, every=every
-        )
+        kept = tuple((start, min(end, total)) for start, end in spans if start <= min(end, total))
+        lines = tuple(_clipped(line) for start, end in ranges.merged(kept) for line in document.lines[start - 1 : end])
+        encoding = document.decoded.encoding
+        return cls(path, kept, lines, document.marks, document.digest, exact=(), encoding=encoding, every=every)
 
     def as_shown(self) -> File:
+        """Record that all of the panel's lines are on the wire, under their present numbers."""
         exact = tuple(ranges.merged(self.spans))
         return replace(self, exact=exact, copies=tuple((start, end, start) for start, end in exact))
 
     @cached_property
     def numbered(self) -> dict[int, str]:
+        """The panel's lines, by line number."""
         return dict(zip(ranges.numbers(self.spans), self.lines, strict=True))
 
     @property
     def total(self) -> int:
-        return len(self.marks) // 4
+        """The number of lines in the whole file."""
+        return len(self.marks) // _MARK_BYTES
 
     @property
     def key(self) -> str:
@@ -143,7 +167,7 @@ class File(Panel):
         guess = "" if self.encoding == "utf-8" else f", read as {self.encoding}"
         if len(self.lines) == self.total:
             return f"whole file, {plural(self.total, 'line')}{guess}"
-        return f"lines {ranges.spelt(self.spans, _NAMED_SPANS) or 'none'} of {self.total}{guess}"
+        return f"lines {ranges.spelt(self.spans, _MAX_NAMED_SPANS) or 'none'} of {self.total}{guess}"
 
     @property
     def extent(self) -> str:
@@ -155,14 +179,19 @@ class File(Panel):
         return "file", self.title, *(f"{start}-{end}" for start, end in spans)
 
     def body(self) -> str:
-        return _listing(self.numbered, self.spans, self.every) or ("(no lines shown)" if self.total else "(empty file)")
+        if text := _format_lines(self.numbered, self.spans, self.every):
+            return text
+        return "(no lines shown)" if self.total else "(empty file)"
 
     def patience(self, used_this_turn: bool) -> int:
-        """An edited file is often edited again. Reopening costs a step whatever its size, and keeping it does not."""
+        """Return how many unused steps it stays for. An edited file stays longer, the smaller it is.
+
+        An edited file is often edited again. Reopening costs a step whatever its size, while keeping it costs by size.
+        """
         usual = WORKING_STEPS if used_this_turn else IDLE_STEPS
         if not self.edited:
             return usual
-        return max(usual, min(_EDITED_CHAR_STEPS // len(self.content), _MOST_EDITED_STEPS))
+        return max(usual, min(_EDITED_CHAR_STEPS // len(self.content), _MAX_EDITED_STEPS))
 
     def asked_for(self, step: int, turn: int) -> File:
         edits = (use for use in self.uses if use.wrote)
@@ -180,10 +209,9 @@ class File(Panel):
         left = (*earlier.dropped, *earlier.spans) if was_sent and not still_open else earlier.dropped
         if not left:
             return self, 0
-        changes = earlier._hunks(self.marks)
-        dropped = [ranges.follow(span, changes) for span in left]
-        again = _listing(self.numbered, ranges.within(dropped, self.spans), self.every)
-        return replace(self, dropped=tuple(ranges.without(dropped, self.spans))), count(again)
+        dropped = _follow_all(left, earlier._changes_to(self.marks))
+        repeated = _format_lines(self.numbered, ranges.within(dropped, self.spans), self.every)
+        return replace(self, dropped=tuple(ranges.without(dropped, self.spans))), count(repeated)
 
     def searched(self, world: World) -> list[str]:
         return world.read(self.title).lines
@@ -191,32 +219,32 @@ class File(Panel):
     def watched(self, world: World) -> Path:
         return world.root / self.title
 
-    def _hunks(self, marks: bytes) -> list[Hunk]:
+    def _changes_to(self, marks: bytes) -> list[Hunk]:
+        """Return the hunks that turn this state of the file into the one with those checksums."""
         return hunks(array("I", self.marks), array("I", marks))
 
     def shows(self, span: Range) -> bool:
+        """Tell whether all of those lines are on the wire with their present text and numbers."""
         return not ranges.without([span], self.exact)
 
     def moved(self, span: Range, document: Document) -> Range:
-        """Where those lines are in a later state of the file."""
-        return ranges.follow(span, self._hunks(document.marks))
+        """Return where those lines are in a later state of the file."""
+        return ranges.follow(span, self._changes_to(document.marks))
 
     def followed(self, document: Document, also: Iterable[Range] = ()) -> File:
-        """The same lines, and `also`, in a later state of the file."""
-        changes = self._hunks(document.marks)
-        spans = [ranges.follow(span, changes) for span in self.spans] if self.total else [(1, len(document.lines))]
+        """Return a panel of the same lines, and of `also`, in a later state of the file."""
+        changes = self._changes_to(document.marks)
+        spans = _follow_all(self.spans, changes) if self.total else [(1, len(document.lines))]
         spans += ranges.uncovered(also, spans)
-        exact, copies = tuple(ranges.in_place(self.exact, changes)), tuple(ranges.carried(self.copies, changes))
-        later = File.of(self.title, document, spans, self.every)
         return replace(
-            later,
-            exact=exact,
-            copies=copies,
+            File.of(self.title, document, spans, self.every),
+            exact=tuple(ranges.in_place(self.exact, changes)),
+            copies=tuple(ranges.carried(self.copies, changes)),
             edited=self.edited,
             known=self.known,
             uses=tuple(replace(use, span=ranges.follow(use.span, changes)) for use in self.uses),
-            idle=tuple(ranges.without((ranges.follow(span, changes) for span in self.idle), spans)),
-            dropped=tuple(ranges.without((ranges.follow(span, changes) for span in self.dropped), spans)),
+            idle=tuple(ranges.without(_follow_all(self.idle, changes), spans)),
+            dropped=tuple(ranges.without(_follow_all(self.dropped, changes), spans)),
         )
 
     def refresh(self, world: World) -> File | Gone:
@@ -242,17 +270,19 @@ class File(Panel):
         return fresh.printed(True) if fresh.lines or not fresh.total else File.open(world, self.title)
 
     def correction(self, old: Self) -> str:
-        told: list[str] = []
-        for hunk in old._hunks(self.marks):
-            gone = [
-                f"-{n}\t{old.numbered[n]}" for n in range(hunk.old_start + 1, hunk.old_end + 1) if n in old.numbered
-            ]
-            new = [
-                f"+{n}\t{self.numbered[n]}" for n in range(hunk.new_start + 1, hunk.new_end + 1) if n in self.numbered
-            ]
-            told += gone + new
+        rows: list[str] = []
+        for hunk in old._changes_to(self.marks):
+            rows += old._diff_rows("-", hunk.old_start, hunk.old_end)
+            rows += self._diff_rows("+", hunk.new_start, hunk.new_end)
         summary = f"The panel now stands for {self.detail}."
-        return "\n".join([*told, summary] if told else [f"The lines shown have the same text. {summary}"])
+        if not rows:
+            return f"The lines shown have the same text. {summary}"
+        return "\n".join([*rows, summary])
+
+    def _diff_rows(self, sign: str, start: int, end: int) -> list[str]:
+        """Format the lines on one side of a hunk, as far as the panel shows them."""
+        shown = (number for number in range(start + 1, end + 1) if number in self.numbered)
+        return [f"{sign}{number}\t{self.numbered[number]}" for number in shown]
 
     def joined(self, old: Self) -> tuple[Panel, str]:
         if old.digest != self.digest:  # it changed again in the instant since its refresh
@@ -270,18 +300,26 @@ class File(Panel):
         unsent = ranges.without(self.spans, old.exact)
         if not unsent:
             return replace(both, copies=old.copies), ""
-        known = [span for span in ranges.without(self.spans, unsent) if span[1] - span[0] >= _WORTH_A_POINTER]
-        pointers = [f"[lines {ranges.spelt(known)} are shown above, unchanged]"] if known else []
-        for start, end, was in ranges.copies_within(old.copies, unsent):
-            if end - start > _WORTH_A_POINTER:  # its first line is sent, as a landmark
-                known.append((start + 1, end))
-                pointers.append(
-                    f"[lines {start}-{end} have only moved: they are shown above as {was}-{was + end - start}]"
-                )
-        sent = ranges.without(self.spans, known)
-        above = ranges.copies_within(old.copies, ranges.without([(1, self.total)], sent))
-        both = replace(both, copies=tuple(sorted([*above, *((start, end, start) for start, end in sent)])))
-        return both, "\n".join([*pointers, _listing(lines, sent, self.every)])
+        pointers, pointed_to = self._pointers(old.copies, unsent)
+        to_send = ranges.without(self.spans, pointed_to)
+        old_copies = ranges.copies_within(old.copies, ranges.without([(1, self.total)], to_send))
+        new_copies = [(start, end, start) for start, end in to_send]
+        both = replace(both, copies=tuple(sorted(old_copies + new_copies)))
+        return both, "\n".join([*pointers, _format_lines(lines, to_send, self.every)])
+
+    def _pointers(self, copies: Sequence[Copy], unsent: list[Range]) -> tuple[list[str], list[Range]]:
+        """Return notes that point to long runs of lines which are on the wire already, and the lines they replace."""
+        pointers = []
+        unchanged = ranges.without(self.spans, unsent)
+        replaced = [(start, end) for start, end in unchanged if end - start >= _MIN_POINTER_LINES]
+        if replaced:
+            pointers.append(f"[lines {ranges.spelt(replaced)} are shown above, unchanged]")
+        for start, end, shown_as in ranges.copies_within(copies, unsent):
+            if end - start > _MIN_POINTER_LINES:
+                replaced.append((start + 1, end))  # its first line is sent, as a landmark
+                old_numbers = f"{shown_as}-{shown_as + end - start}"
+                pointers.append(f"[lines {start}-{end} have only moved: they are shown above as {old_numbers}]")
+        return pointers, replaced
 
     def printed(self, on_wire: bool) -> Panel:
         fresh = replace(self.as_shown(), known=True) if on_wire else replace(self, exact=(), copies=(), known=False)
@@ -305,27 +343,30 @@ class File(Panel):
         return self._with_only(ranges.merged((n, n) for n in order[: max(room, len(needed))]))
 
     def set_aside(self, keep: Sequence[Range]) -> File:
-        if not (rest := ranges.without(self.spans, keep)):
+        rest = ranges.without(self.spans, keep)
+        if not rest:
             return self
         cut = self._with_only(ranges.within(keep, self.spans))
         return replace(cut, idle=tuple(ranges.merged([*self.idle, *rest])))
 
     def _most_wanted_first(self) -> list[int]:
-        """Order the lines: those round the edits and those just read, in turn, and then the newest ranges."""
+        """Order the lines: those round the edits and those just read, alternately, and then the newest ranges."""
         edits = [use for use in reversed(self.uses) if use.wrote]
-        near_edits = [
-            n
-            for use in edits
-            for n in ranges.nearest_first(ranges.numbers(ranges.within([_with_margin(use)], self.spans)), [use.span])
-        ]
-        near_edits += ranges.nearest_first(self.numbered, (use.span for use in edits)) if edits else []
+        near_edits = []
+        for edit in edits:
+            surroundings = ranges.within([_with_margin(edit)], self.spans)
+            near_edits += ranges.nearest_first(ranges.numbers(surroundings), [edit.span])
+        if edits:
+            near_edits += ranges.nearest_first(self.numbered, (edit.span for edit in edits))
         just_read = [n for use in reversed(self.uses) if not use.wrote for n in ranges.numbers([use.span])]
-        in_turn = itertools.chain.from_iterable(itertools.zip_longest(dict.fromkeys(near_edits), just_read))
+        alternating = itertools.chain.from_iterable(itertools.zip_longest(dict.fromkeys(near_edits), just_read))
         newest = (n for span in reversed(self.spans) for n in ranges.numbers([span]))
-        return [n for n in itertools.chain(in_turn, newest) if n is not None and n in self.numbered]
+        return [n for n in itertools.chain(alternating, newest) if n is not None and n in self.numbered]
 
     def _with_only(self, spans: list[Range]) -> File:
-        if not (rest := ranges.without(self.spans, spans)):
+        """Return the panel with only those spans, and record the rest as dropped."""
+        rest = ranges.without(self.spans, spans)
+        if not rest:
             return self
         return replace(
             self,
@@ -338,17 +379,22 @@ class File(Panel):
         )
 
     def page(self, number: int, world: World) -> Panel:
-        """Where the page before it is only partly shown, it starts with the first line that is not."""
+        """Open that page of the file. If the page before is only partly shown, start at its first line that is not."""
         if number < 1:
             raise Problem(f"There is no page {number}: pages are counted from 1.")
-        document, start, previous = world.read(self.title), 1, 1
+        document = world.read(self.title)
         total = len(document.lines)
-        for passed in range(1, number):
+        start = 1
+        previous_start = 1
+        for pages_passed in range(number - 1):
             if start > total:
-                raise Problem(f"There is no page {number}: {self.title} has {plural(passed - 1, 'page')}.")
-            previous, start = start, _page_end(document, start, total, world.size_limits.page_tokens) + 1
-        unshown = [low for low, _ in ranges.without([(previous, start - 1)], self.spans)][:1]
-        start = unshown[0] if unshown and unshown[0] > previous else start
+                raise Problem(f"There is no page {number}: {self.title} has {plural(pages_passed, 'page')}.")
+            previous_start = start
+            start = _page_end(document, start, total, world.size_limits.page_tokens) + 1
+        if unshown := ranges.without([(previous_start, start - 1)], self.spans):
+            first_unshown, _ = unshown[0]
+            if first_unshown > previous_start:
+                start = first_unshown
         if start > max(total, 1):
             raise Problem(f"There is no page {number}: {self.title} has {plural(number - 1, 'page')}.")
         return File.open(world, self.title, start)

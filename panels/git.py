@@ -18,6 +18,9 @@ from paneldeck.panels.base.panel import Gone, Panel
 from paneldeck.panels.world import World
 
 _FILE_OF_A_PATCH = re.compile(r"^([ |*/\\]*diff --.*\n)((?:(?![ |*/\\]*diff --(?:git|cc) ).*\n)*)", re.MULTILINE)
+_PATH_IN_HEADER = re.compile(r'^[ |]*(?:---|\+\+\+) "?(?:\w/)?(.*?)"?\t?$', re.MULTILINE)
+
+_Patch = dict[str, dict[str, str]]  # by each file's header, its hunks by their text after the @@ line
 
 
 def _read(world: World, arguments: tuple[str, ...]) -> str:
@@ -26,42 +29,57 @@ def _read(world: World, arguments: tuple[str, ...]) -> str:
 
 
 def _without_denied(world: World, arguments: tuple[str, ...], text: str) -> str:
-    def denied(*names: str) -> str:
+    """Cut the files that may not be read out of git's output. Raise `Problem` if the arguments ask for one's text."""
+
+    def denying_rule(*names: str) -> str:
         paths = (Path(os.path.normpath(base / name)) for base in (world.folders.top, world.root) for name in names)
         return next(filter(None, map(world.denied, paths)), "")
 
-    def cut(file: re.Match[str]) -> str:
-        names = re.findall(r'^[ |]*(?:---|\+\+\+) "?(?:\w/)?(.*?)"?\t?$', file[2].partition("\n@@")[0], re.MULTILINE)
-        return f"{file[1]}[left out: {rule} denies reading it]\n" if (rule := denied(*names)) else file[0]
+    def cut_if_denied(file: re.Match[str]) -> str:
+        first_line, rest = file.groups()
+        header = rest.partition("\n@@")[0]
+        if rule := denying_rule(*_PATH_IN_HEADER.findall(header)):
+            return f"{first_line}[left out: {rule} denies reading it]\n"
+        return file[0]
 
     named = [word.rpartition(":")[2] for word in arguments[1:] if ":" in word or arguments[0] == "blame"]
-    if rule := denied(*filter(None, named)):
+    if rule := denying_rule(*filter(None, named)):
         raise Problem(f"Denied by {rule}.")
-    return _FILE_OF_A_PATCH.sub(cut, text + "\n").removesuffix("\n")
+    return _FILE_OF_A_PATCH.sub(cut_if_denied, text + "\n").removesuffix("\n")
 
 
-def _hunks_by_file(patch: str) -> dict[str, dict[str, str]] | None:
-    """Each file's hunks by their text without the numbers, its header first. None unless it is one plain patch."""
-    before, *files = re.split(r"^(?=diff --(?:git|cc) )", patch + "\n", flags=re.MULTILINE)
+def _hunks_by_file(patch: str) -> _Patch | None:
+    """Split a patch into files and hunks. Return None unless the text is one plain patch."""
+    preamble, *files = re.split(r"^(?=diff --(?:git|cc) )", patch + "\n", flags=re.MULTILINE)
     found = {}
     for file in files:
-        header, *hunks = re.split(r"^(?=@@)", re.sub(r"^index .*\n", "", file, count=1, flags=re.M), flags=re.M)
+        without_index = re.sub(r"^index .*\n", "", file, count=1, flags=re.MULTILINE)
+        header, *hunks = re.split(r"^(?=@@)", without_index, flags=re.MULTILINE)
         found[header] = {hunk.partition("\n")[2]: hunk for hunk in hunks}
-    return found if len(found) == len(files) and not before.strip() else None
+    return found if len(found) == len(files) and not preamble.strip() else None
 
 
-def _changed_hunks(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> str:
-    told = []
-    for header in (header for header in old if header not in new):
-        told.append(f"No longer in the diff: {header.partition(chr(10))[0].removeprefix('diff --git ')}\n")
+def _changed_hunks(old: _Patch, new: _Patch) -> str:
+    """Describe which files and hunks have left a patch, and quote those that have joined it."""
+    parts = []
+    for header in old:
+        if header not in new:
+            paths = header.partition("\n")[0].removeprefix("diff --git ")
+            parts.append(f"No longer in the diff: {paths}\n")
     for header, hunks in new.items():
-        known = old.get(header, {})
-        gone = [re.sub(r"(?s)( @@).*", r"\1", hunk) for body, hunk in known.items() if body not in hunks]
-        come = [hunk for body, hunk in hunks.items() if body not in known]
-        if gone or come or header not in old:
-            dropped = f"Disregard its earlier {', '.join(gone)}.{' It now has:' if come else ''}\n" if gone else ""
-            told += [header, dropped or ("It now also has:\n" if known else ""), *come]
-    return "".join(told).rstrip("\n")
+        old_hunks = old.get(header, {})
+        removed = [re.sub(r"(?s)( @@).*", r"\1", hunk) for body, hunk in old_hunks.items() if body not in hunks]
+        added = [hunk for body, hunk in hunks.items() if body not in old_hunks]
+        if header in old and not removed and not added:
+            continue
+        parts.append(header)
+        if removed:
+            lead_in = " It now has:" if added else ""
+            parts.append(f"Disregard its earlier {', '.join(removed)}.{lead_in}\n")
+        elif old_hunks:
+            parts.append("It now also has:\n")
+        parts += added
+    return "".join(parts).rstrip("\n")
 
 
 @dataclass(frozen=True)
@@ -74,7 +92,9 @@ class Git(Output):
 
     @classmethod
     def open(cls, world: World, arguments: tuple[str, ...]) -> Git:
-        world.git_answers.note(title := shlex.join(arguments), text := _read(world, arguments))
+        title = shlex.join(arguments)
+        text = _read(world, arguments)
+        world.git_answers.note(title, text)
         return cls(title, text, world.size_limits.output_chars, arguments)
 
     @property
@@ -90,7 +110,7 @@ class Git(Output):
         return "git", *self.arguments
 
     def after_its_turn(self) -> Panel:
-        """End a diff, which would go on repeating each of the model's own edits."""
+        """Turn a diff into a snapshot, or it would go on repeating each of the model's own edits."""
         return replace(self, current=False) if self.arguments[0] == "diff" else self
 
     def is_outdated_by(self, change: FileChange) -> bool:
@@ -110,12 +130,13 @@ class Git(Output):
         return self if answer is None else replace(self, text=answer)
 
     def correction(self, old: Self) -> str:
-        """A patch is corrected with whole hunks, as git gives them, and never with a diff of its own."""
+        """Correct a patch with whole hunks, as git prints them, and never with a diff of the patch."""
         if not self.current:
             return "Its turn has ended, so it is no longer kept current."
         if self.text == old.text or not any(re.search(r"^(diff --|@@)", each.text, re.M) for each in (old, self)):
             return super().correction(old)
-        before, after = _hunks_by_file(old.text), _hunks_by_file(self.text)
+        before = _hunks_by_file(old.text)
+        after = _hunks_by_file(self.text)
         if before is not None and after is not None and self.text:
             news = _changed_hunks(before, after)
             if len(news) < len(self.content):

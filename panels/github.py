@@ -18,7 +18,7 @@ from paneldeck.panels.world import World
 MAX_SECONDS = 30
 Subject = Literal["issue", "pr", "checks"]
 _SCRIPTS = {
-    "issue": "gh issue view {0} && gh issue view {0} --comments",  # without a terminal, --comments gives only those
+    "issue": "gh issue view {0} && gh issue view {0} --comments",  # without a terminal, --comments prints only those
     "pr": "gh pr view {0} && gh pr view {0} --comments",
     "checks": "gh pr checks {0}",
 }
@@ -39,7 +39,8 @@ class GitHub(Output):
         if not re.fullmatch(r"\d+" if subject == "issue" else r"\d*", number):
             raise Problem(f"Give the {'issue' if subject == 'issue' else 'pull request'}'s number, not {number!r}.")
         script = _SCRIPTS[subject].format(shlex.quote(number) if number else "")
-        world.github_answers.note(script, text := _asked(world, script))
+        text = _run_gh(world, script)
+        world.github_answers.note(script, text)
         return cls(f"{subject} {number or 'of this branch'}", text, world.size_limits.output_chars, script)
 
     @property
@@ -58,12 +59,12 @@ class GitHub(Output):
         return None
 
     def refresh(self, world: World) -> Panel:
-        """Takes the answer to an earlier question, so that no step waits for the network."""
-        answer = world.github_answers.latest(self.script, lambda: _asked(world, self.script))
+        """Take the latest answer that was fetched in the background, so that no step waits for the network."""
+        answer = world.github_answers.latest(self.script, lambda: _run_gh(world, self.script))
         return replace(self, text=answer) if isinstance(answer, str) else self
 
 
-def _asked(world: World, script: str) -> str:
+def _run_gh(world: World, script: str) -> str:
     process = world.processes.start(script)
     if not process.wait(MAX_SECONDS, stop_signal()):
         process.end()

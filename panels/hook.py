@@ -1,4 +1,4 @@
-"""What the person's SessionStart hooks gave the model."""
+"""The text that the user's SessionStart hooks produced for the model."""
 
 from __future__ import annotations
 

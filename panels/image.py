@@ -21,6 +21,7 @@ _MAGIC = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "imag
 
 
 def picture_of(data: bytes, name: str) -> Picture:
+    """Encode image data for a request. Raise `Problem` if it is damaged, too large or of another format."""
     media_type = next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), None)
     if media_type is None or (media_type == "image/webp" and data[8:12] != b"WEBP"):
         raise Problem(f"{name} is not a PNG, JPEG, GIF or WebP image.")
@@ -49,7 +50,8 @@ class Image(Panel):
     @classmethod
     def open(cls, world: World, path: str) -> Image:
         real = world.resolve(path)
-        stamp, data = str(disk.stamp(real)), disk.read(real, path, MAX_BYTES)
+        stamp = str(disk.stamp(real))
+        data = disk.read(real, path, MAX_BYTES)
         return cls(world.name(real), picture_of(data, path), stamp)
 
     @property
@@ -89,4 +91,5 @@ class Image(Panel):
         return "" if self.image == old.image else "The image has changed; this is the new one."
 
     def joined(self, old: Self) -> tuple[Panel, str]:
-        return self, "" if self.image == old.image else self.content
+        unsent = "" if self.image == old.image else self.content
+        return self, unsent

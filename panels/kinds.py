@@ -18,9 +18,12 @@ class Placeholder(Panel):
     """A stored panel whose kind this session lacks. It shows the text, and is stored again exactly as it came."""
 
     def __init__(self, fields: dict[str, Any], why: str = "is not installed") -> None:
-        self.fields, self.kind, self.title = fields, fields["kind"], str(fields.get("title", fields["kind"]))
+        self.fields = fields
+        self.kind = fields["kind"]
+        self.title = str(fields.get("title", self.kind))
+        self._why = why
         text = "\n".join(_texts([value for name, value in fields.items() if name not in ("kind", "title")]))
-        self._why, self._output = why, Output(self.title, text or self.title, SizeLimits.output_chars)
+        self._output = Output(self.title, text or self.title, SizeLimits.output_chars)
 
     @property
     def detail(self) -> str:
@@ -41,10 +44,12 @@ class Placeholder(Panel):
 
 
 def _texts(value: object) -> Iterator[str]:
+    """Yield every non-empty string in a JSON value."""
     if isinstance(value, str) and value:
         yield value
     elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+        items = value.values() if isinstance(value, dict) else value
+        for item in items:
             yield from _texts(item)
 
 
@@ -53,6 +58,7 @@ def is_ours(kind: type[Panel]) -> bool:
 
 
 def built_in_kinds() -> list[type[Panel]]:
+    """Import the modules of `panels` and `panels.base`, and return the panel classes that set a `kind`."""
     packages = (paneldeck.panels, paneldeck.panels.base)
     names = (module.name for each in packages for module in pkgutil.iter_modules(each.__path__, f"{each.__name__}."))
     found = (each for name in names for each in vars(importlib.import_module(name)).values())

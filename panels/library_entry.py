@@ -14,7 +14,7 @@ from paneldeck.panels.base.text import one_line, without_surrogates
 from paneldeck.panels.sources.documents.markdown import Page
 from paneldeck.panels.sources.files import disk
 
-_READ = {
+_FIELDS = {
     "name",
     "description",
     "when-to-use",
@@ -24,9 +24,11 @@ _READ = {
     "disable-model-invocation",
     "user-invocable",
 }
-_READ_OF_AGENTS = {"tools", "disallowed-tools", "model", "max-turns"}
-_ONLY_ABOUT = {"license", "version", "author", "metadata", "tags", "category", "compatibility"}
-_CALLABLE = re.compile(r"[\w:.-]+")
+_AGENT_FIELDS = {"tools", "disallowed-tools", "model", "max-turns"}
+_METADATA_FIELDS = {"license", "version", "author", "metadata", "tags", "category", "compatibility"}
+_COMMAND_NAME = re.compile(r"[\w:.-]+")
+_MAX_NAME_CHARS = 64
+_MAX_DESCRIPTION_CHARS = 1_536
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class LibraryEntry:
     aliases: tuple[str, ...] = ()
     for_model: bool = True
     for_person: bool = True
-    hint: str = ""  # at its arguments
-    arguments: tuple[str, ...] = ()  # their names
+    hint: str = ""  # tells the user which arguments it takes
+    arguments: tuple[str, ...] = ()  # the names of its arguments
     ignored: tuple[str, ...] = ()  # the fields of its front matter that have no effect here
     tools: AgentTools = AgentTools()  # this and the rest are an agent's
     model: str = ""
@@ -48,46 +50,49 @@ class LibraryEntry:
 
     @classmethod
     def of(cls, page: Page, within: Path) -> LibraryEntry:
-        """In a subfolder of `within`, `git/tidy.md` is `tidy` and also `git:tidy`."""
+        """Build an entry from a page in the folder `within`. There, `git/tidy.md` is `tidy` and also `git:tidy`."""
         if not page.body:
             raise Problem(f"{page.path} has no text below its front matter.")
-        skill = is_skill_file(page.path.name)
-        parts = (page.path.parent if skill else page.path.with_suffix("")).relative_to(within).parts or (within.name,)
-        name = one_line(without_surrogates(page.text("name", parts[-1]) if skill else parts[-1]), 64)
-        others = (re.sub(r"[^\w:.-]+", "-", each) for each in (parts[-1], ":".join(parts), name))
+        is_skill = is_skill_file(page.path.name)
+        location = page.path.parent if is_skill else page.path.with_suffix("")
+        parts = location.relative_to(within).parts or (within.name,)
+        raw_name = page.text("name", parts[-1]) if is_skill else parts[-1]
+        name = one_line(without_surrogates(raw_name), _MAX_NAME_CHARS)
+        aliases = (re.sub(r"[^\w:.-]+", "-", alias) for alias in (parts[-1], ":".join(parts), name))
         description = page.text("description") or page.body.partition("\n")[0].lstrip("# ")
         return cls(
-            name,
-            one_line(f"{description} {page.text('when-to-use')}", 1_536),
-            page.body,
-            page.path,
-            page.flag("read-only"),
-            tuple(dict.fromkeys(without_surrogates(each) for each in others if each != name)),
-            not (page.flag("disable-model-invocation") or (skill and _kept_from_models(page.path.parent))),
-            page.flag("user-invocable", True),
-            page.text("argument-hint"),
-            tuple(name for each in page.words("arguments") for name in each.split()),
-            tuple(key for key in page.fields if key not in _READ | _ONLY_ABOUT),
+            name=name,
+            description=one_line(f"{description} {page.text('when-to-use')}", _MAX_DESCRIPTION_CHARS),
+            body=page.body,
+            path=page.path,
+            read_only=page.flag("read-only"),
+            aliases=tuple(dict.fromkeys(without_surrogates(alias) for alias in aliases if alias != name)),
+            for_model=not (page.flag("disable-model-invocation") or (is_skill and _codex_hides_from_model(location))),
+            for_person=page.flag("user-invocable", True),
+            hint=page.text("argument-hint"),
+            arguments=tuple(argument for words in page.words("arguments") for argument in words.split()),
+            ignored=tuple(key for key in page.fields if key not in _FIELDS | _METADATA_FIELDS),
         )
 
     @classmethod
     def of_agent(cls, page: Page, within: Path) -> LibraryEntry:
-        """In `.claude/agents` the front matter names it, and elsewhere the file does."""
-        entry, turns = cls.of(page, within), page.text("max-turns").partition("#")[0].strip()
+        """Build an agent's entry. In `.claude/agents` the front matter names it, and elsewhere the file does."""
+        entry = cls.of(page, within)
+        turns = page.text("max-turns").partition("#")[0].strip()
         if turns and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
             raise Problem(f"{page.where('max-turns')}: maxTurns must be a number over 0.")
         listed = _tools_in(page, "tools") if "tools" in page.fields else None
         tools, unmet = agent_tools.read(listed, _tools_in(page, "disallowed-tools"))
         planning = [word.lower() for word in page.words("permission-mode")] == ["plan"]
-        heeded = _READ_OF_AGENTS | ({"permission-mode"} if planning else set())
-        own = one_line(without_surrogates(page.text("name", entry.name)), 64)
-        name = own if within.parent.name.lower() == ".claude" else entry.name
+        used_fields = _AGENT_FIELDS | ({"permission-mode"} if planning else set())
+        declared_name = one_line(without_surrogates(page.text("name", entry.name)), _MAX_NAME_CHARS)
+        name = declared_name if within.parent.name.lower() == ".claude" else entry.name
         return replace(
             entry,
             name=name,
-            aliases=tuple(each for each in dict.fromkeys((own, entry.name, *entry.aliases)) if each != name),
+            aliases=tuple(each for each in dict.fromkeys((declared_name, entry.name, *entry.aliases)) if each != name),
             read_only=entry.read_only or planning,
-            ignored=(*(key for key in entry.ignored if key not in heeded), *unmet),
+            ignored=(*(key for key in entry.ignored if key not in used_fields), *unmet),
             tools=tools,
             model=next(iter(page.words("model")), ""),
             max_steps=int(turns) if turns else None,
@@ -104,7 +109,7 @@ class LibraryEntry:
     @property
     def command(self) -> str:
         """The name to type after a slash."""
-        return next((each for each in (self.name, *self.aliases) if _CALLABLE.fullmatch(each)), self.name).lower()
+        return next((each for each in (self.name, *self.aliases) if _COMMAND_NAME.fullmatch(each)), self.name).lower()
 
 
 def _tools_in(page: Page, key: str) -> list[agent_tools.Listed]:
@@ -117,8 +122,8 @@ def _tools_in(page: Page, key: str) -> list[agent_tools.Listed]:
         raise Problem(f"{page.where(key)}: {problem}") from None
 
 
-def _kept_from_models(folder: Path) -> bool:
-    """As Codex says it."""
+def _codex_hides_from_model(folder: Path) -> bool:
+    """Tell whether the skill's Codex policy file forbids the model to load it unasked."""
     with contextlib.suppress(Problem):
         policy = disk.read(folder / "agents/openai.yaml", "").decode(errors="replace")
         return bool(re.search(r"^\s*allow_implicit_invocation:\s*false", policy, re.IGNORECASE | re.MULTILINE))

@@ -24,7 +24,8 @@ class Live(Output):
 
     @classmethod
     def start(cls, world: World, command: str) -> Live:
-        run = world.reruns.run(command := world.secrets.mask(command), anyway=True)
+        command = world.secrets.mask(command)
+        run = world.reruns.run(command, anyway=True)
         world.invalidate_caches()
         return cls(one_line(command, 120), run.text, world.size_limits.command_chars, command, run.status, run.mark)
 
@@ -56,7 +57,7 @@ class Live(Output):
         return replace(self, text=run.text, status=run.status, run=run.mark, chars=world.size_limits.command_chars)
 
     def correction(self, old: Self) -> str:
-        """Even an unchanged result is news, or the model would run the command itself to find out."""
+        """Report the new run, even if its result is the same, or the model would run the command to find out."""
         if self.content == old.content:
             return f"It ran again after the changes, with the same output and {self.status}."
         news = changed_lines(old.content, self.content)
@@ -65,10 +66,12 @@ class Live(Output):
         return f"It ran again after the changes. Disregard the copy above; it now reads:\n{self.content}"
 
     def news(self, old: Self) -> str:
-        last = one_line(self.text.rstrip().rpartition("\n")[2], 80)
-        lines = self.text.count("\n") + 1
-        last = f"{lines:,} lines, ending: {last}" if lines > 1 else last
-        return "" if self.run == old.run else f"ran again: [{self.status}] {last}".rstrip()
+        if self.run == old.run:
+            return ""
+        last_line = one_line(self.text.rstrip().rpartition("\n")[2], 80)
+        line_count = self.text.count("\n") + 1
+        summary = f"{line_count:,} lines, ending: {last_line}" if line_count > 1 else last_line
+        return f"ran again: [{self.status}] {summary}".rstrip()
 
     def reopened(self, world: World) -> Panel:
         return Live.start(world, self.command)

@@ -1,4 +1,4 @@
-"""What a tool on an MCP server gave back: a snapshot."""
+"""Snapshots of the text and images that a tool on an MCP server returned."""
 
 from __future__ import annotations
 

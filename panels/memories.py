@@ -28,19 +28,29 @@ class Memory:
 
     @classmethod
     def of(cls, page: Page) -> Memory:
+        """Build a memory from its file. Without a `summary` field, the first line is the summary."""
         importance = page.text("importance", "normal").lower().replace("medium", "normal")
         if importance not in IMPORTANCE:
             raise Problem(f"{page.where('importance')}: importance must be one of {', '.join(IMPORTANCE)}.")
         if not (page.body or page.text("summary")):
             raise Problem(f"{page.path} is empty.")
-        first, _, rest = page.body.partition("\n")
-        summary, body = (page.text("summary"), page.body) if page.text("summary") else (first.lstrip("# "), rest)
+        summary = page.text("summary")
+        body = page.body
+        if not summary:
+            first_line, _, body = page.body.partition("\n")
+            summary = first_line.lstrip("# ")
         return cls(page.path.stem, summary, importance, page.words("labels"), body.strip())
 
     def line(self) -> str:
-        tags = [*([self.importance] if self.importance != "normal" else []), *self.labels]
-        tags += ["has a body"] if self.body else []
-        return f"{self.name}: {one_line(self.summary, 300)}{' [' + ', '.join(tags) + ']' if tags else ''}"
+        """Format the memory as one line: its name, summary and tags."""
+        tags = []
+        if self.importance != "normal":
+            tags.append(self.importance)
+        tags += self.labels
+        if self.body:
+            tags.append("has a body")
+        line = f"{self.name}: {one_line(self.summary, 300)}"
+        return f"{line} [{', '.join(tags)}]" if tags else line
 
 
 @dataclass(frozen=True)
@@ -55,12 +65,11 @@ class Memories(Panel):
         return "\n".join(self.lines)
 
     def refresh(self, world: World) -> Panel:
-        memories, faults = remembered(world)
+        memories, errors = remembered(world)
         lines = [memory.line() for memory in memories]
-        cap = world.size_limits.memory_tokens
-        shown = lines_within(lines, cap)
+        shown = lines_within(lines, world.size_limits.memory_tokens)
         more = [f"… {len(lines) - shown} more; the memory tool lists them"] if shown < len(lines) else []
-        return Memories((*lines[:shown], *more), faults)
+        return Memories((*lines[:shown], *more), errors)
 
 
 def folder(world: World) -> Path:
@@ -68,6 +77,7 @@ def folder(world: World) -> Path:
 
 
 def path_of(world: World, name: str) -> Path:
+    """Return a memory's file: the one with exactly that name if it exists, or else one named by a slug of it."""
     stems = {path.stem for path in folder(world).glob("*.md")}
     slug = name if name in stems else re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
     if not slug:
@@ -76,13 +86,14 @@ def path_of(world: World, name: str) -> Path:
 
 
 def remembered(world: World) -> tuple[list[Memory], tuple[str, ...]]:
-    """Every memory, the most important first, and what is wrong with the files that were skipped."""
-    kept = folder(world)
-    memories, faults = read_pages(world.documents, [kept / n for n in names_in(kept) if n.endswith(".md")], Memory.of)
-    return sorted(memories, key=lambda memory: IMPORTANCE.index(memory.importance)), faults
+    """Return every memory, the most important first, and the errors in the files that were skipped."""
+    paths = [folder(world) / name for name in names_in(folder(world)) if name.endswith(".md")]
+    memories, errors = read_pages(world.documents, paths, Memory.of)
+    return sorted(memories, key=lambda memory: IMPORTANCE.index(memory.importance)), errors
 
 
 def remember(world: World, memory: Memory) -> None:
+    """Save a memory with its secrets masked, replacing any of the same name."""
     fields = {"summary": memory.summary, "importance": memory.importance, "labels": list(memory.labels)}
     folder(world).mkdir(parents=True, exist_ok=True, mode=0o700)
     text = world.secrets.mask(with_front_matter(fields, memory.body))

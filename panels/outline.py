@@ -18,13 +18,20 @@ from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.panels.world import World
 
 HEAD_LINES = 200
-LARGE_LINES, LARGE_TOKENS = 400, 5_000  # a file over both is large
-_OUTLINE_SHARE = 0.6  # of the room that a result has
+# A file is large if it is over both of these.
+LARGE_LINES = 400
+LARGE_TOKENS = 5_000
+_OUTLINE_SHARE = 0.6  # the share of a result's room that an outline may take
+_HEADING_CHARS = 200  # room for the sentences above the rows
+_MIN_ROWS = 10  # inner definitions are dropped only while more rows than this remain
+_MAX_NAMES_COMPARED = 5_000
+_MAX_SUGGESTIONS = 4
+_MAX_RANGES_CHARS = 200  # for a list of ranges in an error
 
 
 @dataclass(frozen=True)
 class Outline(Output):
-    """Its title is the file's path."""
+    """A list of the definitions in a file, with their lines. Its title is the file's path."""
 
     kind: str = field(default="outline", init=False)
     verbatim = ("title",)
@@ -42,6 +49,7 @@ class Outline(Output):
 
 
 def is_large(page: File) -> bool:
+    """Tell, from a file's first page, whether the file should open as a head and an outline."""
     return page.total > LARGE_LINES and (page.tokens > LARGE_TOKENS or len(page.lines) < page.total)
 
 
@@ -49,60 +57,82 @@ def head_of(world: World, document: Document) -> File:
     return File.open(world, str(document.path), 1, HEAD_LINES)
 
 
-def _lacking(name: str, document: Document) -> str:
-    """Why the file's definitions are not known."""
+def _why_no_outline(name: str, document: Document) -> str:
+    """Return why the file's definitions cannot be found, or an empty string if they can."""
     if not has_definitions(name):
         return "there is no outline for this kind of file"
     return "it is too large for an outline" if len(document.text) > grammars.MAX_CHARS else ""
 
 
-def _rows(found: list[Definition], depth: int) -> str:
+def _format_rows(found: list[Definition], depth: int) -> str:
     shown = (each for each in found if each.depth <= depth)
     return "\n".join(f"{' ' * each.depth}{ranges.spelt([(each.line, each.end)])} {each.label}" for each in shown)
 
 
 def of_the_rest(world: World, document: Document, first: int) -> Output:
-    name, chars = world.name(document.path), int(world.size_limits.output_chars * _OUTLINE_SHARE)
+    """Return an outline of the file from line `first` on, or a plain note if it has none."""
+    name = world.name(document.path)
+    chars = int(world.size_limits.output_chars * _OUTLINE_SHARE)
     rest = f"Lines {first}-{len(document.lines)} of {name} are not shown"
-    lacking = _lacking(name, document)
-    found = [] if lacking else [each for each in definitions_in(name, document.text) if each.end >= first]
+    obstacle = _why_no_outline(name, document)
+    found = [] if obstacle else [each for each in definitions_in(name, document.text) if each.end >= first]
     if not found:
-        return Output(name, f"{rest}, and {lacking or 'define nothing'}. Open a range of them, or search.", chars)
-    deepest = depth = max(each.depth for each in found)
-    while depth and len(_rows(found, depth)) > chars - 200 and sum(each.depth < depth for each in found) > 10:
+        return Output(name, f"{rest}, and {obstacle or 'define nothing'}. Open a range of them, or search.", chars)
+    deepest = max(each.depth for each in found)
+    depth = deepest
+    while depth and len(_format_rows(found, depth)) > chars - _HEADING_CHARS:
+        if sum(each.depth < depth for each in found) <= _MIN_ROWS:
+            break
         depth -= 1
     shallow = " Inner definitions are not listed, but open by name too." if depth < deepest else ""
-    text = f"{rest} here. Open a range of them, or one of these by name.{shallow}\n{_rows(found, depth)}"
+    text = f"{rest} here. Open a range of them, or one of these by name.{shallow}\n{_format_rows(found, depth)}"
     return Outline(name, text, chars)
 
 
-def _meant(found: list[Definition], wanted: str) -> list[Definition]:
-    """`wanted` is a name, a name after its holder's, or a row of the outline."""
+def _find_definitions(found: list[Definition], wanted: str) -> list[Definition]:
+    """Return the definitions that `wanted` means. It is a name, a qualified name, or a row of the outline.
+
+    A match in the same case wins, and so does one whose whole path is named.
+    """
     bare = wanted.strip().lstrip("# ")
     words = re.sub(r"\(.*\)$", "", bare).split() or [bare]
-    paths = [(bare,), tuple(re.split(r"\.|::|#|/", words[-1]))]
-    for plain in (str, str.lower):
-        for path in (tuple(map(plain, path)) for path in paths):
-            named = [each for each in found if tuple(map(plain, each.path[-len(path) :])) == path]
-            if named := [each for each in named if len(each.path) == len(path)] or named:
-                return named
+    readings = [(bare,), tuple(re.split(r"\.|::|#|/", words[-1]))]
+    for normalize in (str, str.lower):
+        for reading in readings:
+            path = tuple(map(normalize, reading))
+            matches = [each for each in found if tuple(map(normalize, each.path[-len(path) :])) == path]
+            if matches:
+                return [each for each in matches if len(each.path) == len(path)] or matches
     return [each for each in found if each.label == bare or each.label.endswith(f" {words[-1]}")]
 
 
+def _suggest_names(found: list[Definition], wanted: str) -> str:
+    """Return advice that names the definitions most like `wanted`."""
+    labels = {each.path[-1]: f"{'.'.join(each.path)} (line {each.line})" for each in found}
+    candidates = list(labels)[:_MAX_NAMES_COMPARED]
+    similar = difflib.get_close_matches(wanted.rpartition(".")[2], candidates, _MAX_SUGGESTIONS)
+    if not similar:
+        return "search for it."
+    return f"The nearest: {some([labels[name] for name in similar], _MAX_SUGGESTIONS)}."
+
+
 def definitions_named(world: World, document: Document, wanted: str) -> File:
-    """Every definition of that name, as far as a page goes. One at the top of the file wins over inner ones."""
+    """Open every definition of that name. One at the top level wins over inner ones.
+
+    Raise `Problem` if there is none, or if they take more than a page.
+    """
     name = world.name(document.path)
-    if lacking := _lacking(name, document):
-        raise Problem(f"{name} cannot be opened by name: {lacking}. search for {wanted}, and open a range.")
+    if obstacle := _why_no_outline(name, document):
+        raise Problem(f"{name} cannot be opened by name: {obstacle}. search for {wanted}, and open a range.")
     found = definitions_in(name, document.text)
-    if not (meant := _meant(found, wanted)):
-        known = {each.path[-1]: f"{'.'.join(each.path)} (line {each.line})" for each in found}
-        like = [known[each] for each in difflib.get_close_matches(wanted.rpartition(".")[2], list(known)[:5_000], 4)]
-        advice = f"The nearest: {some(like, 4)}." if like else "search for it."
-        raise Problem(f"{name} has no definition of {wanted}. {advice}")
-    spans = ranges.merged((each.start, each.end) for each in meant)
+    matches = _find_definitions(found, wanted)
+    if not matches:
+        raise Problem(f"{name} has no definition of {wanted}. {_suggest_names(found, wanted)}")
+    spans = ranges.merged((each.start, each.end) for each in matches)
     panel = File.of(name, document, reversed(spans), world.numbered_every).as_shown()
-    if (page := panel.shrunk(world.size_limits.page_tokens)) is not panel:
-        unshown = ranges.spelt(ranges.without(spans, page.spans))[:200]
-        raise Problem(f"{wanted} in {name} is more than a page. Open {ranges.spelt(page.spans)[:200]}, then {unshown}.")
+    page = panel.shrunk(world.size_limits.page_tokens)
+    if page is not panel:
+        first_page = ranges.spelt(page.spans)[:_MAX_RANGES_CHARS]
+        rest = ranges.spelt(ranges.without(spans, page.spans))[:_MAX_RANGES_CHARS]
+        raise Problem(f"{wanted} in {name} is more than a page. Open {first_page}, then {rest}.")
     return panel

@@ -17,7 +17,7 @@ from paneldeck.panels.world import World
 CHIP = re.compile(r"\[paste ([0-9a-f]{8})(?:: [\d,]* ?\w*)?\]?")
 _LONG_LINES = 15
 _LONG_CHARS = 1_500
-_KEPT = 200
+_MAX_STORED = 200
 
 
 def is_long(text: str) -> bool:
@@ -33,15 +33,16 @@ def _folder(world: World) -> Path:
 
 
 def keep(world: World, text: str) -> None:
-    """Stores it with its secrets masked, and drops the oldest."""
+    """Store a paste with its secrets masked, and delete the oldest if there are too many."""
     world.secrets.look_around()
     disk.write(_folder(world) / name_of(text), world.secrets.mask(text).encode(), "the paste", mode=0o600)
     with contextlib.suppress(OSError):  # another session is doing the same
-        for old in sorted(_folder(world).iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+        for old in sorted(_folder(world).iterdir(), key=lambda path: path.stat().st_mtime)[:-_MAX_STORED]:
             old.unlink()
 
 
 def text_of(world: World, chip: re.Match[str]) -> str:
+    """Read the stored paste that a match of `CHIP` stands for."""
     try:
         return disk.read(_folder(world) / chip[1], chip[0], 8 * MAX_CHARS).decode(errors="replace")
     except disk.Missing:

@@ -25,13 +25,21 @@ from paneldeck.panels.sources.search.prefilter_pattern import loosened
 from paneldeck.panels.sources.system.cancellation import in_background, stop_signal
 from paneldeck.panels.world import World
 
-MAX_MATCHES, MAX_SECONDS, MAX_CONTEXT, MAX_CHARS = 2_000, 20, 100, 900_000
-_NAMED = 3  # of each kind of file that was passed over
+MAX_MATCHES = 2_000
+MAX_SECONDS = 20
+MAX_CONTEXT = 100  # lines on each side of a match
+MAX_CHARS = 900_000  # in all the lines that are found
+_MAX_NAMED = 3  # how many skipped files are named for each cause
 _FILES_INLINE = 3  # a longer list is worked through over many steps, so it needs a panel that can outlast them
 _NOT_A_NAME = re.compile(r"\d+\t|…$")
-_IGNORED, _BINARY, _LINK, _UNREADABLE, _DENIED = _CAUSES = (
-    *("ignored path", "binary file", "link", "unreadable file", "denied file"),
-)
+
+# The causes for which a path is skipped, as the result names them.
+_IGNORED = "ignored path"
+_BINARY = "binary file"
+_LINK = "link"
+_UNREADABLE = "unreadable file"
+_DENIED = "denied file"
+_CAUSES = (_IGNORED, _BINARY, _LINK, _UNREADABLE, _DENIED)
 
 
 @dataclass(frozen=True)
@@ -56,14 +64,16 @@ class Search(Output):
 
     @property
     def gist(self) -> str:
-        return f"({self.text.partition(chr(10))[0]})" if self.files > _FILES_INLINE else ""
+        first_line = self.text.partition("\n")[0]
+        return f"({first_line})" if self.files > _FILES_INLINE else ""
 
     def left_out(self) -> slice:
-        """Only the head is shown: the lines of a tail would seem to be in the file that the head named last."""
+        """Leave out all but the head: the lines of a tail would seem to be in the file that the head named last."""
         room = max(0, self.chars - GAP_CHARS)
         return slice(self.text.rfind("\n", 0, room) + 1, len(self.text))
 
     def heading_at(self, offset: int) -> str:
+        """Return the name of the file whose lines go on at that offset, unless a name starts there."""
         if not _NOT_A_NAME.match(self.text[offset : offset + 30].partition("\n")[0]):
             return ""
         names = (line for line in reversed(self.text[:offset].split("\n")[:-1]) if not _NOT_A_NAME.match(line))
@@ -79,22 +89,31 @@ class Query:
 
 
 class _Searcher:
+    """One run of a query, which collects the rows found and the paths skipped."""
+
     def __init__(self, world: World, query: Query) -> None:
-        self._world, self._query, self._stop = world, query, stop_signal()
+        self._world = world
+        self._query = query
+        self._stop = stop_signal()
         self._folder = query.start if query.start.is_dir() else query.start.parent
         self._prefix = "" if self._folder == world.root else os.path.join(world.name(self._folder), "")
-        self._deadline, self._glob = time.monotonic() + MAX_SECONDS, glob_matcher(query.glob)
+        self._deadline = time.monotonic() + MAX_SECONDS
+        self._glob = glob_matcher(query.glob)
         self._pattern = Pattern.of(world.secrets.mask(query.pattern)) if query.pattern else None
         self._rows: list[str] = []
-        self._passed: dict[str, list[str]] = {cause: [] for cause in _CAUSES}
-        self._matches = self._files = self._chars = 0
-        self._cut = ""
+        self._skipped: dict[str, list[str]] = {cause: [] for cause in _CAUSES}
+        self._match_count = 0
+        self._file_count = 0
+        self._char_count = 0
+        self._cut_short = ""  # why the search ended early, if it did
 
     def run(self) -> tuple[str, int]:
-        start, folders = self._query.start, self._world.folders
+        """Search, and return the text of the result and the number of files found."""
+        start = self._query.start
+        folders = self._world.folders
         if start != self._folder:
             self._look_through([start.name], named=True)
-            return self._written([]), self._files
+            return self._format_result([]), self._file_count
         listing = in_background(partial(folders.files, start), self._stop)
         ignored = folders.ignored_below(start, fresh=False)
         if ignored is None:
@@ -103,13 +122,13 @@ class _Searcher:
         self._look_through([name for name in filter(self._wanted, names) if not self._denied(name)])
         files = listing.result()
         if self._world.denies:  # all are counted, whether they match or not, or the count would tell what they hold
-            self._passed[_DENIED] = [self._prefix + n for n in files.names() if self._denied(n) and self._wanted(n)]
+            self._skipped[_DENIED] = [self._prefix + n for n in files.names() if self._denied(n) and self._wanted(n)]
         if files.ignored is not None:
             ignored = files.ignored
-        elif not self._matches:
+        elif not self._match_count:
             ignored = folders.ignored_below(start, fresh=True) or []
-        self._passed[_IGNORED] = [self._prefix + name for name in ignored if name[-1] == "/" or self._wanted(name)]
-        return self._written([] if self._matches else self._hints(files)), self._files
+        self._skipped[_IGNORED] = [self._prefix + name for name in ignored if name[-1] == "/" or self._wanted(name)]
+        return self._format_result([] if self._match_count else self._hints(files)), self._file_count
 
     def _denied(self, name: str) -> bool:
         return bool(self._world.denied(self._folder / name))
@@ -117,58 +136,92 @@ class _Searcher:
     def _wanted(self, name: str) -> bool:
         return self._glob(name, self._prefix + name)
 
-    def _left_out(self) -> str:
-        """They are named only where nothing was found, since one of them is then likely to be what is sought."""
-        told = []
-        for cause, names in self._passed.items():
-            if cause == _IGNORED:  # a file is worth naming only if the glob asks for it, and a cache last of all
-                telling = [name for name in names if name[-1] == "/" or self._query.glob]
-                telling.sort(key=lambda name: (name[-1] == "/", name[0] == "." or Path(name).name in CLUTTER))
-            else:
-                telling = names
-            shown = ", ".join(telling[:_NAMED]) if not self._matches or cause == _UNREADABLE else ""
-            more = ", …" if len(names) > len(telling[:_NAMED]) else ""
-            told += [plural(len(names), cause) + (f" ({shown}{more})" if shown else "")] if names else []
-        which = "an ignored one or a link" if self._passed[_DENIED] else "one"
-        remedy = f" Give {which} as path to look in it." if self._passed[_IGNORED] or self._passed[_LINK] else ""
-        return f"Left out: {', '.join(told)}.{remedy}" if told else ""
+    def _describe_skipped(self) -> str:
+        """Return a sentence that counts the skipped paths, or an empty string if there are none."""
+        counts = [self._describe_cause(cause, names) for cause, names in self._skipped.items() if names]
+        if not counts:
+            return ""
+        which = "an ignored one or a link" if self._skipped[_DENIED] else "one"
+        remedy = f" Give {which} as path to look in it." if self._skipped[_IGNORED] or self._skipped[_LINK] else ""
+        return f"Left out: {', '.join(counts)}.{remedy}"
+
+    def _describe_cause(self, cause: str, names: list[str]) -> str:
+        """Count the paths that were skipped for one cause.
+
+        A few are named if nothing was found, since one of them is then likely to be what is sought. Unreadable
+        files are named in any case.
+        """
+        total = plural(len(names), cause)
+        if self._match_count and cause != _UNREADABLE:
+            return total
+        worth_naming = names
+        if cause == _IGNORED:  # a file is worth naming only if the glob asks for it, and a cache last of all
+            worth_naming = [name for name in names if name[-1] == "/" or self._query.glob]
+            worth_naming.sort(key=lambda name: (name[-1] == "/", name[0] == "." or Path(name).name in CLUTTER))
+        shown = worth_naming[:_MAX_NAMED]
+        if not shown:
+            return total
+        more = ", …" if len(names) > len(shown) else ""
+        return f"{total} ({', '.join(shown)}{more})"
+
+    def _list_files(self, names: list[str]) -> None:
+        checked = MAX_MATCHES * 2  # any further names are counted without checking that they exist
+        existing = [name for name in names[:checked] if os.path.lexists(self._folder / name)]
+        self._file_count = len(existing) + len(names[checked:])
+        self._match_count = self._file_count
+        self._rows = [self._prefix + name for name in existing[:MAX_MATCHES]]
+        if self._match_count > MAX_MATCHES:
+            self._cut_short = f"only the first {MAX_MATCHES:,} are listed"
 
     def _look_through(self, names: list[str], named: bool = False) -> None:
+        """Search those files, or list them if there is no pattern. `named` means that the query's path is the file."""
         if self._pattern is None:
-            shown = [name for name in names[: MAX_MATCHES * 2] if os.path.lexists(self._folder / name)]
-            self._matches = self._files = len(shown) + len(names[MAX_MATCHES * 2 :])
-            self._rows = [self._prefix + name for name in shown[:MAX_MATCHES]]
-            if self._matches > MAX_MATCHES:
-                self._cut = f"only the first {MAX_MATCHES:,} are listed"
+            self._list_files(names)
             return
         huge = []  # they come last, so that a limit strikes them and not the source
         for name in names:
             path = os.path.join(self._folder, name)
             if os.path.islink(path):
-                self._passed[_LINK].append(self._prefix + name)
-            elif (stamp := disk.stamp(path)) and stamp.size > scanning.BLOCK_BYTES:
+                self._skipped[_LINK].append(self._prefix + name)
+                continue
+            stamp = disk.stamp(path)
+            if stamp and stamp.size > scanning.BLOCK_BYTES:
                 huge.append(name)
-            elif not self._read(name, self._pattern, named):
+            elif not self._search_file(name, self._pattern, named):
                 return
-        all(self._read(name, self._pattern, named) for name in huge)
+        for name in huge:
+            if not self._search_file(name, self._pattern, named):
+                return
 
-    def _read(self, inside: str, pattern: Pattern, named: bool) -> bool:
-        """Gives whether the search may go on."""
-        path, name, last = self._folder / inside, self._prefix + inside, 0
+    def _add_line(self, name: str, line: scanning.Line, previous: int) -> None:
+        """Add one line of a file to the result. `previous` is the number of the last one added from it, or 0."""
+        if not previous:
+            self._rows.append(name)
+            self._file_count += 1
+        elif self._query.context and line.number > previous + 1:
+            self._rows.append("…")
+        self._rows.append(f"{line.number}\t{line.text}")
+        self._char_count += len(line.text)
+        if line.hit:
+            self._match_count += 1
+
+    def _search_file(self, relative_name: str, pattern: Pattern, named: bool) -> bool:
+        """Add one file's matches to the result. Return False if the search must stop."""
+        path = self._folder / relative_name
+        name = self._prefix + relative_name
+        previous = 0
         mask = partial(self._world.secrets.mask, source=path)
         try:
             for block in scanning.scan(path, name, pattern, self._query.context, mask):
                 for line in block:
-                    if (line.hit and self._matches == MAX_MATCHES) or self._chars > MAX_CHARS:
-                        self._cut = f"stopped at the limit, in {name}"
+                    if (line.hit and self._match_count == MAX_MATCHES) or self._char_count > MAX_CHARS:
+                        self._cut_short = f"stopped at the limit, in {name}"
                         return False
-                    apart = ["…"] if self._query.context and line.number > last + 1 else []
-                    self._rows += [*(apart if last else [name]), f"{line.number}\t{line.text}"]
-                    self._files, self._matches = self._files + (not last), self._matches + line.hit
-                    self._chars, last = self._chars + len(line.text), line.number
+                    self._add_line(name, line, previous)
+                    previous = line.number
                 if self._stop.is_set() or time.monotonic() > self._deadline:
                     why = "interrupted" if self._stop.is_set() else f"stopped after {MAX_SECONDS} s"
-                    self._cut = f"{why}, in {name}"
+                    self._cut_short = f"{why}, in {name}"
                     return False
         except TimeoutError:
             raise Problem(f"The pattern takes too long on {name}. Simplify it.") from None
@@ -177,30 +230,34 @@ class _Searcher:
         except Problem as problem:
             if named:
                 raise Problem(f"{problem} It was not searched; a command such as grep -a may do.") from None
-            self._passed[_BINARY if isinstance(problem, NotText) else _UNREADABLE].append(name)
+            self._skipped[_BINARY if isinstance(problem, NotText) else _UNREADABLE].append(name)
         return True
 
     def _hints(self, files: Files) -> list[str]:
-        """Why nothing was found, where the cause may lie in how it was asked."""
-        query, pattern = self._query, self._pattern
-        if pattern and query.glob and not any(map(self._wanted, files.names())):
+        """Suggest why nothing was found, if the cause may lie in the glob or the pattern."""
+        if self._pattern is None:
+            return []
+        if self._query.glob and not any(map(self._wanted, files.names())):
             return ["No file matches the glob."]
-        if pattern and not pattern.fault and (signs := re.findall(r"\\\||(?<!\\)\w[(\[]", pattern.text)):
-            return [
-                "In a regex | means or, and \\| a bar."
-                if "\\|" in signs
-                else "In a regex, escape ( and [ to find them."
-            ]
+        if self._pattern.fault:
+            return []
+        suspects = re.findall(r"\\\||(?<!\\)\w[(\[]", self._pattern.text)
+        if "\\|" in suspects:
+            return ["In a regex | means or, and \\| a bar."]
+        if suspects:
+            return ["In a regex, escape ( and [ to find them."]
         return []
 
-    def _written(self, hints: list[str]) -> str:
-        total = plural(self._matches, "matching line" if self._pattern else "file")
-        if self._pattern and self._files > 1:
-            total += f" in {self._files:,} files"
-        notes = [f"{total}; {self._cut}, so narrow the search" if self._cut else total, *hints]
+    def _format_result(self, hints: list[str]) -> str:
+        total = plural(self._match_count, "matching line" if self._pattern else "file")
+        if self._pattern and self._file_count > 1:
+            total += f" in {self._file_count:,} files"
+        notes = [f"{total}; {self._cut_short}, so narrow the search" if self._cut_short else total, *hints]
         if self._pattern and self._pattern.fault:
             notes.append(f"The pattern is no regex ({self._pattern.fault}), so it was taken as plain text.")
-        return without_surrogates("\n".join([*notes, *filter(None, [self._left_out()]), *self._rows]))
+        if skipped := self._describe_skipped():
+            notes.append(skipped)
+        return without_surrogates("\n".join([*notes, *self._rows]))
 
 
 def search(world: World, query: Query) -> Search:
@@ -209,7 +266,8 @@ def search(world: World, query: Query) -> Search:
     where = "" if query.start == world.root else f"in {world.name(query.start)}"
     world.secrets.look_in(query.start)
     text, files = _Searcher(world, query).run()
-    title = " ".join(filter(None, [query.pattern or ("" if query.glob else "all files"), query.glob, where]))
-    given = {"path": where.removeprefix("in "), "glob": query.glob, "context": query.context}
-    asked = (query.pattern, *(f"{name}={value}" for name, value in given.items() if value))
+    subject = (query.pattern, query.glob) if query.pattern or query.glob else ("all files",)
+    title = " ".join(filter(None, [*subject, where]))
+    options = {"path": where.removeprefix("in "), "glob": query.glob, "context": query.context}
+    asked = (query.pattern, *(f"{name}={value}" for name, value in options.items() if value))
     return Search(without_surrogates(title), text, world.size_limits.output_chars, files, asked)

@@ -9,8 +9,9 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.listing import Listing
 from paneldeck.panels.base.panel import Rank
 
-MAX_ALARMS, MAX_SECONDS = 20, 86_400
-_KEPT = 20
+MAX_ALARMS = 20
+MAX_SECONDS = 86_400  # the longest that an alarm may wait
+_MAX_NOTIFICATIONS = 20
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,13 @@ class Alarm:
     seen: int = 0  # how much of the console's output came before the watcher
 
     def written(self) -> str:
+        """Describe the alarm in one line."""
         if not self.console:
             return f"timer: {self.text}"
         return f"watching {self.console} for {repr(self.text) if self.text else 'its exit'}"
 
     def until_due(self) -> str:
+        """Describe the alarm, with the local time at which it is due."""
         return f"{self.written()} (until {time.strftime('%X', time.localtime(self.due))})"
 
 
@@ -47,6 +50,7 @@ class Spine(Listing):
         return "\n".join([*(alarm.until_due() for alarm in self.alarms), *past])
 
     def setting(self, alarm: Alarm) -> Spine:
+        """Return the panel with the alarm added. Raise `Problem` if there are too many."""
         if len(self.alarms) >= MAX_ALARMS:
             raise Problem(f"There are already {MAX_ALARMS} watchers and timers.")
         return replace(self, alarms=(*self.alarms, alarm))
@@ -55,4 +59,5 @@ class Spine(Listing):
         return replace(self, alarms=tuple(alarm for alarm in self.alarms if alarm != over))
 
     def notified(self, text: str, over: Alarm | None = None) -> Spine:
-        return replace(self.without(over), notifications=(*self.notifications, text)[-_KEPT:])
+        """Record a notification, and remove `over`, the alarm that caused it."""
+        return replace(self.without(over), notifications=(*self.notifications, text)[-_MAX_NOTIFICATIONS:])

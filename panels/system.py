@@ -18,7 +18,7 @@ from paneldeck.panels.library import agent_named
 from paneldeck.panels.rules import RuleFile
 from paneldeck.panels.world import World
 
-_LEAST_ROOM = 300
+_MIN_RULE_CHARS = 300  # with less room than this for each, rules files are only named
 _SYSTEMS = {"Darwin": "macOS: BSD tools, and bash may be 3.2"}
 _DECK = """\
 Your context is a deck of panels, each with an id such as P8.
@@ -68,24 +68,28 @@ class System(Panel):
         if self.room is None:
             return self.whole_text()
         kept = 0 if self.strict else self.general
-        blocks = [self.prompt, *(_written(*rule) for rule in self.rules[:kept])]
-        if self.room >= _LEAST_ROOM:
-            blocks += [_written(name, _start_of(name, text, self.room)) for name, text in self.rules[kept:]]
+        blocks = [self.prompt, *(_format_rules(*rule) for rule in self.rules[:kept])]
+        if self.room >= _MIN_RULE_CHARS:
+            blocks += [_format_rules(name, _truncate_rules(name, text, self.room)) for name, text in self.rules[kept:]]
         elif names := [name for name, _ in self.rules[kept:]]:
             blocks.append(f"There is no room for the rules in {escape_frames(some(names, 3))}. open_file shows them.")
         return "\n\n".join(blocks)
 
     def whole_text(self) -> str:
-        return "\n\n".join([self.prompt, *(_written(*rule) for rule in self.rules)])
+        return "\n\n".join([self.prompt, *(_format_rules(*rule) for rule in self.rules)])
 
     def shrunk(self, tokens: int) -> System:
-        """The longest rules files are cut first."""
-        lengths = [len(text) for _, text in self.rules[0 if self.strict else self.general :]]
+        """Cut the rules files down until the prompt fits in `tokens`, the longest first."""
+        kept = 0 if self.strict else self.general
+        lengths = [len(text) for _, text in self.rules[kept:]]
         if self.tokens <= tokens or not lengths:
             return self
         room = min(max(lengths), rule_files.MAX_CHARS if self.room is None else self.room)
-        while (cut := replace(self, room=(room := room * 3 // 4))).tokens > tokens and room >= _LEAST_ROOM:
-            pass
+        while True:
+            room = room * 3 // 4
+            cut = replace(self, room=room)
+            if cut.tokens <= tokens or room < _MIN_RULE_CHARS:
+                break
         return cut if cut.tokens < self.tokens else self
 
     def capped(self, threshold: int) -> System:
@@ -103,70 +107,92 @@ class System(Panel):
         return self if self.room is None and not self.strict else replace(self, room=None, strict=False)
 
     def touching(self, path: Path, world: World) -> System:
+        """Record the folders and rules files whose rules apply to a path. Return `self` if none of them is new."""
         depth = len(path.parts) - len(world.root.parts) if path.is_relative_to(world.root) else 0
-        inside = path.parents[: max(0, depth - 1)]
-        below = {folder: rule_files.in_folder(folder, world) for folder in inside}
-        ruled = {without_surrogates(world.name(folder)) for folder, found in below.items() if any(found)}
-        every = (*rule_files.general(world)[0], *(rule for rules, _ in below.values() for rule in rules))
-        matched = {without_surrogates(world.name(rule.path)) for rule in every if rule.covers(path)}
-        if ruled <= set(self.folders) and matched <= set(self.matched):
+        folders = set(self.folders)
+        candidates = []
+        for folder in path.parents[: max(0, depth - 1)]:  # those between the working folder and the path
+            rules, unused = rule_files.in_folder(folder, world)
+            candidates += rules
+            if rules or unused:
+                folders.add(without_surrogates(world.name(folder)))
+        general_rules, _ = rule_files.general(world)
+        covering = (rule for rule in (*general_rules, *candidates) if rule.covers(path))
+        matched = {*self.matched, *(without_surrogates(world.name(rule.path)) for rule in covering)}
+        if folders == set(self.folders) and matched == set(self.matched):
             return self
-        folders, matched = {*self.folders, *ruled}, {*self.matched, *matched}
         return replace(self, folders=tuple(sorted(folders)), matched=tuple(sorted(matched)))
 
     def refresh(self, world: World) -> System:
-        agent, rules, skipped = agent_named(world, self.agent), dict[str, str](), list[str]()
+        agent = agent_named(world, self.agent)
         placeholders = _PLACEHOLDERS if self.masking else ""
         if self.given:
             prompt = f"{self.given}\n\n{_DECK}{_OWN_LOOP}{placeholders}"
             return System(
                 self.agent, prompt, agent.read_only, masking=self.masking, tools=agent.tools, given=self.given
             )
-
-        def gather(files: Iterable[RuleFile]) -> None:
-            for found in (found for file in files for found in rule_files.loaded(file, world)):
-                if found.state == "skipped":
-                    skipped.append(without_surrogates(found.why))
-                elif found.text:  # CLAUDE.md is often a link to AGENTS.md, or a copy
-                    rules.setdefault(found.text, without_surrogates(world.name(found.path)))
-
-        surveys = [rule_files.general(world), *(rule_files.in_folder(world.root / f, world) for f in self.folders)]
-        skipped += [without_surrogates(each.why) for _, found in surveys for each in found if each.state == "skipped"]
-        gather(file for file in surveys[0][0] if file.when == "always")
-        general, every = len(rules), [file for files, _ in surveys for file in files]
-        if offered := [
-            f"{world.name(f.path)}: {one_line(f.description, 300)}" for f in every if f.when == "if relevant"
-        ]:
-            rules[without_surrogates("\n".join(offered))] = "these files, to be opened when they apply"
-        gather(file for files, _ in surveys[1:] for file in files if file.when == "always")
-        gather(file for file in every if file.when == "by path" and world.name(file.path) in self.matched)
-        system = os.uname().sysname
-        where = f"Working folder: {without_surrogates(str(world.root))} ({_SYSTEMS.get(system, system)})"
-        branch = world.git.branch()
-        where += f"\nDate: {date.today()}" + (f"\nBranch: {one_line(branch)}" if branch else "")
         role = agent.body + escape_frames(agent.tools.told) + (_CHILD if world.of_child else "")
         return replace(
-            self,
+            self._with_current_rules(world),
             tools=agent.tools,
-            prompt=f"{role}\n\n{_DECK}{_HABITS}{placeholders}\n\n{where}",
+            prompt=f"{role}\n\n{_DECK}{_HABITS}{placeholders}\n\n{_describe_environment(world)}",
             read_only=agent.read_only,
-            rules=tuple((name, text) for text, name in rules.items()),
-            general=general,
-            skipped=tuple(dict.fromkeys(skipped)),
         )
+
+    def _with_current_rules(self, world: World) -> System:
+        """Read the rules that apply: the general ones, a list of optional ones, and those of the paths worked on."""
+        general_files, unused = rule_files.general(world)
+        folder_files = []
+        for folder in self.folders:
+            files, unused_in_folder = rule_files.in_folder(world.root / folder, world)
+            folder_files += files
+            unused += unused_in_folder
+        all_files = general_files + folder_files
+        skipped = [without_surrogates(found.why) for found in unused if found.state == "skipped"]
+        names_by_text: dict[str, str] = {}  # CLAUDE.md is often a link to AGENTS.md, or a copy
+
+        def load(files: Iterable[RuleFile]) -> None:
+            for file in files:
+                for found in rule_files.loaded(file, world):
+                    if found.state == "skipped":
+                        skipped.append(without_surrogates(found.why))
+                    elif found.text:
+                        names_by_text.setdefault(found.text, without_surrogates(world.name(found.path)))
+
+        load(file for file in general_files if file.when == "always")
+        general_count = len(names_by_text)
+        if optional := [file for file in all_files if file.when == "if relevant"]:
+            listing = "\n".join(f"{world.name(file.path)}: {one_line(file.description, 300)}" for file in optional)
+            names_by_text[without_surrogates(listing)] = "these files, to be opened when they apply"
+        load(file for file in folder_files if file.when == "always")
+        load(file for file in all_files if file.when == "by path" and world.name(file.path) in self.matched)
+        rules = tuple((name, text) for text, name in names_by_text.items())
+        return replace(self, rules=rules, general=general_count, skipped=tuple(dict.fromkeys(skipped)))
 
     def correction(self, old: Self) -> str:
         added = [rule for rule in self.rules if rule not in old.rules]
         if self.prompt == old.prompt and len(old.rules) + len(added) == len(self.rules):
-            return "\n\n".join(_written(*rule) for rule in added)
+            return "\n\n".join(_format_rules(*rule) for rule in added)
         return changed_lines(old.whole_text(), self.whole_text())
 
 
-def _written(name: str, text: str) -> str:
+def _describe_environment(world: World) -> str:
+    """Return the lines that state the working folder, the operating system, the date and the branch."""
+    system = os.uname().sysname
+    lines = [
+        f"Working folder: {without_surrogates(str(world.root))} ({_SYSTEMS.get(system, system)})",
+        f"Date: {date.today()}",
+    ]
+    if branch := world.git.branch():
+        lines.append(f"Branch: {one_line(branch)}")
+    return "\n".join(lines)
+
+
+def _format_rules(name: str, text: str) -> str:
     return f"Rules from {name}:\n{escape_frames(text)}"
 
 
-def _start_of(name: str, text: str, room: int) -> str:
+def _truncate_rules(name: str, text: str, room: int) -> str:
     if len(text) <= room:
         return text
     start = text[:room].rpartition("\n")[0] or text[:room]

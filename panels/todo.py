@@ -27,7 +27,7 @@ class Item:
 @dataclass(frozen=True)
 class Todo(Listing):
     items: tuple[Item, ...] = ()
-    issued: int = 0
+    issued: int = 0  # the highest number that an item has had
     kind: str = field(default="todo", init=False)
     title = "Todo"
     rank = Rank.TODO
@@ -37,38 +37,43 @@ class Todo(Listing):
         return [item for item in self.items if item.status != "done"]
 
     def listed(self) -> str:
-        return "\n".join(f"{'  ' * depth}{_BOX[i.status]} {i.number}. {i.text}" for depth, i in self._under(0))
+        lines = (f"{'  ' * depth}{_BOX[item.status]} {item.number}. {item.text}" for depth, item in self.in_order())
+        return "\n".join(lines)
 
     def briefly(self) -> str:
         lines = [line for line in self.listed().split("\n") if not line.lstrip().startswith(_BOX["done"])]
         done = len(self.items) - len(lines)
-        return "\n".join([*([f"({done} done; page_panel gives the whole)"] if done else []), *lines])
+        if done:
+            lines.insert(0, f"({done} done; page_panel gives the whole)")
+        return "\n".join(lines)
 
     def in_order(self) -> Iterator[tuple[int, Item]]:
-        """Each with its depth."""
-        return self._under(0)
+        """Yield the depth and the item for each todo, with children after their parent."""
+        return self._descendants(0)
 
-    def _under(self, parent: int, depth: int = 0) -> Iterator[tuple[int, Item]]:
+    def _descendants(self, parent: int, depth: int = 0) -> Iterator[tuple[int, Item]]:
         for item in self.items:
             if item.parent == parent:
                 yield depth, item
-                yield from self._under(item.number, depth + 1)
+                yield from self._descendants(item.number, depth + 1)
 
-    def _check(self, numbers: Sequence[int]) -> None:
+    def _require_known(self, numbers: Sequence[int]) -> None:
         if unknown := set(numbers) - {item.number for item in self.items}:
             known = ", ".join(str(item.number) for item in self.items) or "none"
             raise Problem(f"There is no todo {min(unknown)}. The todos are: {known}.")
 
     def added(self, texts: Sequence[str], parent: int = 0) -> Todo:
-        self._check([parent] if parent else [])
+        if parent:
+            self._require_known([parent])
         new = [Item(self.issued + n, one_line(text, MAX_TODO_CHARS), parent=parent) for n, text in enumerate(texts, 1)]
         return replace(self, items=(*self.items, *new), issued=self.issued + len(new))
 
     def marked(self, numbers: Sequence[int], status: Status) -> Todo:
-        self._check(numbers)
+        self._require_known(numbers)
         return replace(self, items=tuple(replace(i, status=status) if i.number in numbers else i for i in self.items))
 
     def removed(self, numbers: Sequence[int]) -> Todo:
-        self._check(numbers)
-        gone = {*numbers, *(item.number for number in numbers for _, item in self._under(number))}
+        """Return the list without those items and all that is nested under them."""
+        self._require_known(numbers)
+        gone = {*numbers, *(item.number for number in numbers for _, item in self._descendants(number))}
         return replace(self, items=tuple(item for item in self.items if item.number not in gone))

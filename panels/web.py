@@ -17,10 +17,13 @@ from paneldeck.panels.sources.system.cancellation import unless_stopped
 from paneldeck.panels.sources.system.network import options_for
 from paneldeck.panels.world import World
 
-MAX_BYTES, MAX_SECONDS, MAX_REDIRECTS = 2_000_000, 30, 5
+MAX_BYTES = 2_000_000
+MAX_SECONDS = 30
+MAX_REDIRECTS = 5
 
 
 def site_of(url: str) -> str:
+    """Return an address's host and port, in lower case. Raise `Problem` unless it is http or https."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -37,18 +40,21 @@ class Web(Output):
 
     @classmethod
     def open(cls, world: World, url: str, permit: Callable[[str], None], stop: threading.Event) -> Web:
-        """`permit` is asked about the address, and again about a redirect to another site."""
-        address, site = url, ""
+        """Fetch a page. `permit` is asked about the address, and again about a redirect to another site."""
+        address = url
+        permitted_site = ""
         for _ in range(MAX_REDIRECTS + 1):
-            if site != (site := site_of(address)):
+            site = site_of(address)
+            if site != permitted_site:
                 permit(address)
-            text, elsewhere = unless_stopped(partial(_fetch, address, stop), stop)
-            if not elsewhere:
+                permitted_site = site
+            text, redirect = unless_stopped(partial(_fetch, address, stop), stop)
+            if not redirect:
                 if not text.strip():
                     raise Problem(f"{url} has no text. It may need JavaScript, which is not run.")
                 text = excerpt(world.secrets.mask(without_codes(without_surrogates(text))).strip(), MAX_CHARS)
                 return cls(url, text, world.size_limits.output_chars)
-            address = urljoin(address, elsewhere)
+            address = urljoin(address, redirect)
         raise Problem(f"{url} redirects more than {MAX_REDIRECTS} times.")
 
     @property
@@ -64,9 +70,11 @@ class Web(Output):
 
 
 def _fetch(url: str, stop: threading.Event) -> tuple[str, str | None]:
+    """Make one request. Return the page's text and None, or no text and the address that it redirects to."""
     import httpx2
 
-    data, deadline = bytearray(), time.monotonic() + MAX_SECONDS
+    data = bytearray()
+    deadline = time.monotonic() + MAX_SECONDS
     try:
         with httpx2.stream("GET", url, timeout=15, headers={"User-Agent": "paneldeck"}, **options_for(url)) as response:
             if response.has_redirect_location:
@@ -81,16 +89,21 @@ def _fetch(url: str, stop: threading.Event) -> tuple[str, str | None]:
                     raise Problem(f"{url} did not finish loading.")
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise Problem(f"Cannot load {url}: {error or 'no answer'}.") from None
-    kind, guess = response.headers.get("content-type", ""), partial(encoding_of, name=url)
-    text = httpx2.Response(200, headers={"content-type": kind}, content=bytes(data), default_encoding=guess).text
+    content_type = response.headers.get("content-type", "")
+    guess_encoding = partial(encoding_of, name=url)
+    headers = {"content-type": content_type}
+    text = httpx2.Response(200, headers=headers, content=bytes(data), default_encoding=guess_encoding).text
     if "\0" in text:
         raise Problem(f"{url} is not text.")
-    return _from_html(text, url) if "html" in kind else text, None
+    if "html" in content_type:
+        text = _from_html(text, url)
+    return text, None
 
 
 def _from_html(html: str, url: str) -> str:
     from html2text import HTML2Text
 
     reader = HTML2Text(baseurl=url, bodywidth=0)
-    reader.ignore_images = reader.unicode_snob = True
+    reader.ignore_images = True
+    reader.unicode_snob = True
     return reader.handle(html)

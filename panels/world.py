@@ -22,59 +22,74 @@ from paneldeck.panels.sources.system.polled_cache import PolledCache
 from paneldeck.panels.sources.system.write_lock import WriteLock
 
 T = TypeVar("T")
+_GIT_CACHE_SECONDS = 5
+_GITHUB_CACHE_SECONDS = 60
+_CLOSE_SECONDS = 2  # how long closing waits for git and gh to stop
 
 
 class World:
+    """One session's access to files, git and processes. A project's sessions share the documents and secrets."""
+
     def __init__(self, root: Path, project_state: Path, user_config: Path, documents: Documents) -> None:
-        """Each session has its own, round the documents and secrets that the project's sessions share."""
-        self.root, self._inside = root, os.path.join(root, "")
+        self.root = root
+        self._root_prefix = os.path.join(root, "")
         self.project_state = project_state  # shared by the project's sessions, outside the project
         self.user_config = user_config
-        self.documents, self.secrets = documents, documents.secrets
+        self.documents = documents
+        self.secrets = documents.secrets
         self.size_limits = SizeLimits()
         self.folders = Folders(root)
         self.git = Repository(root)
         self.processes = Processes(root, project_state, self.secrets)
         self.reruns = Reruns(root, project_state, self.folders, self.processes, self.secrets)
-        self.write_lock, self.of_child = WriteLock(), False
-        self.git_answers, self.github_answers = PolledCache(5), PolledCache(60)
-        self.other_agents = True  # the files that were written for them are read
+        self.write_lock = WriteLock()
+        self.of_child = False  # whether the session is a sub-agent's
+        self.git_answers = PolledCache(_GIT_CACHE_SECONDS)
+        self.github_answers = PolledCache(_GITHUB_CACHE_SECONDS)
+        self.other_agents = True  # whether to read the rules and library files that were written for other agents
+        # Returns a function that names the rule which denies reading a path, or None if there are no such rules.
         self.denial: Callable[[], Callable[[Path], str] | None] = lambda: None
         self.project_denial: Callable[[Path], str] = lambda _: ""  # `denied`, without the limits of the agent
         self.server_notes: Callable[[], tuple[str, ...]] = tuple  # what MCP servers say of themselves
-        self.numbered_every = 5  # in a file's panel, each so many lines carry a number
+        self.numbered_every = 5  # in a file's panel, lines whose number is a multiple of this are shown with it
         self._digests: dict[str, tuple[disk.Stamp | None, int, str]] = {}
         self._recent: dict[str, tuple[float, object]] = {}
 
     def work_beside(self, parent: World) -> None:
-        """Makes it a sub-agent's, which uses its parent's sandbox."""
-        self.write_lock, self.of_child = parent.write_lock, True
+        """Make this a sub-agent's world, which shares its parent's write lock and sandbox."""
+        self.write_lock = parent.write_lock
+        self.of_child = True
         self.processes.work_beside(parent.processes)
 
     def resolve(self, path: str) -> Path:
         return disk.resolve(self.root, self.processes.sandbox.outside_path(path))
 
     def name(self, path: Path) -> str:
-        """The one spelling of a resolved path that panels use."""
-        return "." if str(path) == str(self.root) else str(path).removeprefix(self._inside)
+        """Return the name that panels use for a resolved path: relative to the working folder, if it is inside."""
+        return "." if str(path) == str(self.root) else str(path).removeprefix(self._root_prefix)
 
     @cached_property
     def levels(self) -> list[Path]:
-        """From the repository's top down to the working folder."""
+        """The folders from the repository's top down to the working folder."""
         return [*(up for up in reversed(self.root.parents) if up.is_relative_to(self.folders.top)), self.root]
 
     @property
     def denies(self) -> bool:
-        """Whether any rule forbids reading something."""
+        """True if any rule forbids reading something."""
         return self.denial() is not None
 
     def denied(self, path: Path) -> str:
-        """The rule that forbids reading it, if any."""
-        return rule_for(path) if (rule_for := self.denial()) else self.project_denial(path)
+        """Return the rule that forbids reading the path, or an empty string."""
+        rule_for = self.denial() or self.project_denial
+        return rule_for(path)
 
     def revisit(self, name: str) -> Path:
-        """The file behind a name that was once permitted. A link that has since been put there gets no further."""
-        if self.denies and (rule := self.denied(self.root / name)):
+        """Resolve a name that was once permitted.
+
+        Raise `Problem` if a rule denies it, or if a link that has since been put there leads out of the project.
+        """
+        rule = self.denied(self.root / name) if self.denies else ""
+        if rule:
             raise Problem(f"{rule} denies reading it")
         real = self.resolve(name)
         if not real.is_relative_to(self.root) and real != self.root / name:
@@ -84,37 +99,47 @@ class World:
         return real
 
     def digest_of(self, name: str) -> str:
-        """Of the file that `revisit` leads to. It is asked before every request, so an unchanged one costs one look."""
-        stamp, edition = disk.stamp(name if name[:1] == "/" else self._inside + name), self.secrets.edition
-        if (known := self._digests.get(name)) and known[:2] == (stamp, edition) and not self.denies:
-            return known[2]
+        """Return the digest of the file that `revisit` leads to.
+
+        This runs before every request, so an unchanged file costs only one stat.
+        """
+        stamp = disk.stamp(name if name.startswith("/") else self._root_prefix + name)
+        edition = self.secrets.edition
+        if name in self._digests:
+            known_stamp, known_edition, known_digest = self._digests[name]
+            if known_stamp == stamp and known_edition == edition and not self.denies:
+                return known_digest
         settled = stamp is not None and stamp.settled
         digest = self.documents.read(self.revisit(name), name).digest
         if settled:
-            self._digests[name] = stamp, edition, digest
+            self._digests[name] = (stamp, edition, digest)
         return digest
 
     def read(self, path: str) -> Document:
         return self.documents.read(self.resolve(path), path)
 
     def recent(self, key: str, seconds: float, fetch: Callable[[], T]) -> T:
-        """What `fetch` gave, unless that was over `seconds` ago or before the last `invalidate_caches`."""
+        """Return the result of `fetch`, cached under `key` for `seconds` or until `invalidate_caches` drops it."""
         now = time.monotonic()
         known = self._recent.get(key)
         if known is None or now - known[0] >= seconds:
-            known = self._recent[key] = now, fetch()
+            known = (now, fetch())
+            self._recent[key] = known
         return cast(T, known[1])
 
     def invalidate_caches(self, by_person: bool = False) -> None:
-        """Something may have written to the project. The agent's work seldom touches the library, so that can wait."""
+        """Forget cached answers, because something may have written to the project.
+
+        The agent's work seldom touches the library, so that stays cached unless the user acted.
+        """
         self.git_answers.forget()
         self._recent = {
             key: known for key, known in self._recent.copy().items() if key.startswith("library") and not by_person
         }
 
     def close(self) -> list[str]:
-        """Ends all that still runs, and gives the commands among it."""
-        futures.wait([*self.git_answers.forget(), *self.github_answers.forget()], 2)
+        """End everything that still runs, and return the commands that were ended."""
+        futures.wait([*self.git_answers.forget(), *self.github_answers.forget()], _CLOSE_SECONDS)
         ended = self.processes.end_all()
         if not self.of_child:
             self.processes.sandbox.close()
