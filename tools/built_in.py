@@ -12,9 +12,13 @@ from paneldeck.tools.tool import Tool
 
 @functools.cache
 def built_in() -> tuple[Tool, ...]:
-    names = (module.name for module in pkgutil.iter_modules(paneldeck.tools.__path__))
-    found = (each for name in names for each in vars(importlib.import_module(f"paneldeck.tools.{name}")).values())
-    tools = {each.tool.name: each.tool for each in found if isinstance(getattr(each, "tool", None), Tool)}
+    """Import this package's modules and return their tools: the core group first, then by group and name."""
+    tools = {}
+    for module_info in pkgutil.iter_modules(paneldeck.tools.__path__):
+        module = importlib.import_module(f"paneldeck.tools.{module_info.name}")
+        for value in vars(module).values():
+            if isinstance(getattr(value, "tool", None), Tool):
+                tools[value.tool.name] = value.tool
     return tuple(sorted(tools.values(), key=lambda tool: (tool.group != "core", tool.group, tool.name)))
 
 

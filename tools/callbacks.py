@@ -38,27 +38,47 @@ def callback(context: Context, name: str, glob: str = "", command: str = "", blo
 
 
 def due(context: Context, configured: Sequence[Callback], edited: Sequence[Path]) -> list[tuple[Callback, list[str]]]:
-    """The callbacks that these edits set off, each with its files."""
+    """Return the callbacks that these edits set off, each with the files that it matches."""
     names = list(map(context.world.name, edited))
-    defined = context.deck.core(CALLBACKS, Callbacks).defined
-    every = (*configured, *(replace(each, confined=each.confined or context.confines()) for each in defined))
-    return [(each, files) for each in every if (files := list(filter(glob_matcher(each.glob), names)))]
+    panel = context.deck.core(CALLBACKS, Callbacks)
+    defined = [replace(each, confined=each.confined or context.confines()) for each in panel.defined]
+    triggered = []
+    for each in (*configured, *defined):
+        if files := list(filter(glob_matcher(each.glob), names)):
+            triggered.append((each, files))
+    return triggered
 
 
 def run(context: Context, each: Callback, files: list[str]) -> None:
-    """It also takes the files of the run that it replaces, so that a pass on one file hides no failure in another."""
-    world, deck = context.world, context.deck
-    for card in deck.open_cards():
-        if isinstance(old := card.panel, Console) and old.callback == each.name and not card.standing.gone:
-            if not old.passed:
-                files = [*(name for name in old.files if world.resolve(name).exists()), *files]
-            old.release(world)
-            deck.retire(card, f"replaced by a newer run of {each.name}")
+    """Run a callback on the files, in place of its last run.
+
+    Unless that run passed, its files are included, so that a pass on one file hides no failure in another.
+    """
+    files = [*_retire_earlier_runs(context, each.name), *files]
     try:
-        each = replace(each, command=world.secrets.restored(each.command))
+        each = replace(each, command=context.world.secrets.restored(each.command))
     except Problem as problem:
-        return deck.announce(f"Callback {each.name}: {problem} Define it again.")
-    return (_wait_for if each.blocking else _leave_running)(context, each, tuple(dict.fromkeys(files)))
+        context.deck.announce(f"Callback {each.name}: {problem} Define it again.")
+        return
+    unique_files = tuple(dict.fromkeys(files))
+    if each.blocking:
+        _wait_for(context, each, unique_files)
+    else:
+        _leave_running(context, each, unique_files)
+
+
+def _retire_earlier_runs(context: Context, callback_name: str) -> list[str]:
+    """End and close a callback's consoles. Return the files that still exist of those that did not pass."""
+    world = context.world
+    files: list[str] = []
+    for card in context.deck.open_cards():
+        console = card.panel
+        if isinstance(console, Console) and console.callback == callback_name and not card.standing.gone:
+            if not console.passed:
+                files = [name for name in console.files if world.resolve(name).exists()] + files
+            console.release(world)
+            context.deck.retire(card, f"replaced by a newer run of {callback_name}")
+    return files
 
 
 def _variables(files: tuple[str, ...]) -> dict[str, str]:
@@ -67,15 +87,18 @@ def _variables(files: tuple[str, ...]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def adopting(context: Context, edited: Iterable[Path]) -> Iterator[None]:
-    """A formatter's work on an edit is part of the edit, for undo."""
-    with context.world.write_lock.turn() if (edited := list(edited)) else contextlib.nullcontext():
-        before = {path: disk.read(path, path.name) for path in edited if path.exists()}
+    """Record, for undo, changes to the edited files within the block, such as a formatter's, as part of the edit."""
+    paths = list(edited)
+    lock = context.world.write_lock.turn() if paths else contextlib.nullcontext()
+    with lock:
+        before = {path: disk.read(path, path.name) for path in paths if path.exists()}
         try:
             yield
         finally:
             for path, old in before.items():
                 with contextlib.suppress(Problem):
-                    if (new := disk.read(path, path.name)) != old:
+                    new = disk.read(path, path.name)
+                    if new != old:
                         context.about_to_write(path, old, new)
 
 

@@ -29,11 +29,11 @@ class Permission:
         "read", "edit", "command", "keys", "callback", "live", "web", "mcp", "skill", "agent", "outside", "tool"
     ]
     subject: str  # the resolved path, the command, the address or the tool
-    preview: Callable[[], str] = str  # a diff or the arguments, worked out only if the person is asked
+    preview: Callable[[], str] = str  # a diff or the arguments, worked out only if the user is asked
     confined: bool = False  # the command will run in the sandbox
     edit: Callable[[], Edit] | None = None
-    moot: Callable[[], bool] = lambda: False
-    only_edits: bool = False  # of a program's or a package's tool
+    moot: Callable[[], bool] = lambda: False  # tells whether the file has changed, so that the edit no longer applies
+    only_edits: bool = False  # for a program's or a package's tool: all that it does is edit files
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ class Deck(Protocol):
     """
 
     def say(self, text: str, gist: str = "") -> None:
-        """Adds plain text to the result. `gist` stands for it in the call's line, if its start would not do."""
+        """Add plain text to the result. `gist` stands for it in the call's line, if its start would not do."""
 
     def announce(self, text: str) -> None:
-        """Says it, and gives the person a line of its own too."""
+        """Add text to the result, and also show it to the user on a line of its own."""
 
     def show(self, panel: Panel, *, asked: bool = True) -> str | None:
         """Add a panel to the result, and return its id. A small snapshot goes in as text, and has none.
@@ -65,46 +65,50 @@ class Deck(Protocol):
         """
 
     def put(self, panel: Panel) -> str:
-        """Deals a panel whose content the model already knows."""
+        """Add a panel whose content the model already knows, and return its id."""
 
     def put_edited(self, panel: File, places: Sequence[Range], change: FileChange) -> str:
-        """Deal a file that the model has just changed in those places, which become work in hand."""
+        """Add a file that the model has just edited, and return its id. The places count as recently used."""
 
     def outdate(self, change: FileChange) -> None:
         """Mark the snapshots that the change outdates, and name them in the result."""
 
     def put_away(self, panel: Panel) -> str:
-        """Deals a panel closed, so that it costs nothing until it is paged or reopened."""
+        """Add a panel as closed, and return its id. It costs nothing until it is paged or reopened."""
 
-    def change(self, id: str, panel: Panel, tell: bool = True) -> None: ...
+    def change(self, id: str, panel: Panel, tell: bool = True) -> None:
+        """Replace a card's panel. Unless `tell` is False, the result includes the correction."""
 
     def refresh(self, id: str) -> None: ...
 
-    def core(self, id: str, kind: type[P]) -> P: ...
+    def core(self, id: str, kind: type[P]) -> P:
+        """Return the core panel with that id, which is of that kind."""
 
     def card(self, id: str) -> Card:
-        """An open card. Asking for it counts as a use."""
+        """Return an open card. Asking for it counts as a use."""
 
     def panel(self, id: str) -> Panel:
-        """A panel, open or closed."""
+        """Return a panel, open or closed."""
 
-    def holding(self, key: str) -> Card | None: ...
+    def holding(self, key: str) -> Card | None:
+        """Return the card in the deck whose panel has that key, if there is one."""
 
     def last_card(self, key: str) -> Card | None:
         """Return the card with that key, open or as it was last stored."""
 
-    def last_known(self, key: str) -> Panel | None: ...
+    def last_known(self, key: str) -> Panel | None:
+        """Return the panel of `last_card`, if there is one."""
 
     def as_seen(self, key: str) -> Panel | None:
-        """The panel as the model knew it when it wrote this call."""
+        """Return the panel as the model knew it when it wrote this call."""
 
     def follow_lead(self, path: str) -> None:
-        """The file is being worked on, so a search or listing that names it is still in use."""
+        """Mark each search or listing that names the file as used, because the file is being worked on."""
 
     def open_cards(self) -> list[Card]: ...
 
     def retire(self, card: Card, reason: str) -> None:
-        """Closes a panel whose subject has gone, and says why."""
+        """Close a panel whose subject has gone, and say why."""
 
     def close(self, id: str, note: str = "") -> str: ...
 
@@ -120,6 +124,8 @@ class Deck(Protocol):
 
 
 class Context(Protocol):
+    """A running tool's access to the project, the deck and the user."""
+
     meant: tuple[str, Mapping[str, Any]]  # the tool that is running, and the arguments that it really has
 
     @property
@@ -132,26 +138,26 @@ class Context(Protocol):
     def stop(self) -> threading.Event: ...
 
     def permit(self, permission: Permission) -> None:
-        """Returns if it may be done, and raises `Problem` if not."""
+        """Return if the action is allowed, asking the user if need be. Raise `Problem` if it is not."""
 
     def confines(self) -> bool:
-        """Whether a command that is started now belongs in the sandbox."""
+        """Tell whether a command that is started now belongs in the sandbox."""
 
     def recording(self, command: str | None, confined: bool = False) -> AbstractContextManager[None]:
-        """Saves, for undo, the originals of what the command, or else a tool, changes within the block."""
+        """Save, for undo, the originals of what the command, or else a tool, changes within the block."""
 
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
-        """Raises `Problem` if it would replace what another sub-agent has written."""
+        """Raise `Problem` if the write would replace what another sub-agent has written."""
 
     def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
-        """Saves the original for undo."""
+        """Save the file's original content for undo."""
 
     def enable(self, group: str) -> str: ...
 
     def check_group(self, group: str) -> None:
-        """Raises `Problem` if the person has switched the group off."""
+        """Raise `Problem` if the user has switched the group of tools off."""
 
     def ask(self, question: str, options: Sequence[str]) -> str: ...
 
     def delegate(self, brief: Brief) -> None:
-        """Starts a sub-agent once the tool has returned. Its answer is the result."""
+        """Start a sub-agent once the tool has returned. Its answer is the tool's result."""

@@ -1,4 +1,4 @@
-"""The model's hand on its own context."""
+"""The tools with which the model manages its own context."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from paneldeck.tools.tool import tool
 MAX_IDS = 200
 
 
-def _each(context: Context, ids: list[str], action: Callable[[str], str | None]) -> None:
+def _for_each_id(context: Context, ids: list[str], action: Callable[[str], str | None]) -> None:
+    """Run the action on each id, and add its answer or error to the result. One error stops no other id."""
     names = [name for id in ids for name in id.replace(",", " ").split()]
     if not 0 < len(names) <= MAX_IDS:
         raise Problem(f"Give from 1 to {MAX_IDS} ids, such as P8.")
@@ -28,8 +29,10 @@ def _each(context: Context, ids: list[str], action: Callable[[str], str | None])
             context.deck.say(answer)
 
 
-def _permitted(context: Context, id: str) -> Panel:
-    if (panel := context.deck.panel(id)).source:
+def _readable_panel(context: Context, id: str) -> Panel:
+    """Return a panel, after getting permission to read the file behind it, if it has one."""
+    panel = context.deck.panel(id)
+    if panel.source:
         paths.readable(context, panel.source)
     return panel
 
@@ -42,7 +45,7 @@ def close_panel(context: Context, ids: list[str], note: str = "", log: str = "",
         context.deck.say(notes.memory(context, " ".join(memory.split()[:6]), memory))
     if log:
         notes.note(context, "log", log)
-    _each(context, ids, lambda id: context.deck.close(id, note))
+    _for_each_id(context, ids, lambda id: context.deck.close(id, note))
 
 
 @tool("core", "arranges")
@@ -50,16 +53,16 @@ def reopen_panel(context: Context, ids: list[str]) -> None:
     """Bring back closed panels (P8), steps (S12) or turns (T3). Nothing is run again."""
 
     def reopen(id: str) -> None:
-        _permitted(context, id)
+        _readable_panel(context, id)
         context.deck.reopen(id)
 
-    _each(context, ids, reopen)
+    _for_each_id(context, ids, reopen)
 
 
 @tool("core", "reads")
 def page_panel(context: Context, id: str, page: int = 1, find: str = "") -> Panel:
     """Page what a panel left out, or show its lines that contain find."""
-    panel = _permitted(context, id)
+    panel = _readable_panel(context, id)
     if find:
         return matching_lines(panel.title, panel.searched(context.world), find, context.world)
     return panel.page(page, context.world)
@@ -81,7 +84,7 @@ def deck(
     if action == "repack":
         context.deck.ask_for_repack()
         return "A repack is asked for."
-    _each(context, ids or [], lambda id: context.deck.pin(id, action == "pin"))
+    _for_each_id(context, ids or [], lambda id: context.deck.pin(id, action == "pin"))
     return None
 
 

@@ -1,4 +1,4 @@
-"""Giving a task, and a hand of panels, to a sub-agent."""
+"""The tool that passes a task, and some panels, to a sub-agent."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from paneldeck.panels.base.history import History
 from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.library import entry_named
+from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.system import System
+from paneldeck.panels.world import World
 from paneldeck.tools import paths, reading
 from paneldeck.tools.context import Brief, Context, Permission
 from paneldeck.tools.tool import tool
@@ -30,33 +32,44 @@ def delegate(context: Context, task: str, agent: str = "", panels: list[str] | N
     names = [name for each in panels or () for name in _split(each)]
     if len(names) > MOST_PANELS:
         raise Problem(f"Give at most {MOST_PANELS} panels.")
-    usual = "explorer" if context.deck.core(SYSTEM, System).read_only else "default"
-    try:
-        entry = entry_named(context.world, "agents", agent.strip() or usual)
-    except Problem:
-        if (ours := THEIR_AGENTS.get(agent.strip().lower())) is None:
-            raise
-        entry = entry_named(context.world, "agents", ours)
+    default = "explorer" if context.deck.core(SYSTEM, System).read_only else "default"
+    entry = _find_agent(context.world, agent.strip() or default)
     if not entry.for_model:
         raise Problem(f"Only the person can start the agent {entry.name}.")
     context.permit(Permission("agent", entry.name))
-    context.delegate(Brief(task, entry, tuple(_handed(context, name) for name in dict.fromkeys(names))))
+    context.delegate(Brief(task, entry, tuple(_hand_over(context, name) for name in dict.fromkeys(names))))
+
+
+def _find_agent(world: World, name: str) -> LibraryEntry:
+    """Return the agent with that name, or else our equivalent of Claude Code's agent with that name."""
+    try:
+        return entry_named(world, "agents", name)
+    except Problem:
+        if name.lower() not in THEIR_AGENTS:
+            raise
+        return entry_named(world, "agents", THEIR_AGENTS[name.lower()])
 
 
 def _split(text: str) -> list[str]:
-    """Several ids may come as one text, and a path may hold a space."""
+    """Split text that holds several ids. Any other text is one path, which may hold a space."""
     words = text.replace(",", " ").split()
     return list(map(normal_id, words)) if all(map(_ID.fullmatch, words)) else [text.strip()]
 
 
-def _handed(context: Context, name: str) -> tuple[str, Panel]:
-    """A path is taken too. What runs, or is the parent's own record, goes as a snapshot."""
+def _hand_over(context: Context, name: str) -> tuple[str, Panel]:
+    """Return the id that a panel keeps, if any, and the panel to pass on. `name` is an id, a path or `path:1-9`.
+
+    A panel with a process behind it, a history and a core panel are passed as snapshots.
+    """
+    world = context.world
     try:
-        if (ranged := _RANGED.fullmatch(name)) and not context.world.resolve(name).exists():
-            return "", reading.open_page(context, ranged[1], int(ranged[2]), int(ranged[3] or ranged[2]))
+        ranged = _RANGED.fullmatch(name)
+        if ranged and not world.resolve(name).exists():
+            path, first, last = ranged.groups()
+            return "", reading.open_page(context, path, int(first), int(last or first))
         if not _ID.fullmatch(name):
             return "", reading.open_page(context, name)
-        panel, world = context.deck.panel(name), context.world
+        panel = context.deck.panel(name)
         if panel.source:
             paths.readable(context, panel.source)
     except Problem as problem:

@@ -13,31 +13,39 @@ from paneldeck.panels.base.text import LOOK_ALIKES, named, plural, some
 from paneldeck.tools import line_numbers, splice
 from paneldeck.tools.splice import Span
 
-_MOST_TRIED = 200
+_MAX_CANDIDATES = 200
 _PIECE = re.compile(r"\w+|\W")
 
 
 @dataclass(frozen=True)
 class Place:
+    """A match in the file, and the shift of indentation that makes the model's text fit there."""
+
     span: Span
-    remove: str = ""  # from the start of each line of the model's text
-    add: str = ""
+    remove: str = ""  # indentation to take from the start of each line of the model's text
+    add: str = ""  # indentation to put there
 
 
 def places(text: str, old: str) -> tuple[list[Place], str]:
-    """Where `old` stands under the strictest reading that finds it, and `old` as that reading takes it."""
+    """Find `old` in the text, under the strictest reading that matches. Return the places, and `old` as it was read.
+
+    Looser readings ignore look-alike characters, a shift of indentation, and line numbers.
+    """
     if spans := splice.occurrences(text, old):
         return list(map(Place, spans)), old
-    plain = text if text.isascii() else text.translate(LOOK_ALIKES)
+    plain_text = text if text.isascii() else text.translate(LOOK_ALIKES)
     for sought in dict.fromkeys([old, line_numbers.stripped(old)]):
         if not sought.strip():
             continue
-        whole_line = sought != old and line_numbers.number_of(old) is not None
-        for within, wanted in ((text, sought), (plain, sought.translate(LOOK_ALIKES))):
-            spans = splice.occurrences(within, wanted)
-            if spans := [span for span in spans if not (whole_line and span[0] and text[span[0] - 1] not in "\r\n")]:
+        plain_sought = sought.translate(LOOK_ALIKES)
+        must_start_line = sought != old and line_numbers.number_of(old) is not None
+        for haystack, needle in ((text, sought), (plain_text, plain_sought)):
+            spans = splice.occurrences(haystack, needle)
+            if must_start_line:
+                spans = [(start, end) for start, end in spans if start == 0 or text[start - 1] in "\r\n"]
+            if spans:
                 return list(map(Place, spans)), sought
-        if found := list(_shifted(plain, sought.translate(LOOK_ALIKES))):
+        if found := list(_shifted_places(plain_text, plain_sought)):
             return found, sought
     return [], old
 
@@ -46,82 +54,105 @@ def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _shifted(text: str, old: str) -> Iterator[Place]:
-    """The runs of lines that differ from `old` by one shift of indentation, and by space at their ends."""
-    lines, sought = text.split("\n" if "\n" in text else "\r"), old.split("\n")
+def _join_stripped(lines: list[str]) -> str:
+    return "".join(f"\n{line.strip()}" for line in lines)
+
+
+def _shifted_places(text: str, old: str) -> Iterator[Place]:
+    """Yield the runs of lines that differ from `old` only by one shift of indentation, and by space at their ends."""
+    lines = text.split("\n" if "\n" in text else "\r")
+    sought = old.split("\n")
     if sought[-1] and not sought[-1].strip():
         return
-    starts = list(itertools.accumulate((len(line) + 1 for line in lines), initial=0))
-    bare, needle = ("".join(f"\n{line.strip()}" for line in each) for each in (lines, sought))
-    at, first = 0, 0
-    for _ in range(_MOST_TRIED):
-        if (found := bare.find(needle, at)) < 0:
+    line_starts = list(itertools.accumulate((len(line) + 1 for line in lines), initial=0))
+    haystack = _join_stripped(lines)
+    needle = _join_stripped(sought)
+    search_from = 0
+    first = 0  # the index of the line on which the latest candidate starts
+    for _ in range(_MAX_CANDIDATES):
+        found = haystack.find(needle, search_from)
+        if found < 0:
             return
-        first += bare.count("\n", max(0, at - 1), found)
-        at, last = found + 1, first + len(sought) - 1
-        shifts = {_shift(_indent(mine), _indent(lines[first + n])) for n, mine in enumerate(sought) if mine.strip()}
-        if len(shifts) == 1 and (shift := shifts.pop()):
+        first += haystack.count("\n", max(0, search_from - 1), found)
+        last = first + len(sought) - 1
+        search_from = found + 1
+        shifts = {_shift(_indent(sent), _indent(lines[first + n])) for n, sent in enumerate(sought) if sent.strip()}
+        shift = shifts.pop() if len(shifts) == 1 else None
+        if shift:
             tail = len(_indent(lines[last])) + len(sought[-1].strip()) if sought[-1] else 0
-            yield Place((starts[first], starts[last] + tail), *shift)
-    yield from [Place((0, 0))] * 2  # too many to try, so none is certain
+            yield Place((line_starts[first], line_starts[last] + tail), *shift)
+    yield from [Place((0, 0))] * 2  # too many to try, so two places make the match ambiguous
 
 
-def _shift(mine: str, real: str) -> tuple[str, str] | None:
-    if real.endswith(mine):
-        return "", real[: len(real) - len(mine)]
-    return (mine[: len(mine) - len(real)], "") if mine.endswith(real) else None
+def _shift(sent: str, real: str) -> tuple[str, str] | None:
+    """Return what to remove from and add to the start of one indentation to get the other, or None if neither does."""
+    if real.endswith(sent):
+        return "", real[: len(real) - len(sent)]
+    if sent.endswith(real):
+        return sent[: len(sent) - len(real)], ""
+    return None
 
 
-def _moved(text: str, place: Place) -> list[str] | None:
+def _reindented(text: str, place: Place) -> list[str] | None:
+    """Return the text's lines with the place's shift applied, or None if a line has too little indentation."""
     lines = text.split("\n")
     if any(line.strip() and not line.translate(LOOK_ALIKES).startswith(place.remove) for line in lines):
         return None
     return [place.add + line[len(place.remove) :] if line.strip() else line for line in lines]
 
 
-def _margin(text: str) -> str:
+def _common_indent(text: str) -> str:
     return os.path.commonprefix([_indent(line) for line in text.split("\n") if line.strip()])
 
 
 def carried_over(text: str, place: Place, old: str, new: str) -> str | None:
-    """The file's own text with the change from `old` to `new` made in it. None if that could mean two things."""
+    """Apply the change from `old` to `new` to the file's own text at the place, and return the result.
+
+    Return None if the shift does not fit, or if the change could mean two things.
+    """
     real = re.split(r"\r?\n" if "\n" in text else "\r", text[slice(*place.span)])
-    before, after = _moved(old, place), _moved(new, place)
+    before = _reindented(old, place)
+    after = _reindented(new, place)
     if before is None or after is None:
         return None
-    if (place.add or place.remove) and new.strip() and _margin(new) == _margin("\n".join(real)):
+    if (place.add or place.remove) and new.strip() and _common_indent(new) == _common_indent("\n".join(real)):
         return None  # `new` may have been given the right indentation already
     for hunk in reversed(hunks(before, after)):
-        gone, come = slice(hunk.old_start, hunk.old_end), after[hunk.new_start : hunk.new_end]
-        aligned = [own[: len(mine)] + mine[len(own) :] for own, mine in zip(real[gone], before[gone], strict=True)]
-        if come and aligned != before[gone]:
-            come = _piece_by_piece("\n".join(aligned), "\n".join(before[gone]), "\n".join(come)).split("\n")
-        real[gone] = come
+        replaced = slice(hunk.old_start, hunk.old_end)
+        added = after[hunk.new_start : hunk.new_end]
+        pairs = zip(real[replaced], before[replaced], strict=True)
+        aligned = [own[: len(sent)] + sent[len(own) :] for own, sent in pairs]  # the file's, at the sent lengths
+        if added and aligned != before[replaced]:
+            added = _piece_by_piece("\n".join(aligned), "\n".join(before[replaced]), "\n".join(added)).split("\n")
+        real[replaced] = added
     return "\n".join(real)
 
 
 def _piece_by_piece(real: str, old: str, new: str) -> str:
-    """`real` is as long as `old`."""
-    before, after = _PIECE.findall(old), _PIECE.findall(new)
+    """Apply the change from `old` to `new` to `real`, word by word. `real` must be as long as `old`."""
+    before = _PIECE.findall(old)
+    after = _PIECE.findall(new)
     starts = list(itertools.accumulate(map(len, before), initial=0))
     for hunk in reversed(hunks(before, after)):
-        come = "".join(after[hunk.new_start : hunk.new_end])
-        real = real[: starts[hunk.old_start]] + come + real[starts[hunk.old_end] :]
+        added = "".join(after[hunk.new_start : hunk.new_end])
+        real = real[: starts[hunk.old_start]] + added + real[starts[hunk.old_end] :]
     return real
 
 
 def slips(text: str, place: Place, old: str) -> list[str]:
-    """What was forgiven, for the model."""
-    real, said = text[slice(*place.span)], []
-    if shift := place.add or place.remove:
+    """Return remarks that tell the model which differences were forgiven in matching `old`."""
+    remarks = []
+    shift = place.add or place.remove
+    if shift:
+        direction = "right" if place.add else "left"
         unit = "tab" if "\t" in shift else "space"
-        said.append(
-            f"Both texts were shifted {'right' if place.add else 'left'} by {plural(len(shift), unit)} to match."
-        )
-    mine = "".join(_moved(old, place) or [])
-    own = real.replace("\r", "").replace("\n", "")
-    if odd := [c for c in dict.fromkeys(own + mine) if ord(c) in LOOK_ALIKES and own.count(c) != mine.count(c)]:
-        said.append(f"Look-alikes were matched ({some(list(map(named, odd)), 3)}), and the file's own kept.")
-    elif own != mine and not shift:
-        said.append("old_text matched but for white space, which was kept as it was.")
-    return said
+        remarks.append(f"Both texts were shifted {direction} by {plural(len(shift), unit)} to match.")
+    sent = "".join(_reindented(old, place) or [])
+    real = text[slice(*place.span)].replace("\r", "").replace("\n", "")
+    look_alikes = [c for c in dict.fromkeys(real + sent) if ord(c) in LOOK_ALIKES and real.count(c) != sent.count(c)]
+    if look_alikes:
+        names = some(list(map(named, look_alikes)), 3)
+        remarks.append(f"Look-alikes were matched ({names}), and the file's own kept.")
+    elif real != sent and not shift:
+        remarks.append("old_text matched but for white space, which was kept as it was.")
+    return remarks

@@ -16,7 +16,9 @@ from paneldeck.panels.todo import MAX_TODO_CHARS, Todo
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import tool
 
-MAX_TODOS, MAX_NOTE_CHARS, MAX_LOG_CHARS = 200, 8_000, 1_000
+MAX_TODOS = 200
+MAX_NOTE_CHARS = 8_000  # in the whole scratchpad, or in one memory's body
+MAX_LOG_CHARS = 1_000  # in one entry
 
 
 @tool("notes", "reads")
@@ -49,7 +51,8 @@ def note(context: Context, where: Literal["scratchpad", "log"], text: str, repla
         entry = f"{datetime.now():%Y-%m-%d %H:%M} {one_line(text, MAX_LOG_CHARS)}"
         context.deck.change(LOGS, context.deck.core(LOGS, Logs).added(entry), tell=False)
         return f"Logged, up to the limit of {MAX_LOG_CHARS:,} characters." if len(text) > MAX_LOG_CHARS else "Logged."
-    pad = (Scratchpad() if replace else context.deck.core(SCRATCHPAD, Scratchpad)).added(*split_lines(text))
+    pad = Scratchpad() if replace else context.deck.core(SCRATCHPAD, Scratchpad)
+    pad = pad.added(*split_lines(text))
     if len(pad.listed()) > MAX_NOTE_CHARS:
         raise Problem(f"The scratchpad holds at most {MAX_NOTE_CHARS:,} characters. Replace it with less.")
     context.deck.change(SCRATCHPAD, pad, tell=False)
@@ -77,7 +80,8 @@ def memory(
         memories.remember(world, memories.Memory(name, one_line(summary, 300), importance, tuple(labels or ()), body))
         context.deck.refresh(MEMORIES)
         return "Remembered."
-    known = {found.name: found for found in memories.remembered(world)[0]}
+    stored, _ = memories.remembered(world)
+    known = {found.name: found for found in stored}
     if not name:
         listing = "\n".join(found.line() for found in known.values())
         context.deck.show(Output("all memories", listing or "There are none.", world.size_limits.output_chars))

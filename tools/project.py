@@ -1,4 +1,4 @@
-"""Finding the way round a project: its tree, its git history and its skills."""
+"""The tools for finding the way round a project: its git history and its tree."""
 
 from __future__ import annotations
 
@@ -26,8 +26,10 @@ def git(context: Context, command: Literal["status", "diff", "log", "show", "bla
     except ValueError as error:
         raise Problem(f"Cannot read args: {error}.") from None
     for word in words:  # `git diff` reads any two paths, in the repository or not
-        if word.strip() and not word.startswith("-") and (path := context.world.resolve(word)).exists():
-            context.permit(Permission("read", str(path)))
+        if word.strip() and not word.startswith("-"):
+            path = context.world.resolve(word)
+            if path.exists():
+                context.permit(Permission("read", str(path)))
     secrets = context.world.secrets
     secrets.look_around(args)
     secrets.look_back(f"git {args}")
@@ -43,7 +45,8 @@ def tree(
 ) -> str:
     """Change the tree (P5): open or close a folder, filter by the glob in text, or give a path a lasting
     description."""
-    world, panel = context.world, context.deck.core(TREE, Tree)
+    world = context.world
+    panel = context.deck.core(TREE, Tree)
     if action == "filter":
         panel = replace(panel, only=text or path)
     else:

@@ -21,7 +21,7 @@ from paneldeck.tools.tool import tool
 
 
 def open_page(context: Context, path: str, start_line: int | None = None, end_line: int | None = None) -> Panel:
-    """A full page of a file, which is what a person who opens one gets."""
+    """Open an image or a full page of a file, never an outline. This is what a user who opens a file gets."""
     return _page_of(context.world, paths.in_hand(context, path), path, start_line, end_line)
 
 
@@ -32,16 +32,21 @@ def _page_of(world: World, real: Path, path: str, start_line: int | None, end_li
     return File.page_of(world, world.documents.read(real, path), path, start_line, end_line)
 
 
+def _list_folder(world: World, real: Path, path: str) -> Output:
+    names = [name for name in world.folders.listing(real) if not world.denied(real / name)]
+    heading = f"{path} is a folder. Apart from ignored files, it holds{':' if names else ' nothing.'}"
+    return Output(f"folder {path}", "\n".join([heading, *names]), world.size_limits.output_chars)
+
+
 @tool("core", "reads")
 def open_file(
     context: Context, path: str, start_line: int | None = None, end_line: int | None = None, name: str = ""
 ) -> Panel | None:
     """Open a text file, a range of its lines (from 1, inclusive), a definition by name, or an image as a panel."""
-    world, real = context.world, paths.readable(context, path)
+    world = context.world
+    real = paths.readable(context, path)
     if real.is_dir():
-        names = [name for name in world.folders.listing(real) if not world.denied(real / name)]
-        title = f"{path} is a folder. Apart from ignored files, it holds{':' if names else ' nothing.'}"
-        return Output(f"folder {path}", "\n".join([title, *names]), world.size_limits.output_chars)
+        return _list_folder(world, real, path)
     try:
         panel = _page_of(world, paths.with_its_rules(context, real), path, start_line or None, end_line or None)
     except TooBig as problem:
@@ -50,18 +55,22 @@ def open_file(
         raise Problem(f"{problem} Look at it with a command.") from None
     if not isinstance(panel, File):
         return panel
-    document, unranged = world.documents.read(real, path), not (start_line or end_line)
+    document = world.documents.read(real, path)
+    unranged = not (start_line or end_line)
     outlined = unranged and not name and outline.is_large(panel)
     if unranged and name:
         panel = outline.definitions_named(world, document, name)
     elif outlined:
         panel = outline.head_of(world, document)
-    left = returning.idle_part(context, panel.title)
-    if not (left or outlined):
+    idle = returning.idle_part(context, panel.title)
+    if not (idle or outlined):
         return panel
-    context.deck.show(replace(panel, edited=left.edited) if left else panel)
-    returning.bring_back(context, left, document, panel.spans)
-    return outline.of_the_rest(world, document, panel.spans[0][1] + 1) if outlined else None
+    context.deck.show(replace(panel, edited=idle.edited) if idle else panel)
+    returning.bring_back(context, idle, document, panel.spans)
+    if not outlined:
+        return None
+    _, last_shown = panel.spans[0]
+    return outline.of_the_rest(world, document, last_shown + 1)
 
 
 @tool("core", "reads")
@@ -71,5 +80,6 @@ def search(tool_context: Context, pattern: str = "", path: str = ".", glob: str 
     world = tool_context.world
     outside, glob = from_folder(glob, world.root)
     path = str(outside or path or ".")
-    paths.must_exist(world, start := paths.readable(tool_context, path), path)
+    start = paths.readable(tool_context, path)
+    paths.must_exist(world, start, path)
     return searching.search(world, searching.Query(pattern, start, glob, context))

@@ -15,12 +15,19 @@ from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.spine import set_alarm
 from paneldeck.tools.tool import Outcome, tool
 
-DEFAULT_SECONDS, MOST_SECONDS, WATCH_SECONDS = 120, 3_600, 600
-_SETTLE_SECONDS = 0.3
-_DETACHES, _QUOTED = re.compile(r"(?<![&<>|])&(?![&>])"), re.compile("'[^']*'|\"[^\"]*\"")
+DEFAULT_SECONDS = 120  # a command's time limit
+MOST_SECONDS = 3_600  # the longest time limit or wait
+WATCH_SECONDS = 600  # how long a watcher lasts by default
+_WAIT_SECONDS = 30  # how long `console` waits by default
+_POLL_SECONDS = 0.05
+_SETTLE_SECONDS = 0.3  # how long a background process gets to react before its output is read
+_CTRL_C = "\x03"
+_DETACHES = re.compile(r"(?<![&<>|])&(?![&>])")  # a lone &
+_QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
 
 
-def _within(seconds: float, most: int) -> float:
+def _check_seconds(seconds: float, most: int) -> float:
+    """Return the seconds, or raise `Problem` if they are out of range."""
     if not 0 < seconds <= most:
         raise Problem(f"The time must be over 0 and at most {most:,} seconds. For longer, use background.")
     return seconds
@@ -34,7 +41,7 @@ def finished(
     env: dict[str, str] | None = None,
     movable: bool = False,
 ) -> Console:
-    """Runs a command to its end, its time limit or an interrupt, or until the person moves it to the background."""
+    """Run a command to its end, its time limit or an interrupt, or until the user moves it to the background."""
     world = context.world
     with context.recording(command, confined):
         process = world.processes.start(command, env=env, confined=confined)
@@ -67,30 +74,41 @@ def run_outside(
 
 
 def _run(context: Context, permission: Permission, timeout: float, background: bool) -> Outcome:
-    if not (command := permission.subject).strip():
+    """Run the command that is the permission's subject, once it is allowed."""
+    command = permission.subject
+    if not command.strip():
         raise Problem("The command is empty.")
-    _within(timeout, MOST_SECONDS)
+    _check_seconds(timeout, MOST_SECONDS)
     context.permit(permission)
     context.world.secrets.look_around(command)
     context.world.secrets.look_back(command)
-    if not background:
-        console = finished(context, command, timeout, permission.confined, movable=True)
-        if console.live:
-            context.deck.show(console)
-            return "The person has moved it to the background, where it goes on with no time limit."
-        if console.code is None and not context.stop.is_set():
-            return replace(console, status=f"{console.status}; give a longer timeout, or set background")
-        return console
-    with context.recording(command, permission.confined):
-        process = context.world.processes.start(command, background=True, confined=permission.confined)
+    if background:
+        return _run_in_background(context, command, permission.confined)
+    return _run_in_foreground(context, command, timeout, permission.confined)
+
+
+def _run_in_foreground(context: Context, command: str, timeout: float, confined: bool) -> Outcome:
+    console = finished(context, command, timeout, confined, movable=True)
+    if console.live:
+        context.deck.show(console)
+        return "The person has moved it to the background, where it goes on with no time limit."
+    if console.code is None and not context.stop.is_set():
+        return replace(console, status=f"{console.status}; give a longer timeout, or set background")
+    return console
+
+
+def _run_in_background(context: Context, command: str, confined: bool) -> Console:
+    with context.recording(command, confined):
+        process = context.world.processes.start(command, background=True, confined=confined)
         process.wait(_SETTLE_SECONDS, context.stop)
     console = _console_of(process, context.world)
-    if console.status == "exit 0" and not permission.confined and _DETACHES.search(_QUOTED.sub("", command)):
+    if console.status == "exit 0" and not confined and _DETACHES.search(_QUOTED.sub("", command)):
         console = replace(console, status="exit 0; what & started ends with its terminal, so leave the & out")
     return replace(console, process=process.handle)
 
 
-def _now(context: Context, id: str) -> Console:
+def _current_console(context: Context, id: str) -> Console:
+    """Return a background process's console with its latest output. Raise `Problem` for any other panel."""
     panel = context.deck.card(id).panel
     fresh = panel.refresh(context.world) if isinstance(panel, Console) and panel.process else None
     if not isinstance(fresh, Console):
@@ -105,37 +123,46 @@ def console(
     """Send keys to a background process (\\n is Enter, \\u0003 Ctrl-C), or wait until its new output matches a regex
     ("" for its exit). With watch, return at once and be notified."""
     card = context.deck.card(id)
-    panel, seen = _now(context, id), card.panel.position if isinstance(card.panel, Console) else 0
+    panel = _current_console(context, id)
+    seen = card.panel.position if isinstance(card.panel, Console) else 0
     if not keys and not card.standing.changed:
         seen = 0  # it may have been printed while the process started, before anyone could ask
     panel.matches(until or "", seen, context.world)  # from here on, the line cannot slip by
-    if keys and (process := context.world.processes.find(panel.process)):
-        if keys != "\x03":
+    process = context.world.processes.find(panel.process) if keys else None
+    if process:
+        if keys != _CTRL_C:
             context.permit(Permission("keys", keys, lambda: f"to {panel.title}", process.sandbox is not None))
         process.send(keys)
         process.wait(_SETTLE_SECONDS if until is None else 0, context.stop)
     if watch:
-        alarm = Alarm(time.time() + _within(timeout or WATCH_SECONDS, MAX_SECONDS), until or "", card.id, seen)
+        seconds = _check_seconds(timeout or WATCH_SECONDS, MAX_SECONDS)
+        alarm = Alarm(time.time() + seconds, until or "", card.id, seen)
         set_alarm(context, alarm)
         return f"Set: {alarm.written()}. You will be woken if you end your turn."
-    outcome = "Sent." if keys and until is None else _waited(context, id, until or "", seen, timeout or 30)
+    if keys and until is None:
+        outcome = "Sent."
+    else:
+        outcome = _wait_for_output(context, id, until or "", seen, timeout or _WAIT_SECONDS)
     context.deck.refresh(card.id)
     return outcome
 
 
-def _waited(context: Context, id: str, pattern: str, seen: int, seconds: float) -> str:
-    deadline = time.monotonic() + _within(seconds, MOST_SECONDS)
+def _wait_for_output(context: Context, id: str, pattern: str, seen: int, seconds: float) -> str:
+    """Wait until output after position `seen` matches, the process ends or time runs out, and say which."""
+    deadline = time.monotonic() + _check_seconds(seconds, MOST_SECONDS)
     while True:
-        panel = _now(context, id)
-        if (line := panel.matches(pattern, seen, context.world)) is not None:
+        panel = _current_console(context, id)
+        line = panel.matches(pattern, seen, context.world)
+        if line is not None:
             return f"Matched: {line}"
         if not panel.live:
             return f"It has ended: {panel.status}."
-        if time.monotonic() > deadline or context.stop.wait(0.05):
+        if time.monotonic() > deadline or context.stop.wait(_POLL_SECONDS):
             return _still_running(panel, pattern, seconds, context.world)
 
 
 def _still_running(panel: Console, pattern: str, seconds: float, world: World) -> str:
-    if (line := panel.matches(pattern, 0, world)) is not None:
+    line = panel.matches(pattern, 0, world)
+    if line is not None:
         return f"It is still running, and no new line matched. An earlier one did: {line}"
     return f"It is still running after a wait of up to {seconds:g} s. Wait again with a longer timeout, or set watch."

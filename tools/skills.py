@@ -22,45 +22,60 @@ _MENTION = re.compile(r"(?<![^\s(])@(\S+?)[.,;:!?)]*(?!\S)")
 
 
 def pieces_of(entry: LibraryEntry, world: World, arguments: str = "") -> list[template.Piece]:
-    known = {"CLAUDE_SKILL_DIR": entry.path.parent, "CLAUDE_PROJECT_DIR": world.folders.top}
-    return template.filled(
-        re.sub(r"\$\{(\w+)\}", lambda m: str(known.get(m[1], m[0])), entry.body), arguments, entry.arguments
-    )
+    """Fill Claude Code's folder variables and the arguments into an entry. Return it as text and commands."""
+    variables = {"CLAUDE_SKILL_DIR": entry.path.parent, "CLAUDE_PROJECT_DIR": world.folders.top}
+    body = re.sub(r"\$\{(\w+)\}", lambda match: str(variables.get(match[1], match[0])), entry.body)
+    return template.filled(body, arguments, entry.arguments)
 
 
 def files_of(entry: LibraryEntry, world: World) -> list[Path]:
-    """Each `@file` is sought in the working folder, up to the repository's top, and beside the entry."""
-    code, bases = code_in(entry.body), [*reversed(world.levels), entry.path.parent]
-    words = (m[1] for m in _MENTION.finditer(entry.body) if not any(a <= m.start() < b for a, b, _ in code))
-    places = ((base / os.path.expanduser(word) for base in bases) for word in words if "\0" not in word)
-    return list(dict.fromkeys(filter(None, (next(filter(os.path.isfile, each), None) for each in places))))
+    """Return the files that an entry mentions as `@file` outside code.
+
+    Each is sought in the working folder, then up to the repository's top, and then beside the entry.
+    """
+    code = code_in(entry.body)
+    bases = [*reversed(world.levels), entry.path.parent]
+    files = []
+    for mention in _MENTION.finditer(entry.body):
+        word = mention[1]
+        if "\0" in word or any(start <= mention.start() < end for start, end, _ in code):
+            continue
+        candidates = (base / os.path.expanduser(word) for base in bases)
+        if file := next(filter(os.path.isfile, candidates), None):
+            files.append(file)
+    return list(dict.fromkeys(files))
 
 
 def output_of(context: Context, command: str, number: int) -> str:
-    """Runs an inline command under the usual approvals. What went wrong is said, and stands in for its output."""
+    """Run an entry's inline command, counted from 0, under the usual approvals, and return its output.
+
+    If it cannot be run, announce why and return that instead.
+    """
     try:
         if number >= MOST_BROUGHT:
             raise Problem(f"Only the first {MOST_BROUGHT} commands are run.")
-        context.permit(Permission("command", command, confined=(confined := context.confines())))
+        confined = context.confines()
+        context.permit(Permission("command", command, confined=confined))
         context.world.secrets.look_around(command)
         context.world.secrets.look_back(command)
         console = shell.finished(context, command, shell.DEFAULT_SECONDS, confined)
     except Problem as problem:
-        context.deck.announce(said := f"[`{one_line(command)}` was not run. {problem}]")
-        return said
+        message = f"[`{one_line(command)}` was not run. {problem}]"
+        context.deck.announce(message)
+        return message
     text = console.text if console.whole else f"(its output is {context.deck.show(console)})"
     return text if console.passed else f"{text}\n[`{one_line(command)}`: {console.status}]".lstrip("\n")
 
 
 def bring(context: Context, files: list[Path]) -> None:
-    for number, path in enumerate(files):
+    """Open the files as panels, up to a limit, and announce any that are not opened."""
+    for path in files[:MOST_BROUGHT]:
         try:
-            if number == MOST_BROUGHT:
-                return context.deck.announce(f"Only the first {MOST_BROUGHT} of its {len(files)} files were opened.")
             context.deck.show(reading.open_page(context, str(path)))
         except Problem as problem:
             context.deck.announce(f"{context.world.name(path)} was not opened. {problem}")
-    return None
+    if len(files) > MOST_BROUGHT:
+        context.deck.announce(f"Only the first {MOST_BROUGHT} of its {len(files)} files were opened.")
 
 
 @tool("skills", "reads")
@@ -74,7 +89,10 @@ def load_skill(context: Context, name: str) -> None:
 
 
 def load(context: Context, entry: LibraryEntry) -> None:
+    """Add a skill to the result, with the files that it mentions and the output of its inline commands."""
     context.deck.show(Skill.of(context.world, entry))
     bring(context, files_of(entry, context.world))
-    for number, piece in enumerate(piece for piece in pieces_of(entry, context.world) if piece.is_command):
-        context.deck.say(f"!`{one_line(piece.text)}` gives:\n{output_of(context, piece.text, number)}")
+    commands = [piece.text for piece in pieces_of(entry, context.world) if piece.is_command]
+    for number, command in enumerate(commands):
+        output = output_of(context, command, number)
+        context.deck.say(f"!`{one_line(command)}` gives:\n{output}")

@@ -1,4 +1,4 @@
-"""Arranging for things to happen later, and asking the person."""
+"""The tools that set a timer and ask the user a question."""
 
 from __future__ import annotations
 

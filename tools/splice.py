@@ -12,28 +12,31 @@ from paneldeck.panels.base.diffs import hunks
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.sources.files.encodings import Decoded
 
-Span = tuple[int, int]
+Span = tuple[int, int]  # a slice of a text, in characters
 
 
-def _breaks(text: str) -> str:
+def _line_break(text: str) -> str:
+    """Return a regex for the text's line breaks. A lone CR counts only in a text without any LF."""
     return r"\r" if "\r" in text and "\n" not in text else r"\r?\n"
 
 
 def occurrences(text: str, wanted: str) -> list[Span]:
-    """Everywhere that `wanted` stands, overlaps included, whatever the line endings of either."""
+    """Return every span that holds `wanted`, overlaps included, whatever the line endings of either text."""
     wanted = wanted.replace("\r\n", "\n")
     if "\r" not in text or "\n" not in wanted:
-        found, at = [], text.find(wanted)
+        found = []
+        at = text.find(wanted)
         while at >= 0:
             found.append((at, at + len(wanted)))
             at = text.find(wanted, at + 1)
         return found
-    pattern = _breaks(text).join(map(re.escape, wanted.split("\n")))
-    whole_ending = r"(?!(?<=\r)\n)"
-    return [match.span(1) for match in re.finditer(f"{whole_ending}(?=({pattern}))", text)]
+    pattern = _line_break(text).join(map(re.escape, wanted.split("\n")))
+    not_inside_crlf = r"(?!(?<=\r)\n)"
+    return [match.span(1) for match in re.finditer(f"{not_inside_crlf}(?=({pattern}))", text)]
 
 
 def apart(spans: Sequence[Span]) -> list[Span]:
+    """Drop each span that overlaps the last one kept. The spans must be in order."""
     kept: list[Span] = []
     for span in spans:
         if not kept or span[0] >= kept[-1][1]:
@@ -42,60 +45,87 @@ def apart(spans: Sequence[Span]) -> list[Span]:
 
 
 def line_of(text: str, offset: int) -> int:
+    """Return the number, from 1, of the line that holds the offset."""
     return text.count("\n" if "\n" in text else "\r", 0, offset) + 1
 
 
 class _Endings:
-    """Gives new text the endings of the lines that it keeps or replaces, or else of the nearest line."""
+    """Chooses line endings for new text: those of the lines that it keeps or replaces, or else of the nearest line."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._breaks = text, re.compile(f"({_breaks(text)})")
-        self._ends = [match.end() for match in self._breaks.finditer(text)] if "\r" in text else None
-        self._unix = "\n" in text
+        self._text = text
+        self._line_break = re.compile(f"({_line_break(text)})")
+        self._has_cr = "\r" in text
+        self._has_lf = "\n" in text
+        self._line_ends = [match.end() for match in self._line_break.finditer(text)] if self._has_cr else []
 
-    def _nearest(self, ends: list[int], span: Span) -> str:
-        following = bisect.bisect(ends, max(span[1] - 1, span[0]))
-        if not ends:
+    def _nearest(self, span: Span) -> str:
+        """Return the ending of the line on which the span ends, or of the first line if that one has none."""
+        if not self._line_ends:
             return "\n"
-        end = ends[following if following < len(ends) else 0]
-        return "\r\n" if self._text.endswith("\r\n", 0, end) else self._text[end - 1]
+        start, end = span
+        index = bisect.bisect(self._line_ends, max(end - 1, start))
+        line_end = self._line_ends[index if index < len(self._line_ends) else 0]
+        return "\r\n" if self._text.endswith("\r\n", 0, line_end) else self._text[line_end - 1]
 
-    def put_on(self, new: str, span: Span) -> str:
-        if self._ends is None or "\n" not in new:
-            return new.replace("\r\n", "\n") if self._unix else new
-        pieces = self._breaks.split(self._text[span[0] : span[1]])
-        old, endings = pieces[::2], [*pieces[1::2], self._nearest(self._ends, span)]
-        if len(old) > 1 and not old[-1]:
-            endings[-1] = endings[-2]
-        lines, chosen, done = new.replace("\r\n", "\n").split("\n"), list[str](), 0
-        for a, b, c, d in hunks(old, lines):
-            last = b - 1 if b > a else min(a, len(old) - 1)
-            chosen += endings[done:a] + [endings[min(a + n, last)] for n in range(d - c)]
-            done = b
-        return "".join(map(operator.add, lines[:-1], chosen + endings[done:])) + lines[-1]
+    def apply(self, new: str, span: Span) -> str:
+        """Return `new` with the line endings that it should have in place of the span."""
+        if not self._has_cr or "\n" not in new:
+            return new.replace("\r\n", "\n") if self._has_lf else new
+        pieces = self._line_break.split(self._text[span[0] : span[1]])
+        old_lines = pieces[::2]
+        old_endings = [*pieces[1::2], self._nearest(span)]
+        if len(old_lines) > 1 and not old_lines[-1]:
+            old_endings[-1] = old_endings[-2]
+        new_lines = new.replace("\r\n", "\n").split("\n")
+        new_endings: list[str] = []
+        position = 0
+        for old_start, old_end, new_start, new_end in hunks(old_lines, new_lines):
+            new_endings += old_endings[position:old_start]
+            last = old_end - 1 if old_end > old_start else min(old_start, len(old_lines) - 1)
+            new_endings += [old_endings[min(old_start + n, last)] for n in range(new_end - new_start)]
+            position = old_end
+        new_endings += old_endings[position:]
+        return "".join(map(operator.add, new_lines[:-1], new_endings)) + new_lines[-1]
+
+
+def _common_ends(old: str, new: str) -> tuple[int, int]:
+    """Return how many characters two texts share at their start, and how many more at their end."""
+    head = len(os.path.commonprefix([old, new]))
+    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    return head, tail
 
 
 def spliced(data: bytes, decoded: Decoded, spans: Sequence[Span], new: str, name: str) -> bytes:
-    text, pieces, endings = decoded.text, [], _Endings(decoded.text)
-    done, offset, copied = 0, len(decoded.bom), 0
+    """Return the file's bytes with each span of its text replaced by `new`. Only what differs is encoded again.
+
+    Raise `Problem` if the encoding cannot hold the new text, or if offsets in the text do not map to the bytes.
+    """
+    text = decoded.text
+    endings = _Endings(text)
+    pieces = []
+    text_offset = 0  # where the last replacement ended
+    byte_offset = len(decoded.bom)  # the same place in the data
+    bytes_used = 0  # how much of the data the pieces account for
     try:
         for start, end in spans:
-            old, fresh = text[start:end], endings.put_on(new, (start, end))
-            head = len(os.path.commonprefix([old, fresh]))
-            tail = len(os.path.commonprefix([old[head:][::-1], fresh[head:][::-1]]))
-            offset += len(decoded.encode(text[done : start + head]))
-            pieces += [data[copied:offset], decoded.encode(fresh[head : len(fresh) - tail])]
-            done = end - tail
-            copied = offset = offset + len(decoded.encode(text[start + head : done]))
+            replacement = endings.apply(new, (start, end))
+            head, tail = _common_ends(text[start:end], replacement)
+            byte_offset += len(decoded.encode(text[text_offset : start + head]))
+            pieces.append(data[bytes_used:byte_offset])
+            pieces.append(decoded.encode(replacement[head : len(replacement) - tail]))
+            text_offset = end - tail
+            byte_offset += len(decoded.encode(text[start + head : text_offset]))
+            bytes_used = byte_offset
     except UnicodeEncodeError as error:
         character = error.object[error.start]
         raise Problem(f"{name} is in {decoded.encoding}, which cannot hold {character!r}. It is unchanged.") from None
-    if offset + len(decoded.encode(text[done:])) != len(data):
+    if byte_offset + len(decoded.encode(text[text_offset:])) != len(data):
         raise Problem(f"{name} is in {decoded.encoding}, which cannot be edited safely. It is unchanged.")
-    return b"".join([*pieces, data[copied:]])
+    return b"".join([*pieces, data[bytes_used:]])
 
 
 def span_of_lines(text: str, first: int, last: int) -> Span:
-    """With the last line's ending, if it has one."""
+    """Return the span of lines `first` to `last`, counted from 1, with the last one's ending if it has one."""
     lengths = [len(line) + 1 for line in text.split("\n" if "\n" in text else "\r", last)[:last]]
     return sum(lengths[: first - 1]), min(sum(lengths), len(text))

@@ -42,12 +42,12 @@ class Tool:
 
     @property
     def writes(self) -> bool:
-        """Whether a read-only agent must go without it."""
+        """True if a read-only agent must go without it."""
         return self.effect not in ("reads", "arranges", "delegates") and not self.judged
 
 
 def tool(group: str, effect: Effect, judged: bool = False, lists_groups: bool = False) -> Callable[[F], F]:
-    """Marks a function as a tool, and leaves it to be called as it is too."""
+    """Mark a function as a tool. It can still be called as a plain function."""
 
     def declare(function: F) -> F:
         vars(function)["tool"] = replace(tool_of(function, group, effect), judged=judged, lists_groups=lists_groups)
@@ -57,7 +57,9 @@ def tool(group: str, effect: Effect, judged: bool = False, lists_groups: bool = 
 
 
 def tool_of(function: Callable[..., Outcome], group: str, effect: Effect) -> Tool:
-    return tool_like(function, list(inspect.signature(function).parameters.values())[1:], function, group, effect)
+    """Build a tool from a function whose first parameter is the context."""
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    return tool_like(function, parameters, function, group, effect)
 
 
 def tool_like(
@@ -67,8 +69,9 @@ def tool_like(
     group: str,
     effect: Effect,
 ) -> Tool:
-    """A tool that is described by `function`, and run by `call` with the context and the arguments."""
-    hints, name = typing.get_type_hints(function, include_extras=True), function.__name__
+    """Build a tool that `function` describes, and that `call` runs with the context and the arguments."""
+    name = function.__name__
+    hints = typing.get_type_hints(function, include_extras=True)
     kinds = {parameter.name: hints[parameter.name] for parameter in parameters}
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     required = [key for key in kinds if key not in defaults]
@@ -77,30 +80,42 @@ def tool_like(
 
     def run(context: Context, arguments: Mapping[str, Any]) -> Outcome:
         given = {key: value for key, value in arguments.items() if value is not None or key in nullable}
-        faults = [f"{key} is not an argument" for key in given if key not in kinds]
-        faults += [f"{key} is missing" for key in required if key not in given]
+        errors = [f"{key} is not an argument" for key in given if key not in kinds]
+        errors += [f"{key} is missing" for key in required if key not in given]
         for key in given.keys() & kinds.keys():
             try:
-                given[key] = None if given[key] is None else _converted(given[key], kinds[key])
+                given[key] = None if given[key] is None else _convert(given[key], kinds[key])
             except msgspec.ValidationError:
-                faults.append(f"{key} must be {json.dumps(_schema(kinds[key]))}")
-        if faults:
-            raise Problem(f"Bad arguments: {'; '.join(faults)}. Call it as {usage}.")
+                errors.append(f"{key} must be {json.dumps(_schema(kinds[key]))}")
+        if errors:
+            raise Problem(f"Bad arguments: {'; '.join(errors)}. Call it as {usage}.")
         context.meant = name, defaults | given
         return call(context, **given)
 
-    schema: dict[str, Any] = {"type": "object", "properties": {key: _schema(kind) for key, kind in kinds.items()}}
-    if shared := {k: v for each in schema["properties"].values() for k, v in each.pop("$defs", {}).items()}:
-        schema["$defs"] = shared  # references start from the top
     description = " ".join((function.__doc__ or "").split())
-    return Tool(name, description, schema | ({"required": required} if required else {}), group, run, effect)
+    return Tool(name, description, _parameters_schema(kinds, required), group, run, effect)
 
 
-def _bare(kind: Any) -> Any:
-    """The type without its `| None` and its annotations."""
-    origin, members = typing.get_origin(kind), [each for each in typing.get_args(kind) if each is not types.NoneType]
+def _parameters_schema(kinds: Mapping[str, Any], required: list[str]) -> dict[str, Any]:
+    """Return the JSON schema of an object whose properties have those types."""
+    properties = {key: _schema(kind) for key, kind in kinds.items()}
+    schema: dict[str, Any] = {"type": "object", "properties": properties}
+    definitions: dict[str, Any] = {}
+    for property_schema in properties.values():
+        definitions |= property_schema.pop("$defs", {})
+    if definitions:
+        schema["$defs"] = definitions  # references start from the top
+    if required:
+        schema["required"] = required
+    return schema
+
+
+def _unwrap_type(kind: Any) -> Any:
+    """Return the type without its `| None` and its annotations."""
+    origin = typing.get_origin(kind)
+    members = [each for each in typing.get_args(kind) if each is not types.NoneType]
     wrapped = origin is Annotated or (origin in (types.UnionType, typing.Union) and len(members) == 1)
-    return _bare(members[0]) if wrapped else kind
+    return _unwrap_type(members[0]) if wrapped else kind
 
 
 def _schema_of_path(kind: type) -> dict[str, Any]:
@@ -110,7 +125,10 @@ def _schema_of_path(kind: type) -> dict[str, Any]:
 
 
 def _schema(kind: Any) -> dict[str, Any]:
-    """Leaves out `null`, which costs tokens, and gives each choice a type, which some servers insist on."""
+    """Return a type's JSON schema without `null`, which costs tokens.
+
+    A choice of strings gets a `type`, which some servers insist on.
+    """
     whole = msgspec.json.schema(kind, schema_hook=_schema_of_path)
     options = [each for each in whole.pop("anyOf", [{}]) if each != {"type": "null"}]
     schema: dict[str, Any] = (options[0] if len(options) == 1 else {"anyOf": options}) | whole
@@ -120,17 +138,21 @@ def _schema(kind: Any) -> dict[str, Any]:
     return {"type": "string"} | schema if textual else schema
 
 
-def _converted(value: Any, kind: Any) -> Any:
-    """Forgives what models often do: a number as a string, a list as JSON text, one item for a list."""
+def _convert(value: Any, kind: Any) -> Any:
+    """Convert an argument to its type, or raise `msgspec.ValidationError`.
+
+    Forgive what models often send: a number as a string, a list as JSON text, or one item for a list.
+    """
     if type(value) is kind:
         return value
-    kind = _bare(kind)
+    kind = _unwrap_type(kind)
     origin = typing.get_origin(kind)
     if origin in (list, dict) and isinstance(value, str) and value[:1] in ("[", "{"):
         with contextlib.suppress(ValueError, RecursionError):
             value = json.loads(value)
     if origin is list and typing.get_args(kind):
-        return [_converted(item, typing.get_args(kind)[0]) for item in (value if isinstance(value, list) else [value])]
+        items = value if isinstance(value, list) else [value]
+        return [_convert(item, typing.get_args(kind)[0]) for item in items]
     if kind is str and type(value) is int:
         return str(value)
     return msgspec.convert(value, kind, strict=False, dec_hook=lambda _, text: Path(text))

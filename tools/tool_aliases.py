@@ -61,17 +61,19 @@ _UNNEEDED = {
 _FILE_TYPES = {"python": "py", "rust": "rs", "js": "{js,jsx,mjs,cjs}", "ts": "{ts,tsx}", "c": "{c,h}", "ruby": "rb"}
 
 
-def _key(name: str) -> str:
+def _normalize_argument(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-def _spelt(name: str) -> str:
+def _normalize_tool(name: str) -> str:
     return name.lower().removeprefix("functions.")
 
 
 def own_name(name: str, arguments: Mapping[str, Any]) -> str:
-    """The name of the tool that is meant, or the same name."""
-    name = str(arguments.get("command")).replace("insert", "edit") if _spelt(name) in _EDITORS else _spelt(name)
+    """Return our name for the tool that a call means. A name that is no alias is only normalized."""
+    name = _normalize_tool(name)
+    if name in _EDITORS:
+        name = str(arguments.get("command")).replace("insert", "edit")
     return next((own for own, others in _TOOLS.items() if name in others.split()), name)
 
 
@@ -81,47 +83,50 @@ def _number(value: object) -> int | None:
     return None
 
 
-def _opening(given: Arguments, others: Arguments, name: str) -> None:
-    if isinstance(view := others.pop("viewrange", None), list) and len(view) == 2:
+def _convert_open(given: Arguments, others: Arguments, name: str) -> None:
+    view = others.pop("viewrange", None)
+    if isinstance(view, list) and len(view) == 2:
         given["start_line"], given["end_line"] = view
-    if (limit := _number(others.get("limit"))) and "end_line" not in given:
+    limit = _number(others.get("limit"))
+    if limit and "end_line" not in given:
         first = _number(given.get("start_line")) or 1
         given["end_line"] = first + limit - 1 if first > 0 else min(-1, first + limit - 1)
     if "path" not in given and name.startswith(("ls", "list")):
         given["path"] = "."
 
 
-def _editing(given: Arguments, others: Arguments, name: str) -> None:
+def _convert_edit(given: Arguments, others: Arguments, name: str) -> None:
     if "insertline" in others:
         raise Problem("There is no insert. Call edit_file, with the line before in both old_text and new_text.")
     if (_number(others.pop("expectedreplacements", 1)) or 1) > 1:
         given["replace_all"] = True
 
 
-def _inside(folder: str, command: str) -> str:
-    """No part of the command may run if the folder is not there."""
+def _in_folder(folder: str, command: str) -> str:
+    """Prefix a command with `cd`, such that no part of it runs if the folder is not there."""
     link = "|| exit;" if re.search(r"[;&|\n]", command) else "&&"
     return f"cd {shlex.quote(folder)} {link} {command}"
 
 
-def _running(given: Arguments, others: Arguments, name: str) -> None:
-    if isinstance(words := given.get("command"), list):
-        words = list(map(str, words))
+def _convert_run(given: Arguments, others: Arguments, name: str) -> None:
+    if isinstance(given.get("command"), list):
+        words = list(map(str, given["command"]))
         wrapped = len(words) == 3 and re.fullmatch(r"(.*/)?(ba|z)?sh -l?c", " ".join(words[:2]))
         given["command"] = words[-1] if wrapped or len(words) == 1 else shlex.join(words)
     folder = others.pop("workdir", None) or others.pop("cwd", None) or others.pop("directory", None)
     if folder not in (None, "", ".") and given.get("command"):
-        given["command"] = _inside(str(folder), str(given["command"]))
-    thousandths = _number(others.pop("timeoutms", None))
+        given["command"] = _in_folder(str(folder), str(given["command"]))
+    milliseconds = _number(others.pop("timeoutms", None))
     # Nobody means over an hour, and where the name is another agent's, a round thousand is no count of seconds.
-    if (timeout := _number(given.get("timeout"))) and timeout % 500 == 0:
+    timeout = _number(given.get("timeout"))
+    if timeout and timeout % 500 == 0:
         if timeout > MOST_SECONDS or (timeout >= 1_000 and name != "run_command"):
-            thousandths = timeout
-    if thousandths:
-        given["timeout"] = min(thousandths / 1_000, MOST_SECONDS)
+            milliseconds = timeout
+    if milliseconds:
+        given["timeout"] = min(milliseconds / 1_000, MOST_SECONDS)
 
 
-def _searching(given: Arguments, others: Arguments, name: str) -> None:
+def _convert_search(given: Arguments, others: Arguments, name: str) -> None:
     if name in _LISTERS and "glob" not in given:
         given["glob"] = given.pop("pattern", "")
     if kind := others.pop("type", None):
@@ -135,36 +140,62 @@ def _searching(given: Arguments, others: Arguments, name: str) -> None:
         given["pattern"] = f"(?i){given['pattern']}"
 
 
+# Each takes our arguments so far, the remaining ones by their normalized names, and the name that the tool was called
+# by. It changes the first two in place.
 _CONVERSIONS: dict[str, Callable[[Arguments, Arguments, str], None]] = {
-    "open_file": _opening,
-    "edit_file": _editing,
-    "run_command": _running,
-    "search": _searching,
+    "open_file": _convert_open,
+    "edit_file": _convert_edit,
+    "run_command": _convert_run,
+    "search": _convert_search,
 }
 
 
 @functools.cache
 def _meanings(tool: str, taken: tuple[str, ...]) -> dict[str, str]:
+    """Map each normalized name for one of the tool's arguments, foreign or our own, to our name for it."""
     meanings = {other: own for own, others in _ARGUMENTS.get(tool, {}).items() for other in others.split()}
-    return meanings | {_key(own): own for own in taken}
+    return meanings | {_normalize_argument(own): own for own in taken}
+
+
+def _batched_edits(arguments: Mapping[str, Any]) -> list[Arguments]:
+    """Split a call with a list of `edits` into the arguments of each edit. Return none if it has no usable list."""
+    edits = arguments.get("edits")
+    if isinstance(edits, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            edits = json.loads(edits)
+    if not isinstance(edits, list) or not all(isinstance(edit, dict) and "edits" not in edit for edit in edits):
+        return []
+    shared = {key: value for key, value in arguments.items() if key != "edits"}
+    return [shared | edit for edit in edits]
+
+
+def _translate(name: str, tool: str, taken: Collection[str], arguments: Mapping[str, Any]) -> Arguments:
+    """Rename and convert the arguments for one run of `tool`, which was called by the normalized `name`."""
+    meanings = _meanings(tool, tuple(taken))
+    given = {key: value for key, value in arguments.items() if key in taken and value is not None}
+    others = {}  # those that are unknown or that contradict another, by their normalized names
+    original_keys = {}
+    for key, value in arguments.items():
+        if key in taken or value is None or (key == "command" and name in _EDITORS):
+            continue
+        normalized = _normalize_argument(key)
+        own = meanings.get(normalized)
+        if own is not None:
+            given.setdefault(own, value)
+        if own is None or given[own] != value:
+            others[normalized] = value
+            original_keys[normalized] = key
+    if tool in _CONVERSIONS:
+        _CONVERSIONS[tool](given, others, name)
+    return given | {original_keys[key]: value for key, value in others.items() if key not in _UNNEEDED}
 
 
 def own_arguments(name: str, tool: str, taken: Collection[str], arguments: Mapping[str, Any]) -> list[Arguments]:
-    """The arguments as `tool` takes them, once for each run of it. What is not understood stays, to be refused."""
-    edits = arguments.get("edits") if tool == "edit_file" else None
-    with contextlib.suppress(ValueError, RecursionError):
-        edits = json.loads(edits) if isinstance(edits, str) else edits
-    if isinstance(edits, list) and edits and all(isinstance(each, dict) and "edits" not in each for each in edits):
-        shared = {key: value for key, value in arguments.items() if key != "edits"}
-        return [own_arguments(name, tool, taken, shared | each)[0] for each in edits]
-    meanings = _meanings(tool, tuple(taken))
-    given = {key: value for key, value in arguments.items() if key in taken and value is not None}
-    others, spellings = {}, {}
-    for key, value in arguments.items():
-        if key in taken or value is None or (key == "command" and _spelt(name) in _EDITORS):
-            continue
-        if (own := meanings.get(_key(key))) is None or given.setdefault(own, value) != value:
-            others[_key(key)], spellings[_key(key)] = value, key
-    if tool in _CONVERSIONS:
-        _CONVERSIONS[tool](given, others, _spelt(name))
-    return [given | {spellings[key]: value for key, value in others.items() if key not in _UNNEEDED}]
+    """Return the arguments as `tool` takes them, once for each run of it.
+
+    `name` is what the model called the tool, and `taken` holds the tool's parameters. An argument that is not
+    understood stays, to be refused.
+    """
+    edits = _batched_edits(arguments) if tool == "edit_file" else []
+    runs = edits or [dict(arguments)]
+    return [_translate(_normalize_tool(name), tool, taken, run) for run in runs]
