@@ -24,29 +24,36 @@ from paneldeck.workspace.engine.prices import Prices, Rates
 
 @dataclass(frozen=True)
 class Listing:
+    """A model's context window and prices, as far as they are known."""
+
     window: int | None = None
     prices: Prices = ()
 
 
-_LACKING = {
+_EXTRA_LISTINGS = {
     "claude-opus-5-6": Listing(1_000_000, (Rates(4, 20, 0.20, 5),)),
     "claude-sonnet-5-6": Listing(1_000_000, (Rates(2, 10, 0.10, 2.5),)),
 }
 
 
-_LACKING_WINDOWS = {
+_EXTRA_WINDOWS = {
     r"gemini-(2\.5|[3-9])": 1_048_576,
     r"mistral-(large|medium|small)-latest": 262_144,
     "qwen3-coder-plus": 1_000_000,
 }
-_NO_CODER = re.compile("embed|tts|image|live|whisper|guard|ocr|audio|realtime|transcribe|search|robot|decision|:|voice")
+_NOT_FOR_CODING = re.compile(
+    "embed|tts|image|live|whisper|guard|ocr|audio|realtime|transcribe|search|robot|decision|:|voice"
+)
+_MIN_CODING_WINDOW = 32_000
+_HOUR_SECONDS = 3_600
 
 
 def listing_of(names: Sequence[str], provider: str, url: str, cache: Path) -> Listing:
-    """Of the first name that is known: at the provider with that id or address, or else at the model's maker."""
-    path = cache / f"model-{hashlib.sha256(repr((names, provider, url)).encode()).hexdigest()[:16]}.json"
+    """Return what `look_up` finds, from a file in the `cache` folder if that was written in the current hour."""
+    digest = hashlib.sha256(repr((names, provider, url)).encode()).hexdigest()[:16]
+    path = cache / f"model-{digest}.json"
     with contextlib.suppress(OSError, msgspec.DecodeError):
-        if path.stat().st_mtime // 3_600 == time.time() // 3_600:  # some prices follow the hour of the day
+        if path.stat().st_mtime // _HOUR_SECONDS == time.time() // _HOUR_SECONDS:  # some prices change by the hour
             return msgspec.json.decode(path.read_bytes(), type=Listing)
     listing = look_up(names, provider, url)
     with contextlib.suppress(Problem):
@@ -54,59 +61,79 @@ def listing_of(names: Sequence[str], provider: str, url: str, cache: Path) -> Li
     return listing
 
 
-def _bare(name: str) -> str:
-    """Without what clouds and gateways put round it, as in `bedrock/us.anthropic.NAME-v1:0` or `NAME@20260101`."""
+def _bare_name(name: str) -> str:
+    """Strip what clouds and gateways add to a name, as in `bedrock/us.anthropic.NAME-v1:0` or `NAME@20260101`."""
     name = re.sub(r"^([a-z-]+\.)+(?=[a-z])|-v\d+:\d+$|[@:].*|\[1m\]$", "", name.lower().rpartition("/")[2])
     return name.replace(".", "-") if "claude" in name else name
 
 
 def look_up(names: Sequence[str], provider: str, url: str) -> Listing:
-    window, prices = None, Prices()
+    """Return the first window and the first prices that are known for any of a model's names.
+
+    Each name is looked up at the provider with that id or address, and then at the model's maker.
+    """
+    window = None
+    prices: Prices = ()
     for listing in (each for name in names for each in _listings(name, provider, url)):
-        window, prices = window or listing.window, prices or listing.prices
+        window = window or listing.window
+        prices = prices or listing.prices
         if window and prices:
             break
     return Listing(window, prices)
 
 
 def _listings(name: str, provider: str, url: str) -> Iterator[Listing]:
-    bare = _bare(name)
-    lacking = [listing for known, listing in _LACKING.items() if bare.startswith(known)]
-    yield from lacking if provider != "aws" else ()
+    """Yield every listing for a name, the best first. The catalogue is loaded only once it is needed."""
+    bare = _bare_name(name)
+    extra = [listing for prefix, listing in _EXTRA_LISTINGS.items() if bare.startswith(prefix)]
+    if provider != "aws":
+        yield from extra
     from genai_prices.data_snapshot import get_snapshot
 
-    own = [name, f"regional.{name}"] if provider == "aws" else [name.removeprefix("models/")]
-    asked = [*((each, provider or None, None if provider else url) for each in own), (bare, None, None)]
-    for spelling, provider_id, address in asked:
+    provider_names = [name, f"regional.{name}"] if provider == "aws" else [name.removeprefix("models/")]
+    provider_url = None if provider else url
+    queries = [(each, provider or None, provider_url) for each in provider_names]
+    queries.append((bare, None, None))
+    for model_name, provider_id, address in queries:
         with contextlib.suppress(LookupError):
-            yield _listing(get_snapshot().find_provider_model(spelling, None, provider_id, address)[1])
-    yield from lacking
-    yield from (Listing(window) for pattern, window in _LACKING_WINDOWS.items() if re.match(pattern, bare))
+            _, model = get_snapshot().find_provider_model(model_name, None, provider_id, address)
+            yield _listing(model)
+    yield from extra
+    yield from (Listing(window) for pattern, window in _EXTRA_WINDOWS.items() if re.match(pattern, bare))
 
 
 def models_of(provider: str) -> dict[str, Listing]:
-    """Those that could do a coding agent's work, by name."""
+    """Return a provider's models that could do a coding agent's work, by name."""
     from genai_prices.data_snapshot import get_snapshot
 
     known = (model for each in get_snapshot().providers if each.id == provider for model in each.models)
-    found = {model.id: _listing(model) for model in known if not (model.deprecated or _NO_CODER.search(model.id))}
-    found |= _LACKING if provider == "anthropic" else {}
-    return {name: listing for name, listing in found.items() if (listing.window or 0) >= 32_000 and listing.prices}
+    found = {model.id: _listing(model) for model in known if not (model.deprecated or _NOT_FOR_CODING.search(model.id))}
+    if provider == "anthropic":
+        found |= _EXTRA_LISTINGS
+    return {
+        name: listing
+        for name, listing in found.items()
+        if (listing.window or 0) >= _MIN_CODING_WINDOW and listing.prices
+    }
 
 
 def _listing(model: Any) -> Listing:
-    price = vars(model.get_prices(datetime.now(UTC)))
-    if price.get("input_mtok") is None:
+    """Convert a catalogue's model, with one `Rates` for each prompt size at which some price changes."""
+    current = vars(model.get_prices(datetime.now(UTC)))
+    input_price = current.get("input_mtok")
+    if input_price is None:
         return Listing(model.context_window)
-    fields = [price.get(f"{field}_mtok") for field in ("input", "output", "cache_read", "cache_write")]
-    fields = [fields[0] if field is None else field for field in fields]
-    starts = sorted({0, *(tier.start for field in fields for tier in getattr(field, "tiers", ()))})
-    tiers = [[_at(field, start) for field in fields] for start in starts]
-    return Listing(
-        model.context_window, tuple(Rates(a, b, c, d, at) for (a, b, c, d), at in zip(tiers, starts, strict=True))
-    )
+    stated = [current.get(f"{kind}_mtok") for kind in ("input", "output", "cache_read", "cache_write")]
+    prices = [input_price if price is None else price for price in stated]
+    tier_starts = {tier.start for price in prices for tier in getattr(price, "tiers", ())}
+    tiers = []
+    for start in sorted({0, *tier_starts}):
+        fresh, output, cache_read, cache_write = (_price_at(price, start) for price in prices)
+        tiers.append(Rates(fresh, output, cache_read, cache_write, above=start))
+    return Listing(model.context_window, tuple(tiers))
 
 
-def _at(price: Any, start: int) -> float:
+def _price_at(price: Any, start: int) -> float:
+    """Return a flat or tiered price as it applies above `start` tokens."""
     reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= start]
     return float(reached[-1] if reached else getattr(price, "base", price))

@@ -22,20 +22,29 @@ if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionContentPartParam, ChatCompletionMessageParam
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
-    _Spelt = dict[int, tuple[Message, ChatCompletionMessageParam]]  # by the message's identity
+    # By `id(message)`. The message is kept too, so that no other object can get its id.
+    _MessageCache = dict[int, tuple[Message, ChatCompletionMessageParam]]
 
+_TOKENIZING_ENGINES = ("llama.cpp", "vLLM")
+_LOADING_SECONDS = 300
+_MAX_ID_CHARS = 40
+_SHORT_ID_CHARS = 9  # Mistral accepts no other length
+# Gemini wants a signature on each call. This one stands in where there is none.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 _MISTRAL = r"[a-z]stral|mixtral"
 _REASONERS = r"claude|gemini|deepseek|gpt-(oss|[5-9])|\bo[134]\b|grok|kimi|glm|qwq|qwen3|magistral|think|reason|minimax"
 
 
 @functools.cache
-def _is_named(pattern: str, *names: str) -> bool:
+def _any_name_matches(pattern: str, *names: str) -> bool:
     return says(pattern, " ".join(names))
 
 
 class Chat(Remote):
-    path, reader = "/chat/completions", ChatReader
+    """A model that speaks Chat Completions."""
+
+    path = "/chat/completions"
+    reader = ChatReader
     optional = {  # noqa: RUF012
         "usage": r"stream_options|include_usage",
         "max_tokens": r"max_tokens",
@@ -50,34 +59,39 @@ class Chat(Remote):
         r"|property .{1,40} is unsupported",
     }
     _listed = listings.Listed()
-    _spelt: tuple[object, _Spelt] = None, {}
+    # The last request's serialized messages, after the declined features and model names that they depend on.
+    _message_cache: tuple[object, _MessageCache] = None, {}
 
     @property
     def _root(self) -> str:
         return self.endpoint.url.removesuffix("/v1")
 
-    def _named(self, pattern: str) -> bool:
-        return _is_named(pattern, *self.names)
+    def _name_matches(self, pattern: str) -> bool:
+        return _any_name_matches(pattern, *self.names)
 
-    async def _described(self) -> listings.Listed:
+    async def _fetch_description(self) -> listings.Listed:
+        """Ask the server about the model: as llama.cpp, then through `/models`, then as LM Studio."""
         name = self.endpoint.name
         props = {} if self.endpoint.hosted else await self.enquire(f"{self._root}/props")
         if "default_generation_settings" in props or props.get("role") == "router":
             if listings.from_llama(props).window is None:  # a router loads the model that it is asked about
-                props = await self.enquire(f"{self._root}/props?model={quote(name, safe='')}", seconds=300)
+                props = await self.enquire(f"{self._root}/props?model={quote(name, safe='')}", seconds=_LOADING_SECONDS)
             return listings.from_llama(props)
         entry = listings.entry_for(name, await self.enquire("/models"))
-        if (listed := listings.described(entry)).window or self.endpoint.hosted:
+        listed = listings.described(entry)
+        if listed.window or self.endpoint.hosted:
             return listed
         return listings.from_lm_studio(name, await self.enquire(f"{self._root}/api/v1/models")) or listed
 
     async def learn(self) -> None:
-        self._listed = listed = await self._described()
-        self.window, self.most_output = listed.window, listed.most_output
+        self._listed = listed = await self._fetch_description()
+        self.window = listed.window
+        self.most_output = listed.most_output
         self.prices = self.prices or self.adjusted(listed.prices)
         self.self_hosted |= bool(listed.engine)
-        self.counts_cheaply = listed.engine in ("llama.cpp", "vLLM")
-        self._learnt &= listed.engine != "LM Studio" or listed.window is not None
+        self.counts_cheaply = listed.engine in _TOKENIZING_ENGINES
+        if listed.engine == "LM Studio" and listed.window is None:
+            self._learnt = False  # ask again once a request has loaded the model
         if listed.engine == "llama.cpp":
             self.headers["connection"] = "close"  # it sometimes drops a connection that is reused after a stream
         if not listed.images:
@@ -87,15 +101,15 @@ class Chat(Remote):
             self.notices.append(f"{cause}, so it can talk but cannot act.")
 
     async def count(self, request: Request) -> int | None:
-        if self._listed.engine not in ("llama.cpp", "vLLM"):
+        if self._listed.engine not in _TOKENIZING_ENGINES:
             return None
         body = {name: value for name, value in self.body(request).items() if name in ("model", "messages", "tools")}
         if self._listed.engine == "vLLM":
             size = whole((await self.enquire(f"{self._root}/tokenize", body)).get("count"))
         else:
             prompt = (await self.enquire(f"{self._root}/apply-template", body)).get("prompt")
-            asked = {"model": self.endpoint.name, "content": prompt, "add_special": True}
-            tokens = (await self.enquire(f"{self._root}/tokenize", asked)).get("tokens") if prompt else None
+            query = {"model": self.endpoint.name, "content": prompt, "add_special": True}
+            tokens = (await self.enquire(f"{self._root}/tokenize", query)).get("tokens") if prompt else None
             size = len(tokens) if isinstance(tokens, list) else None
         self.counts_cheaply = bool(size)
         return size or None
@@ -104,19 +118,19 @@ class Chat(Remote):
         if request.effort:
             return request.effort != "none"
         reasoned = any(message.reply.reasoning for message in request.messages if message.reply)
-        return reasoned or self._listed.reasons or self._named(_REASONERS)
+        return reasoned or self._listed.reasons or self._name_matches(_REASONERS)
 
     def body(self, request: Request) -> CompletionCreateParamsStreaming:
-        system: ChatCompletionMessageParam = {"role": "system", "content": self._marked(request.system, True)}
-        messages = self._in_turns([system, *self._messages(request)])
+        system: ChatCompletionMessageParam = {"role": "system", "content": self._with_cache_mark(request.system, True)}
+        messages = self._fix_role_order([system, *self._messages(request)])
         body: CompletionCreateParamsStreaming = {"model": self.endpoint.name, "messages": messages, "stream": True}
         if request.tools:
             body["tools"] = [
                 {
                     "type": "function",
-                    "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
+                    "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters},
                 }
-                for t in request.tools
+                for tool in request.tools
             ]
         if "usage" not in self.declined:
             body["stream_options"] = {"include_usage": True}
@@ -128,13 +142,14 @@ class Chat(Remote):
             body["reasoning_effort"] = effort
         return body
 
-    def _in_turns(self, given: list[ChatCompletionMessageParam]) -> list[ChatCompletionMessageParam]:
-        """For a server that objects to one role after another."""
-        joining, bridging = "neighbours" in self.declined, "users after tools" in self.declined or self._named(_MISTRAL)
+    def _fix_role_order(self, original: list[ChatCompletionMessageParam]) -> list[ChatCompletionMessageParam]:
+        """Join consecutive user messages, and put a reply between a tool and a user message, if the server needs it."""
+        joining = "neighbours" in self.declined
+        bridging = "users after tools" in self.declined or self._name_matches(_MISTRAL)
         if not (joining or bridging):
-            return given
-        messages = given[:1]
-        for message in given[1:]:
+            return original
+        messages = original[:1]
+        for message in original[1:]:
             last = messages[-1]
             if joining and last["role"] == "user" and message["role"] == "user":
                 last["content"] = [*_as_parts(last["content"]), *_as_parts(message["content"])]
@@ -144,24 +159,26 @@ class Chat(Remote):
                 messages.append(message)
         return messages
 
-    def _marked(self, content: Any, marked: bool) -> Any:
-        if not (marked and (mark := self.cache_mark)):
+    def _with_cache_mark(self, content: Any, marked: bool) -> Any:
+        """Return the content with a cache mark if it is `marked` and the model uses such marks."""
+        mark = self.cache_mark if marked else None
+        if not mark:
             return content
         first, *rest = _as_parts(content)  # gateways look for the mark on text
         return [{**first, "cache_control": mark}, *rest]
 
     def _messages(self, request: Request) -> Iterator[ChatCompletionMessageParam]:
-        waiting: list[ChatCompletionContentPartParam] = []  # a tool message cannot hold an image
-        manner = (frozenset(self.declined), *self.names)
-        spelt, self._spelt = self._spelt[1] if self._spelt[0] == manner else {}, (manner, {})
+        """Serialize the request's messages, reusing the replies and tool results of the last request."""
+        # A tool message cannot hold an image, so images follow the results in a user message.
+        pending_images: list[ChatCompletionContentPartParam] = []
+        previous = self._start_message_cache()
         for message in request.messages:
-            if waiting and message.role != "tool":
-                yield {"role": "user", "content": waiting}
-                waiting = []
+            if pending_images and message.role != "tool":
+                yield {"role": "user", "content": pending_images}
+                pending_images = []
             marked = bool(request.cache_key) and (message.boundary or message is request.messages[-1])
-            if message.role != "user" and not (marked or message.pictures):  # most are as in the last request
-                kept = self._spelt[1][id(message)] = spelt.get(id(message)) or (message, self._plainly(message))
-                yield kept[1]
+            if message.role != "user" and not (marked or message.pictures):
+                yield self._serialize_cached(message, previous)
                 continue
             text, pictures = self.seen(message)
             images: list[ChatCompletionContentPartParam] = [
@@ -170,50 +187,82 @@ class Chat(Remote):
             if message.reply:
                 yield self.said(message.reply)
             elif message.role == "tool":
-                waiting += images
-                result = self._result(message.call, text)
+                pending_images += images
+                result = self._tool_result(message.call, text)
                 if marked and self.cache_mark:  # OpenRouter and LiteLLM look for a result's mark on the message
                     cast(Json, result)["cache_control"] = self.cache_mark
                 yield result
             else:
-                yield {"role": "user", "content": self._marked([*_as_parts(text), *images] if images else text, marked)}
-        if waiting:
-            yield {"role": "user", "content": waiting}
+                content = [*_as_parts(text), *images] if images else text
+                yield {"role": "user", "content": self._with_cache_mark(content, marked)}
+        if pending_images:
+            yield {"role": "user", "content": pending_images}
 
-    def _plainly(self, message: Message) -> ChatCompletionMessageParam:
-        return self.said(message.reply) if message.reply else self._result(message.call, message.text)
+    def _start_message_cache(self) -> _MessageCache:
+        """Start an empty cache for this request, and return the last request's if it is still valid."""
+        key = (frozenset(self.declined), *self.names)
+        previous_key, previous = self._message_cache
+        self._message_cache = key, {}
+        return previous if previous_key == key else {}
 
-    def _result(self, call: str, text: str) -> ChatCompletionMessageParam:
-        return {"role": "tool", "tool_call_id": self._id(call), "content": text}
+    def _serialize_cached(self, message: Message, previous: _MessageCache) -> ChatCompletionMessageParam:
+        _, current = self._message_cache
+        entry = previous.get(id(message)) or (message, self._serialize_plain(message))
+        current[id(message)] = entry
+        return entry[1]
 
-    def _id(self, id: str) -> str:
-        """Another provider's ids may be too long. Kimi reads its own, which hold `.` and `:`."""
-        if "long ids" in self.declined or self._named(_MISTRAL):
-            sound = len(id) == 9 and id.isalnum()
+    def _serialize_plain(self, message: Message) -> ChatCompletionMessageParam:
+        """Serialize a reply or a tool result that has no image and no cache mark."""
+        return self.said(message.reply) if message.reply else self._tool_result(message.call, message.text)
+
+    def _tool_result(self, call: str, text: str) -> ChatCompletionMessageParam:
+        return {"role": "tool", "tool_call_id": self._call_id(call), "content": text}
+
+    def _call_id(self, call_id: str) -> str:
+        """Return the id if this server accepts it, and otherwise a short hash of it.
+
+        Another provider's ids may be too long. Punctuation is kept, since Kimi reads its own ids' `.` and `:`.
+        """
+        if "long ids" in self.declined or self._name_matches(_MISTRAL):
+            accepted = len(call_id) == _SHORT_ID_CHARS and call_id.isalnum()
         else:
-            sound = len(id) <= 40 or "__thought__" in id  # LiteLLM keeps Gemini's signature there
-        return id if sound and id.isascii() else hashlib.sha256(id.encode()).hexdigest()[:9]
+            accepted = (
+                len(call_id) <= _MAX_ID_CHARS or "__thought__" in call_id
+            )  # LiteLLM's place for Gemini's signature
+        if accepted and call_id.isascii():
+            return call_id
+        return hashlib.sha256(call_id.encode()).hexdigest()[:_SHORT_ID_CHARS]
 
     def said(self, reply: Reply) -> ChatCompletionMessageParam:
-        plain = "extras" in self.declined
-        native = {} if reply.stripped or plain else self.own(reply) or {}
-        padded = "bare calls" in self.declined or (self._named("deepseek|kimi") and not plain)
-        message: Json = {"reasoning_content": "" if self._named("deepseek") else " "} if padded else {}
-        message |= _known(native.get("message", {}))
-        message |= {"role": "assistant", "content": reply.text or (None if reply.calls else NO_ANSWER)}
-        unsigned = _UNSIGNED if self._named(r"\bgemini") and not plain else {}
-        extras = native.get("calls") or [{}] * len(reply.calls)
-        extras = (
-            extras if any(extras) or native.get("message", {}).get("reasoning_details") else [unsigned] * len(extras)
-        )
+        extras_allowed = "extras" not in self.declined
+        native: Json = {}
+        if extras_allowed and not reply.stripped:
+            native = self.own(reply) or {}
+        message: Json = {}
+        if "bare calls" in self.declined or (extras_allowed and self._name_matches("deepseek|kimi")):
+            message["reasoning_content"] = (
+                "" if self._name_matches("deepseek") else " "
+            )  # the server requires the field
+        message |= _fields_to_send_back(native.get("message", {}))
+        message["role"] = "assistant"
+        message["content"] = reply.text or (None if reply.calls else NO_ANSWER)
         if reply.calls:
-            calls = (replace(call, id=self._id(call.id), name=legal(call.name)) for call in reply.calls)
-            message["tool_calls"] = [_known(extra) | call.as_chat() for call, extra in zip(calls, extras, strict=True)]
+            message["tool_calls"] = self._tool_calls(reply, native, extras_allowed)
         return cast("ChatCompletionMessageParam", message)
 
+    def _tool_calls(self, reply: Reply, native: Json, extras_allowed: bool) -> list[Json]:
+        """Serialize a reply's calls, each with the extra fields that the server sent with it."""
+        extras = native.get("calls") or [{}] * len(reply.calls)
+        has_signatures = any(extras) or native.get("message", {}).get("reasoning_details")
+        if not has_signatures:
+            stand_in = _UNSIGNED if extras_allowed and self._name_matches(r"\bgemini") else {}
+            extras = [stand_in] * len(extras)
+        calls = (replace(call, id=self._call_id(call.id), name=legal(call.name)) for call in reply.calls)
+        return [_fields_to_send_back(extra) | call.as_chat() for call, extra in zip(calls, extras, strict=True)]
 
-def _known(fields: Json) -> Json:
-    """Earlier releases stored every field that a server sent."""
+
+def _fields_to_send_back(fields: Json) -> Json:
+    """Keep only the fields in `SENT_BACK`. A journal from an earlier release holds every field that a server sent."""
     return {name: value for name, value in fields.items() if name in SENT_BACK}
 
 

@@ -17,6 +17,8 @@ from paneldeck.workspace.providers.transport import Json
 _REASONING = ("reasoning_content", "reasoning")
 SENT_BACK = (*_REASONING, "reasoning_details", "thinking_blocks", "extra_content")  # strict servers refuse the rest
 _CALLING = ("tool_calls", "tool_use", "function_call")
+_TEXT_FIELDS = {"reasoning.text": "text", "thinking": "thinking"}  # where each type of reasoning block has its text
+_COST_LIMIT = 1e9  # a stated cost from here up is nonsense
 _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("stop", "end", "end_turn", "eos", "eos_token", "stop_sequence", "complete", *_CALLING), "end"),
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
@@ -26,6 +28,8 @@ _STOPS: dict[str, Stop] = {
 
 @dataclass
 class _Call:
+    """A tool call whose fragments are still arriving."""
+
     index: object
     id: Any = ""
     name: Any = ""
@@ -36,65 +40,89 @@ class _Call:
 class ChatReader(Reader):
     def __init__(self, on_delta: OnDelta) -> None:
         super().__init__(on_delta)
-        self._text, self._thoughts = list[str](), list[str]()
-        self._lists: dict[str, list[Any]] = {}
-        self._extras: Json = {}
+        self._text: list[str] = []
+        self._thoughts: list[str] = []
+        self._extra_pieces: dict[str, list[Any]] = {}  # of the fields in SENT_BACK that arrive in pieces
+        self._extras: Json = {}  # the fields in SENT_BACK that arrive whole
         self._calls: list[_Call] = []
-        self._latest: dict[object, _Call] = {}  # by index, and under None the last of all
-        self._in_pieces = False
+        self._latest_calls: dict[object, _Call] = {}  # by index, and under None the last of all
+        self._streamed = False
 
     def add(self, event: Json) -> bool:
-        self.usage, self.model = _usage(event) or self.usage, event.get("model") or self.model
-        for choice in (event.get("choices") or [])[:1]:
-            if choice.get("error"):
-                raise Reported(choice["error"])
-            self._add(delta := choice.get("delta") or choice.get("message") or {})
-            self._in_pieces |= "message" not in choice
-            self.reason = choice.get("finish_reason") or self.reason
-            return any(value for name, value in delta.items() if name != "role") or bool(choice.get("finish_reason"))
+        self.usage = _usage(event) or self.usage
+        self.model = event.get("model") or self.model
+        if choices := event.get("choices"):
+            return self._add_choice(choices[0])
         if event.keys().isdisjoint(("choices", "usage")):
             self.overhear(event)
         return False
 
-    def _add(self, delta: Json) -> None:
-        content = delta.get("content") or delta.get("refusal") or []
-        for part in [{"text": content}] if isinstance(content, str) else content:
-            thinking = part.get("thinking") or []  # Mistral's
-            for thought in [{"text": thinking}] if isinstance(thinking, str) else thinking:
-                self._thoughts.append(self._piece("reasoning", thought.get("text") or ""))
-            self._text.append(self._piece("text", part.get("text") or ""))
-        if thought := next((delta[name] for name in _REASONING if delta.get(name)), None):
-            self._thoughts.append(self._piece("reasoning", thought))
+    def _add_choice(self, choice: Json) -> bool:
+        if choice.get("error"):
+            raise Reported(choice["error"])
+        delta = choice.get("delta") or choice.get("message") or {}
+        self._add_text(delta)
         for fragment in delta.get("tool_calls") or []:
             self._add_call(fragment)
         if delta.get("function_call"):
             self._add_call({"function": delta["function_call"]})
+        self._add_extras(delta)
+        if "message" not in choice:
+            self._streamed = True
+        self.reason = choice.get("finish_reason") or self.reason
+        has_content = any(value for name, value in delta.items() if name != "role")
+        return has_content or bool(choice.get("finish_reason"))
+
+    def _add_text(self, delta: Json) -> None:
+        """Collect and emit the answer and the reasoning in a delta."""
+        for part in _as_parts(delta.get("content") or delta.get("refusal") or []):
+            for thought in _as_parts(part.get("thinking") or []):  # Mistral's form
+                self._thoughts.append(self._emit("reasoning", thought.get("text") or ""))
+            self._text.append(self._emit("text", part.get("text") or ""))
+        if thought := next((delta[name] for name in _REASONING if delta.get(name)), None):
+            self._thoughts.append(self._emit("reasoning", thought))
+
+    def _add_extras(self, delta: Json) -> None:
+        """Collect the fields that must be sent back with the reply."""
         for name in filter(delta.get, SENT_BACK):
             if name == "extra_content":
                 self._extras[name] = delta[name]
+            elif name in _REASONING:
+                self._extra_pieces.setdefault(name, []).append(delta[name])
             else:
-                self._lists.setdefault(name, []).extend([delta[name]] if name in _REASONING else delta[name])
+                self._extra_pieces.setdefault(name, []).extend(delta[name])
 
     def _add_call(self, fragment: Json) -> None:
-        id, index, function = fragment.get("id"), fragment.get("index"), fragment.get("function") or {}
-        call, arguments = self._latest.get(index), function.get("arguments") or ""
-        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        opens = function.get("name") and arguments.startswith("{")
-        again = call and opens and arguments_of("".join(call.arguments)) is not None
-        if call is None or (id and call.id and id != call.id) or again:
-            self._calls.append(call := _Call(index))
-            self._latest[index] = self._latest[None] = call
-        call.id, call.name = call.id or id or "", call.name or function.get("name") or ""
+        """Add a fragment to the latest call with its index, or start a new call if it cannot belong to that one."""
+        call_id = fragment.get("id")
+        index = fragment.get("index")
+        function = fragment.get("function") or {}
+        arguments = function.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
+        call = self._latest_calls.get(index)
+        looks_like_start = function.get("name") and arguments.startswith("{")
+        follows_complete_call = call and looks_like_start and arguments_of("".join(call.arguments)) is not None
+        has_other_id = call and call_id and call.id and call_id != call.id
+        if call is None or has_other_id or follows_complete_call:
+            call = _Call(index)
+            self._calls.append(call)
+            self._latest_calls[index] = call
+            self._latest_calls[None] = call
+        call.id = call.id or call_id or ""
+        call.name = call.name or function.get("name") or ""
         call.arguments.append(arguments)
         call.extras |= {name: fragment[name] for name in SENT_BACK if fragment.get(name)}
 
     def reply(self) -> Reply:
         ended_well = self.done and self.begun and not self.last_words
         stop = self._stop_for(self.reason or ("stop" if ended_well else None), _STOPS)
-        self.lacks_reason = self._in_pieces and not self.reason  # a reply that came as one object is whole
+        self.lacks_reason = self._streamed and not self.reason  # a reply that came as one object is whole
         self.calling = self.reason in _CALLING
-        joined = {name: "".join(each) if name in _REASONING else _joined(each) for name, each in self._lists.items()}
-        extras, call_extras = self._extras | joined, [call.extras for call in self._calls]
+        extras = dict(self._extras)
+        for name, pieces in self._extra_pieces.items():
+            extras[name] = "".join(pieces) if name in _REASONING else _merge_blocks(pieces)
+        call_extras = [call.extras for call in self._calls]
         blocks = (*extras.get("reasoning_details", ()), *extras.get("thinking_blocks", ()))
         return Reply(
             "".join(self._text),
@@ -106,42 +134,54 @@ class ChatReader(Reader):
         )
 
 
-def _joined(pieces: list[Json]) -> list[Json]:
-    """One block of reasoning arrives as many pieces, with its signature on the last."""
+def _as_parts(content: Any) -> Any:
+    return [{"text": content}] if isinstance(content, str) else content
+
+
+def _merge_blocks(pieces: list[Json]) -> list[Json]:
+    """Merge streamed pieces into blocks of reasoning. A block's signature arrives on its last piece."""
     blocks: list[Json] = []
     for piece in pieces:
-        last, words = blocks[-1] if blocks else {}, {"reasoning.text": "text", "thinking": "thinking"}
-        same = all(piece.get(key) == last.get(key) for key in ("type", "index")) and not last.get("signature")
-        if same and (key := words.get(piece.get("type", ""))):
-            before, more = last.get(key) or "", piece.get(key) or ""
-            whole_again = piece.get("signature") and more == before
-            last |= {name: value for name, value in piece.items() if value} | {key: before + more * (not whole_again)}
-        else:
+        last = blocks[-1] if blocks else {}
+        continues = all(piece.get(key) == last.get(key) for key in ("type", "index")) and not last.get("signature")
+        text_field = _TEXT_FIELDS.get(piece.get("type", "")) if continues else None
+        if not text_field:
             blocks.append(dict(piece))
+            continue
+        so_far = last.get(text_field) or ""
+        addition = piece.get(text_field) or ""
+        is_repeat = piece.get("signature") and addition == so_far  # the signed piece may hold the whole text again
+        last |= {name: value for name, value in piece.items() if value}
+        last[text_field] = so_far if is_repeat else so_far + addition
     return blocks
 
 
 def _money(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 1e9 else None
+    return float(value) if isinstance(value, int | float) and 0 <= value < _COST_LIMIT else None
 
 
 def _usage(event: Json) -> Usage | None:
+    """Return the usage in an event, under whichever names this server uses, or None if it has none."""
     usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or {}
-    if not (prompt := whole(usage.get("prompt_tokens"))):
+    prompt = whole(usage.get("prompt_tokens"))
+    if not prompt:
         return None
     counts = {**(event.get("timings") or {}), **usage, **(usage.get("prompt_tokens_details") or {})}
 
-    def most(*names: str) -> int | None:
-        return max((n for name in names if (n := whole(counts.get(name))) is not None), default=None)
+    def largest(*names: str) -> int | None:
+        values = (whole(counts.get(name)) for name in names)
+        return max((value for value in values if value is not None), default=None)
 
-    cached = most("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "cache_n")
-    written = most("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens") or 0
-    said, total = most("completion_tokens") or 0, most("total_tokens") or 0
-    if (cached or 0) + written > prompt:  # a gateway that passes on Anthropic's way of counting
-        prompt += (cached or 0) + written
-    output = max(said, total - prompt)  # Gemini leaves its thinking out of the completion
-    reasoning = whole((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")) or output - said
+    cached = largest("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "cache_n")
+    written = largest("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens") or 0
+    completion = largest("completion_tokens") or 0
+    total = largest("total_tokens") or 0
+    cache_tokens = (cached or 0) + written
+    if cache_tokens > prompt:  # a gateway that passes on Anthropic's way of counting
+        prompt += cache_tokens
+    output = max(completion, total - prompt)  # Gemini leaves its thinking out of the completion
+    reasoning = whole((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")) or output - completion
     cost = _money(usage.get("cost"))
-    if cost is not None and (usage.get("is_byok") or not cost):  # the upstream bills the person's own key
+    if cost is not None and (usage.get("is_byok") or not cost):  # the upstream bills the user's own key
         cost += _money((usage.get("cost_details") or {}).get("upstream_inference_cost")) or 0
     return Usage(prompt, output, cached, written, reasoning, cost)

@@ -14,35 +14,52 @@ from paneldeck.workspace.providers.routes import ROUTES, usual_url, variable
 
 @dataclass(frozen=True)
 class Choice:
+    """A model and its server's address. Either may be undecided."""
+
     spec: str | None = None  # KIND:NAME
     url: str | None = None
 
 
 def kinds_with_keys(stored: StoredKeys) -> list[str]:
-    """A Google Cloud project stands for Vertex's key, which gcloud gives."""
+    """Return the kinds of model that have a key, in the environment or stored.
+
+    A Google Cloud project counts as a key for Vertex, since gcloud supplies the token.
+    """
     in_variables = [kind for kind, route in ROUTES.items() if variable(*route.keys)]
-    pasted = [kind for kind, route in ROUTES.items() if route.hosted and origin_of(usual_url(kind)) in stored]
-    return list(
-        dict.fromkeys([*in_variables, *pasted, *(["vertex"] if variable("ANTHROPIC_VERTEX_PROJECT_ID") else [])])
-    )
+    in_store = [kind for kind, route in ROUTES.items() if route.hosted and origin_of(usual_url(kind)) in stored]
+    kinds = in_variables + in_store
+    if variable("ANTHROPIC_VERTEX_PROJECT_ID"):
+        kinds.append("vertex")
+    return list(dict.fromkeys(kinds))
 
 
 def _by_key(base_url: str | None, stored: StoredKeys) -> Choice:
-    """A base URL alone chooses nothing: a key must not go to a server that it may not be for."""
+    """Choose the usual model of the first provider that has a key.
+
+    With a base URL, choose no model: a key must not go to a server that it may not be for.
+    """
     kinds = [] if base_url else [kind for kind in kinds_with_keys(stored) if ROUTES[kind].usual and usual_url(kind)]
-    if kinds[:1] == ["deepseek"]:  # under the name that people's configs know it by
-        return Choice(f"compat:{ROUTES['deepseek'].usual}", ROUTES["deepseek"].url)
-    return Choice(f"{kinds[0]}:{ROUTES[kinds[0]].usual}") if kinds else Choice(None, base_url)
+    if not kinds:
+        return Choice(None, base_url)
+    kind = kinds[0]
+    route = ROUTES[kind]
+    if kind == "deepseek":  # users' configs know it under this name
+        return Choice(f"compat:{route.usual}", route.url)
+    return Choice(f"{kind}:{route.usual}")
 
 
 def configured_url(spec: str, settings: Settings) -> str | None:
-    """The address in the settings, unless it is there for another kind of server."""
-    other = settings.model
-    return settings.base_url if other is None or other == NO_MODEL or kind_of(other) == kind_of(spec) else None
+    """Return the base URL in the settings, unless it is there for another kind of model."""
+    configured = settings.model
+    return (
+        settings.base_url
+        if configured is None or configured == NO_MODEL or kind_of(configured) == kind_of(spec)
+        else None
+    )
 
 
 def first_choice(config: Config, stored: Setup, keys: StoredKeys) -> Choice:
-    """Chooses a session's model: by a flag or variable, else as it was stored, else by the files, else by a key."""
+    """Choose a session's model: from a flag or variable, else as stored, else from config files, else by a key."""
     settings = config.settings
     if "model" not in config.chosen and stored.model and not stored.model.startswith("custom:"):
         if "base_url" in config.chosen:
@@ -52,7 +69,7 @@ def first_choice(config: Config, stored: Setup, keys: StoredKeys) -> Choice:
 
 
 def completed(choice: Choice, current: Choice, settings: Settings) -> Choice:
-    """Finds the address for a model that the person has named without one."""
+    """Fill in the address for a model that the user has named without one."""
     spec = choice.spec
     if choice.url or not spec or spec == NO_MODEL or settings.models.get(spec, ModelSettings()).base_url:
         return choice
@@ -60,4 +77,6 @@ def completed(choice: Choice, current: Choice, settings: Settings) -> Choice:
     if same_kind and current.url:
         return Choice(spec, current.url)
     url = configured_url(spec, settings)
-    return Choice(spec, None if current.spec and url == current.url else url)  # that one is another kind's
+    if current.spec and url == current.url:  # that address belongs to the current model, which is of another kind
+        return Choice(spec)
+    return Choice(spec, url)

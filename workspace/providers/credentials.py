@@ -1,4 +1,4 @@
-"""What proves who is asking: a key, a command that prints a short-lived one, or an AWS signature."""
+"""Credentials for a model's server: a key, a command that prints a short-lived one, or an AWS signature."""
 
 from __future__ import annotations
 
@@ -14,49 +14,65 @@ from paneldeck.panels.sources.system import launcher
 from paneldeck.panels.sources.system.cancellation import run_cancellable
 from paneldeck.workspace.providers.faults import BadKey
 
-_COMMAND_SECONDS, _FRESH_SECONDS = 120, 300
+_COMMAND_SECONDS = 120  # the key command's timeout
+_MAX_COMMAND_OUTPUT = 100_000
+_FRESH_SECONDS = 300  # how long the command's key is used before the command is run again
 
 
 def checked(key: str, name: str) -> str:
-    if not ((key := key.strip()).isascii() and key.isprintable()):
+    """Return the key without surrounding space. Raise `BadKey` unless it is printable ASCII."""
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
         raise BadKey(f"{name} holds characters that no key has.")
     return key
 
 
 class Key:
-    """`name` is what to check if it is refused. `fields` are the headers that carry it, if not Authorization."""
+    """A fixed API key, which may be empty.
+
+    `name` tells the user what to check if it is refused. `fields` are the headers that carry it, if not Authorization.
+    """
 
     def __init__(self, value: str = "", name: str = "PANELDECK_API_KEY", fields: tuple[str, ...] = ()) -> None:
-        self.value, self.name, self._fields = checked(value, name), name, fields
+        self.value = checked(value, name)
+        self.name = name
+        self._fields = fields
 
     async def ready(self) -> None:
-        """Gets the key, if that takes time."""
+        """Fetch the key, if it has to be fetched."""
 
     async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
+        """Return the headers that authenticate a request."""
         if not self.value:
             return {}
         return dict.fromkeys(self._fields, self.value) or {"authorization": f"Bearer {self.value}"}
 
     def expire(self) -> bool:
-        """Whether another key is to be had."""
+        """Mark a refused key as expired, and return whether `ready` can fetch another."""
         return False
 
 
 class KeyCommand(Key):
-    """It runs in the home folder, so that a project cannot put its own program in the command's place."""
+    """A key that a shell command prints.
+
+    The command runs in the home folder, so that a project cannot put its own program in the command's place.
+    """
 
     def __init__(self, command: str, withhold: Callable[[str], None]) -> None:
         super().__init__(name="the key command")
-        self._command, self._withhold = command, withhold
-        self._good_until, self._running = 0.0, asyncio.Lock()
+        self._command = command
+        self._withhold = withhold
+        self._good_until = 0.0
+        self._running = asyncio.Lock()
 
     def _run(self) -> str:
-        ran = launcher.run(["/bin/sh", "-c", self._command], Path.home(), _COMMAND_SECONDS, 100_000)
+        ran = launcher.run(["/bin/sh", "-c", self._command], Path.home(), _COMMAND_SECONDS, _MAX_COMMAND_OUTPUT)
         if ran.code is None:
             raise BadKey(f"The key command did not end within {_COMMAND_SECONDS} seconds, or printed too much.")
         if ran.code:
             raise BadKey(f"The key command failed with status {ran.code}: {one_line(ran.complaints[-300:], 300)}")
-        if len(words := ran.output.decode(errors="replace").split()) != 1:
+        words = ran.output.decode(errors="replace").split()
+        if len(words) != 1:
             raise BadKey(f"The key command must print the key alone, and printed {len(words)} words.")
         self._withhold(words[0])
         return checked(words[0], "The key command's output")
@@ -77,24 +93,24 @@ class KeyCommand(Key):
 
 
 class AwsSignature(Key):
-    """Signs with whatever botocore finds: keys, a profile, SSO or a role."""
+    """An AWS signature on each request, made with whatever botocore finds: keys, a profile, SSO or a role."""
 
     def __init__(self, region: str) -> None:
         super().__init__(name="your AWS credentials, or set AWS_BEARER_TOKEN_BEDROCK")
         self._region = region
-        self._found: Any = None
+        self._credentials: Any = None
 
-    def _signed(self, method: str, url: str, body: bytes) -> dict[str, str]:
+    def _signed_headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
         from botocore import auth, awsrequest, exceptions, session
 
         request = awsrequest.AWSRequest(method, url, data=body)
         try:
-            self._found = self._found or session.Session().get_credentials()
-            keys = self._found.get_frozen_credentials() if self._found else None
+            self._credentials = self._credentials or session.Session().get_credentials()
+            keys = self._credentials.get_frozen_credentials() if self._credentials else None
             auth.SigV4Auth(keys, "bedrock-mantle", self._region).add_auth(request)
         except (exceptions.BotoCoreError, exceptions.ClientError) as error:
             raise BadKey(f"Cannot sign for AWS: {str(error).rstrip('.')}. Check {self.name}.") from None
         return {name.lower(): value for name, value in request.headers.items()}
 
     async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
-        return await asyncio.to_thread(self._signed, method, url, body)
+        return await asyncio.to_thread(self._signed_headers, method, url, body)

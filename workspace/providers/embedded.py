@@ -27,6 +27,8 @@ DEFAULT_WINDOW = 16_384
 
 
 class Embedded(Chat):
+    """A model served by a child process, which is started on first use and again if it has died."""
+
     self_hosted = True
 
     def __init__(
@@ -40,8 +42,10 @@ class Embedded(Chat):
     ) -> None:
         super().__init__(spec, replace(endpoint, key=Key(os.urandom(16).hex())))
         self.prices = (Rates(0, 0, 0, 0),)
-        self._wanted, self._template = window or DEFAULT_WINDOW, template
-        self._confirm, self._progress = confirm, progress
+        self._requested_window = window or DEFAULT_WINDOW
+        self._template = template
+        self._confirm = confirm
+        self._progress = progress
         self._child: launcher.Child | None = None
         self._starting = asyncio.Lock()
 
@@ -56,7 +60,8 @@ class Embedded(Chat):
                     raise
         await super().prepare()
 
-    async def _file(self) -> Path:
+    async def _model_file(self) -> Path:
+        """Return the GGUF file that the model's name stands for, downloading it if the name is a repository."""
         name = self.endpoint.name
         path = Path(name).expanduser()
         if not (path.is_file() or (name.endswith(".gguf") and ":" not in name)):
@@ -70,13 +75,14 @@ class Embedded(Chat):
         raise Unavailable(f"{name} is not a GGUF file.")
 
     async def _start(self) -> None:
+        """Start the server process, and point the endpoint at the address that it prints."""
         if importlib.util.find_spec("xllamacpp") is None:
             raise Unavailable("The embedded engine is not installed. Install paneldeck with its `local` extra.")
         template = disk.read(Path(self._template).expanduser(), self._template).decode() if self._template else ""
         settings = {
-            "path": str(await self._file()),
+            "path": str(await self._model_file()),
             "key": self.endpoint.key.value,
-            "window": self._wanted,
+            "window": self._requested_window,
             "template": template,
         }
         self._progress(f"Loading {self.endpoint.name}")
@@ -90,8 +96,8 @@ class Embedded(Chat):
             address = (await asyncio.to_thread(child.stdout.readline)).decode(errors="replace").strip()
             if not address.startswith("http://127.0.0.1:"):
                 log.seek(0)
-                said = log.read().decode(errors="replace").strip().splitlines() or ["the engine crashed"]
-                reason = next((line for line in said if "error" in line.lower()), said[-1])
+                lines = log.read().decode(errors="replace").strip().splitlines() or ["the engine crashed"]
+                reason = next((line for line in lines if "error" in line.lower()), lines[-1])
                 raise Unavailable(f"Cannot load {self.endpoint.name}: {one_line(reason, 200)}")
         self.endpoint = replace(self.endpoint, url=f"{address}/v1")
 

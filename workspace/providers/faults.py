@@ -17,7 +17,7 @@ _OVERFLOW = (
     r"|exceed_context_size|reduce the length of the messages|exceeded model token limit|prompt exceeds max length"
     r"|range of input length|prompt token count of|maximum allowed input length|max size: [\d,]+ tokens"
 )
-_LIMIT = (
+_WINDOW_SIZE = (
     r"'n_ctx': (\d+)",
     r"n_ctx: (\d+)",
     r"tokens > (\d+) max",
@@ -29,7 +29,7 @@ _LIMIT = (
     r"input length should be \[\d+, (\d+)",
     r"count of \d+ exceeds the limit of (\d+)",
 )
-_USED = (
+_PROMPT_SIZE = (
     r"'n_prompt_tokens': (\d+)",
     r"(\d+) tokens > \d+",
     r"(\d+) \+ \d+ > \d+",
@@ -41,13 +41,18 @@ _NO_MONEY = (
     r"insufficient[_ ](quota|balance|credit|funds)|spend[_ ]limit|credit balance|billing_(error|hard)"
     r"|exceeded_current_quota"
 )
-_BYTES = r"request_too_large|(entity|payload|body) (is )?too (large|big)|exceeds? the maximum size"
-_RATE = r"rate[_ ]?limit|too[_ ]many[_ ]requests|resource_exhausted|per min|'code': '?429"
+_TOO_MANY_BYTES = r"request_too_large|(entity|payload|body) (is )?too (large|big)|exceeds? the maximum size"
+_RATE_LIMIT = r"rate[_ ]?limit|too[_ ]many[_ ]requests|resource_exhausted|per min|'code': '?429"
 _THROTTLED = r"throttl|please wait before|tokens per (min|day)"
 _OUTPUT_CAP = r"max_(completion_|output_|new_)?tokens|maxOutputTokens|(completion|output) tokens"
-_STALE = r"bound to a different conversation|invalid.{0,5}signature|invalid_encrypted_content|thought signature"
-_LASTING = r"invalid_(request|prompt|arg)|permission|not_found|content_(filter|policy)|'code': '?4(?!08|09|29)\d\d\b"
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600}
+_STALE_REASONING = (
+    r"bound to a different conversation|invalid.{0,5}signature|invalid_encrypted_content|thought signature"
+)
+_PERMANENT = r"invalid_(request|prompt|arg)|permission|not_found|content_(filter|policy)|'code': '?4(?!08|09|29)\d\d\b"
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600}
+_MAX_DETAIL_CHARS = 20_000  # how much of an error is searched
+_MAX_DIGITS = 11  # a longer number is not a count of tokens
+_MIN_OUTPUT_CAP = 512  # a smaller number in an error is not the cap
 
 
 class Fault(Problem):
@@ -55,11 +60,14 @@ class Fault(Problem):
 
 
 class Retryable(Fault):
+    """The request failed, but sending it again may help."""
+
     least_retries = 0  # however few the user allows
 
     def __init__(self, message: str, wait: float | None = None, rate_limit: bool = False) -> None:
         super().__init__(message)
-        self.wait, self.rate_limit = wait, rate_limit
+        self.wait = wait  # in seconds, if known
+        self.rate_limit = rate_limit
         self.unreported = False  # the model had begun its reply, which may be charged for, and no usage came
 
 
@@ -70,19 +78,20 @@ class InDoubt(Retryable):
 
 
 class Overflow(Fault):
-    """Too many tokens for the model's window."""
+    """The request has too many tokens for the model's window."""
 
     def __init__(self, message: str, limit: int | None, used: int | None) -> None:
         super().__init__(message)
-        self.limit, self.used = limit, used
+        self.limit = limit  # the window, if the error states it
+        self.used = used  # the request's tokens, if the error states them
 
 
 class TooManyBytes(Fault):
-    """Too large for the server or a proxy, which says nothing of the window."""
+    """The request has too many bytes for the server or a proxy. This says nothing about the window."""
 
 
 class OverAllowance(Fault):
-    """Larger than all that the account may use in a minute, so waiting would not help."""
+    """The request is `excess` tokens over all that the account may use in a minute, so waiting would not help."""
 
     def __init__(self, message: str, excess: int) -> None:
         super().__init__(message)
@@ -90,23 +99,23 @@ class OverAllowance(Fault):
 
 
 class BadKey(Fault):
-    pass
+    """The credentials could not be obtained, or the server refused them."""
 
 
 class NoQuota(Fault):
-    pass
+    """The account's credit or daily quota is used up."""
 
 
 class Unreachable(Fault):
-    pass
+    """No connection could be made, and none has been made before."""
 
 
 class Unavailable(Fault):
-    """The model could not be had, so the session goes on without one."""
+    """The model could not be loaded, so the session goes on without one."""
 
 
 class StaleReasoning(Fault):
-    pass
+    """The server no longer accepts the signed reasoning of earlier replies."""
 
 
 class Rejected(Fault):
@@ -118,41 +127,50 @@ class Rejected(Fault):
 
 
 class Reported(Exception):
-    """An error that arrived inside a stream, and is not yet sorted."""
+    """An error that arrived inside a stream, and that `fault_of` has not yet classified."""
 
 
 def says(pattern: str, text: str) -> bool:
+    """Tell whether the pattern occurs in the text, in any letter case."""
     return re.search(pattern, text, re.IGNORECASE) is not None
 
 
-def _ungrouped(text: str) -> str:
+def _without_digit_commas(text: str) -> str:
     return re.sub(r"(?<=\d),(?=\d{3})", "", text)
 
 
-def _number(patterns: tuple[str, ...], text: str) -> int | None:
-    found = (re.search(pattern, _ungrouped(text), re.IGNORECASE) for pattern in patterns)
-    return next((int(match[1]) for match in found if match and len(match[1]) < 12), None)
+def _first_number(patterns: tuple[str, ...], text: str) -> int | None:
+    """Return the number captured by the first pattern that finds a plausible one."""
+    found = (re.search(pattern, _without_digit_commas(text), re.IGNORECASE) for pattern in patterns)
+    return next((int(match[1]) for match in found if match and len(match[1]) <= _MAX_DIGITS), None)
 
 
 def output_cap_in(detail: str, sent: int) -> int | None:
-    """The most output that a refusal of `sent` says is allowed."""
-    numbers = map(int, re.findall(r"(?<![\w.-])(?<!code': )(?<!status': )\d{3,9}(?![\w-])", _ungrouped(detail)))
-    return max((n for n in numbers if 512 <= n < sent), default=None) if says(_OUTPUT_CAP, detail) else None
+    """Return the output cap that an error states after rejecting the cap `sent`, or None if it states none."""
+    if not says(_OUTPUT_CAP, detail):
+        return None
+    found = re.findall(r"(?<![\w.-])(?<!code': )(?<!status': )\d{3,9}(?![\w-])", _without_digit_commas(detail))
+    return max((number for number in map(int, found) if _MIN_OUTPUT_CAP <= number < sent), default=None)
 
 
 def words_of(body: object) -> str:
+    """Extract a one-line message from an error's body, which may be JSON, HTML or text."""
     if isinstance(body, list) and body:
         return words_of(body[0])
     if isinstance(body, dict):
         words = words_of(body.get("error") or body.get("message") or body.get("detail") or str(body))
-        cause = metadata.get("raw") if isinstance(metadata := body.get("metadata"), dict) else None
+        metadata = body.get("metadata")
+        cause = metadata.get("raw") if isinstance(metadata, dict) else None
         return f"{words}: {words_of(cause)}" if cause else words
-    text = str(body or "no reason given")[:20_000]
+    text = str(body or "no reason given")[:_MAX_DETAIL_CHARS]
     inner = re.search(r'<title>([^<]+)</title>|"message": ?"((?:\\.|[^"\\])+)"', text)
-    return one_line(without_surrogates(inner[1] or inner[2] if inner else text), 300).rstrip(".")
+    if inner:
+        text = inner[1] or inner[2]
+    return one_line(without_surrogates(text), 300).rstrip(".")
 
 
-def _wait(headers: Mapping[str, str], detail: str) -> float | None:
+def _retry_delay(headers: Mapping[str, str], detail: str) -> float | None:
+    """Return the seconds that the server asks to wait, from its headers or else from the error's text."""
     from email.utils import parsedate_to_datetime
 
     with contextlib.suppress(KeyError, ValueError):
@@ -162,25 +180,39 @@ def _wait(headers: Mapping[str, str], detail: str) -> float | None:
     with contextlib.suppress(KeyError, ValueError):
         return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
     amount = r"(\d{1,9}(?:\.\d+)?) ?(ms|[smh])"
-    told = re.search(rf"(?:retryDelay\W+|(?:try again|retry) (?:in|after) )((?:{amount} ?)+)", detail, re.IGNORECASE)
-    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(amount, told[1].lower())) if told else None
+    delay = re.search(rf"(?:retryDelay\W+|(?:try again|retry) (?:in|after) )((?:{amount} ?)+)", detail, re.IGNORECASE)
+    if not delay:
+        return None
+    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(amount, delay[1].lower()))
 
 
-def _over_the_rate(detail: str, words: str, wait: float | None, server: str) -> Fault:
-    allowed, wanted = _number((r"limit:? (\d+)",), detail), _number((r"requested:? ~?(\d+)",), detail)
+def _rate_limit_error(detail: str, words: str, wait: float | None, server: str) -> Fault:
+    """Classify a rate limit by whether waiting would help."""
+    allowed = _first_number((r"limit:? (\d+)",), detail)
+    wanted = _first_number((r"requested:? ~?(\d+)",), detail)
     if allowed and wanted and wanted > allowed:
         advice = f"Use a higher tier, or keep requests smaller with --budget {allowed}."
         return OverAllowance(f"The request is over your allowance at {server}: {words}. {advice}", wanted - allowed)
-    if "PerDay" in detail or (wait is None and says(r"per.day|daily", detail)):  # Gemini gives a short wait even so
+    if "PerDay" in detail or (wait is None and says(r"per.day|daily", detail)):  # Gemini names a short wait even so
         return NoQuota(f"{server} says that today's quota is used up: {words}.")
     return Retryable(f"{server} is limiting the rate: {words}.", wait, rate_limit=True)
 
 
 def fault_of(status: int, body: object, headers: Mapping[str, str], server: str, key_name: str) -> Fault:
-    """`status` is 200 for an error that arrived inside a stream."""
-    detail, words = str(body)[:20_000], words_of(body)
+    """Classify a server's error, and return the exception for it. `status` is 200 for an error inside a stream."""
+    detail = str(body)[:_MAX_DETAIL_CHARS]
+    words = words_of(body)
     if request := headers.get("request-id") or headers.get("x-request-id") or headers.get("x-amzn-requestid"):
         words += f" (request {one_line(request, 80)})"
+    return (
+        _access_error(status, detail, words, server, key_name)
+        or _limit_error(status, detail, words, server, headers)
+        or _other_error(status, detail, words, server, headers)
+    )
+
+
+def _access_error(status: int, detail: str, words: str, server: str, key_name: str) -> Fault | None:
+    """Return the exception for an error about credentials or credit, or None for any other."""
     if status == 401 or says(_BAD_KEY, detail):
         return BadKey(f"{server} refused the key: {words}. Check {key_name}.")
     if status == 402 and says(r"fewer max_tokens", detail):  # OpenRouter sets the whole cap against the credit
@@ -191,20 +223,32 @@ def fault_of(status: int, body: object, headers: Mapping[str, str], server: str,
         return BadKey(f"{server} denied access: {words}. Check your right to this model from here, and {key_name}.")
     if status == 407:
         return Fault(f"The proxy on the way to {server} wants a password. Put the right one in the proxy's address.")
-    if status == 429 or (status in (200, 413) and says(_RATE, detail)) or says(_THROTTLED, detail):
-        return _over_the_rate(detail, words, _wait(headers, detail), server)
-    limit = _number(_LIMIT, detail)
+    return None
+
+
+def _limit_error(status: int, detail: str, words: str, server: str, headers: Mapping[str, str]) -> Fault | None:
+    """Return the exception for an error about the rate or size of requests, or None for any other."""
+    if status == 429 or (status in (200, 413) and says(_RATE_LIMIT, detail)) or says(_THROTTLED, detail):
+        return _rate_limit_error(detail, words, _retry_delay(headers, detail), server)
+    limit = _first_number(_WINDOW_SIZE, detail)
     if says(_OVERFLOW, detail) and (limit or not says(r"max_\w*tokens\W* (must|should|is too)", detail)):
-        return Overflow(f"{server} says that the request is too large: {words}.", limit, _number(_USED, detail))
-    if status == 413 or says(_BYTES, detail):
+        return Overflow(
+            f"{server} says that the request is too large: {words}.", limit, _first_number(_PROMPT_SIZE, detail)
+        )
+    if status == 413 or says(_TOO_MANY_BYTES, detail):
         return TooManyBytes(f"{server}, or a proxy before it, takes no request of this many bytes: {words}.")
-    if says(_STALE, detail):
+    return None
+
+
+def _other_error(status: int, detail: str, words: str, server: str, headers: Mapping[str, str]) -> Fault:
+    if says(_STALE_REASONING, detail):
         return StaleReasoning(f"{server} no longer accepts the earlier reasoning: {words}.")
     if says(r"tool_use_failed|output_parse_failed|(error parsing|failed to parse) tool call", detail):
         return Retryable(f"{server} could not read the model's tool call: {words}.", 0)
     unsupported = status == 500 and says(r"not supported|must alternate|unexpected role", detail)
-    if (status in (408, 409) or status >= 500 or (status == 200 and not says(_LASTING, detail))) and not unsupported:
-        return Retryable(f"{server} is busy or failing: {words}.", _wait(headers, detail))
+    temporary = status in (408, 409) or status >= 500 or (status == 200 and not says(_PERMANENT, detail))
+    if temporary and not unsupported:
+        return Retryable(f"{server} is busy or failing: {words}.", _retry_delay(headers, detail))
     if status == 404 and not says(r"image input|multimodal", detail):
         return Fault(f"{server} answered 404: {words}. Check the model's name and the base URL.")
     return Rejected(f"{server} refused the request: {words}.", detail)

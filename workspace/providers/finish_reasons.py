@@ -1,4 +1,4 @@
-"""Tells a reply that was cut short from a whole one whose server never gives a finish reason.
+"""Tells a reply that was cut short from a whole one whose server never sends a finish reason.
 
 Both are a stream that closes in good order with no reason in it, so only the server's other replies can tell.
 """
@@ -17,31 +17,32 @@ _CUT = "The reply stopped before its end: it had no finish reason."
 class _Habit(Enum):
     UNKNOWN = auto()
     MISSED_ONCE = auto()
-    GIVES = auto()
+    SENDS = auto()
     OMITS = auto()
 
 
 class FinishReasons:
-    """What one server has shown of its habit."""
+    """What one server's replies have shown about whether it sends finish reasons."""
 
     def __init__(self) -> None:
         self._habit = _Habit.UNKNOWN
 
     def saw_one(self) -> None:
-        self._habit = _Habit.GIVES
+        """Record that a reply had a finish reason."""
+        self._habit = _Habit.SENDS
 
     async def excuse(self, reply: Reply, ask_for_a_word: Callable[[], Awaitable[None]]) -> None:
         """Accept a reply that has no finish reason, or raise `Retryable`.
 
         The first such reply is tried again. After a second, the server is asked for an answer too short to be cut.
-        Only if that has no reason either, and no other reply has had one, is the server taken never to give them.
+        Only if that has no reason either, and no other reply has had one, is the server taken never to send them.
         """
         if self._habit is _Habit.UNKNOWN:
             self._habit = _Habit.MISSED_ONCE
             raise InDoubt(_CUT)
         if self._habit is _Habit.MISSED_ONCE:
             await ask_for_a_word()  # which calls `saw_one` if it gets a reason
-        if self._habit is _Habit.GIVES:
+        if self._habit is _Habit.SENDS:
             raise Retryable(_CUT)
         self._habit = _Habit.OMITS
         if reply.stop == "end" and any(call.fault for call in reply.calls):

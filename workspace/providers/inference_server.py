@@ -18,8 +18,11 @@ def main() -> None:
     parameters.model.path = settings["path"]
     parameters.hostnames = ["127.0.0.1"]
     parameters.api_keys = [settings["key"]]
-    parameters.n_ctx, parameters.n_parallel = settings["window"], 1
-    parameters.ui, parameters.verbosity, parameters.cache_ram_mib = False, 1, 256
+    parameters.n_ctx = settings["window"]
+    parameters.n_parallel = 1
+    parameters.ui = False
+    parameters.verbosity = 1
+    parameters.cache_ram_mib = 256
     if settings["template"]:
         parameters.chat_template = settings["template"]
     server = xllamacpp.Server(parameters)

@@ -1,4 +1,4 @@
-"""What a compatible server says of a model in its lists. Each kind of server has its own words."""
+"""Parses what a compatible server says about a model. Each kind of server has its own field names."""
 
 from __future__ import annotations
 
@@ -8,47 +8,59 @@ from paneldeck.workspace.engine.prices import Prices, Rates
 from paneldeck.workspace.providers.model import whole
 from paneldeck.workspace.providers.transport import Json
 
-_WINDOWS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
+_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
+_PRICE_LIMIT = 1e6  # a price per million tokens from here up is nonsense
 
 
 @dataclass(frozen=True)
 class Listed:
+    """A model's limits, prices and abilities, according to its server."""
+
     window: int | None = None
     prices: Prices = ()
     most_output: int | None = None
     tools: bool = True
     images: bool = True
     reasons: bool = False
-    engine: str = ""  # of a server that someone runs for themselves
+    engine: str = ""  # the software of a self-hosted server, such as llama.cpp
 
 
 def _prices(pricing: Json) -> Prices:
-    price = {name: float(value) * 1e6 for name, value in pricing.items() if isinstance(value, str)}
-    if not (0 <= (base := price.get("prompt", -1)) < 1e6 and 0 <= price.get("completion", -1) < 1e6):
+    """Convert prices per token to rates per million. Return none if the input or output price is not plausible."""
+    per_million = {name: float(value) * 1e6 for name, value in pricing.items() if isinstance(value, str)}
+    prompt = per_million.get("prompt", -1)
+    completion = per_million.get("completion", -1)
+    if not (0 <= prompt < _PRICE_LIMIT and 0 <= completion < _PRICE_LIMIT):
         return ()
-    return (
-        Rates(base, price["completion"], price.get("input_cache_read", base), price.get("input_cache_write") or base),
-    )
+    cache_read = per_million.get("input_cache_read", prompt)
+    cache_write = per_million.get("input_cache_write") or prompt
+    return (Rates(prompt, completion, cache_read, cache_write),)
 
 
 def described(model: Json) -> Listed:
-    """An entry of `/models`."""
-    parameters, abilities = model.get("supported_parameters") or ["tools"], model.get("capabilities")
-    abilities = abilities if isinstance(abilities, dict) else {}
+    """Parse one entry of the `/models` response."""
+    parameters = model.get("supported_parameters") or ["tools"]
+    abilities = model.get("capabilities")
+    if not isinstance(abilities, dict):
+        abilities = {}
     modalities = (model.get("architecture") or {}).get("input_modalities", ["image"])
+    windows = (whole(model.get(name)) for name in _WINDOW_FIELDS)
     return Listed(
-        next(filter(None, (whole(model.get(name)) for name in _WINDOWS)), None),
-        _prices(model.get("pricing") or {}),
-        whole((model.get("top_provider") or model).get("max_completion_tokens")),
-        "tools" in parameters and abilities.get("function_calling") is not False,
-        "image" in modalities and abilities.get("vision") is not False,
-        "reasoning" in parameters,
-        "vLLM" if "max_model_len" in model else "",
+        window=next(filter(None, windows), None),
+        prices=_prices(model.get("pricing") or {}),
+        most_output=whole((model.get("top_provider") or model).get("max_completion_tokens")),
+        tools="tools" in parameters and abilities.get("function_calling") is not False,
+        images="image" in modalities and abilities.get("vision") is not False,
+        reasons="reasoning" in parameters,
+        engine="vLLM" if "max_model_len" in model else "",
     )
 
 
 def entry_for(name: str, listed: Json) -> Json:
-    """OpenRouter takes suffixes such as `:nitro` that it does not list, and Gemini lists `models/NAME`."""
+    """Find a model's entry in the `/models` response, or return {}.
+
+    OpenRouter accepts suffixes such as `:nitro` that it does not list, and Gemini lists `models/NAME`.
+    """
     models = (model for model in listed.get("data") or () if isinstance(model, dict))
     by_name = {str(model.get("id")).removeprefix("models/"): model for model in models}
     name = name.removeprefix("models/")
@@ -56,6 +68,7 @@ def entry_for(name: str, listed: Json) -> Json:
 
 
 def from_llama(props: Json) -> Listed:
+    """Parse llama.cpp's `/props` response."""
     window = whole((props.get("default_generation_settings") or {}).get("n_ctx")) or None
     tools = (props.get("chat_template_caps") or {}).get("supports_tools") is not False
     images = (props.get("modalities") or {}).get("vision") is not False
@@ -63,12 +76,15 @@ def from_llama(props: Json) -> Listed:
 
 
 def from_lm_studio(name: str, listed: Json) -> Listed | None:
-    """The window is the loaded one, so it is unknown until a request has loaded the model."""
+    """Find a model in LM Studio's own list, or return None.
+
+    The window is that of the loaded instance, so it is unknown until a request has loaded the model.
+    """
     for model in listed.get("models") or ():
         loaded = model["loaded_instances"]
-        own = [each for each in loaded if each.get("id") == name]
-        if own or name in (model["key"], model["key"].rpartition("/")[2]):
-            window = next((whole(each["config"]["context_length"]) for each in own or loaded), None)
+        named = [each for each in loaded if each.get("id") == name]
+        if named or name in (model["key"], model["key"].rpartition("/")[2]):
+            window = next((whole(each["config"]["context_length"]) for each in named or loaded), None)
             images = (model.get("capabilities") or {}).get("vision") is not False
             return Listed(window, images=images, engine="LM Studio")
     return None

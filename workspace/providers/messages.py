@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from anthropic.types.message_create_params import MessageCreateParamsStreaming
 
 API_VERSION = "2026-10-21"
+_COUNT_SECONDS = 20  # the timeout for counting tokens
 _THINKING = ("thinking", "redacted_thinking")
+# Thinking tokens for each effort, on a model without adaptive thinking.
 _BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 8_192, "high": 16_384, "xhigh": 32_000, "max": 48_000}
 _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("end_turn", "stop_sequence", "tool_use", "stop", "tool_calls"), "end"),
@@ -31,7 +33,7 @@ _STOPS: dict[str, Stop] = {
     "refusal": "refusal",
     "pause_turn": "paused",
 }
-_DELTAS = {
+_DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
     "signature_delta": "signature",
@@ -42,56 +44,84 @@ _DELTAS = {
 class MessagesReader(Reader):
     def __init__(self, on_delta: OnDelta) -> None:
         super().__init__(on_delta)
-        self._blocks: dict[int, Json] = {}
-        self._pieces: dict[tuple[int, str], list[str]] = {}
-        self._counts: Json = {}
+        self._blocks: dict[int, Json] = {}  # by index
+        self._pieces: dict[tuple[int, str], list[str]] = {}  # by the block's index and the field that they belong to
+        self._counts: Json = {}  # the usage fields so far
 
     def add(self, event: Json) -> bool:
         kind = event["type"]
         message = event["message"] if kind == "message_start" else event
-        if usage := message.get("usage"):  # cumulative, never added; a gateway may repeat a figure as 0
-            self._counts |= {k: v for k, v in usage.items() if v or (v == 0 and k not in self._counts)}
-            self.usage = _usage(self._counts)
+        if usage := message.get("usage"):
+            self._update_usage(usage)
         self.model = message.get("model") or self.model
         if kind == "message_start" and self._blocks:
             raise Retryable("The reply started again in the middle.")
         if kind == "content_block_start":
             self._blocks[event["index"]] = dict(event["content_block"])
-        elif kind == "content_block_delta" and (field := _DELTAS.get(event["delta"]["type"])):
-            self._pieces.setdefault((event["index"], field), []).append(piece := event["delta"][field])
-            if field in ("text", "thinking"):
-                self._piece("text" if field == "text" else "reasoning", piece)
-            return bool(piece)
+        elif kind == "content_block_delta" and event["delta"]["type"] in _DELTA_FIELDS:
+            return self._add_delta(event["index"], event["delta"])
         elif kind in ("message_delta", "message"):  # the second is a reply that was not streamed
-            self._blocks |= dict(enumerate(event.get("content") or ()))
-            ending = event.get("delta") or event
-            self.reason, details = ending.get("stop_reason") or self.reason, ending.get("stop_details") or {}
-            if grounds := ": ".join(filter(None, (details.get("category"), details.get("explanation")))):
-                self.remark = f"The provider's grounds: {one_line(grounds, 500)}"
+            self._add_ending(event)
         self.done = kind == "message_stop"
         return bool(kind != "ping")
+
+    def _update_usage(self, usage: Json) -> None:
+        """Replace the counts, which are cumulative. A 0 replaces nothing, since a gateway may repeat a count as 0."""
+        self._counts |= {
+            name: count for name, count in usage.items() if count or (count == 0 and name not in self._counts)
+        }
+        self.usage = _usage(self._counts)
+
+    def _add_delta(self, index: int, delta: Json) -> bool:
+        field = _DELTA_FIELDS[delta["type"]]
+        piece = delta[field]
+        self._pieces.setdefault((index, field), []).append(piece)
+        if field == "text":
+            self._emit("text", piece)
+        elif field == "thinking":
+            self._emit("reasoning", piece)
+        return bool(piece)
+
+    def _add_ending(self, event: Json) -> None:
+        self._blocks |= dict(enumerate(event.get("content") or ()))
+        ending = event.get("delta") or event
+        self.reason = ending.get("stop_reason") or self.reason
+        details = ending.get("stop_details") or {}
+        if grounds := ": ".join(filter(None, (details.get("category"), details.get("explanation")))):
+            self.remark = f"The provider's grounds: {one_line(grounds, 500)}"
 
     def reply(self) -> Reply:
         if self.reason == "schema_enforcement_failed":
             raise Retryable("The model's reply did not follow the tools' schemas.")
-        stop, calls, self.calling = self._stop_for(self.reason, _STOPS), [], self.reason == "tool_use"
+        stop = self._stop_for(self.reason, _STOPS)
+        self.calling = self.reason == "tool_use"
         for (index, field), pieces in self._pieces.items():
             self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
         blocks = list(self._blocks.values())
-        for block in blocks:
-            if block["type"] == "tool_use":
-                given, streamed = block.pop("input", None), block.pop("partial_json", "")
-                calls.append(Call(block.get("id", ""), block["name"], streamed or json.dumps(given or {})))
-        text, reasoning = (
-            "\n\n".join(b[kind] for b in blocks if b["type"] == kind and b.get(kind)) for kind in ("text", "thinking")
-        )
-        sound = [block for block in blocks if block["type"] != "thinking" or block.get("signature")]
-        signed = any(block["type"] in _THINKING for block in sound)
-        return Reply(text, tuple(calls), reasoning, stop, sound, signed=signed)
+        calls = tuple(_extract_call(block) for block in blocks if block["type"] == "tool_use")
+        text = _joined_text(blocks, "text")
+        reasoning = _joined_text(blocks, "thinking")
+        sendable = [block for block in blocks if block["type"] != "thinking" or block.get("signature")]
+        signed = any(block["type"] in _THINKING for block in sendable)
+        return Reply(text, calls, reasoning, stop, sendable, signed=signed)
+
+
+def _extract_call(block: Json) -> Call:
+    """Return the call in a `tool_use` block, and remove its arguments from the block."""
+    complete = block.pop("input", None)
+    streamed = block.pop("partial_json", "")
+    return Call(block.get("id", ""), block["name"], streamed or json.dumps(complete or {}))
+
+
+def _joined_text(blocks: list[Json], kind: str) -> str:
+    return "\n\n".join(block[kind] for block in blocks if block["type"] == kind and block.get(kind))
 
 
 class Messages(Remote):
-    path, reader = "/v1/messages", MessagesReader
+    """A model that speaks Anthropic Messages."""
+
+    path = "/v1/messages"
+    reader = MessagesReader
     optional = {  # noqa: RUF012
         "adaptive": r"adaptive|thinking\.(type|display)",
         "budget": r"budget_tokens|thinking\.(type|enabled)|support thinking",
@@ -111,7 +141,8 @@ class Messages(Remote):
 
     async def learn(self) -> None:
         model = await self.enquire(f"/v1/models/{quote(self.endpoint.name, safe='')}")
-        self.window, self.most_output = (whole(model.get(name)) or None for name in ("max_input_tokens", "max_tokens"))
+        self.window = whole(model.get("max_input_tokens")) or None
+        self.most_output = whole(model.get("max_tokens")) or None
         abilities = model.get("capabilities") or {}
         if effort := abilities.get("effort"):
             self.efforts = {level for level in self.efforts if (effort.get(level) or {}).get("supported")}
@@ -123,68 +154,91 @@ class Messages(Remote):
         return self._thinking(request) is not None
 
     def _thinking(self, request: Request) -> Any:
-        """An older model thinks within a budget, and only in a tool round that began with thinking."""
+        """Return the request's `thinking` parameter, or None to send none.
+
+        An older model thinks within a budget, and only in a tool round that began with thinking.
+        """
         if "adaptive" not in self.declined:
             return {"type": "adaptive", "display": "summarized"}
-        budget = min(_BUDGETS.get(request.effort or "", 0), (request.max_output or MAX_RESERVE) * 3 // 4)
-        opener = None
-        for message in reversed(request.messages):
-            if message.reply and not message.reply.calls:
-                break
-            opener = message.reply or opener
-        begun_without = opener and not (opener.signed and not opener.stripped and self.own(opener))
-        if budget < _BUDGETS["minimal"] or "budget" in self.declined or begun_without:
+        largest_budget = (request.max_output or MAX_RESERVE) * 3 // 4  # the rest is for the answer
+        budget = min(_BUDGETS.get(request.effort or "", 0), largest_budget)
+        if budget < _BUDGETS["minimal"] or "budget" in self.declined or self._round_began_without_thinking(request):
             return None
         return {"type": "enabled", "budget_tokens": budget}
 
+    def _round_began_without_thinking(self, request: Request) -> bool:
+        """Tell whether the request continues a tool round whose first reply has no thinking to send back."""
+        first_reply = None
+        for message in reversed(request.messages):
+            if message.reply and not message.reply.calls:
+                break
+            first_reply = message.reply or first_reply
+        if first_reply is None:
+            return False
+        return not (first_reply.signed and not first_reply.stripped and self.own(first_reply))
+
     async def count(self, request: Request) -> int | None:
         body = {name: value for name, value in self.body(request).items() if name not in ("stream", "max_tokens")}
-        return whole((await self.enquire("/v1/messages/count_tokens", body, 20)).get("input_tokens"))
+        return whole((await self.enquire("/v1/messages/count_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
 
     def body(self, request: Request) -> MessageCreateParamsStreaming:
-        """Four breakpoints: the system prompt, the two in the head that a repack may keep, and the end."""
-        turns: list[tuple[str, list[Any]]] = []
-        ids: dict[str, str] = {}
-        mark = self.cache_mark
-        for number, message in enumerate(request.messages):
-            if message.reply:
-                role, blocks = "assistant", self.said(message.reply, ids, number)
-            else:
-                role, blocks = "user", self._user(message, ids)
-                if mark and request.cache_key and (message.boundary or number == len(request.messages) - 1):
-                    blocks[-1]["cache_control"] = mark
-            if turns and turns[-1][0] == role:
-                turns[-1][1].extend(blocks)
-            else:
-                turns.append((role, blocks))
-        messages: list[MessageParam] = [
-            {"role": "user", "content": blocks} if role == "user" else {"role": "assistant", "content": blocks}
-            for role, blocks in turns
-        ]
+        """Serialize a request with up to four cache breakpoints.
+
+        They are the system prompt, the two places in the head that a repack may keep, and the end.
+        """
         system: TextBlockParam = {"type": "text", "text": request.system}
-        if mark:
+        if mark := self.cache_mark:
             system["cache_control"] = mark
         body: MessageCreateParamsStreaming = {
             "model": self.endpoint.name,
             "max_tokens": request.max_output or min(MAX_RESERVE, self.most_output or MAX_RESERVE),
             "system": [system],
-            "messages": messages,
+            "messages": self._messages(request),
             "stream": True,
         }
-        tools: list[ToolParam] = [
-            {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
-        ]
-        for tool in tools if "eager" not in self.declined else ():
-            tool["eager_input_streaming"] = True  # or a large file would be written in silence
-        if tools:
-            body["tools"] = tools
+        if request.tools:
+            body["tools"] = self._tools(request)
         if thinking := self._thinking(request):
             body["thinking"] = thinking
         if effort := self.effort(request):
             body["output_config"] = {"effort": effort}
         return body
 
-    def _user(self, message: Message, ids: dict[str, str]) -> list[Any]:
+    def _messages(self, request: Request) -> list[MessageParam]:
+        """Serialize the request's messages, joining neighbours that have the same role."""
+        turns: list[tuple[str, list[Any]]] = []
+        ids: dict[str, str] = {}
+        mark = self.cache_mark
+        for number, message in enumerate(request.messages):
+            if message.reply:
+                role = "assistant"
+                blocks = self.said(message.reply, ids, number)
+            else:
+                role = "user"
+                blocks = self._user_blocks(message, ids)
+                if mark and request.cache_key and (message.boundary or number == len(request.messages) - 1):
+                    blocks[-1]["cache_control"] = mark
+            if turns and turns[-1][0] == role:
+                turns[-1][1].extend(blocks)
+            else:
+                turns.append((role, blocks))
+        return [
+            {"role": "user", "content": blocks} if role == "user" else {"role": "assistant", "content": blocks}
+            for role, blocks in turns
+        ]
+
+    def _tools(self, request: Request) -> list[ToolParam]:
+        tools: list[ToolParam] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+        if "eager" not in self.declined:
+            for tool in tools:
+                tool["eager_input_streaming"] = True  # or a large file would be written in silence
+        return tools
+
+    def _user_blocks(self, message: Message, ids: dict[str, str]) -> list[Any]:
+        """Serialize a user's message or a tool's result. `ids` is as `said` has filled it."""
         text, pictures = self.seen(message)
         blocks: list[TextBlockParam | ImageBlockParam] = [{"type": "text", "text": text}]
         for picture in pictures:
@@ -200,32 +254,41 @@ class Messages(Remote):
         return [result]
 
     def said(self, reply: Reply, ids: dict[str, str] | None = None, number: int = 0) -> list[Any]:
-        """Each call's id as it is sent goes into `ids`. Another provider's may repeat, or hold other characters."""
-        native, ids = self.own(reply), {} if ids is None else ids
+        """Serialize an earlier reply, and record in `ids` the id under which each of its calls is sent.
+
+        Another provider's ids may repeat or hold other characters, so they are cleaned and get the message's `number`.
+        """
+        if ids is None:
+            ids = {}
+        native = self.own(reply)
         ids |= {call.id: legal(call.id if native else f"{call.id}_{number}") for call in reply.calls}
-        uses = iter(
+        call_fields = (
             {"id": ids[call.id], "name": legal(call.name), "input": arguments_of(call.arguments) or {}}
             for call in reply.calls
         )
         blocks = native or [{"type": "text", "text": reply.text}, *({"type": "tool_use"} for _ in reply.calls)]
-        kept = [
-            {**block, **next(uses)} if block["type"] == "tool_use" else block
-            for block in blocks
-            if not (reply.stripped and block["type"] in _THINKING)
-            and (block["type"] != "text" or block["text"].strip())
-        ]
-        return kept if kept and kept[-1]["type"] not in _THINKING else [*kept, {"type": "text", "text": NO_ANSWER}]
+        kept = []
+        for block in blocks:
+            is_stripped = reply.stripped and block["type"] in _THINKING
+            is_blank = block["type"] == "text" and not block["text"].strip()
+            if block["type"] == "tool_use":
+                kept.append({**block, **next(call_fields)})
+            elif not (is_stripped or is_blank):
+                kept.append(block)
+        if not kept or kept[-1]["type"] in _THINKING:
+            kept.append({"type": "text", "text": NO_ANSWER})
+        return kept
 
 
 class Cloud(Messages):
-    """Bedrock and Foundry have no Models API."""
+    """Messages on Bedrock or Foundry, which have no Models API."""
 
     async def learn(self) -> None:
         pass
 
 
 class Vertex(Cloud):
-    """The model is in the address, and the version in the body."""
+    """Messages on Vertex, where the model's name is in the address and the API version is in the body."""
 
     def __init__(self, spec: str, endpoint: Endpoint) -> None:
         super().__init__(spec, endpoint)
@@ -241,9 +304,11 @@ class Vertex(Cloud):
 
 
 def _usage(counts: Json) -> Usage | None:
-    fresh, cached = whole(counts.get("input_tokens")), whole(counts.get("cache_read_input_tokens"))
+    fresh = whole(counts.get("input_tokens"))  # neither read from the cache nor written to it
     if fresh is None:
         return None
+    cached = whole(counts.get("cache_read_input_tokens"))
     written = whole(counts.get("cache_creation_input_tokens")) or 0
-    thought = whole((counts.get("output_tokens_details") or {}).get("thinking_tokens")) or 0
-    return Usage(fresh + (cached or 0) + written, whole(counts.get("output_tokens")) or 0, cached, written, thought)
+    output = whole(counts.get("output_tokens")) or 0
+    reasoning = whole((counts.get("output_tokens_details") or {}).get("thinking_tokens")) or 0
+    return Usage(fresh + (cached or 0) + written, output, cached, written, reasoning)

@@ -17,67 +17,86 @@ from paneldeck.workspace.providers.reading import MALFORMED
 from paneldeck.workspace.providers.routes import ROUTES
 
 _MOST_LISTED = 1_000
-_CLAUDE_ONLY = {"bedrock": "anthropic.", "foundry": "", "vertex": ""}  # with what goes before a name there
+_CLAUDE_ONLY = {"bedrock": "anthropic.", "foundry": "", "vertex": ""}  # each kind's prefix for Claude's names
 
 
 def line_for(spec: str, listing: Listing) -> str:
-    """It starts with the model's name, which holds no space."""
-    window = listing.window or 0
-    size = f"{window / 1e6:.3g}M" if window >= 10**6 else f"{window // 1000}k" if window else ""
-    price = f"${rates.input:.3g} in, ${rates.output:.3g} out" if (rates := next(iter(listing.prices), None)) else ""
-    return f"{spec:<44}  {size:>6}  {price}".rstrip()
+    """Format a model as one line of a list. The line starts with the model's name, which holds no space."""
+    price = ""
+    if listing.prices:
+        rates = listing.prices[0]
+        price = f"${rates.input:.3g} in, ${rates.output:.3g} out"
+    return f"{spec:<44}  {_format_window(listing.window):>6}  {price}".rstrip()
+
+
+def _format_window(window: int | None) -> str:
+    if not window:
+        return ""
+    return f"{window / 1e6:.3g}M" if window >= 10**6 else f"{window // 1000}k"
 
 
 async def served(kind: str, url: str | None, settings: Settings, access: Access) -> dict[str, Listing]:
-    """The models that a server lists, by name."""
-    model, found = Chat(kind, access.endpoint(f"{kind}:any", url, settings)), {}
+    """Ask a server for its models, and return those that accept tools, by name."""
+    model = Chat(kind, access.endpoint(f"{kind}:any", url, settings))
     try:
-        listed = await model.listing()
+        entries = await model.listing()
     finally:
         await model.close()
-    for entry in listed[:_MOST_LISTED]:
+    found = {}
+    for entry in entries[:_MOST_LISTED]:
         with contextlib.suppress(*MALFORMED):
-            if (about := listings.described(entry)).tools:
-                found[one_line(entry["id"], 200).removeprefix("models/")] = Listing(about.window, about.prices)
+            listed = listings.described(entry)
+            if listed.tools:
+                name = one_line(entry["id"], 200).removeprefix("models/")
+                found[name] = Listing(listed.window, listed.prices)
     return found
 
 
 def _from_catalogue(kind: str) -> dict[str, Listing]:
+    """Return a provider's models by KIND:NAME, with its usual one first."""
     route = ROUTES[kind]
     if kind in _CLAUDE_ONLY:
         names = [_CLAUDE_ONLY[kind] + name for name in catalogue.models_of("anthropic")]
     else:
         names = list(catalogue.models_of(route.catalogue))
-    names = [*filter(None, [route.usual]), *sorted(names, reverse=True)]
+    names.sort(reverse=True)
+    if route.usual:
+        names.insert(0, route.usual)
     return {f"{kind}:{name}": _looked_up(f"{kind}:{name}") for name in names}
 
 
 def _looked_up(spec: str) -> Listing:
     kind, _, name = spec.partition(":")
     route = ROUTES.get(kind)
-    known = route and (route.hosted or kind == "compat")
-    return catalogue.look_up([name], route.catalogue, "") if route and known else Listing()
+    if route and (route.hosted or kind == "compat"):
+        return catalogue.look_up([name], route.catalogue, "")
+    return Listing()
 
 
 async def offers(current: Choice, settings: Settings, access: Access) -> dict[str, Listing]:
-    """Those in use or in the config, and those of each provider with a key. Only the server in use is contacted."""
-    kind, live = (current.spec or "").partition(":")[0], dict[str, Listing]()
+    """Return the models to offer, by KIND:NAME: those in use or configured, and those of each provider with a key.
+
+    Only the server in use is contacted.
+    """
+    kind = (current.spec or "").partition(":")[0]
+    live: dict[str, Listing] = {}
     if kind in ROUTES and issubclass(ROUTES[kind].format, Chat) and kind != "local":
         with contextlib.suppress(Problem):
-            live = {f"{kind}:{n}": each for n, each in (await served(kind, current.url, settings, access)).items()}
+            by_name = await served(kind, current.url, settings, access)
+            live = {f"{kind}:{name}": listing for name, listing in by_name.items()}
 
     def gather() -> dict[str, Listing]:
-        own = [spec for spec in (current.spec, settings.model, *settings.models) if spec and spec != NO_MODEL]
-        kinds = [each for each in kinds_with_keys(access.stored) if not (live and each == kind)]
-        usual = [f"{each}:{ROUTES[each].usual}" for each in kinds if ROUTES[each].usual]
-        found = {spec: _looked_up(spec) for spec in (*own, *usual, *live)}
-        for spec, said in live.items():
-            found[spec] = Listing(said.window or found[spec].window, said.prices or found[spec].prices)
-        for each in kinds:
+        configured = [spec for spec in (current.spec, settings.model, *settings.models) if spec and spec != NO_MODEL]
+        catalogue_kinds = [each for each in kinds_with_keys(access.stored) if not (live and each == kind)]
+        usual = [f"{each}:{ROUTES[each].usual}" for each in catalogue_kinds if ROUTES[each].usual]
+        found = {spec: _looked_up(spec) for spec in (*configured, *usual, *live)}
+        for spec, listing in live.items():
+            found[spec] = Listing(listing.window or found[spec].window, listing.prices or found[spec].prices)
+        for each in catalogue_kinds:
             found |= _from_catalogue(each)
         return {
-            spec: Listing(settings.models.get(spec, ModelSettings()).window or it.window, it.prices)
-            for spec, it in found.items()
+            spec: Listing(settings.models.get(spec, ModelSettings()).window or listing.window, listing.prices)
+            for spec, listing in found.items()
         }
 
     return await asyncio.to_thread(gather)

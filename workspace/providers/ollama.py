@@ -13,35 +13,43 @@ from paneldeck.workspace.providers.transport import Json
 if TYPE_CHECKING:
     from httpx2 import Response
 
-_SMALL_WINDOW = 8_192
+_SMALL_WINDOW = 8_192  # the user is warned of a window below this
+_LOADING_SECONDS = 300
 
 
 class Ollama(Chat):
-    self_hosted, idle_seconds = True, 300  # then it unloads the model
+    self_hosted = True
+    idle_seconds = 300  # then it unloads the model
 
-    async def _about(self, name: object) -> Json:
+    async def _fetch_details(self, name: object) -> Json:
         return await self.enquire(f"{self._root}/api/show", {"model": name})
 
-    async def _loaded_window(self, about: Json) -> int | None:
+    async def _loaded_window(self, details: Json) -> int | None:
+        """Load the model, and return the window that Ollama loaded it with."""
+        name = self.endpoint.name
         # With no prompt this only loads. It also undoes another client's window, as our first request would.
-        await self.enquire(f"{self._root}/api/generate", {"model": self.endpoint.name}, self.endpoint.timeout or 300)
-        names, weights = (self.endpoint.name, f"{self.endpoint.name}:latest"), _weights(about)
-        for model in (await self.enquire(f"{self._root}/api/ps")).get("models") or []:
+        await self.enquire(f"{self._root}/api/generate", {"model": name}, self.endpoint.timeout or _LOADING_SECONDS)
+        names = (name, f"{name}:latest")
+        weights = _weights(details)
+        running = await self.enquire(f"{self._root}/api/ps")
+        for model in running.get("models") or []:
             # Models that share their weights are loaded once, and listed under whichever name came first.
-            if model.get("name") in names or (weights and weights == _weights(await self._about(model.get("name")))):
+            loaded_name = model.get("name")
+            if loaded_name in names or (weights and weights == _weights(await self._fetch_details(loaded_name))):
                 return whole(model.get("context_length"))
         return None
 
     async def learn(self) -> None:
-        if not (about := await self._about(self.endpoint.name)):
+        details = await self._fetch_details(self.endpoint.name)
+        if not details:
             self._learnt = False  # it may be pulled later
             return
-        abilities = about.get("capabilities")
+        abilities = details.get("capabilities")
         if abilities and "tools" not in abilities:
             self.notices.append("Ollama says that this model takes no tools. Choose one that does.")
         if abilities and "vision" not in abilities:
             self.declined.add("images")
-        self.window = window = await self._loaded_window(about)
+        self.window = window = await self._loaded_window(details)
         if window and window < _SMALL_WINDOW:
             self.notices.append(f"Ollama loaded a window of only {window:,} tokens. OLLAMA_CONTEXT_LENGTH raises it.")
 
@@ -51,5 +59,6 @@ class Ollama(Chat):
         return super().fault(body, response)
 
 
-def _weights(about: Json) -> list[str]:
-    return re.findall(r"^FROM (.+)", str(about.get("modelfile")), re.MULTILINE)
+def _weights(details: Json) -> list[str]:
+    """Return the files of weights that a model's Modelfile names."""
+    return re.findall(r"^FROM (.+)", str(details.get("modelfile")), re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Puts a reply together from a stream's events. Each wire format has its own reader."""
+"""The base class for assembling a reply from a stream's events. Each wire format has its own reader."""
 
 from __future__ import annotations
 
@@ -15,37 +15,48 @@ MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 class Reader:
+    """The state of one reply while its events arrive."""
+
     def __init__(self, on_delta: OnDelta) -> None:
         self._on_delta = on_delta
         self.usage: Usage | None = None  # so far, which is paid for even if the reply fails
-        self.model = ""  # by the server's account
-        self.remark = ""  # for the person, such as the grounds of a refusal
-        self.begun = self.calling = False  # the second by the reason for which it ended
-        self.done = False  # the server has said that nothing is missing
-        self.reason: object = None  # for which the reply ended, in the server's word
-        self.lacks_reason = False  # the stream closed in good order without one, so the reply may have been cut short
-        self.last_words = ""  # outside the format, as a gateway gives when the server behind it has failed
+        self.model = ""  # the model's name, as the server reports it
+        self.remark = ""  # a notice for the user, such as the grounds of a refusal
+        self.begun = False  # an event other than a keep-alive has arrived
+        self.calling = False  # the finish reason says that the reply calls tools
+        self.done = False  # the server has said that the reply is complete
+        self.reason: object = None  # the finish reason, as the server sent it
+        self.lacks_reason = False  # the stream closed cleanly without one, so the reply may have been cut short
+        self.last_words = ""  # data outside the format, which a gateway sends when the server behind it has failed
 
     def add(self, event: Json) -> bool:
-        """Gives whether the event was more than a keep-alive."""
+        """Add an event to the reply, and return whether it was more than a keep-alive."""
         raise NotImplementedError
 
     def reply(self) -> Reply:
+        """Return the assembled reply. Raise `Retryable` if the stream did not end properly."""
         raise NotImplementedError
 
     def overhear(self, data: Json | str) -> None:
-        if data and not says(r"\b(ping|keep.?alive|heartbeat)\b", words := words_of(data)):
-            self.last_words = words
+        """Keep data that is outside the format in `last_words`, unless it is a keep-alive."""
+        if not data:
+            return
+        message = words_of(data)
+        if not says(r"\b(ping|keep.?alive|heartbeat)\b", message):
+            self.last_words = message
 
     def _stop_for(self, reason: object, known: dict[str, Stop]) -> Stop:
-        """Only a reason that is known to be good ends a reply."""
+        """Translate the server's finish reason. Raise `Retryable` if it is missing or not among the `known`."""
         if reason is None:
-            raise Retryable(f"The reply stopped before its end{self.last_words and ': '}{self.last_words}.")
-        if (stop := known.get(str(reason).lower().partition(":")[0])) is None:
+            detail = f": {self.last_words}" if self.last_words else ""
+            raise Retryable(f"The reply stopped before its end{detail}.")
+        stop = known.get(str(reason).lower().partition(":")[0])
+        if stop is None:
             raise Retryable(f"The reply failed: the server ended it with {str(reason)[:100]!r}.")
         return stop
 
-    def _piece(self, channel: Literal["text", "reasoning"], text: object) -> str:
+    def _emit(self, channel: Literal["text", "reasoning"], text: object) -> str:
+        """Pass a piece of the reply to `on_delta`, and return it. Raise `TypeError` unless it is a string."""
         if not isinstance(text, str):
             raise TypeError(f"{channel} is no string")
         self._on_delta(channel, text)

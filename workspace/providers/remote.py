@@ -1,4 +1,4 @@
-"""What the three wire formats share: one exchange, and going on without what a server objects to.
+"""What the three wire formats share: sending a request, and sending it again without what a server rejects.
 
 Bodies are typed by the SDKs' own TypedDicts, which only the type checker imports.
 """
@@ -35,47 +35,73 @@ if TYPE_CHECKING:
 
 NO_ANSWER = "(no answer)"
 EFFORTS: tuple[str, ...] = typing.get_args(Effort)
-SILENCE_SECONDS, THINKING_SECONDS = 300, 1_200
-_LONG_OUTPUT, _LEAST_OUTPUT, _DRAINING_SECONDS = 64_000, 1_000, 1
-_LIFETIMES = {"gemini": 300, r"gpt-5(\.[0-5])?(-|$)|gpt-4\.1": 86_400, r"gpt-[34]|\bo\d": 600, r"gpt-\d": 1_800}
+SILENCE_SECONDS = 300  # the longest silence in a reply, unless the user has set a timeout
+THINKING_SECONDS = 1_200  # the same for a model that reasons or is self-hosted
+_DRAINING_SECONDS = 1  # how long a stream is still read after its reply is complete
+_QUERY_SECONDS = 5  # the timeout of a request that is not for a reply
+_TIMER_SLACK = 1.01  # the silence timer runs a little long, so that few events need to reset it
+_LONG_OUTPUT = 64_000  # the output cap at the highest efforts, if the model's own is unknown
+_LEAST_OUTPUT = 1_000  # the output cap is never lowered below this to fit an allowance
+_ALLOWANCE_MARGIN = 50  # tokens of an allowance that are left unused
+_KEEP_WARM_OUTPUT = 16
+_NO_OUTPUT_CAP = 10**9
+_CACHE_SECONDS_BY_NAME = {  # the first pattern that matches counts
+    "gemini": 300,
+    r"gpt-5(\.[0-5])?(-|$)|gpt-4\.1": 86_400,
+    r"gpt-[34]|\bo\d": 600,
+    r"gpt-\d": 1_800,
+}
+_DEFAULT_CACHE_SECONDS = 3_600
+_OPENROUTER_CACHE_SECONDS = 600  # after this it may route to another provider
 _ONE_WORD = Request("Answer in one word.", (Message("user", "Say OK."),), max_output=_LEAST_OUTPUT)
-_UNMISSED = {"images": "images", "effort": "effort", "cache": "cache markers, without which each request costs in full"}
+# The user is told when one of these features is left out, in these words.
+_NOTICEABLE_FEATURES = {
+    "images": "images",
+    "effort": "effort",
+    "cache": "cache markers, without which each request costs in full",
+}
 
 
 class Remote(Model):
+    """A model behind an HTTP server. Each wire format is a subclass."""
+
     path: ClassVar[str]
     reader: ClassVar[type[Reader]]
-    idle_seconds: ClassVar[float] = 86_400  # for which a server of one's own keeps its cache
-    # What can be left out of a request, each with the words by which a server objects to it.
+    idle_seconds: ClassVar[float] = 86_400  # how long a self-hosted server keeps its cache
+    # The features that can be left out of a request, each with a pattern for the errors that reject it.
     optional: ClassVar[dict[str, str]] = {}
 
     def __init__(self, spec: str, endpoint: Endpoint) -> None:
         super().__init__(spec)
-        self.endpoint, self.names = endpoint, [endpoint.name]
-        self.declined = set[str]() if endpoint.images else {"images"}
+        self.endpoint = endpoint
+        self.names = [endpoint.name]
+        self.declined: set[str] = set() if endpoint.images else {"images"}  # features that requests leave out
         self.headers: dict[str, str] = {}
-        self.efforts = set(EFFORTS)  # the levels that it is not known to refuse
-        self.most_output: int | None = None
-        self._transport, self._images = Transport(), images.Images()
+        self.efforts = set(EFFORTS)  # the levels that the server is not known to refuse
+        self.most_output: int | None = None  # the model's own cap on output tokens
+        self._transport = Transport()
+        self._images = images.Images()
         self._finish_reasons = FinishReasons()
-        self._learnt = False
+        self._learnt = False  # while this is false, `prepare` calls `learn`
         self._preparing = asyncio.Lock()
 
     def body(self, request: Request) -> Mapping[str, object]:
+        """Serialize a request in this wire format."""
         raise NotImplementedError
 
     def said(self, reply: Reply) -> Any:
-        """A reply, as it is sent back."""
+        """Serialize an earlier reply, to send it back as part of a request."""
         raise NotImplementedError
 
     def thinks(self, request: Request) -> bool:
-        """Whether it is known to reason, perhaps in silence."""
+        """Tell whether the model is known to reason for this request, perhaps without streaming anything."""
         raise NotImplementedError
 
     async def learn(self) -> None:
-        """Asks the server about the model."""
+        """Ask the server about the model, and record what it says."""
 
     def target(self, request: Request) -> tuple[str, Mapping[str, object]]:
+        """Return the path to post the request to, and the body to post."""
         return self.path, self.body(request)
 
     @property
@@ -88,31 +114,42 @@ class Remote(Model):
 
     @property
     def cache_mark(self) -> Any:
-        """Claude caches only where it is asked to, through whatever gateway."""
+        """The `cache_control` value, or None. Claude caches only where it is asked to, through any gateway."""
         if not self.is_claude or "cache" in self.declined:
             return None
         return {"type": "ephemeral", "ttl": "1h"} if self.endpoint.long_cache else {"type": "ephemeral"}
 
     @property
     def cache_seconds(self) -> float:
-        if self.endpoint.cache_seconds or self.self_hosted:
-            return self.endpoint.cache_seconds or self.idle_seconds
+        if self.endpoint.cache_seconds:
+            return self.endpoint.cache_seconds
+        if self.self_hosted:
+            return self.idle_seconds
         if self.is_claude:
             return 3_600 if self.endpoint.long_cache else 300
-        seconds = next((n for pattern, n in _LIFETIMES.items() if re.search(pattern, self.names[-1].lower())), 3_600)
-        return min(seconds, 600) if "openrouter" in self.spec + self.url else seconds  # then it may route elsewhere
+        name = self.names[-1].lower()
+        matching = (seconds for pattern, seconds in _CACHE_SECONDS_BY_NAME.items() if re.search(pattern, name))
+        seconds = next(matching, _DEFAULT_CACHE_SECONDS)
+        if "openrouter" in self.spec + self.url:
+            return min(seconds, _OPENROUTER_CACHE_SECONDS)
+        return seconds
 
     async def keep_warm(self, request: Request) -> None:
-        """Sends the request again with the least of replies, unless that would change what the cache is keyed on."""
-        whole, brief = self._capped(request), replace(request, max_output=16)
-        if self.body(whole).get("thinking") == self.body(brief).get("thinking"):
-            began, reply = time.time(), await self.exchange(brief, lambda *_: None)
-            self.unbilled += filter(None, [reply.usage])
-            self.warmed = began
+        """Send the request again with a tiny output cap, unless that would change what the cache is keyed on."""
+        original = self._capped(request)
+        brief = replace(request, max_output=_KEEP_WARM_OUTPUT)
+        if self.body(original).get("thinking") != self.body(brief).get("thinking"):
+            return
+        began = time.time()
+        reply = await self.exchange(brief, lambda *_: None)
+        if reply.usage:
+            self.unbilled.append(reply.usage)
+        self.warmed = began
 
     def adjusted(self, prices: Prices) -> Prices:
-        doubled = self.is_claude and self.endpoint.long_cache
-        return tuple(replace(rates, cache_write=rates.input * 2) for rates in prices) if doubled else prices
+        if self.is_claude and self.endpoint.long_cache:  # a write to the one-hour cache costs twice the input price
+            return tuple(replace(rates, cache_write=rates.input * 2) for rates in prices)
+        return prices
 
     async def prepare(self) -> None:
         async with self._preparing:
@@ -122,15 +159,17 @@ class Remote(Model):
                 with contextlib.suppress(*MALFORMED):
                     await self.learn()
 
-    async def _answer(self, path: str, body: Mapping[str, object] | None, seconds: float) -> tuple[Any, Response]:
+    async def _fetch(self, path: str, body: Mapping[str, object] | None, seconds: float) -> tuple[Any, Response]:
         async with asyncio.timeout(seconds), self._transport.open(self.endpoint, path, body, self.headers) as response:
             return await body_of(response), response
 
-    async def enquire(self, path: str, body: Mapping[str, object] | None = None, seconds: float = 5) -> Json:
-        """A side question. A server that does not know it, or is not there, gives an empty answer."""
+    async def enquire(
+        self, path: str, body: Mapping[str, object] | None = None, seconds: float = _QUERY_SECONDS
+    ) -> Json:
+        """Make a side request, and return its JSON object. Return {} if the server refuses it or is unreachable."""
         await self.endpoint.key.ready()
         try:
-            answer, response = await self._answer(path, body, seconds)
+            answer, response = await self._fetch(path, body, seconds)
         except faults.Unreachable:
             self._learnt = False  # it may come up later
             return {}
@@ -139,140 +178,181 @@ class Remote(Model):
         return answer if response.is_success and isinstance(answer, dict) else {}
 
     async def listing(self) -> list[Any]:
-        """The server's list of models. Unlike `enquire`, it says why there is none."""
+        """Return the server's list of models. Unlike `enquire`, raise an error if the request fails."""
         await self.endpoint.key.ready()
         try:
-            answer, response = await self._answer("/models", None, 5)
+            answer, response = await self._fetch("/models", None, _QUERY_SECONDS)
         except TimeoutError:
             raise Retryable(f"{self.endpoint.server} did not answer.") from None
         if not response.is_success:
             raise self.fault(answer, response)
-        return entries if isinstance(answer, dict) and isinstance(entries := answer.get("data"), list) else []
+        entries = answer.get("data") if isinstance(answer, dict) else None
+        return entries if isinstance(entries, list) else []
 
     def effort(self, request: Request) -> Any:
-        """The level asked for, or the nearest that is taken."""
+        """Return the effort to send: the one requested, or the nearest that the server accepts. None sends none."""
         if request.effort not in EFFORTS or "effort" in self.declined or not self.efforts:
             return None
-        asked, middle = EFFORTS.index(request.effort), EFFORTS.index("medium")
-        return min(self.efforts, key=lambda level: (abs((at := EFFORTS.index(level)) - asked), abs(at - middle), at))
+        requested = EFFORTS.index(request.effort)
+        medium = EFFORTS.index("medium")
+
+        def distance(level: str) -> tuple[int, int, int]:
+            index = EFFORTS.index(level)
+            return abs(index - requested), abs(index - medium), index  # a tie goes towards medium, then downwards
+
+        return min(self.efforts, key=distance)
 
     def _capped(self, request: Request) -> Request:
-        """Thinking counts as output, so the highest efforts get more than the reserve where the window has room."""
-        long = self.most_output or _LONG_OUTPUT if request.effort in ("xhigh", "max") and request.cache_key else None
-        wanted = self.endpoint.max_output or long or request.max_output
+        """Return the request with the output cap that is sent.
+
+        Thinking counts as output, so the highest efforts get more than the reserve where the window has room.
+        """
+        wanted = request.max_output
+        if self.endpoint.max_output:
+            wanted = self.endpoint.max_output
+        elif request.effort in ("xhigh", "max") and request.cache_key:
+            wanted = self.most_output or _LONG_OUTPUT
+        if not wanted:
+            return replace(request, max_output=None)
         limits = (wanted, request.room or request.max_output, self.most_output)
-        return replace(request, max_output=min(filter(None, limits)) if wanted else None)
+        return replace(request, max_output=min(filter(None, limits)))
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
         await self.prepare()
-        request, refused = self._capped(request), dict(self._images.left_out)
-        trials: Iterator[list[str]] | None = None
-        renewed = False
+        request = self._capped(request)
+        left_out_before = dict(self._images.left_out)
         try:
-            while True:
-                try:
-                    reply = await self.exchange(request, on_delta)
-                    break
-                except faults.BadKey:
-                    if renewed or not self.endpoint.key.expire():
-                        raise
-                    renewed = True
-                except faults.OverAllowance as fault:  # some count the reply's cap as if it were used
-                    if (less := (request.max_output or 0) - fault.excess - 50) < _LEAST_OUTPUT:
-                        raise
-                    request = replace(request, max_output=less)
-                except (Rejected, faults.TooManyBytes) as fault:
-                    if isinstance(fault, Rejected) and (other := self._yield_to(fault.detail, request)):
-                        request = other
-                        continue
-                    if isinstance(fault, Rejected) and not says(images.MENTIONED, fault.detail):
-                        raise
-                    trials = trials or self._images.trials(request, by_size=not isinstance(fault, Rejected))
-                    if not (digests := next(trials, None)):
-                        raise
-                    self._images.left_out = refused | dict.fromkeys(digests, str(fault))
+            request, reply = await self._exchange_until_accepted(request, on_delta, left_out_before)
         except BaseException:
-            self._images.left_out = refused  # a guess holds only once a request has gone through
+            self._images.left_out = left_out_before  # a guess holds only once a request has gone through
             raise
         self._images.taken(request)
-        self._tell_of_changes(request, [why for digest, why in self._images.left_out.items() if digest not in refused])
+        new_reasons = [reason for digest, reason in self._images.left_out.items() if digest not in left_out_before]
+        self._report_changes(request, new_reasons)
         return reply
 
-    def _tell_of_changes(self, request: Request, left_out: list[str]) -> None:
-        if left_out:
+    async def _exchange_until_accepted(
+        self, request: Request, on_delta: OnDelta, left_out_before: dict[str, str]
+    ) -> tuple[Request, Reply]:
+        """Send the request, adapting it after each rejection. Return the request that was accepted, and its reply."""
+        image_trials: Iterator[list[str]] | None = None
+        key_renewed = False
+        while True:
+            try:
+                return request, await self.exchange(request, on_delta)
+            except faults.BadKey:
+                if key_renewed or not self.endpoint.key.expire():
+                    raise
+                key_renewed = True
+            except faults.OverAllowance as error:
+                request = _fit_allowance(request, error)
+            except (Rejected, faults.TooManyBytes) as error:
+                if isinstance(error, Rejected):
+                    if adapted := self._adapt_to_rejection(error.detail, request):
+                        request = adapted
+                        continue
+                    if not says(images.MENTIONED, error.detail):
+                        raise
+                image_trials = image_trials or self._images.trials(request, by_size=not isinstance(error, Rejected))
+                digests = next(image_trials, None)
+                if not digests:
+                    raise
+                self._images.left_out = left_out_before | dict.fromkeys(digests, str(error))
+
+    def _report_changes(self, request: Request, image_errors: list[str]) -> None:
+        """Add notices about images that were left out, and about an effort that was replaced."""
+        if image_errors:
             self.notices.append(
-                f"{len(left_out)} of the images cannot be sent, and the model is told so. {left_out[0]}"
+                f"{len(image_errors)} of the images cannot be sent, and the model is told so. {image_errors[0]}"
             )
-        if (level := self.effort(request)) and level != request.effort:
+        level = self.effort(request)
+        if level and level != request.effort:
             self.notices.append(f"{self.spec} does not take the effort {request.effort}, so {level} is used.")
 
-    def _yield_to(self, detail: str, request: Request) -> Request | None:
-        """Lowers or leaves out what the server objects to, if the request had it."""
+    def _adapt_to_rejection(self, detail: str, request: Request) -> Request | None:
+        """Lower or leave out what the error names, and return the request to try next.
+
+        Return None if the error names nothing that the request had.
+        """
         sent = self.body(request)
-        if cap := faults.output_cap_in(detail, request.max_output or self.most_output or 10**9):
+        if cap := faults.output_cap_in(detail, request.max_output or self.most_output or _NO_OUTPUT_CAP):
             self.most_output = cap
-            if self.body(lowered := replace(request, max_output=cap)) != sent:
+            lowered = replace(request, max_output=cap)
+            if self.body(lowered) != sent:
                 return lowered
         level = self.effort(request)
         if level and says(self.optional["effort"], detail) and says(rf"\b{level}\b|value", detail):
             if len(self.efforts) > 1 and level != "medium":
                 self.efforts.remove(level)
                 return request
-        for feature, words in {**self.optional, "images": images.NONE_TAKEN}.items():
-            if feature not in self.declined and says(words, detail):
-                self.declined.add(feature)
-                if self.body(request) != sent:
-                    if feature in _UNMISSED:
-                        self.notices.append(f"{self.spec} does not take {_UNMISSED[feature]}, so that is left out.")
-                    return request
+        return request if self._decline_feature(detail, request, sent) else None
+
+    def _decline_feature(self, detail: str, request: Request, sent: Mapping[str, object]) -> bool:
+        """Decline the first feature that the error names and that `sent` used. Return whether there was one."""
+        for feature, pattern in {**self.optional, "images": images.NONE_TAKEN}.items():
+            if feature in self.declined or not says(pattern, detail):
+                continue
+            self.declined.add(feature)
+            if self.body(request) == sent:
                 self.declined.remove(feature)
-        return None
+                continue
+            if description := _NOTICEABLE_FEATURES.get(feature):
+                self.notices.append(f"{self.spec} does not take {description}, so that is left out.")
+            return True
+        return False
 
     async def _ask_for_a_word(self) -> None:
+        """Request a reply too short to be cut, to find out whether the server sends finish reasons."""
         reply = await self.exchange(_ONE_WORD, lambda *_: None, needs_reason=False)
-        self.unbilled += filter(None, [reply.usage])
+        if reply.usage:
+            self.unbilled.append(reply.usage)
 
     async def exchange(self, request: Request, on_delta: OnDelta, needs_reason: bool = True) -> Reply:
         """Send one request, and return its reply as it can be stored."""
-        length = 0
-
-        def counted(channel: Literal["text", "reasoning"], text: str) -> None:
-            nonlocal length
-            if (length := length + len(text)) > MAX_REPLY_CHARS:
-                raise Fault(f"The reply went past the limit of {MAX_REPLY_CHARS:,} characters, and was stopped.")
-            if text:
-                on_delta(channel, text)
-
-        reader, target = self.reader(sorter := Sorter(counted)), self.target(request)
+        sorter = Sorter(_with_length_limit(on_delta))
+        reader = self.reader(sorter)
+        target = self.target(request)
         await self.endpoint.key.ready()
         try:
             await self._read(target, reader, self.endpoint.timeout or self._patience(request))
             sorter.flush()
-            if reader.reason:
-                self._finish_reasons.saw_one()
-            reply = self._tidied(replace(reader.reply(), usage=reader.usage, origin=self.spec), request)
-            if reader.calling and not reply.calls and not left_as_text(reply.text, request.tools):
-                raise Retryable("The reply failed: it announced a tool call, and held none.")
-            if reader.lacks_reason and needs_reason:
-                await self._finish_reasons.excuse(reply, self._ask_for_a_word)
-                self.notices.append(f"{self.spec} gives no finish reasons, so a cut answer may pass for a whole one.")
+            reply = await self._checked_reply(reader, request, needs_reason)
         except BaseException as error:
-            self.unbilled += filter(None, [reader.usage])
+            if reader.usage:
+                self.unbilled.append(reader.usage)
             if isinstance(error, Retryable):
                 error.unreported = reader.begun and not reader.usage
             if isinstance(error, MALFORMED):
-                unsound = f"{self.endpoint.server} sent a reply that is not in the expected format."
-                raise (Retryable(unsound) if reader.begun else Fault(f"{unsound} Check the base URL.")) from None
+                message = f"{self.endpoint.server} sent a reply that is not in the expected format."
+                if reader.begun:
+                    raise Retryable(message) from None
+                raise Fault(f"{message} Check the base URL.") from None
             raise
-        self.notices += filter(None, [reader.remark])
+        if reader.remark:
+            self.notices.append(reader.remark)
         self.names[1:] = [reader.model] if isinstance(reader.model, str) and reader.model else []
         return reply
 
+    async def _checked_reply(self, reader: Reader, request: Request, needs_reason: bool) -> Reply:
+        """Return the reply that the reader has assembled. Raise `Retryable` if it looks incomplete."""
+        if reader.reason:
+            self._finish_reasons.saw_one()
+        reply = replace(reader.reply(), usage=reader.usage, origin=self.spec)
+        reply = self._tidied(reply, request)
+        if reader.calling and not reply.calls and not left_as_text(reply.text, request.tools):
+            raise Retryable("The reply failed: it announced a tool call, and held none.")
+        if reader.lacks_reason and needs_reason:
+            await self._finish_reasons.excuse(reply, self._ask_for_a_word)
+            self.notices.append(f"{self.spec} gives no finish reasons, so a cut answer may pass for a whole one.")
+        return reply
+
     def _patience(self, request: Request) -> float:
+        """Return the seconds of silence to allow in a reply when the user has set no timeout."""
         return THINKING_SECONDS if self.self_hosted or self.thinks(request) else SILENCE_SECONDS
 
     async def _read(self, target: tuple[str, Mapping[str, object]], reader: Reader, seconds: float) -> None:
-        clock = asyncio.get_running_loop().time
+        """Post a request and feed its events to the reader, allowing `seconds` of silence between them."""
+
         try:
             async with (
                 asyncio.timeout(seconds) as silence,
@@ -282,18 +362,8 @@ class Remote(Model):
                 if not response.is_success:
                     raise self.fault(await body_of(response), response)
                 async for event in events:
-                    if event is None:
-                        reader.done = True
-                    elif isinstance(event, str):
-                        reader.overhear(event)
-                    elif event.get("error") or "error" in (event.get("type"), event.get("object")):
-                        raise faults.Reported(event)
-                    elif not reader.done and reader.add(event):
-                        reader.begun, reader.last_words = True, ""
-                        if (silence.when() or 0) < clock() + seconds:  # with some slack, so that few events set a timer
-                            silence.reschedule(clock() + seconds * 1.01)
-                    if reader.done:  # the rest is read only so that the connection can be used again
-                        silence.reschedule(min(silence.when() or 0, clock() + _DRAINING_SECONDS))
+                    progressed = _feed(reader, event)
+                    _move_deadline(silence, seconds, progressed, reader.done)
         except faults.Reported as error:
             raise self.fault(error.args[0], response) from None
         except TimeoutError:
@@ -304,37 +374,95 @@ class Remote(Model):
                 raise
 
     def _tidied(self, reply: Reply, request: Request) -> Reply:
-        if reply.usage and request.max_output and reply.usage.output == request.max_output and reply.stop == "end":
+        """Correct the stop reason, extract reasoning and calls that were left as text, and make the reply storable."""
+        reached_cap = reply.usage and request.max_output and reply.usage.output == request.max_output
+        if reached_cap and reply.stop == "end":
             reply = replace(reply, stop="length")  # llama.cpp's Responses endpoint does not say so
-        if not reply.signed and (tidy := with_calls(without_thinking(reply), request.tools)) is not reply:
-            if tidy.calls != reply.calls:
-                self.notices.append("The server leaves tool calls as text, so paneldeck reads them from there.")
-            reply = replace(tidy, native=None)
-        self.said(reply := settled(reply))  # what could not be sent back must not be stored
+        if not reply.signed:
+            extracted = with_calls(without_thinking(reply), request.tools)
+            if extracted is not reply:
+                if extracted.calls != reply.calls:
+                    self.notices.append("The server leaves tool calls as text, so paneldeck reads them from there.")
+                reply = replace(extracted, native=None)
+        reply = settled(reply)
+        self.said(reply)  # raises if the reply cannot be sent back, in which case it must not be stored
         return reply
 
     def fault(self, body: object, response: Response) -> Fault:
-        url, status = str(response.url), 200 if response.is_success else response.status_code
+        """Return the exception for an error response, or for an error inside a successful stream."""
+        url = str(response.url)
+        status = 200 if response.is_success else response.status_code
         server = server_of(url) if url.startswith("https:") else way_to(url)  # a proxy cannot answer inside TLS
         key = "the password in the base URL, which takes any key's place" if self.endpoint.password else None
         return faults.fault_of(status, body, response.headers, server, key or self.endpoint.key.name)
 
     def seen(self, message: Message) -> tuple[str, tuple[Picture, ...]]:
-        """A message's text and images, as far as this model takes them."""
+        """Return a message's text and the images that this model accepts. The text mentions any that are left out."""
         if not message.pictures:
             return message.text, ()
         if "images" in self.declined:
             return f"{message.text}\n[You cannot see images.]", ()
         reasons = [self._images.left_out.get(picture.data.digest) for picture in message.pictures]
         notes = "".join(f"\n[You cannot see this image. {reason}]" for reason in reasons if reason)
-        return message.text + notes, tuple(p for p, reason in zip(message.pictures, reasons, strict=True) if not reason)
+        accepted = tuple(picture for picture, reason in zip(message.pictures, reasons, strict=True) if not reason)
+        return message.text + notes, accepted
 
     def own(self, reply: Reply) -> Any:
-        """The reply as received, if this model wrote it."""
+        """Return the reply as it was received if this model wrote it, and otherwise None."""
         return reply.native if reply.origin == self.spec else None
 
     async def close(self) -> None:
         await self._transport.close()
+
+
+def _fit_allowance(request: Request, error: faults.OverAllowance) -> Request:
+    """Lower the output cap by the excess, or raise `error` if that would leave too little.
+
+    Some servers count the cap against the allowance as if it were all used.
+    """
+    lower_cap = (request.max_output or 0) - error.excess - _ALLOWANCE_MARGIN
+    if lower_cap < _LEAST_OUTPUT:
+        raise error
+    return replace(request, max_output=lower_cap)
+
+
+def _with_length_limit(on_delta: OnDelta) -> OnDelta:
+    """Wrap a callback so that it skips empty pieces, and raises `Fault` once the reply is too long."""
+    length = 0
+
+    def forward(channel: Literal["text", "reasoning"], text: str) -> None:
+        nonlocal length
+        length += len(text)
+        if length > MAX_REPLY_CHARS:
+            raise Fault(f"The reply went past the limit of {MAX_REPLY_CHARS:,} characters, and was stopped.")
+        if text:
+            on_delta(channel, text)
+
+    return forward
+
+
+def _feed(reader: Reader, event: Json | str | None) -> bool:
+    """Pass one item from `events_of` to the reader, and return whether it advanced the reply."""
+    if event is None:
+        reader.done = True
+    elif isinstance(event, str):
+        reader.overhear(event)
+    elif event.get("error") or "error" in (event.get("type"), event.get("object")):
+        raise faults.Reported(event)
+    elif not reader.done and reader.add(event):
+        reader.begun = True
+        reader.last_words = ""
+        return True
+    return False
+
+
+def _move_deadline(silence: asyncio.Timeout, seconds: float, progressed: bool, done: bool) -> None:
+    """Postpone the timeout when the reply has progressed, and bring it close once the reply is done."""
+    now = asyncio.get_running_loop().time()
+    if progressed and (silence.when() or 0) < now + seconds:
+        silence.reschedule(now + seconds * _TIMER_SLACK)
+    if done:  # the rest is read only so that the connection can be used again
+        silence.reschedule(min(silence.when() or 0, now + _DRAINING_SECONDS))
 
 
 def data_url(picture: Picture) -> str:
@@ -342,5 +470,5 @@ def data_url(picture: Picture) -> str:
 
 
 def legal(name: str, most: int = 64) -> str:
-    """A name or id from any model, in the characters that every provider takes."""
+    """Return the last `most` characters of a name or id, with `_` for each that some provider would reject."""
     return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[-most:]

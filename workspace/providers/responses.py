@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from openai.types.responses import ResponseInputImageParam, ResponseInputItemParam, ResponseInputTextParam
     from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
-_CACHES_UNASKED = re.compile(r"gpt-[34]|o\d|gpt-5(\.[0-5])?(-|$)")
-_DELTAS: dict[str, Literal["text", "reasoning"]] = {
+_COUNT_SECONDS = 20  # the timeout for counting tokens
+_CACHES_UNASKED = re.compile(r"gpt-[34]|o\d|gpt-5(\.[0-5])?(-|$)")  # these models need no breakpoints
+_DELTA_CHANNELS: dict[str, Literal["text", "reasoning"]] = {
     "response.output_text.delta": "text",
     "response.refusal.delta": "text",
     "response.reasoning_summary_text.delta": "reasoning",
@@ -40,48 +41,63 @@ class ResponsesReader(Reader):
     def __init__(self, on_delta: OnDelta) -> None:
         super().__init__(on_delta)
         self._items: list[Json] = []
-        self._streamed: list[str] = []
+        self._streamed_text: list[str] = []
 
     def add(self, event: Json) -> bool:
         kind = event.get("type") or f"response.{event['status']}"  # the second is a reply that was not streamed
-        if kind in _DELTAS:
-            piece = self._piece(_DELTAS[kind], event["delta"])
-            self._streamed += [piece] * (_DELTAS[kind] == "text")
+        if kind in _DELTA_CHANNELS:
+            channel = _DELTA_CHANNELS[kind]
+            piece = self._emit(channel, event["delta"])
+            if channel == "text":
+                self._streamed_text.append(piece)
             return bool(piece)
         if kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
-            response = event.get("response", event)
-            self.usage, self.model = _usage(response.get("usage") or {}), response.get("model")
-            if kind == "response.failed" or response.get("error"):
-                raise Reported(response.get("error") or "the response failed")
-            status = response.get("status") or kind.removeprefix("response.")
-            self.reason = (response.get("incomplete_details") or {}).get("reason") or status
-            self._items, self.done = self._items or response.get("output") or [], True
+            self._add_ending(kind, event.get("response", event))
         return kind not in ("keepalive", "ping", "response.keep_alive", "response.in_progress")
 
+    def _add_ending(self, kind: str, response: Json) -> None:
+        self.usage = _usage(response.get("usage") or {})
+        self.model = response.get("model") or ""
+        if kind == "response.failed" or response.get("error"):
+            raise Reported(response.get("error") or "the response failed")
+        status = response.get("status") or kind.removeprefix("response.")
+        self.reason = (response.get("incomplete_details") or {}).get("reason") or status
+        self._items = self._items or response.get("output") or []
+        self.done = True
+
+    def _joined_text(self, kind: str, *fields: str) -> str:
+        """Join the text in the named fields of every item of one kind."""
+        items = (item for item in self._items if item["type"] == kind)
+        parts = (part for item in items for name in fields for part in item.get(name) or [])
+        return "\n\n".join(filter(None, (part.get("text") or part.get("refusal") for part in parts)))
+
     def reply(self) -> Reply:
-        stop, items = self._stop_for(self.reason, _STOPS), self._items
-
-        def words(kind: str, *fields: str) -> str:
-            parts = (part for item in items if item["type"] == kind for name in fields for part in item.get(name) or [])
-            return "\n\n".join(filter(None, (part.get("text") or part.get("refusal") for part in parts)))
-
+        stop = self._stop_for(self.reason, _STOPS)
         calls = tuple(
-            Call(i.get("call_id", ""), i["name"], i.pop("arguments", "")) for i in items if i["type"] == "function_call"
+            Call(item.get("call_id", ""), item["name"], item.pop("arguments", ""))
+            for item in self._items
+            if item["type"] == "function_call"
         )
-        kept = [item for item in items if item["type"] != "reasoning" or item.get("encrypted_content")]
+        kept = [item for item in self._items if item["type"] != "reasoning" or item.get("encrypted_content")]
         while kept and kept[-1]["type"] == "reasoning":  # it is refused without the item that followed it
             kept.pop()
         signed = any(item["type"] == "reasoning" for item in kept)
-        reasoning = words("reasoning", "summary", "content")
-        if not (text := words("message", "content")) and (text := "".join(self._streamed)):
-            kept.insert(len(kept) - len(calls), {"type": "message", "role": "assistant", "content": text})
+        reasoning = self._joined_text("reasoning", "summary", "content")
+        text = self._joined_text("message", "content")
+        if not text:  # it may have come only as deltas
+            text = "".join(self._streamed_text)
+            if text:
+                kept.insert(len(kept) - len(calls), _assistant_message(text))
         return Reply(text, calls, reasoning, stop, kept, signed=signed)
 
 
 class Responses(Remote):
-    path, reader = "/responses", ResponsesReader
+    """A model that speaks OpenAI Responses."""
+
+    path = "/responses"
+    reader = ResponsesReader
     optional = {  # noqa: RUF012
         "breakpoints": r"prompt_cache_(breakpoint|options)",
         "summaries": r"reasoning\.summary|reasoning summar|'reasoning'",
@@ -102,37 +118,12 @@ class Responses(Remote):
 
     async def count(self, request: Request) -> int | None:
         body = {name: value for name, value in self.body(request).items() if name in ("model", "input", "tools")}
-        return whole((await self.enquire("/responses/input_tokens", body, 20)).get("input_tokens"))
+        return whole((await self.enquire("/responses/input_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
 
     def body(self, request: Request) -> ResponseCreateParamsStreaming:
-        """A hit needs a breakpoint where one was written: at the end of the last request, or in the head."""
-        marking = "breakpoints" not in self.declined and not _CACHES_UNASKED.match(self.endpoint.name)
-        messages, mark = request.messages, {"prompt_cache_breakpoint": {"mode": "explicit"}} if marking else {}
-        if self.is_claude:
-            marking, mark = False, {"cache_control": self.cache_mark} if self.cache_mark else {}
-        last_reply = max((number for number, message in enumerate(messages) if message.reply), default=0)
-        ends = (*[last_reply - 1] * marking, len(messages) - 1) if request.cache_key else ()
-        items: list[ResponseInputItemParam] = [
-            {
-                "type": "message",
-                "role": "system",
-                "content": list(self._content(Message("user", request.system), mark)),
-            }
-        ]
-        for number, message in enumerate(messages):
-            if message.reply:
-                items += self.said(message.reply)
-                continue
-            content = self._content(message, mark if message.boundary or number in ends else {})
-            if message.role == "tool":
-                items.append(
-                    {"type": "function_call_output", "call_id": legal(message.call), "output": cast(Any, content)}
-                )
-            else:
-                items.append({"type": "message", "role": "user", "content": list(content)})
         body: ResponseCreateParamsStreaming = {
             "model": self.endpoint.name,
-            "input": items,
+            "input": self._input_items(request),
             "stream": True,
             "store": False,
         }
@@ -140,16 +131,16 @@ class Responses(Remote):
             body["tools"] = [
                 {
                     "type": "function",
-                    "name": t.name,
-                    "description": t.description,
-                    "parameters": t.parameters,
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
                     "strict": False,
                 }
-                for t in request.tools
+                for tool in request.tools
             ]
         if request.cache_key:
             body["prompt_cache_key"] = request.cache_key
-        if marking:
+        if self._uses_breakpoints:
             body["prompt_cache_options"] = {"mode": "explicit"}
         if request.max_output and "max_tokens" not in self.declined:
             body["max_output_tokens"] = request.max_output
@@ -161,6 +152,49 @@ class Responses(Remote):
             body["reasoning"] = {**(body.get("reasoning") or {}), "effort": effort}
         return body
 
+    @property
+    def _uses_breakpoints(self) -> bool:
+        """Whether requests carry OpenAI's explicit cache breakpoints."""
+        return not ("breakpoints" in self.declined or _CACHES_UNASKED.match(self.endpoint.name) or self.is_claude)
+
+    def _cache_fields(self) -> Json:
+        """Return the fields that mark a content part as a place to cache up to."""
+        if self._uses_breakpoints:
+            return {"prompt_cache_breakpoint": {"mode": "explicit"}}
+        return {"cache_control": self.cache_mark} if self.cache_mark else {}
+
+    def _request_ends(self, request: Request) -> list[int]:
+        """Return the indexes of the messages to mark because a request ends there.
+
+        A hit needs a breakpoint where one was written: in the head, or at the end of the previous request.
+        """
+        if not request.cache_key:
+            return []
+        ends = [len(request.messages) - 1]
+        if self._uses_breakpoints:
+            last_reply = max((number for number, message in enumerate(request.messages) if message.reply), default=0)
+            ends.append(last_reply - 1)
+        return ends
+
+    def _input_items(self, request: Request) -> list[ResponseInputItemParam]:
+        """Serialize the system prompt and the messages, with their cache marks."""
+        mark = self._cache_fields()
+        ends = self._request_ends(request)
+        system = self._content(Message("user", request.system), mark)
+        items: list[ResponseInputItemParam] = [{"type": "message", "role": "system", "content": list(system)}]
+        for number, message in enumerate(request.messages):
+            if message.reply:
+                items += self.said(message.reply)
+                continue
+            content = self._content(message, mark if message.boundary or number in ends else {})
+            if message.role == "tool":
+                items.append(
+                    {"type": "function_call_output", "call_id": legal(message.call), "output": cast(Any, content)}
+                )
+            else:
+                items.append({"type": "message", "role": "user", "content": list(content)})
+        return items
+
     def _content(self, message: Message, mark: Json) -> list[ResponseInputTextParam | ResponseInputImageParam]:
         text, pictures = self.seen(message)
         parts: list[ResponseInputTextParam | ResponseInputImageParam] = [{"type": "input_text", "text": text}]
@@ -170,28 +204,40 @@ class Responses(Remote):
         return parts
 
     def said(self, reply: Reply) -> list[Any]:
-        text = reply.text or ("" if reply.calls else NO_ANSWER)
-        words = [{"type": "message", "role": "assistant", "content": text}] if text else []
-        items: list[Json] = self.own(reply) or [*words, *({"type": "function_call"} for _ in reply.calls)]
-        if reply.stripped and self.own(reply):  # an item's id ties it to the reasoning before it
+        items: list[Json] = self.own(reply)
+        if not items:
+            items = [{"type": "function_call"} for _ in reply.calls]
+            if reply.text or not reply.calls:
+                items.insert(0, _assistant_message(reply.text or NO_ANSWER))
+        elif reply.stripped:  # an item's id ties it to the reasoning before it
             items = [_without_id(item) for item in items if item["type"] != "reasoning"]
-        calls = ({"call_id": legal(c.id), "name": legal(c.name), "arguments": c.arguments} for c in reply.calls)
-        return [{**item, **next(calls)} if item["type"] == "function_call" else item for item in items]
+        call_fields = (
+            {"call_id": legal(call.id), "name": legal(call.name), "arguments": call.arguments} for call in reply.calls
+        )
+        return [{**item, **next(call_fields)} if item["type"] == "function_call" else item for item in items]
+
+
+def _assistant_message(text: str) -> Json:
+    return {"type": "message", "role": "assistant", "content": text}
 
 
 def _without_id(item: Json) -> Json:
-    """A message without one is valid only with its content as a string."""
+    """Return an item without its id. A message is then valid only if its content is a string, so that is joined."""
     if item["type"] != "message" or isinstance(item.get("content"), str):
         return {name: value for name, value in item.items() if name != "id"}
     text = "\n\n".join(part.get("text") or part.get("refusal") or "" for part in item.get("content") or ())
-    phase = {"phase": item["phase"]} if item.get("phase") else {}
-    return {"type": "message", "role": "assistant", "content": text or NO_ANSWER, **phase}
+    message = _assistant_message(text or NO_ANSWER)
+    if item.get("phase"):
+        message["phase"] = item["phase"]
+    return message
 
 
 def _usage(usage: Json) -> Usage | None:
-    if not (prompt := whole(usage.get("input_tokens"))):
+    prompt = whole(usage.get("input_tokens"))
+    if not prompt:
         return None
     details = usage.get("input_tokens_details") or {}
-    cached, written = whole(details.get("cached_tokens")), whole(details.get("cache_write_tokens")) or 0
+    cached = whole(details.get("cached_tokens"))
+    written = whole(details.get("cache_write_tokens")) or 0
     reasoning = whole((usage.get("output_tokens_details") or {}).get("reasoning_tokens")) or 0
     return Usage(prompt, whole(usage.get("output_tokens")) or 0, cached, written, reasoning)

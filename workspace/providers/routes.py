@@ -22,17 +22,20 @@ OWN_KEY = "PANELDECK_API_KEY"
 
 @dataclass(frozen=True)
 class Route:
+    """How to reach one kind of model."""
+
     title: str
     format: type[Remote]
     url: str = ""
     keys: tuple[str, ...] = ()  # the variables, of which the first that is set counts
     usual: str = ""  # the model that a key alone chooses
     catalogue: str = ""  # the provider's id in genai-prices
-    url_variable: str = ""
-    headers_variable: str = ""
+    url_variable: str = ""  # the variable that overrides `url`
+    headers_variable: str = ""  # the variable that holds extra headers, one a line
 
     @property
     def hosted(self) -> bool:
+        """Whether this is a provider's service, as opposed to a server that the user runs."""
         return bool(self.keys) and not is_loopback(self.url)
 
 
@@ -40,7 +43,7 @@ def _compatible(title: str, url: str, key: str, usual: str, catalogue: str) -> R
     return Route(title, Chat, f"https://{url}", tuple(key.split()), usual, catalogue)
 
 
-_SONNET, _HEADERS = "claude-sonnet-5-6", "ANTHROPIC_CUSTOM_HEADERS"
+_SONNET = "claude-sonnet-5-6"
 # In the order in which keys choose a model.
 ROUTES = {
     "anthropic": Route(
@@ -51,7 +54,7 @@ ROUTES = {
         _SONNET,
         "anthropic",
         "ANTHROPIC_BASE_URL",
-        _HEADERS,
+        "ANTHROPIC_CUSTOM_HEADERS",
     ),
     "openai": Route(
         "OpenAI",
@@ -104,7 +107,10 @@ ROUTES = {
     "local": Route("The embedded engine", Embedded, "http://127.0.0.1"),
     "compat": Route("A compatible server", Chat),
 }
-_NEEDED = {
+# The wire format of a model other than Claude, on the clouds that serve both.
+_NON_CLAUDE_FORMATS: dict[str, type[Remote]] = {"bedrock": Responses, "vertex": Chat}
+# The variable to set for each kind that has no fixed address.
+_ADDRESS_VARIABLES = {
     "bedrock": "AWS_REGION",
     "foundry": "ANTHROPIC_FOUNDRY_RESOURCE",
     "vertex": "ANTHROPIC_VERTEX_PROJECT_ID",
@@ -113,79 +119,96 @@ _NEEDED = {
 
 
 def variable(*names: str) -> str:
-    """The value of the first that is set."""
-    return next((value for name in names if (value := os.environ.get(name, "").strip())), "")
+    """Return the value of the first of these environment variables that is not blank, or ""."""
+    values = (os.environ.get(name, "").strip() for name in names)
+    return next(filter(None, values), "")
 
 
 def hosting(url: str) -> Route | None:
-    """The provider whose own address this is."""
-    return next((r for r in ROUTES.values() if r.url and r.hosted and origin_of(r.url) == origin_of(url)), None)
+    """Return the route of the provider whose own address this is, or None."""
+    for route in ROUTES.values():
+        if route.url and route.hosted and origin_of(route.url) == origin_of(url):
+            return route
+    return None
 
 
 def format_of(spec: str) -> type[Remote]:
-    kind, other = kind_of(spec), {"bedrock": Responses, "vertex": Chat}
-    return other[kind] if kind in other and not re.search("claude|anthropic", spec, re.I) else ROUTES[kind].format
+    """Return the class that speaks this model's wire format."""
+    kind = kind_of(spec)
+    if kind in _NON_CLAUDE_FORMATS and not re.search("claude|anthropic", spec, re.I):
+        return _NON_CLAUDE_FORMATS[kind]
+    return ROUTES[kind].format
 
 
-def _vertex_project() -> tuple[str, str]:
-    region = variable("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION") or "global"
-    return variable("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"), region
+def _vertex_region() -> str:
+    return variable("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION") or "global"
 
 
 def usual_url(kind: str) -> str:
-    """Where the environment says that the kind's server is, or else where it usually is."""
+    """Return the address of a kind's server: from the environment, else its default, else ""."""
     if url := variable(ROUTES[kind].url_variable) or ROUTES[kind].url:
         return url
-    if kind == "bedrock" and (region := variable("AWS_REGION", "AWS_DEFAULT_REGION")):
-        return f"https://bedrock-mantle.{region}.api.aws"
-    if kind == "foundry" and (resource := variable("ANTHROPIC_FOUNDRY_RESOURCE")):
-        return f"https://{resource}.services.ai.azure.com"
+    if kind == "bedrock":
+        region = variable("AWS_REGION", "AWS_DEFAULT_REGION")
+        return f"https://bedrock-mantle.{region}.api.aws" if region else ""
+    if kind == "foundry":
+        resource = variable("ANTHROPIC_FOUNDRY_RESOURCE")
+        return f"https://{resource}.services.ai.azure.com" if resource else ""
     if kind == "vertex":
-        region = _vertex_project()[1]
+        region = _vertex_region()
         hosts = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
-        return f"https://{hosts.get(region, f'{region}-aiplatform')}.googleapis.com/v1"
+        host = hosts.get(region, f"{region}-aiplatform")
+        return f"https://{host}.googleapis.com/v1"
     return ""
 
 
-def _base(spec: str, url: str) -> str:
-    """People paste the address of a whole request as often as the base."""
-    kind, format = kind_of(spec), format_of(spec)
+def _normalize_base_url(spec: str, url: str) -> str:
+    """Return the base URL that the model's wire format expects. Users often paste the address of a whole request."""
+    kind = kind_of(spec)
+    wire_format = format_of(spec)
     url = re.sub(r"/(chat/completions|responses|messages)$", "", url)
-    root = url.removesuffix(path := urlsplit(url).path)
+    path = urlsplit(url).path
+    root = url.removesuffix(path)
     if kind == "azure":
         return root + re.sub(r"/openai(/.*)?$", "", path) + "/openai/v1"
     if kind in ("bedrock", "foundry"):
-        return (
-            root
-            + re.sub(r"(/anthropic|/openai)?(/v1)?$", "", path)
-            + ("/anthropic" if format is Cloud else "/openai/v1")
-        )
+        suffix = "/anthropic" if wire_format is Cloud else "/openai/v1"
+        return root + re.sub(r"(/anthropic|/openai)?(/v1)?$", "", path) + suffix
     if kind == "vertex":
-        if "/projects/" not in url:
-            project, region = _vertex_project()
-            if not project:
-                raise Problem(f"{spec} needs a project: set {_NEEDED[kind]}.")
-            url = f"{url.removesuffix('/v1')}/v1/projects/{project}/locations/{region}"
-        return re.sub("/(endpoints|publishers)/.*", "", url) + ("" if format is Vertex else "/endpoints/openapi")
+        suffix = "" if wire_format is Vertex else "/endpoints/openapi"
+        return _vertex_project_url(spec, url) + suffix
     if kind in ("ollama", "lmstudio"):
         return url.removesuffix("/v1") + "/v1"
-    return url.removesuffix("/v1") if format is Messages else url
+    return url.removesuffix("/v1") if wire_format is Messages else url
+
+
+def _vertex_project_url(spec: str, url: str) -> str:
+    """Return a Vertex address up to its project and location, taking those from the environment if it has none."""
+    if "/projects/" not in url:
+        project = variable("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT")
+        if not project:
+            raise Problem(f"{spec} needs a project: set {_ADDRESS_VARIABLES['vertex']}.")
+        url = f"{url.removesuffix('/v1')}/v1/projects/{project}/locations/{_vertex_region()}"
+    return re.sub("/(endpoints|publishers)/.*", "", url)
 
 
 def address_of(spec: str, given: str | None) -> tuple[str, str]:
-    """The base URL, and apart from it the query."""
+    """Return a model's base URL and its query string. Raise `Problem` if the address is missing or invalid."""
     kind = kind_of(spec)
-    if not (url := (given or usual_url(kind)).strip()):
-        otherwise = f" or set {_NEEDED[kind]}" if kind in _NEEDED else ""
+    url = (given or usual_url(kind)).strip()
+    if not url:
+        otherwise = f" or set {_ADDRESS_VARIABLES[kind]}" if kind in _ADDRESS_VARIABLES else ""
         raise Problem(f"{spec} needs the server's address: give --base-url{otherwise}.")
     if kind == "ollama" and "://" not in url:
         url = f"http://{url}" if ":" in url else f"http://{url.rstrip('/')}:11434"
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and has_sound_port(url) and url.isprintable()
+        valid = parts.scheme in ("http", "https") and parts.hostname and has_sound_port(url) and url.isprintable()
     except ValueError:
-        sound = False
-    if not sound:
+        valid = False
+    if not valid:
         raise Problem(f"The base URL {url!r} is not an http or https address.")
-    query = re.sub(r"(^|&)api-version=[^&]*", "", parts.query).lstrip("&") if kind == "azure" else parts.query
-    return _base(spec, f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"), query
+    query = parts.query
+    if kind == "azure":
+        query = re.sub(r"(^|&)api-version=[^&]*", "", query).lstrip("&")
+    return _normalize_base_url(spec, f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"), query

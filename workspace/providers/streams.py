@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from paneldeck.workspace.providers.faults import Fault, Retryable
@@ -13,12 +13,14 @@ from paneldeck.workspace.providers.transport import Json
 if TYPE_CHECKING:
     import httpx2
 
-MAX_REPLY_BYTES, _MOST_DATA_LINES = 100_000_000, 1_000
+MAX_REPLY_BYTES = 100_000_000  # after decompression
+_MOST_DATA_LINES = 1_000  # in one event
+_KEEP_ALIVE_EVENTS = (b"ping", b"keepalive")
 _LENIENT = json.JSONDecoder(strict=False)
 
 
 async def body_of(response: httpx2.Response) -> Any:
-    """Its JSON, or else its text."""
+    """Read a whole body, and return it as parsed JSON, or as text if it is not JSON."""
     data = bytearray()
     async for chunk in response.aiter_bytes():
         data += chunk
@@ -32,55 +34,98 @@ def _check_size(unpacked: int) -> None:
 
 
 async def _lines_of(response: httpx2.Response) -> AsyncIterator[bytes]:
-    """Blank ones are left out: servers do not all put them where the standard does."""
-    pieces, size = list[bytes](), 0
+    """Yield a body's lines, stripped. Blank ones are skipped: not all servers put them where the standard does."""
+    pieces: list[bytes] = []
+    size = 0
     async for chunk in response.aiter_bytes():
-        _check_size(size := size + len(chunk))
+        size += len(chunk)
+        _check_size(size)
         for piece in chunk.splitlines(keepends=True):
             pieces.append(piece)
             if piece.endswith((b"\n", b"\r")):
-                line, pieces = b"".join(pieces), []
-                if line := line.strip():
+                line = b"".join(pieces).strip()
+                pieces = []
+                if line:
                     yield line
     yield b"".join(pieces).strip()
 
 
 async def events_of(response: httpx2.Response) -> AsyncGenerator[Json | str | None]:
-    """None stands for the server's word that the reply is whole, and a text for data that is no event. A reply that
-    is not streamed is one event.
+    """Yield a response's server-sent events. A reply that is not streamed is one event.
 
-    A reader that keeps to the standard would drop the errors that servers write into a stream outside `data:`, and
-    would go by a content type that they often get wrong.
+    None means that the server has declared the reply complete. A string is data that is not an event.
+
+    A parser that kept to the standard would drop the errors that servers write into a stream outside `data:`, and
+    would rely on a content type that they often get wrong.
     """
-    name, data, loose, streamed = b"", list[bytes](), list[bytes](), False
+    parser = _EventParser()
     async for line in _lines_of(response):
+        for event in parser.feed(line):
+            yield event
+    for event in parser.finish():
+        yield event
+
+
+class _EventParser:
+    """Turns lines into the items that `events_of` yields."""
+
+    def __init__(self) -> None:
+        self._event_name = b""
+        self._data_lines: list[bytes] = []  # of an event whose JSON is not yet complete
+        self._loose_lines: list[bytes] = []  # outside the standard: an error, or a reply that is not streamed
+        self._streamed = False
+
+    def feed(self, line: bytes) -> Iterator[Json | str | None]:
         field, _, value = map(bytes.strip, line.removeprefix(codecs.BOM_UTF8).partition(b":"))
         if field == b"event":
-            name = value
-        elif field == b"error" or (field, name) == (b"data", b"error"):
+            self._event_name = value
+        elif field == b"error" or (field == b"data" and self._event_name == b"error"):
             yield {"error": _json_or_text(value) or "no reason given"}
-        elif field == b"data" and value == b"[DONE]":
-            yield {"error": _json_or_text(b"\n".join(data or loose))} if data or loose else None
-        elif field == b"data" and name not in (b"ping", b"keepalive") and (data or value.startswith((b"{", b"["))):
-            streamed, data = True, [*data, value]
-            if value.endswith((b"}", b"]")) and not isinstance(event := _json_or_text(b"\n".join(data)), str):
-                name, data = b"", []
-                yield event
-            elif len(data) > _MOST_DATA_LINES:
-                raise ValueError("no JSON")
         elif field == b"data":
-            if value and name not in (b"ping", b"keepalive"):
-                yield value.decode(errors="replace")
-            name = b""
+            yield from self._feed_data(value)
         elif field not in (b"", b"id", b"retry"):
-            loose.append(line)
-    if loose or data:
-        whole = _json_or_text(b"\n".join(data or loose))
-        if data:
-            raise Retryable("The reply stopped in the middle of an event.")
-        if isinstance(whole, str) and not streamed:
+            self._loose_lines.append(line)
+
+    def _feed_data(self, value: bytes) -> Iterator[Json | str | None]:
+        if value == b"[DONE]":
+            leftover = self._data_lines or self._loose_lines
+            yield {"error": _json_or_text(b"\n".join(leftover))} if leftover else None
+        elif self._event_name in _KEEP_ALIVE_EVENTS:
+            self._event_name = b""
+        elif self._data_lines or value.startswith((b"{", b"[")):
+            yield from self._feed_json(value)
+        else:
+            self._event_name = b""
+            if value:
+                yield value.decode(errors="replace")
+
+    def _feed_json(self, value: bytes) -> Iterator[Json]:
+        """Add a line to the current event, and yield the event if its JSON is then complete."""
+        self._streamed = True
+        self._data_lines.append(value)
+        if value.endswith((b"}", b"]")):
+            event = _json_or_text(b"\n".join(self._data_lines))
+            if not isinstance(event, str):
+                self._event_name = b""
+                self._data_lines = []
+                yield event
+                return
+        if len(self._data_lines) > _MOST_DATA_LINES:
             raise ValueError("no JSON")
-        yield {"error": whole} if streamed else whole
+
+    def finish(self) -> Iterator[Json | None]:
+        """Yield what is left when the body ends: an error after a stream, or a reply that was not streamed."""
+        if self._data_lines:
+            raise Retryable("The reply stopped in the middle of an event.")
+        if not self._loose_lines:
+            return
+        body = _json_or_text(b"\n".join(self._loose_lines))
+        if self._streamed:
+            yield {"error": body}
+        elif isinstance(body, str):
+            raise ValueError("no JSON")
+        else:
+            yield body
         yield None
 
 

@@ -6,31 +6,46 @@ import re
 
 from paneldeck.workspace.config.settings import KINDS, NO_MODEL
 
-_FAMILIES = {"haiku": "5-5", "sonnet": "5-6", "opus": "5-6", "fable": "5-2"}
+_FAMILY_VERSIONS = {"haiku": "5-5", "sonnet": "5-6", "opus": "5-6", "fable": "5-2"}
+# Captures the family, and the character between the parts of the version.
 _CLAUDE = re.compile(r"claude-(haiku|sonnet|opus|fable)-\d+(?:([.-])\d(?!\d))?(?:[-@]\d{8})?")
 
 
 def spec_for(wanted: str, parent: str, setting: str | None) -> tuple[str, str]:
-    """Gives KIND:NAME, and why it is not what the agent's file wants, if it is not."""
+    """Return a sub-agent's model as KIND:NAME, and the reason if it is not the one that the agent's file wants.
+
+    `parent` is the parent's model, and `setting` is the `child_model` setting.
+    """
     wanted = re.sub(r"\[\w+\]$", "", wanted)  # Claude Code's way to ask for a long window
-    usual, kind = parent if setting in (None, NO_MODEL) else str(setting), parent.partition(":")[0]
-    word, claude = wanted.lower(), _CLAUDE.search(parent)
-    if word in ("", "inherit"):
-        return parent if word else usual, ""
-    if word in _FAMILIES or word.startswith("claude-"):
-        if not claude:
-            return usual, f"the session's model is no Claude model, so it cannot have {wanted}"
-        if word == claude[1]:
-            return parent, ""
-        version = _FAMILIES.get(word, "").replace("-", claude[2] or "-")
-        return parent.replace(claude[0], f"claude-{word}-{version}" if version else word), ""
-    own_kind, colon, _ = word.partition(":")
-    if not (colon and own_kind in KINDS):
-        return (
-            (usual, f"{wanted} is no model of this provider")
-            if kind in ("local", "custom")
-            else (f"{kind}:{wanted}", "")
-        )
-    if wanted == usual or own_kind == kind != "local":
-        return own_kind + wanted[len(own_kind) :], ""
-    return usual, f"only the child_model setting can send it to another provider, as {wanted} would"
+    default = parent if setting in (None, NO_MODEL) else str(setting)
+    lowered = wanted.lower()
+    if not lowered:
+        return default, ""
+    if lowered == "inherit":
+        return parent, ""
+    if lowered in _FAMILY_VERSIONS or lowered.startswith("claude-"):
+        return _claude_spec(wanted, parent, default)
+    parent_kind = parent.partition(":")[0]
+    wanted_kind, colon, _ = lowered.partition(":")
+    if not (colon and wanted_kind in KINDS):
+        if parent_kind in ("local", "custom"):
+            return default, f"{wanted} is no model of this provider"
+        return f"{parent_kind}:{wanted}", ""
+    if wanted == default or (wanted_kind == parent_kind and parent_kind != "local"):
+        return wanted_kind + wanted[len(wanted_kind) :], ""
+    return default, f"only the child_model setting can send it to another provider, as {wanted} would"
+
+
+def _claude_spec(wanted: str, parent: str, default: str) -> tuple[str, str]:
+    """Put the wanted Claude family or model in place of the parent's, keeping the provider's way of naming it."""
+    name = wanted.lower()
+    parent_model = _CLAUDE.search(parent)
+    if not parent_model:
+        return default, f"the session's model is no Claude model, so it cannot have {wanted}"
+    parent_family, separator = parent_model.groups()
+    if name == parent_family:
+        return parent, ""
+    if name in _FAMILY_VERSIONS:
+        version = _FAMILY_VERSIONS[name].replace("-", separator or "-")
+        name = f"claude-{name}-{version}"
+    return parent.replace(parent_model[0], name), ""

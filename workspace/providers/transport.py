@@ -29,29 +29,32 @@ if TYPE_CHECKING:
     import httpx2
 
 Json = dict[str, Any]
-_CONNECT_SECONDS, _MAX_REDIRECTS = 10, 5
+_CONNECT_SECONDS = 10
+_MAX_REDIRECTS = 5
 _HEADERS = {
     **dict.fromkeys(("content-type", "accept"), "application/json"),
     "accept-encoding": "gzip, deflate",
     "user-agent": "paneldeck",
 }
 # So that a long silence neither loses the connection at a router nor hides that it has gone.
-_IDLE = getattr(socket, "TCP_KEEPIDLE", 0x10)  # macOS calls it TCP_KEEPALIVE
-_KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.IPPROTO_TCP, _IDLE, 60)]
+_TCP_KEEPIDLE = getattr(socket, "TCP_KEEPIDLE", 0x10)  # macOS calls it TCP_KEEPALIVE
+_KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.IPPROTO_TCP, _TCP_KEEPIDLE, 60)]
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A model's name and server, with the credentials and the user's settings for its requests."""
+
     name: str
     url: str  # without its query
     query: str = ""
     key: Key = field(default_factory=Key)
     headers: Mapping[str, str] = field(default_factory=dict)  # in lower case
-    timeout: float | None = None  # the longest silence in a reply, if the person has set one
+    timeout: float | None = None  # the longest silence in a reply, if the user has set one
     images: bool = True
     max_output: int | None = None
     long_cache: bool = False
-    cache_seconds: float | None = None  # if the person has set it
+    cache_seconds: float | None = None  # if the user has set it
     hosted: bool = False  # by a known provider, so it is not asked whether it is some local engine
 
     @property
@@ -60,7 +63,7 @@ class Endpoint:
 
     @property
     def password(self) -> dict[str, str]:
-        """The header for one in the address. It takes the key's place."""
+        """The Authorization header for a password in the URL, or {}. It takes the key's place."""
         import httpx2
 
         address = httpx2.URL(self.url)
@@ -68,14 +71,19 @@ class Endpoint:
         return {"authorization": f"Basic {base64.b64encode(pair).decode()}"} if address.userinfo else {}
 
     def address(self, path: str) -> str:
-        """`path` is below the base URL, or is a whole address on the same server."""
+        """Return a request's URL, with the query. `path` is below the base URL, or a whole URL on the same server."""
         url = path if "://" in path else self.url + path
-        return f"{url}{'&' if '?' in url else '?'}{self.query}" if self.query else url
+        if not self.query:
+            return url
+        separator = "&" if "?" in url else "?"
+        return f"{url}{separator}{self.query}"
 
 
 class Transport:
+    """One model's HTTP connections."""
+
     def __init__(self) -> None:
-        self.reached = False
+        self.reached = False  # a response has arrived before, so a failure to connect is worth retrying
         self._clients: dict[str, httpx2.AsyncClient] = {}  # by origin, since each may need another proxy
 
     @staticmethod
@@ -103,35 +111,46 @@ class Transport:
         body: Mapping[str, object] | None,
         headers: Mapping[str, str],
     ) -> AsyncIterator[httpx2.Response]:
-        """A POST of the body, or without one a GET."""
+        """POST the body, or GET if there is none, and yield the response. Network errors are raised as `Fault`."""
         import httpx2
 
-        method, data = ("GET", b"") if body is None else ("POST", msgspec.json.encode(body))
-        url, own = endpoint.address(path), origin_of(endpoint.url)
+        method = "GET" if body is None else "POST"
+        data = b"" if body is None else msgspec.json.encode(body)
+        url = endpoint.address(path)
+        origin = origin_of(endpoint.url)
         try:
             for redirects in range(_MAX_REDIRECTS):
-                sent = {**_HEADERS, **headers}
-                if at_home := origin_of(url) in (own, own.replace("http:", "https:")):
-                    sent |= await endpoint.key.headers(method, url, data) | dict(endpoint.headers) | endpoint.password
-                response = await self._send(method, url, data, sent)
+                all_headers = {**_HEADERS, **headers}
+                same_server = origin_of(url) in (origin, origin.replace("http:", "https:"))
+                if same_server:
+                    all_headers |= await endpoint.key.headers(method, url, data)
+                    all_headers |= dict(endpoint.headers)
+                    all_headers |= endpoint.password
+                response = await self._send(method, url, data, all_headers)
                 async with contextlib.aclosing(response):
                     self.reached = True
                     if not response.has_redirect_location:
                         if redirects:
-                            _check_arrival(endpoint, path, response, at_home)
+                            _check_redirect_target(endpoint, path, response, same_server)
                         yield response
                         return
                     url = urljoin(url, response.headers["location"])
             raise Fault(f"{endpoint.server} keeps redirecting. Check the base URL.")
-        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError):
-            raise Fault(f"The address or a header for {endpoint.server} is not valid in HTTP.") from None
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+        except (httpx2.InvalidURL, httpx2.HTTPError) as error:
+            raise self._translate_error(error, endpoint, url) from None
+
+    def _translate_error(self, error: Exception, endpoint: Endpoint, url: str) -> Fault:
+        """Return the exception to raise for an error from the HTTP client."""
+        import httpx2
+
+        if isinstance(error, httpx2.InvalidURL | httpx2.UnsupportedProtocol | httpx2.LocalProtocolError):
+            return Fault(f"The address or a header for {endpoint.server} is not valid in HTTP.")
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             text = _cannot_reach(url, str(error) or "it does not answer")
-            raise (Retryable if self.reached else Unreachable)(text) from None
-        except httpx2.DecodingError:
-            raise Retryable(f"{way_to(url)} sent a reply that cannot be unpacked.") from None
-        except httpx2.HTTPError:
-            raise Retryable(f"The connection to {way_to(url)} broke.") from None
+            return Retryable(text) if self.reached else Unreachable(text)
+        if isinstance(error, httpx2.DecodingError):
+            return Retryable(f"{way_to(url)} sent a reply that cannot be unpacked.")
+        return Retryable(f"The connection to {way_to(url)} broke.")
 
     async def close(self) -> None:
         while self._clients:
@@ -140,16 +159,23 @@ class Transport:
 
 
 def way_to(url: str) -> str:
-    """The server, and any proxy, since what goes wrong may be the proxy's doing."""
-    return f"{server_of(url)} (through the proxy {server_of(proxy)})" if (proxy := proxy_for(url)) else server_of(url)
+    """Name the server and any proxy before it, since an error may be the proxy's doing."""
+    if proxy := proxy_for(url):
+        return f"{server_of(url)} (through the proxy {server_of(proxy)})"
+    return server_of(url)
 
 
-def _check_arrival(endpoint: Endpoint, path: str, response: httpx2.Response, at_home: bool) -> None:
-    """After a redirect, a refusal may say nothing of the key, and a web page nothing of the model."""
+def _check_redirect_target(endpoint: Endpoint, path: str, response: httpx2.Response, same_server: bool) -> None:
+    """Raise `Fault` if a redirect led to a web page, or to another server that wants a key.
+
+    Such a response says nothing about the user's key or about the model.
+    """
     place = server_of(str(response.url)) + one_line(response.url.path, 100)
-    if response.status_code in (401, 403) and not at_home:
+    if response.status_code in (401, 403) and not same_server:
         advice = "If that is the model's server, make it the base URL."
-        raise Fault(f"{endpoint.server} redirects to {place}, which wants a key and is never sent yours. {advice}")
+        raise Fault(
+            f"{endpoint.server} redirects to {place}, which wants a key and is never sent yours. {advice}"
+        )
     if "text/html" in response.headers.get("content-type", "") and path.rpartition("/")[2] not in response.url.path:
         raise Fault(f"{endpoint.server} redirects to a web page, {place}. It may want a sign-in, or another base URL.")
 
@@ -159,6 +185,8 @@ def _cannot_reach(url: str, cause: str) -> str:
         advice = certificate_advice(cause)
     elif proxy := proxy_for(url):
         advice = f"That went through the proxy {server_of(proxy)}. Check it, or put the server in NO_PROXY."
+    elif is_loopback(url):
+        advice = "Start the server, or check the base URL."
     else:
-        advice = f"{'Start the server, or check' if is_loopback(url) else 'Check the network and'} the base URL."
+        advice = "Check the network and the base URL."
     return f"Cannot reach {server_of(url)}: {cause.rstrip('.')}. {advice}"
