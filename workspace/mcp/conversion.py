@@ -1,4 +1,4 @@
-"""What a server gives, in the shapes that providers and the deck take. What cannot be passed on is named."""
+"""Converts a server's names, schemas and content for providers and the deck. What is left out gets a note."""
 
 from __future__ import annotations
 
@@ -15,79 +15,114 @@ from paneldeck.panels.base.text import plain_json
 from paneldeck.panels.image import picture_of
 from paneldeck.panels.mcp import McpImage
 
-_LONGEST_NAME, _COMBINATORS = 64, ("allOf", "anyOf", "oneOf")
+_LONGEST_NAME = 64
+_HASH_CHARS = 6
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+_DROPPED_AT_ROOT = (*_COMBINATORS, "$ref", "not", "enum", "const", "if", "then", "else", "required")
 
 
 def tool_name(server: str, tool: str, taken: Iterable[str]) -> str:
-    """A name that had to be cut, or that another tool has in any letter case, ends in a hash of the whole."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", whole := f"mcp__{server}__{tool}")
+    """Return the name under which the model sees a server's tool.
+
+    If it is too long, or is among the lower-case names in `taken`, it is cut and ends in a hash of the full name.
+    """
+    full_name = f"mcp__{server}__{tool}"
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", full_name)
     if len(name) <= _LONGEST_NAME and name.lower() not in taken:
         return name
-    return f"{name[: _LONGEST_NAME - 7]}_{hashlib.sha256(ascii((server, whole)).encode()).hexdigest()[:6]}"
+    suffix = "_" + hashlib.sha256(ascii((server, full_name)).encode()).hexdigest()[:_HASH_CHARS]
+    return name[: _LONGEST_NAME - len(suffix)] + suffix
 
 
 def schema_of(given: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """An object with properties at its root, as providers demand, and words for any choice that this has lost."""
-    schema, words = plain_json(given), ""
-    known = {f"#/{key}/{n}": each for key in ("$defs", "definitions") for n, each in _table(schema, key).items()}
+    """Flatten a tool's schema to an object with properties at its root, as providers demand.
 
-    def followed(part: object) -> dict[str, Any]:
-        part = known.get(str(part.get("$ref")), part) if isinstance(part, dict) else {}
-        return part if isinstance(part, dict) else {}
-
-    schema = {**followed(schema), **schema}
-    properties, required = _table(schema, "properties"), _names(schema)
-    for key in _COMBINATORS:
-        branches = [followed(each) for each in listed] if isinstance(listed := schema.get(key), list) else []
-        for branch in branches:
-            for name, shape in _table(branch, "properties").items():
-                old = properties.setdefault(name, shape)
-                properties[name] = old if old == shape or key == "allOf" else {"anyOf": [old, shape]}
-        needs = [_names(branch) for branch in branches]
-        required += [name for each in needs for name in each if key == "allOf" or all(name in other for other in needs)]
-        if key != "allOf" and any(needs):
-            words += " Give " + ", or ".join(dict.fromkeys(" and ".join(each) for each in needs if each)) + "."
-    dropped = (*_COMBINATORS, "$ref", "not", "enum", "const", "if", "then", "else", "required")
-    kept = {key: value for key, value in schema.items() if key not in dropped}
+    Also return sentences for the tool's description that state any choice of arguments that the schema has lost.
+    """
+    schema = plain_json(given)
+    definitions = {
+        f"#/{key}/{name}": definition
+        for key in ("$defs", "definitions")
+        for name, definition in _object_at(schema, key).items()
+    }
+    schema = {**_resolve(schema, definitions), **schema}
+    properties = _object_at(schema, "properties")
+    required = _required_names(schema)
+    choices = ""
+    for combinator in _COMBINATORS:
+        listed = schema.get(combinator)
+        if not isinstance(listed, list):
+            continue
+        branches = [_resolve(branch, definitions) for branch in listed]
+        _merge_properties(properties, branches, alternatives=combinator != "allOf")
+        required_by_branch = [_required_names(branch) for branch in branches]
+        mentioned = [name for names in required_by_branch for name in names]
+        if combinator == "allOf":
+            required += mentioned
+        elif mentioned:
+            required += [name for name in mentioned if all(name in names for names in required_by_branch)]
+            options = dict.fromkeys(" and ".join(names) for names in required_by_branch if names)
+            choices += f" Give {', or '.join(options)}."
+    kept = {key: value for key, value in schema.items() if key not in _DROPPED_AT_ROOT}
+    flat: dict[str, Any] = {"properties": {}, **kept, "type": "object"}  # this fixes the order of the keys
+    flat["properties"] = properties
     required = [name for name in dict.fromkeys(required) if name in properties]
-    return {"properties": {}, **kept, "type": "object"} | {"properties": properties} | (
-        {"required": required} if required else {}
-    ), words
+    if required:
+        flat["required"] = required
+    return flat, choices
 
 
-def _table(schema: dict[str, Any], key: str) -> dict[str, Any]:
+def _resolve(part: object, definitions: dict[str, Any]) -> dict[str, Any]:
+    """Return the definition that a part refers to, or else the part itself. Return {} for anything but an object."""
+    if not isinstance(part, dict):
+        return {}
+    target = definitions.get(str(part.get("$ref")), part)
+    return target if isinstance(target, dict) else {}
+
+
+def _merge_properties(properties: dict[str, Any], branches: list[dict[str, Any]], alternatives: bool) -> None:
+    """Add the branches' properties. Where two differ, allow either if they are `alternatives`, else keep the first."""
+    for branch in branches:
+        for name, shape in _object_at(branch, "properties").items():
+            existing = properties.setdefault(name, shape)
+            if alternatives and existing != shape:
+                properties[name] = {"anyOf": [existing, shape]}
+
+
+def _object_at(schema: dict[str, Any], key: str) -> dict[str, Any]:
     return dict(schema[key]) if isinstance(schema.get(key), dict) else {}
 
 
-def _names(schema: dict[str, Any]) -> list[str]:
-    return (
-        [name for name in schema["required"] if isinstance(name, str)]
-        if isinstance(schema.get("required"), list)
-        else []
-    )
+def _required_names(schema: dict[str, Any]) -> list[str]:
+    required = schema.get("required")
+    if not isinstance(required, list):
+        return []
+    return [name for name in required if isinstance(name, str)]
 
 
 def contents_of(blocks: Iterable[Any], title: str, structured: object = None) -> tuple[str, list[McpImage]]:
-    """The text of a result, a prompt or a resource, and its images."""
-    lines, images = list[str](), list[McpImage]()
+    """Return the text and the images of a result, a prompt or a resource. Without text, use `structured` as JSON."""
+    lines: list[str] = []
+    images: list[McpImage] = []
     for block in blocks:
-        inner = getattr(block, "resource", block)
-        data, kind = (
-            getattr(inner, "data", None) or getattr(inner, "blob", None),
-            getattr(inner, "mime_type", None) or "",
-        )
-        if (text := getattr(inner, "text", None)) is not None:
+        content = getattr(block, "resource", block)
+        text = getattr(content, "text", None)
+        data = getattr(content, "data", None) or getattr(content, "blob", None)
+        media_type = getattr(content, "mime_type", None) or ""
+        if text is not None:
             lines.append(text)
-        elif data and kind.startswith("image/"):
+        elif data and media_type.startswith("image/"):
             try:
                 images.append(McpImage(title, picture_of(base64.b64decode(data), "It")))
             except (Problem, binascii.Error) as problem:
                 lines.append(f"[An image is left out. {problem}]")
         elif data:
-            lines.append(
-                f"[{len(data) * 3 // 4:,} bytes of {kind or 'binary data'} are left out: it is no text or image.]"
-            )
+            size = len(data) * 3 // 4  # once decoded from base64
+            lines.append(f"[{size:,} bytes of {media_type or 'binary data'} are left out: it is no text or image.]")
         else:
-            about = " ".join(filter(None, (getattr(inner, name, None) for name in ("name", "description"))))
-            lines.append(f"[resource {getattr(inner, 'uri', '')}: {about}; the mcp tool opens it]")
-    return "\n".join(lines) or ("" if structured is None else json.dumps(structured, ensure_ascii=False)), images
+            about = " ".join(filter(None, (getattr(content, name, None) for name in ("name", "description"))))
+            lines.append(f"[resource {getattr(content, 'uri', '')}: {about}; the mcp tool opens it]")
+    joined = "\n".join(lines)
+    if not joined and structured is not None:
+        joined = json.dumps(structured, ensure_ascii=False)
+    return joined, images

@@ -1,6 +1,6 @@
 """Which MCP servers are set up: in our own files, and in those of Claude Code, Cursor and Codex.
 
-The person's own start at once. A project's wait for their trust.
+The user's own servers start at once. A project's servers wait until the user trusts them.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ from paneldeck.workspace.config.settings import Amount
 
 @dataclass(frozen=True)
 class Entry:
+    """One server's settings: a command to run or a URL to connect to, and which of its tools to use."""
+
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
@@ -43,22 +45,30 @@ class Entry:
     env_http_headers: dict[str, str] = field(default_factory=dict)
     startup_timeout_sec: Amount = 60
     tool_timeout_sec: Amount = 300
-    folder: str = ""  # that it runs in, and that `cwd` starts from
+    folder: str = ""  # where the server runs, and what `cwd` is relative to
 
     def offers(self, tool: str) -> bool:
+        """Tell whether the entry lets the model use this tool."""
         return tool not in self.disabled_tools and (self.enabled_tools is None or tool in self.enabled_tools)
 
 
+# The field of `Entry` for each key in a file, as `plain_key` normalizes it. Other agents have their own names for some.
 _FIELDS = {plain_key(each.name): each.name for each in fields(Entry) if each.name != "folder"}
 _FIELDS |= {"httpheaders": "headers", "serverurl": "url", "httpurl": "url", "transport": "type"}
-_UNTRUSTED, _SWITCHED_OFF = "waiting for /trust", "disabled by disabledMcpjsonServers"
-_NEEDLESS = ("envvars", "description", "name", "note")  # a server gets the whole environment anyway
+# Keys that are ignored without a note. A server gets the whole environment anyway.
+_SILENTLY_IGNORED = ("envvars", "description", "name", "note")
+_MAX_FILE_BYTES = MAX_BYTES * 50
+# Two of the reasons in `Setup.idle`.
+_UNTRUSTED = "waiting for /trust"
+_SWITCHED_OFF = "disabled by disabledMcpjsonServers"
 
 
 @dataclass
 class Setup:
-    entries: dict[str, Entry] = field(default_factory=dict)
-    sources: dict[str, Path] = field(default_factory=dict)
+    """The servers that the files set up, and what became of each."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)  # the servers to start, by name
+    sources: dict[str, Path] = field(default_factory=dict)  # the file that each name is taken from
     idle: dict[str, str] = field(default_factory=dict)  # why each of the other servers is not started
     waiting: list[Waiting] = field(default_factory=list)
     found: list[Found] = field(default_factory=list)
@@ -69,56 +79,89 @@ class Setup:
 
 
 def servers_in(data: dict[str, Any]) -> object:
-    """Under `mcpServers`, `mcp_servers` or `servers`, or else at the top."""
-    return member(data, "mcpServers", member(data, "servers", {k: v for k, v in data.items() if k[:1] != "$"}))
+    """Return a file's table of servers: under `mcpServers`, `mcp_servers` or `servers`, or else at the top level."""
+    top_level = {key: value for key, value in data.items() if not key.startswith("$")}
+    return member(data, "mcpServers", member(data, "servers", top_level))
 
 
 def entry_of(given: object, folder: Path) -> tuple[Entry, list[str]]:
-    """Also gives the fields that have no effect."""
-
-    def text(value: object) -> object:
-        return json.dumps(value) if isinstance(value, int | float) else value
-
+    """Parse one server's settings. Return its entry, and the keys that have no effect."""
     if not isinstance(given, dict):
         raise Problem("it must be an object with a command or a url")
     known = {_FIELDS[plain_key(key)]: value for key, value in given.items() if plain_key(key) in _FIELDS}
     known = {name: value for name, value in known.items() if value is not None}
-    known |= {"args": list(map(text, known["args"]))} if isinstance(known.get("args"), list) else {}
-    known |= {"env": {k: text(v) for k, v in known["env"].items()}} if isinstance(known.get("env"), dict) else {}
+    if isinstance(known.get("args"), list):
+        known["args"] = [_scalar_as_text(argument) for argument in known["args"]]
+    if isinstance(known.get("env"), dict):
+        known["env"] = {name: _scalar_as_text(value) for name, value in known["env"].items()}
     try:
         entry = msgspec.convert(known | {"folder": str(folder)}, Entry, strict=False)
     except msgspec.ValidationError as error:
         raise Problem(str(error).replace("`$.", "").replace("`", "")) from None
-    if not (entry.command or entry.url or entry.disabled or not entry.enabled):
+    if not (entry.command or entry.url or _is_disabled(entry)):
         raise Problem("it has neither a command nor a url")
-    return entry, [key for key in given if plain_key(key) not in (*_FIELDS, *_NEEDLESS)]
+    return entry, [key for key in given if plain_key(key) not in (*_FIELDS, *_SILENTLY_IGNORED)]
+
+
+def _scalar_as_text(value: object) -> object:
+    """Serialize a number or a boolean as JSON, and return any other value unchanged."""
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+def _is_disabled(entry: Entry) -> bool:
+    return entry.disabled or not entry.enabled
 
 
 def _files(paths: Paths, other_agents: bool) -> dict[Path, Path | None]:
-    """The first to name a server wins. Each comes with its project's folder, or None if it is the person's own."""
-    home, names = (
-        Path(os.path.expanduser("~")),
-        [MCP_FILE, *([".cursor/mcp.json", ".codex/config.toml"] if other_agents else [])],
-    )
-    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex") / "config.toml"
-    theirs = dict.fromkeys([home / ".claude.json", home / ".cursor/mcp.json", codex] if other_agents else [])
-    project = {level / name: level for level in reversed(paths.levels) for name in names if level / name not in theirs}
-    return {paths.config / "mcp.json": None, **project, **theirs}
+    """Return the files that may list servers, in order: the first to name a server wins.
+
+    Each maps to its folder in the project, or to None if it is the user's own.
+    """
+    project_names = [MCP_FILE]
+    user_files: list[Path] = []
+    if other_agents:
+        home = Path(os.path.expanduser("~"))
+        codex_home = Path(os.environ.get("CODEX_HOME") or home / ".codex")
+        project_names += [".cursor/mcp.json", ".codex/config.toml"]
+        user_files = [home / ".claude.json", home / ".cursor/mcp.json", codex_home / "config.toml"]
+    project_files = {
+        level / name: level
+        for level in reversed(paths.levels)
+        for name in project_names
+        if level / name not in user_files
+    }
+    return {paths.config / "mcp.json": None, **project_files, **dict.fromkeys(user_files)}
 
 
-def _listed(path: Path, text: str, paths: Paths) -> object:
-    if path.name == ".claude.json":  # it holds much else, and a part for each project
-        data = object_in(path, text) if '"mcpServers"' in text else {}
-        projects = data.get("projects") if isinstance(data.get("projects"), dict) else {}
-        parts = [data, *(projects.get(str(level)) for level in paths.levels)]  # type: ignore[union-attr]
-        tables = (part.get("mcpServers") for part in parts if isinstance(part, dict))
-        return {name: entry for table in tables if isinstance(table, dict) for name, entry in table.items()}
+def _server_table(path: Path, text: str, paths: Paths) -> dict[str, Any]:
+    """Return the servers in a file, unparsed and by name."""
+    if path.name == ".claude.json":
+        return _claude_server_table(path, text, paths)
     data = object_in(path, text)
-    return member(data, "mcpServers", {}) if path.suffix == ".toml" else servers_in(data)
+    table = member(data, "mcpServers", {}) if path.suffix == ".toml" else servers_in(data)
+    if not isinstance(table, dict):
+        raise Problem(f"{place_of(path, text, 'servers')}: the servers must be an object, by their names.")
+    return table
+
+
+def _claude_server_table(path: Path, text: str, paths: Paths) -> dict[str, Any]:
+    """Return the global servers in `.claude.json`, and those in its section for this project. It holds much else."""
+    if '"mcpServers"' not in text:
+        return {}
+    data = object_in(path, text)
+    sections: list[object] = [data]
+    projects = data.get("projects")
+    if isinstance(projects, dict):
+        sections += [projects.get(str(level)) for level in paths.levels]
+    tables = (section.get("mcpServers") for section in sections if isinstance(section, dict))
+    return {name: entry for table in tables if isinstance(table, dict) for name, entry in table.items()}
 
 
 def _trusted_whole(path: Path, text: str, paths: Paths, config: Config) -> bool:
-    """Trust in a folder's fingerprint covers only the servers that plain JSON under `mcpServers` gives."""
+    """Tell whether trust in the folder's fingerprint covers this file's servers.
+
+    It covers only those under `mcpServers` in the root's `.mcp.json`, and only if that is plain JSON.
+    """
     try:
         return config.trusted and path == paths.root / MCP_FILE and "mcpServers" in json.loads(text)
     except ValueError:
@@ -126,56 +169,74 @@ def _trusted_whole(path: Path, text: str, paths: Paths, config: Config) -> bool:
 
 
 def load_setup(paths: Paths, config: Config) -> Setup:
-    setup, trusted = Setup(), set(Grants(paths.project).all().get(TRUSTED_ITEMS, ()))
-    setup.idle = dict.fromkeys(_switched_off(paths, config), _SWITCHED_OFF)
+    """Read every file that lists servers. A broken file or entry is skipped, and reported in `found`."""
+    trusted = set(Grants(paths.project).all().get(TRUSTED_ITEMS, ()))
+    setup = Setup(idle=dict.fromkeys(_switched_off(paths, config), _SWITCHED_OFF))
     for path, folder in _files(paths, config.settings.other_agents).items():
-        if os.path.lexists(path):
-            try:
-                text = text_of(path, MAX_BYTES * 50)
-                if not isinstance(listed := _listed(path, text, paths), dict):
-                    raise Problem(f"{place_of(path, text, 'servers')}: the servers must be an object, by their names.")
-            except Problem as problem:
-                setup.found.append(Found("mcp", path, "skipped", str(problem)))
-                continue
-            free = folder is None or _trusted_whole(path, text, paths, config)
-            _take(setup, path, text, listed, folder or paths.root, None if free else trusted)
-    setup.idle = {name: why for name, why in setup.idle.items() if why != _SWITCHED_OFF or name in setup.sources}
+        if not os.path.lexists(path):
+            continue
+        try:
+            text = text_of(path, _MAX_FILE_BYTES)
+            table = _server_table(path, text, paths)
+        except Problem as problem:
+            setup.found.append(Found("mcp", path, "skipped", str(problem)))
+            continue
+        all_trusted = folder is None or _trusted_whole(path, text, paths, config)
+        _add_file(setup, path, text, table, folder or paths.root, None if all_trusted else trusted)
+    setup.idle = {
+        name: reason for name, reason in setup.idle.items() if reason != _SWITCHED_OFF or name in setup.sources
+    }
     return setup
 
 
 def _switched_off(paths: Paths, config: Config) -> Iterator[str]:
-    """The servers of `.mcp.json` that the person has turned off in Claude Code. A broken file is named elsewhere."""
-    for path in (path for path in files_of(paths, config.settings) if path.suffix == ".json"):
-        with contextlib.suppress(Problem, TypeError):
-            yield from map(str, member(object_in(path, text_of(path)), "disabledMcpjsonServers", ()))
+    """Yield the servers of `.mcp.json` that the user has turned off in Claude Code."""
+    for path in files_of(paths, config.settings):
+        if path.suffix == ".json":
+            with contextlib.suppress(Problem, TypeError):  # a broken file is reported elsewhere
+                yield from map(str, member(object_in(path, text_of(path)), "disabledMcpjsonServers", ()))
 
 
-def _take(setup: Setup, path: Path, text: str, listed: dict[str, Any], folder: Path, trusted: set[str] | None) -> None:
-    notes, waiting = [plural(len(listed), "server")], len(setup.waiting)
-    for name, given in listed.items():
+def _add_file(
+    setup: Setup, path: Path, text: str, table: dict[str, Any], folder: Path, trusted: set[str] | None
+) -> None:
+    """Add a file's servers to the setup. `trusted` holds the marks of trusted items, or is None if all are trusted."""
+    notes = [plural(len(table), "server")]
+    waiting_before = len(setup.waiting)
+    for name, given in table.items():
         item = Waiting(path, f"{name} = {json.dumps(given, default=str)}")
         try:
             entry, unused = entry_of(given, folder)
         except Problem as problem:
-            setup.found.append(
-                Found("mcp", path, "skipped", f"{place_of(path, text, name)}: server {name}: {problem}.")
-            )
+            reason = f"{place_of(path, text, name)}: server {name}: {problem}."
+            setup.found.append(Found("mcp", path, "skipped", reason))
             continue
-        notes += [f"{name} ignores {', '.join(unused)}"] if unused else []
+        if unused:
+            notes.append(f"{name} ignores {', '.join(unused)}")
         if name in setup.sources:
             notes.append(f"{name} is taken from {setup.sources[name]}")
-        elif path.name == MCP_FILE and setup.idle.get(name) == _SWITCHED_OFF:
-            setup.sources[name] = path
-        elif trusted is not None and item.mark not in trusted:
-            setup.idle[name] = "disabled" if entry.disabled or not entry.enabled else _UNTRUSTED
-            setup.waiting += [] if entry.disabled or not entry.enabled else [item]
-        elif entry.disabled or not entry.enabled:
-            setup.idle[name], setup.sources[name] = "disabled", path
         else:
-            setup.idle.pop(name, None)
-            setup.entries[name], setup.sources[name] = entry, path
-    notes += ["nothing but mcp_servers is read"] if path.suffix == ".toml" else []
-    if listed or path.name != ".claude.json":
-        setup.found.append(
-            Found("mcp", path, "waiting" if len(setup.waiting) > waiting else "loaded", "; ".join(notes))
-        )
+            needs_trust = trusted is not None and item.mark not in trusted
+            _add_server(setup, path, name, entry, item if needs_trust else None)
+    if path.suffix == ".toml":
+        notes.append("nothing but mcp_servers is read")
+    if table or path.name != ".claude.json":
+        any_waiting = len(setup.waiting) > waiting_before
+        setup.found.append(Found("mcp", path, "waiting" if any_waiting else "loaded", "; ".join(notes)))
+
+
+def _add_server(setup: Setup, path: Path, name: str, entry: Entry, untrusted: Waiting | None) -> None:
+    """Record a server as one to start, or as idle. An untrusted entry leaves its name free for a later file."""
+    if path.name == MCP_FILE and setup.idle.get(name) == _SWITCHED_OFF:
+        setup.sources[name] = path
+    elif _is_disabled(entry):
+        setup.idle[name] = "disabled"
+        if untrusted is None:
+            setup.sources[name] = path
+    elif untrusted is not None:
+        setup.idle[name] = _UNTRUSTED
+        setup.waiting.append(untrusted)
+    else:
+        setup.idle.pop(name, None)
+        setup.entries[name] = entry
+        setup.sources[name] = path

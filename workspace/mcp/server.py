@@ -18,7 +18,10 @@ from paneldeck.workspace.mcp import transport
 from paneldeck.workspace.mcp.entries import Entry
 
 T = TypeVar("T")
-MOST_LISTED, CONNECTING = 2_000, "connecting"
+MOST_LISTED = 2_000  # no further page of a list is read after this many items
+CONNECTING = "connecting"  # a server's status until it has connected or failed
+_STDERR_LINES = 3  # how much of the end of a failed server's stderr is shown
+_STDERR_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,12 @@ def _innermost(error: BaseException) -> BaseException:
 
 
 def reason_of(error: BaseException) -> str:
+    """Describe an error in a few words, to go inside a sentence."""
     error = _innermost(error)
     if isinstance(error, ModuleNotFoundError):
         return "install paneldeck with its `mcp` extra"
-    words = str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
-    return one_line(words, 200).rstrip(".")
+    fallback = "no answer in time" if isinstance(error, TimeoutError) else type(error).__name__
+    return one_line(str(error) or fallback, 200).rstrip(".")
 
 
 def _wants_login(error: BaseException) -> bool:
@@ -53,13 +57,18 @@ def _wants_login(error: BaseException) -> bool:
 
 class Server:
     def __init__(self, name: str, entry: Entry, host: Host) -> None:
-        self.name, self.entry, self._host = name, entry, host
-        self.status, self.instructions = CONNECTING, ""
+        self.name = name
+        self.entry = entry
+        self._host = host
+        self.status = CONNECTING
+        self.instructions = ""
         self.tools: list[Any] = []
         self.prompts: list[Any] = []
-        self.loop, self._client = asyncio.get_running_loop(), None
+        self.loop = asyncio.get_running_loop()
+        self._client: Any = None
         self._task: asyncio.Task[None] | None = None
-        self._outdated, self._settled = asyncio.Event(), asyncio.Event()
+        self._outdated = asyncio.Event()  # the server has said that its tools or prompts have changed
+        self._settled = asyncio.Event()  # it has connected or failed
 
     @property
     def connected(self) -> bool:
@@ -67,14 +76,18 @@ class Server:
 
     @property
     def down(self) -> bool:
+        """Whether the server is neither connected nor connecting."""
         return self._task is None or self._task.done()
 
     def connect(self) -> None:
-        self.status, self._client = CONNECTING, None
+        """Start connecting in the background, replacing any earlier connection."""
+        self.status = CONNECTING
+        self._client = None
         self._settled.clear()
         self._task = asyncio.create_task(self._serve(self._task))
 
     async def settled(self) -> None:
+        """Wait until the server has connected or failed."""
         await self._settled.wait()
 
     async def close(self) -> None:
@@ -83,60 +96,66 @@ class Server:
             await asyncio.gather(task, return_exceptions=True)
 
     async def _serve(self, earlier: asyncio.Task[None] | None) -> None:
-        complaints, task, host = transport.Complaints(), asyncio.current_task(), self._host
+        """End the `earlier` connection, make a new one, and keep the lists current until cancelled."""
+        complaints = transport.Complaints()
+        task = asyncio.current_task()
         if earlier:
             earlier.cancel()
             await asyncio.gather(earlier, return_exceptions=True)
         try:
             mcp = await asyncio.to_thread(importlib.import_module, "mcp")
             async with asyncio.timeout(self.entry.startup_timeout_sec) as limit, contextlib.AsyncExitStack() as stack:
-                way = await transport.transport_for(
-                    self.entry, host.state, host.secrets.environment(), complaints, stack
-                )
+                environment = self._host.secrets.environment()
+                connection = await transport.transport_for(self.entry, self._host.state, environment, complaints, stack)
                 with warnings.catch_warnings(action="ignore"):  # roots are on their way out, but servers still ask
                     callbacks = {"list_roots_callback": self._roots, "elicitation_callback": self._elicit}
-                    client = mcp.Client(way, message_handler=self._hear, cache=None, **callbacks)
+                    client = mcp.Client(connection, message_handler=self._on_message, cache=None, **callbacks)
                 await stack.enter_async_context(client)
-                await self._list(client)
+                await self._refresh_lists(client)
                 limit.reschedule(None)
                 listening = asyncio.create_task(self._listen(client))
                 stack.callback(listening.cancel)
                 while await self._outdated.wait():
-                    await self._list(client)
+                    await self._refresh_lists(client)
         except Exception as error:  # the SDK passes on whatever a server or its transport raises
             if self._task is task:
-                self._failed(error, await asyncio.to_thread(complaints.text))
+                self._record_failure(error, await asyncio.to_thread(complaints.text))
 
-    async def _list(self, client: Any) -> None:
+    async def _refresh_lists(self, client: Any) -> None:
+        """Fetch the server's tools and prompts, and mark it as connected."""
         self._outdated.clear()
-        offers = client.server_capabilities
-        tools = await every(client.list_tools, "tools") if offers.tools is not None else []
+        capabilities = client.server_capabilities
+        tools = await every(client.list_tools, "tools") if capabilities.tools is not None else []
         try:
-            self.prompts = await every(client.list_prompts, "prompts") if offers.prompts is not None else []
+            self.prompts = await every(client.list_prompts, "prompts") if capabilities.prompts is not None else []
         except Exception as error:
             self._host.notice(f"MCP server {self.name} did not list its prompts: {reason_of(error)}.")
-        named = {*self.entry.disabled_tools, *(self.entry.enabled_tools or ())} - {tool.name for tool in tools}
-        if named and self._client is None:
-            self._host.notice(f"MCP server {self.name} has no tool {', '.join(sorted(named))}, which its entry names.")
-        self.tools, self._client = [tool for tool in tools if self.entry.offers(tool.name)], client
+        missing = {*self.entry.disabled_tools, *(self.entry.enabled_tools or ())} - {tool.name for tool in tools}
+        if missing and not self.connected:
+            names = ", ".join(sorted(missing))
+            self._host.notice(f"MCP server {self.name} has no tool {names}, which its entry names.")
+        self.tools = [tool for tool in tools if self.entry.offers(tool.name)]
+        self._client = client
         self.instructions = client.instructions or ""
-        more = f", of which only the first {MOST_LISTED:,} are read" if len(tools) >= MOST_LISTED else ""
-        self.status = f"connected, {plural(len(self.tools), 'tool')}{more}"
-        self.status += f", {plural(len(self.prompts), 'prompt')}" if self.prompts else ""
+        self.status = f"connected, {plural(len(self.tools), 'tool')}"
+        if len(tools) >= MOST_LISTED:
+            self.status += f", of which only the first {MOST_LISTED:,} are read"
+        if self.prompts:
+            self.status += f", {plural(len(self.prompts), 'prompt')}"
         self._settled.set()
         self._host.changed()
 
-    async def _hear(self, message: Any) -> None:
+    async def _on_message(self, message: Any) -> None:
         if str(getattr(message, "method", "")).endswith(("tools/list_changed", "prompts/list_changed")):
             self._outdated.set()
 
     async def _listen(self, client: Any) -> None:
-        """Under the newer protocol, changes are told only to those who ask."""
-        offers = client.server_capabilities
+        """Subscribe to changes of the lists. Under the newer protocol, a server announces them only on request."""
+        capabilities = client.server_capabilities
         wanted = {
             f"{kind}_list_changed": True
             for kind in ("tools", "prompts")
-            if getattr(getattr(offers, kind), "list_changed", False)
+            if getattr(getattr(capabilities, kind), "list_changed", False)
         }
         with contextlib.suppress(Exception):
             if wanted:
@@ -150,44 +169,53 @@ class Server:
         root = self._host.root
         return mcp_types.ListRootsResult.model_validate({"roots": [{"uri": root.as_uri(), "name": root.name}]})
 
-    async def _elicit(self, context: Any, asked: Any) -> Any:
-        """Puts the server's form to the person, a field at a time."""
+    async def _elicit(self, context: Any, params: Any) -> Any:
+        """Ask the user to fill in the server's form, a field at a time. Without fields, ask only for consent."""
         import mcp_types
 
-        heading, content = f"MCP server {self.name} asks: {asked.message}", dict[str, Any]()
-        form = getattr(asked, "requested_schema", None) or {}
-        if not (shapes := form.get("properties")):
-            agreed = (
-                await self._host.ask(f"{heading} {getattr(asked, 'url', '')}".strip(), ["Accept", "Decline"])
-                == "Accept"
-            )
-            return mcp_types.ElicitResult(action="accept" if agreed else "decline")
-        for name, shape in shapes.items():
-            options = ["true", "false"] if shape.get("type") == "boolean" else list(map(str, shape.get("enum", ())))
-            answer = await self._host.ask(
-                f"{heading}\n{shape.get('description') or shape.get('title') or name}", options
-            )
-            if answer is None and name in form.get("required", ()):
-                return mcp_types.ElicitResult(action="decline")
+        heading = f"MCP server {self.name} asks: {params.message}"
+        form = getattr(params, "requested_schema", None) or {}
+        fields = form.get("properties")
+        if not fields:
+            question = f"{heading} {getattr(params, 'url', '')}".strip()
+            answer = await self._host.ask(question, ["Accept", "Decline"])
+            return mcp_types.ElicitResult(action="accept" if answer == "Accept" else "decline")
+        content: dict[str, Any] = {}
+        for name, schema in fields.items():
+            options = ["true", "false"] if schema.get("type") == "boolean" else list(map(str, schema.get("enum", ())))
+            label = schema.get("description") or schema.get("title") or name
+            answer = await self._host.ask(f"{heading}\n{label}", options)
             if answer is not None:
-                content[name] = _typed(answer, shape.get("type"))
+                content[name] = _convert_answer(answer, schema.get("type"))
+            elif name in form.get("required", ()):
+                return mcp_types.ElicitResult(action="decline")
         return mcp_types.ElicitResult(action="accept" if content else "decline", content=content or None)
 
-    def _failed(self, error: Exception, stderr: str) -> None:
+    def _record_failure(self, error: Exception, stderr: str) -> None:
+        """Forget what the server offered, and tell the user why it failed."""
         mask = self._host.secrets.mask
         reason = mask(reason_of(error))
-        if last_words := one_line(" ".join(mask(stderr).split("\n")[-3:]), 10_000)[-300:]:
-            reason += f"; it printed: {last_words}"
-        self.tools, self.prompts, self.instructions, self._client = [], [], "", None
-        self.status = self._login_needed() if _wants_login(error) else f"failed: {reason}"
+        last_lines = mask(stderr).split("\n")[-_STDERR_LINES:]
+        if printed := one_line(" ".join(last_lines), 10_000)[-_STDERR_CHARS:]:
+            reason += f"; it printed: {printed}"
+        self.tools = []
+        self.prompts = []
+        self.instructions = ""
+        self._client = None
+        if _wants_login(error):
+            self.status = self._login_needed()
+            message = self.status
+        else:
+            self.status = f"failed: {reason}"
+            message = f"failed (/mcp tries again): {reason}"
         self._settled.set()
-        told = self.status if _wants_login(error) else f"failed (/mcp tries again): {reason}"
-        self._host.notice(f"MCP server {self.name} {told}")
+        self._host.notice(f"MCP server {self.name} {message}")
 
     def _login_needed(self) -> str:
         return f"needs a login: /mcp login {self.name}, or `paneldeck mcp login {self.name}`"
 
     async def log_in(self, tell: Callable[[str], None]) -> None:
+        """Log in through the browser, and connect again. `tell` shows the user where to log in."""
         if not self.entry.url:
             raise Problem(f"{self.name} is a local program, and has no login.")
         try:
@@ -198,9 +226,14 @@ class Server:
         await self.settled()
 
     async def request(self, work: Callable[[Any], Awaitable[T]], renewed: bool = False) -> T:
-        """Only a request finds a connection lost, so a server that keeps dying is not restarted for ever."""
+        """Run `work` with the server's client, and raise any failure as a `Problem`.
+
+        A lost connection is made again only here, so a server that keeps dying is not restarted for ever.
+        `renewed` marks the second try, after the server has forgotten its session.
+        """
         await self.settled()
-        if (client := self._client) is None:
+        client = self._client
+        if client is None:
             raise Problem(f"MCP server {self.name}: {self.status}")
         from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
@@ -216,20 +249,27 @@ class Server:
             self.connect()
             raise Problem(f"MCP server {self.name} went away during the call, so its outcome is unknown.") from None
         except Exception as error:
-            told = self._login_needed() if _wants_login(error) else f"failed: {reason_of(error)}"
-            raise Problem(f"MCP server {self.name} {told}") from None
+            message = self._login_needed() if _wants_login(error) else f"failed: {reason_of(error)}"
+            raise Problem(f"MCP server {self.name} {message}") from None
 
 
 async def every(listing: Callable[..., Awaitable[Any]], name: str) -> list[Any]:
-    found = list(getattr(page := await listing(), name))
+    """Collect the attribute `name` from each page of a listing, stopping once there are `MOST_LISTED` items."""
+    page = await listing()
+    found = list(getattr(page, name))
     while page.next_cursor and len(found) < MOST_LISTED:
-        found += getattr(page := await listing(cursor=page.next_cursor), name)
+        page = await listing(cursor=page.next_cursor)
+        found += getattr(page, name)
     return found
 
 
-def _typed(answer: str, kind: object) -> object:
+def _convert_answer(answer: str, kind: object) -> object:
+    """Convert the user's answer to a field's JSON type. An answer that is no valid number stays a string."""
     if kind == "boolean":
         return answer.strip().lower() in ("true", "yes", "y")
     with contextlib.suppress(ValueError):
-        return int(answer) if kind == "integer" else float(answer) if kind == "number" else answer
+        if kind == "integer":
+            return int(answer)
+        if kind == "number":
+            return float(answer)
     return answer

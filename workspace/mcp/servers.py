@@ -24,41 +24,63 @@ from paneldeck.workspace.mcp.entries import Setup
 from paneldeck.workspace.mcp.server import CONNECTING, Host, Server, every
 
 T = TypeVar("T")
-_GRACE_SECONDS, _INSTRUCTION_CHARS = 4, 2_000
+_GRACE_SECONDS = 4  # how long after a server is started a request still waits for it
+_POLL_SECONDS = 0.02
+# The lengths to which a server's texts are cut.
+_INSTRUCTION_CHARS = 2_000
+_DESCRIPTION_CHARS = 1_000
+_CHOICES_CHARS = 300
+_SUMMARY_CHARS = 80  # a description in a list
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """A server's prompt, offered as a slash command."""
+
     server: str
     names: tuple[str, ...]  # as slash commands
-    arguments: str
+    arguments: str  # as shown in the usage line
     help: str
-    text: Callable[[str], Awaitable[str]]
+    text: Callable[[str], Awaitable[str]]  # fetches the prompt, given what the user typed after the command
 
 
 class Servers:
     def __init__(self, host: Host) -> None:
-        self._host, self._servers, self._idle = host, dict[str, Server](), dict[str, str]()
-        self._closing = set[asyncio.Task[None]]()
-        self._made: tuple[list[list[Any]], dict[str, dict[str, Tool]]] = [], {}
+        self._host = host
+        self._servers: dict[str, Server] = {}
+        self._idle: dict[str, str] = {}  # why each of the other servers is not started
+        self._closing: set[asyncio.Task[None]] = set()
+        self._built_tools: dict[str, dict[str, Tool]] = {}
+        self._built_from: list[list[Any]] = []  # each server's list of tools when those were built
         self._awaited_until = 0.0
-        self._lookup = tool_of(_lookup_in(self), "mcp", "reaches out")
+        self._lookup = tool_of(_make_lookup(self), "mcp", "reaches out")
 
     def start(self, setup: Setup) -> None:
-        """Connects to each server that is new, changed or failed. One whose change waits for trust runs on."""
+        """Connect to each server that is new, changed or failed, and close those that are gone.
+
+        A server whose changed entry is waiting for trust keeps running as it was.
+        """
         servers = dict(self._servers)
         for name, old in self._servers.items():
-            if setup.entries.get(name) != old.entry and (name in setup.entries or name not in setup.untrusted):
+            changed = setup.entries.get(name) != old.entry
+            waits_for_trust = name not in setup.entries and name in setup.untrusted
+            if changed and not waits_for_trust:
                 self._closing.add(asyncio.create_task(servers.pop(name).close()))
         for name, entry in setup.entries.items():
-            if servers.setdefault(name, Server(name, entry, self._host)).down:
-                servers[name].connect()
+            server = servers.setdefault(name, Server(name, entry, self._host))
+            if server.down:
+                server.connect()
                 self._awaited_until = time.monotonic() + _GRACE_SECONDS
-        self._servers, self._idle = dict(sorted(servers.items())), setup.idle
+        self._servers = dict(sorted(servers.items()))
+        self._idle = setup.idle
 
     def named(self, name: str) -> Server:
-        if server := next((each for key, each in self._servers.items() if key.lower() == name.lower()), None):
-            return self._servers.get(name, server)
+        """Return the server with this name, preferring an exact match to one in another letter case."""
+        if name in self._servers:
+            return self._servers[name]
+        for key, server in self._servers.items():
+            if key.lower() == name.lower():
+                return server
         if name in self._idle:
             raise Problem(f"MCP server {name} is {self._idle[name]}.")
         raise Problem(f"There is no MCP server {name!r}. The servers are: {', '.join(self._servers) or 'none'}.")
@@ -72,50 +94,57 @@ class Servers:
         return time.monotonic() < self._awaited_until and bool(self.connecting())
 
     async def settle(self, seconds: float = 0) -> None:
+        """Wait until no server is connecting, for at most `seconds` or the rest of the grace period if longer."""
         self._awaited_until = max(self._awaited_until, time.monotonic() + seconds)
         while self.awaited:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_POLL_SECONDS)
 
     def states(self) -> dict[str, str]:
+        """Return the status of every server, started or not, by name."""
         return self._idle | {name: server.status for name, server in self._servers.items()}
 
     def statuses(self) -> list[str]:
+        """Return one line of status for each server."""
         return [f"MCP server {name}: {status}" for name, status in self.states().items()]
 
     def notes(self) -> tuple[str, ...]:
-        said = ((name, plain_json(server.instructions)) for name, server in self._servers.items())
+        """Return the servers' instructions for the model, one line for each server that has any."""
+        instructions = ((name, plain_json(server.instructions)) for name, server in self._servers.items())
         return tuple(
-            f"MCP server {name} says: {one_line(text, _INSTRUCTION_CHARS)}" for name, text in said if text.strip()
+            f"MCP server {name} says: {one_line(text, _INSTRUCTION_CHARS)}"
+            for name, text in instructions
+            if text.strip()
         )
 
     def _by_server(self) -> dict[str, dict[str, Tool]]:
-        """By the server's own name for each. They are made again only when some list has changed."""
+        """Return the tools by server, then by the server's name for each. Rebuild them only if a list has changed."""
         servers = list(self._servers.values())
-        lists, made = [server.tools for server in servers], dict[str, dict[str, Tool]]()
-        if len(lists) != len(self._made[0]) or any(
-            new is not old for new, old in zip(lists, self._made[0], strict=True)
-        ):
-            taken = set[str]()
-            for server, listed in zip(servers, lists, strict=True):
-                for each in {each.name: each for each in listed}.values():
-                    tool = made.setdefault(server.name, {})[each.name] = _tool(server, each, taken)
-                    taken.add(tool.name.lower())
-            self._made = lists, made
-        return self._made[1]
+        lists = [server.tools for server in servers]
+        unchanged = len(lists) == len(self._built_from) and all(
+            new is old for new, old in zip(lists, self._built_from, strict=True)
+        )
+        if not unchanged:
+            self._built_tools = _build_tools(servers, lists)
+            self._built_from = lists
+        return self._built_tools
 
     def tools(self) -> list[Tool]:
-        own = [tool for tools in self._by_server().values() for tool in tools.values()]
-        return [self._lookup, *own] if self._servers else []
+        """Return the `mcp` tool and every server's tools, or nothing if there are no servers."""
+        server_tools = [tool for tools in self._by_server().values() for tool in tools.values()]
+        return [self._lookup, *server_tools] if self._servers else []
 
     def prompts(self) -> list[Prompt]:
-        return [_prompt(server, each) for server in self._servers.values() for each in server.prompts]
+        return [_make_prompt(server, each) for server in self._servers.values() for each in server.prompts]
 
     def look_up(self, context: Context, name: str, tool: str, arguments: dict[str, Any] | None) -> Outcome:
+        """Run the `mcp` tool: list the servers, list what one offers, show a tool's schema, or call the tool."""
         if not name:
             return "\n".join(self.statuses())
-        if not (server := self.named(name)).connected:
+        server = self.named(name)
+        if not server.connected:
             return f"MCP server {server.name}: {server.status}"
-        tools, chars = self._by_server().get(server.name, {}), context.world.size_limits.output_chars
+        tools = self._by_server().get(server.name, {})
+        chars = context.world.size_limits.output_chars
         if tool in tools and arguments is not None:
             context.check_group(tools[tool].group)
             return tools[tool].run(context, arguments)
@@ -123,35 +152,43 @@ class Servers:
             return Output(f"{name} {tool}", f"{tools[tool].description}\n{json.dumps(tools[tool].parameters)}", chars)
         if arguments is not None:
             raise Problem(f"{name} has no tool {tool!r}. Give only the server to list its tools.")
-        lines = [f"{own}: {one_line(found.description, 80)}" for own, found in tools.items()]
-        lines = [line for line in (*lines, *_waited(context, server, _resources)) if tool.lower() in line.lower()]
-        return Output(f"tools of {name}", "\n".join(lines) or f"Nothing there matches {tool!r}.", chars // 2)
+        lines = [f"{tool_name}: {one_line(each.description, _SUMMARY_CHARS)}" for tool_name, each in tools.items()]
+        lines += _request_from_thread(context, server, _resource_lines)
+        matching = [line for line in lines if tool.lower() in line.lower()]
+        return Output(f"tools of {name}", "\n".join(matching) or f"Nothing there matches {tool!r}.", chars // 2)
 
     def meant(self, arguments: Mapping[str, Any]) -> Tool | None:
-        """The tool that a call of the `mcp` tool would run."""
+        """Return the server's tool that a call of the `mcp` tool would run, or None if it would run none."""
         server = next((key for key in self._servers if key.lower() == str(arguments.get("server")).lower()), "")
         tool = self._by_server().get(server, {}).get(str(arguments.get("tool")))
         return tool if isinstance(arguments.get("arguments"), dict) else None
 
     def open_resource(self, context: Context, name: str, uri: str) -> None:
+        """Read a server's resource, and show it in the deck."""
         server = self.named(name)
         context.check_group(f"mcp:{server.name}")
         context.permit(Permission("mcp", f"{server.name} resources", lambda: uri))
-        read = _waited(context, server, lambda client: client.read_resource(uri))
-        _show(context, f"{server.name} {uri}", *conversion.contents_of(read.contents, f"{server.name} {uri}"))
+        result = _request_from_thread(context, server, lambda client: client.read_resource(uri))
+        title = f"{server.name} {uri}"
+        text, images = conversion.contents_of(result.contents, title)
+        _show(context, title, text, images)
 
     async def offered_by(self, name: str) -> list[str]:
+        """Return a line for each of a server's tools, prompts and resources."""
         server = self.named(name)
-        resources = await server.request(_resources)
-        tools = [f"tool {each.name}: {one_line(each.description or '', 80)}" for each in server.tools]
-        prompts = [_prompt(server, each) for each in server.prompts]
-        return [*tools, *(f"prompt /{each.names[0]} {each.arguments}: {each.help}" for each in prompts), *resources]
+        resources = await server.request(_resource_lines)
+        tools = [f"tool {each.name}: {one_line(each.description or '', _SUMMARY_CHARS)}" for each in server.tools]
+        prompts = [_make_prompt(server, each) for each in server.prompts]
+        prompt_lines = [f"prompt /{each.names[0]} {each.arguments}: {each.help}" for each in prompts]
+        return [*tools, *prompt_lines, *resources]
 
     async def close(self) -> None:
         await asyncio.gather(*self._closing, *(server.close() for server in self._servers.values()))
 
 
-def _lookup_in(servers: Servers) -> Callable[..., Outcome]:
+def _make_lookup(servers: Servers) -> Callable[..., Outcome]:
+    """Return the function behind the `mcp` tool. Its docstring is the description that the model gets."""
+
     def mcp(
         context: Context, server: str = "", tool: str = "", arguments: dict[str, Any] | None = None, resource: str = ""
     ) -> Outcome:
@@ -159,36 +196,51 @@ def _lookup_in(servers: Servers) -> Callable[..., Outcome]:
         tool's name for its schema, and arguments to call it."""
         if resource:
             servers.open_resource(context, server, resource)
-        return None if resource else servers.look_up(context, server, tool, arguments)
+            return None
+        return servers.look_up(context, server, tool, arguments)
 
     return mcp
 
 
-async def _resources(client: Any) -> list[str]:
+async def _resource_lines(client: Any) -> list[str]:
     if client.server_capabilities.resources is None:
         return []
     lines = [
-        f"resource {each.uri}: {one_line(each.description or each.name, 80)}"
+        f"resource {each.uri}: {one_line(each.description or each.name, _SUMMARY_CHARS)}"
         for each in await every(client.list_resources, "resources")
     ]
     with contextlib.suppress(Exception):  # many servers that have resources know no templates
         lines += [
-            f"resource {each.uri_template}: {one_line(each.description or each.name, 80)}"
+            f"resource {each.uri_template}: {one_line(each.description or each.name, _SUMMARY_CHARS)}"
             for each in await every(client.list_resource_templates, "resource_templates")
         ]
     return lines
 
 
-def _tool(server: Server, listed: Any, taken: set[str]) -> Tool:
+def _build_tools(servers: list[Server], lists: list[list[Any]]) -> dict[str, dict[str, Tool]]:
+    """Build the tools in each server's list, with names that are unique across all the servers."""
+    by_server: dict[str, dict[str, Tool]] = {}
+    taken: set[str] = set()
+    for server, listed in zip(servers, lists, strict=True):
+        by_name = {each.name: each for each in listed}  # if a name is listed twice, the last counts
+        for name, each in by_name.items():
+            tool = _make_tool(server, each, taken)
+            by_server.setdefault(server.name, {})[name] = tool
+            taken.add(tool.name.lower())
+    return by_server
+
+
+def _make_tool(server: Server, listed: Any, taken: set[str]) -> Tool:
     schema, choices = conversion.schema_of(listed.input_schema)
-    description = one_line(plain_json(listed.description or ""), 1_000) + choices[:300]
-    name, run = conversion.tool_name(server.name, listed.name, taken), partial(_call, server, listed.name)
-    return Tool(
-        name, description, schema, f"mcp:{server.name}", run, "reaches out", alias=f"mcp__{server.name}__{listed.name}"
-    )
+    description = one_line(plain_json(listed.description or ""), _DESCRIPTION_CHARS) + choices[:_CHOICES_CHARS]
+    name = conversion.tool_name(server.name, listed.name, taken)
+    run = partial(_call, server, listed.name)
+    alias = f"mcp__{server.name}__{listed.name}"
+    return Tool(name, description, schema, f"mcp:{server.name}", run, "reaches out", alias=alias)
 
 
-def _waited(context: Context, server: Server, work: Callable[[Any], Awaitable[T]]) -> T:
+def _request_from_thread(context: Context, server: Server, work: Callable[[Any], Awaitable[T]]) -> T:
+    """Run a request on the server's event loop, and block until it ends or the tool is interrupted."""
     running = asyncio.run_coroutine_threadsafe(server.request(work), server.loop)
     if not ends_before(running, context.stop) or running.cancelled():
         running.cancel()
@@ -197,36 +249,51 @@ def _waited(context: Context, server: Server, work: Callable[[Any], Awaitable[T]
 
 
 def _show(context: Context, title: str, text: str, images: list[Any]) -> None:
-    for panel in (*([McpResult.of(context.world, title, text)] if text or not images else []), *images):
-        context.deck.show(panel)
+    if text or not images:
+        context.deck.show(McpResult.of(context.world, title, text))
+    for image in images:
+        context.deck.show(image)
 
 
 def _call(server: Server, tool: str, context: Context, arguments: Mapping[str, Any]) -> None:
-    title, seconds = f"{server.name} {tool}", server.entry.tool_timeout_sec
+    """Ask for permission, call a server's tool, and show its result in the deck."""
+    title = f"{server.name} {tool}"
+    seconds = server.entry.tool_timeout_sec
     context.permit(Permission("mcp", title, lambda: json.dumps(arguments, indent=1, ensure_ascii=False)))
-    result = _waited(context, server, lambda client: client.call_tool(tool, dict(arguments), seconds))
+    result = _request_from_thread(context, server, lambda client: client.call_tool(tool, dict(arguments), seconds))
     text, images = conversion.contents_of(result.content, title, result.structured_content)
     if result.is_error:
         raise Problem(f"{title} failed: {McpResult.of(context.world, title, text).content}")
     _show(context, title, text, images)
 
 
-def _prompt(server: Server, listed: Any) -> Prompt:
-    wanted = listed.arguments or []
-    spelt = (f"{server.name}:{listed.name}", f"mcp__{server.name}__{listed.name}")
-    names = tuple(re.sub(r"[^\w:.-]+", "_", each).lower() for each in spelt)
-    usage = " ".join(each.name.upper() if each.required else f"[{each.name.upper()}]" for each in wanted)
+def _make_prompt(server: Server, listed: Any) -> Prompt:
+    parameters = listed.arguments or []
+    raw_names = (f"{server.name}:{listed.name}", f"mcp__{server.name}__{listed.name}")
+    names = tuple(re.sub(r"[^\w:.-]+", "_", each).lower() for each in raw_names)
+    usage = " ".join(each.name.upper() if each.required else f"[{each.name.upper()}]" for each in parameters)
 
-    async def text(typed: str) -> str:
-        """The last argument takes all the words that are left."""
-        words = typed_words(typed)
-        values = [*words[: len(wanted) - 1], " ".join(words[len(wanted) - 1 :])] if wanted else []
-        given = {each.name: value for each, value in zip(wanted, values, strict=False) if value}
-        if any(each.required and each.name not in given for each in wanted):
+    async def fetch_text(typed: str) -> str:
+        arguments = _prompt_arguments(parameters, typed)
+        if any(each.required and each.name not in arguments for each in parameters):
             raise Problem(f"Usage: /{names[0]} {usage}")
-        got = await server.request(lambda client: client.get_prompt(listed.name, given))
-        said, images = conversion.contents_of((message.content for message in got.messages), listed.name)
-        left = ["[The prompt's images are left out.]"] if images else []
-        return "\n\n".join(filter(None, [plain_json(said), *left, "" if wanted else typed]))
+        result = await server.request(lambda client: client.get_prompt(listed.name, arguments))
+        text, images = conversion.contents_of((message.content for message in result.messages), listed.name)
+        paragraphs = [plain_json(text)]
+        if images:
+            paragraphs.append("[The prompt's images are left out.]")
+        if not parameters:
+            paragraphs.append(typed)
+        return "\n\n".join(filter(None, paragraphs))
 
-    return Prompt(server.name, names, usage, one_line(listed.description or "", 200), text)
+    return Prompt(server.name, names, usage, one_line(listed.description or "", 200), fetch_text)
+
+
+def _prompt_arguments(parameters: list[Any], typed: str) -> dict[str, str]:
+    """Assign one typed word to each of a prompt's parameters. The last one takes all the words that are left."""
+    words = typed_words(typed)
+    if not parameters:
+        return {}
+    last = len(parameters) - 1
+    values = [*words[:last], " ".join(words[last:])]
+    return {each.name: value for each, value in zip(parameters, values, strict=False) if value}

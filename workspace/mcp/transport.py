@@ -1,4 +1,4 @@
-"""The way to a server: a process, or HTTP with the tokens of an earlier login."""
+"""Opens the connection to a server: a process, or HTTP with the tokens of an earlier login."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from paneldeck.panels.sources.processes import reaper
 from paneldeck.panels.sources.system.network import options_for
 from paneldeck.workspace.mcp.entries import Entry
 
-_KEPT_BYTES = 20_000
+_KEPT_BYTES = 20_000  # of the end of a server's stderr
+_READ_BYTES = 1 << 16
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
@@ -31,36 +32,43 @@ class Complaints:
         self._reader: threading.Thread | None = None
 
     def sink(self) -> TextIO:
+        """Return a file for the server's stderr, and start a thread that reads what is written to it."""
         source, sink = os.pipe()
         self._reader = threading.Thread(target=self._read, args=(source,), daemon=True)
         self._reader.start()
         return open(sink, "w")
 
     def _read(self, source: int) -> None:
-        while chunk := os.read(source, 1 << 16):
+        while chunk := os.read(source, _READ_BYTES):
             self._tail = (self._tail + chunk)[-_KEPT_BYTES:]
         os.close(source)
 
     def text(self) -> str:
-        """Once the sink is closed. It blocks for a moment if the server has left a child behind."""
+        """Return the end of stderr, once the sink is closed. Block for a moment if the server left a child behind."""
         if self._reader:
             self._reader.join(1)
         return without_codes(self._tail.decode(errors="replace")).strip()
 
 
 def _expanded(entry: Entry, text: str) -> str:
+    """Expand `${NAME}`, `${env:NAME}` and `${NAME:-default}` in one of an entry's values."""
     known = {"workspaceFolder": entry.folder, "CLAUDE_PROJECT_DIR": entry.folder, "userHome": os.path.expanduser("~")}
 
     def value(match: re.Match[str]) -> str:
-        if (found := os.environ.get(match[1]) or known.get(match[1]) or match[2]) is None:
-            raise Problem(f"the variable {match[1]} is not set")
+        name, default = match.groups()
+        found = os.environ.get(name) or known.get(name) or default
+        if found is None:
+            raise Problem(f"the variable {name} is not set")
         return found
 
     return _VARIABLE.sub(value, text)
 
 
 def _auth(url: str, state: Path, handler: Any = None) -> Any:
-    """Without a handler it only uses and refreshes stored tokens, so that no browser opens unasked."""
+    """Return the OAuth authentication for a server.
+
+    Without a handler it only uses and refreshes stored tokens, so that no browser opens unasked.
+    """
     import httpx2
     from mcp.client import oauth
 
@@ -71,18 +79,19 @@ def _auth(url: str, state: Path, handler: Any = None) -> Any:
 
 
 async def log_in(entry: Entry, state: Path, tell: Callable[[str], None]) -> None:
+    """Log in to a server through the browser, and store its tokens. `tell` shows the user where to log in."""
     import webbrowser
 
     from mcp.client import oauth
 
     async def open_url(url: str) -> None:
         tell(f"Log in at {url} in a browser on this machine. Waiting up to 5 minutes.")
+        # Without a display, a text browser would open on our terminal.
         if sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
-            threading.Thread(
-                target=webbrowser.open, args=(url,), daemon=True
-            ).start()  # not a text browser, on our terminal
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
-    await _auth(_expanded(entry, entry.url), state, partial(oauth.authorize_in_browser, open_url=open_url)).authorize()
+    handler = partial(oauth.authorize_in_browser, open_url=open_url)
+    await _auth(_expanded(entry, entry.url), state, handler).authorize()
 
 
 @contextlib.asynccontextmanager
@@ -97,26 +106,38 @@ async def _with_reaper(client: contextlib.AbstractAsyncContextManager[Any]) -> A
 async def transport_for(
     entry: Entry, state: Path, environment: Mapping[str, str], complaints: Complaints, stack: contextlib.AsyncExitStack
 ) -> Any:
-    import httpx2
-    from mcp.client import sse, stdio, streamable_http
-
-    expanded = partial(_expanded, entry)
+    """Return the SDK's transport for a server. What must be closed with the connection goes on `stack`."""
     if entry.command:
-        if not await asyncio.to_thread(
-            os.path.isdir, cwd := Path(entry.folder, os.path.expanduser(expanded(entry.cwd)))
-        ):
-            raise Problem(f"its cwd, {cwd}, is no folder")
-        env = {**environment, **{name: expanded(value) for name, value in entry.env.items()}}
-        command, arguments = os.path.expanduser(expanded(entry.command)), list(map(expanded, entry.args))
-        server = stdio.StdioServerParameters(command=command, args=arguments, env=env, cwd=cwd)
-        return _with_reaper(stdio.stdio_client(server, stack.enter_context(complaints.sink())))
-    headers = {name: expanded(value) for name, value in entry.headers.items()}
+        return await _stdio_transport(entry, environment, complaints, stack)
+    return await _http_transport(entry, state, stack)
+
+
+async def _stdio_transport(
+    entry: Entry, environment: Mapping[str, str], complaints: Complaints, stack: contextlib.AsyncExitStack
+) -> Any:
+    from mcp.client import stdio
+
+    cwd = Path(entry.folder, os.path.expanduser(_expanded(entry, entry.cwd)))
+    if not await asyncio.to_thread(os.path.isdir, cwd):
+        raise Problem(f"its cwd, {cwd}, is no folder")
+    env = {**environment, **{name: _expanded(entry, value) for name, value in entry.env.items()}}
+    command = os.path.expanduser(_expanded(entry, entry.command))
+    arguments = [_expanded(entry, argument) for argument in entry.args]
+    server = stdio.StdioServerParameters(command=command, args=arguments, env=env, cwd=cwd)
+    return _with_reaper(stdio.stdio_client(server, stack.enter_context(complaints.sink())))
+
+
+async def _http_transport(entry: Entry, state: Path, stack: contextlib.AsyncExitStack) -> Any:
+    import httpx2
+    from mcp.client import sse, streamable_http
+
+    headers = {name: _expanded(entry, value) for name, value in entry.headers.items()}
     headers |= {
         name: os.environ[variable] for name, variable in entry.env_http_headers.items() if variable in os.environ
     }
     if entry.bearer_token_env_var:
-        headers["Authorization"] = expanded(f"Bearer ${{{entry.bearer_token_env_var}}}")
-    url = expanded(entry.url)
+        headers["Authorization"] = _expanded(entry, f"Bearer ${{{entry.bearer_token_env_var}}}")
+    url = _expanded(entry, entry.url)
     tokens = None if "authorization" in map(str.lower, headers) else _auth(url, state)
 
     def client(headers: dict[str, str] | None = None, timeout: Any = entry.tool_timeout_sec, auth: Any = None) -> Any:
