@@ -23,24 +23,27 @@ from paneldeck.workspace.project import Project
 from paneldeck.workspace.store.sessions import Sessions
 
 OpenProject = Callable[[Paths], Project]
-_INVALID, _FAILED, _MAX_BYTES = -32602, -32603, 50 * 2**20
+_INVALID_PARAMS = -32602  # JSON-RPC error codes
+_INTERNAL_ERROR = -32603
+_MAX_MESSAGE_BYTES = 50 * 2**20
 
 
 @contextlib.contextmanager
-def _as_errors() -> Iterator[None]:
-    """An editor shows an error's message, and seldom its data."""
+def _as_request_errors() -> Iterator[None]:
+    """Convert exceptions to protocol errors. The reason goes in the message, since editors seldom show the data."""
     try:
         yield
     except acp.RequestError:
         raise
     except (Problem, OSError) as problem:
-        raise acp.RequestError(_FAILED, str(problem)) from None
+        raise acp.RequestError(_INTERNAL_ERROR, str(problem)) from None
     except Exception as error:
         logging.getLogger("paneldeck").debug("A request failed", exc_info=True)
-        raise acp.RequestError(_FAILED, f"Unexpected {type(error).__name__}: {error}") from None
+        raise acp.RequestError(_INTERNAL_ERROR, f"Unexpected {type(error).__name__}: {error}") from None
 
 
 def _entry(server: Any, cwd: str) -> Entry:
+    """Convert an MCP server that the editor passes to an `Entry`."""
     if isinstance(server, schema.McpServerStdio):
         return Entry(server.command, tuple(server.args), {each.name: each.value for each in server.env}, folder=cwd)
     if isinstance(server, schema.HttpMcpServer | schema.SseMcpServer):
@@ -49,16 +52,21 @@ def _entry(server: Any, cwd: str) -> Entry:
 
 
 class Agent:
+    """The handler of an editor's requests. The SDK calls its methods by name."""
+
     def __init__(self, open_project: OpenProject) -> None:
-        self._open_project, self._threads = open_project, dict[str, Thread]()
+        self._open_project = open_project
+        self._threads: dict[str, Thread] = {}  # by session id
 
     def on_connect(self, conn: acp.Client) -> None:
         self._client = conn
 
     def on_message(self, event: Any) -> None:
-        """An editor drops the updates of a session whose id it has not yet been given."""
+        """Release a session's updates once a response has carried its id. An editor drops any that come earlier."""
         result = event.message.get("result")
-        if isinstance(result, dict) and (thread := self._threads.get(str(result.get("sessionId")))):
+        if not isinstance(result, dict):
+            return
+        if thread := self._threads.get(str(result.get("sessionId"))):
             thread.updates.release()
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
@@ -78,9 +86,10 @@ class Agent:
         )
 
     async def _open(self, cwd: str, servers: list[Any] | None, resume: str | bool) -> Thread:
+        """Open the session whose id is `resume`, closing it first if it is open. If `resume` is False, start one."""
         if not os.path.isabs(cwd) or resume == "":
-            raise acp.RequestError(_INVALID, "cwd must be an absolute path, and a session's id cannot be empty.")
-        with _as_errors():
+            raise acp.RequestError(_INVALID_PARAMS, "cwd must be an absolute path, and a session's id cannot be empty.")
+        with _as_request_errors():
             await self.close_session(str(resume))
             project = self._open_project(Paths.of(cwd))
             project.given_servers = {server.name: _entry(server, cwd) for server in servers or ()}
@@ -97,7 +106,7 @@ class Agent:
         self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         thread = await self._open(cwd, mcp_servers, session_id)
-        with _as_errors():
+        with _as_request_errors():
             thread.start(replay=True)
         await thread.updates.sent()
         return schema.LoadSessionResponse(**thread.choices())
@@ -111,23 +120,25 @@ class Agent:
         return schema.ResumeSessionResponse(**thread.choices())
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        with _as_errors():
+        with _as_request_errors():
             paths = Paths.of(cwd or ".")
             listed = await asyncio.to_thread(lambda: list(Sessions(paths.project).listing()))
         place = cwd or str(paths.root)
         rows = [
-            schema.SessionInfo(session_id=s.id, cwd=place, title=s.fault or s.title, updated_at=s.updated)
-            for s in listed
+            schema.SessionInfo(session_id=each.id, cwd=place, title=each.fault or each.title, updated_at=each.updated)
+            for each in listed
         ]
         return schema.ListSessionsResponse(sessions=rows)
 
     def _thread(self, session_id: str) -> Thread:
         if session_id not in self._threads:
-            raise acp.RequestError(_INVALID, f"No session {session_id[:40]!r} is open. Load it, or start a new one.")
+            raise acp.RequestError(
+                _INVALID_PARAMS, f"No session {session_id[:40]!r} is open. Load it, or start a new one."
+            )
         return self._threads[session_id]
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
-        with _as_errors():
+        with _as_request_errors():
             return schema.PromptResponse(stop_reason=await self._thread(session_id).prompt(prompt))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
@@ -145,7 +156,7 @@ class Agent:
         try:
             thread.choose(config_id, str(value))
         except Problem as problem:
-            raise acp.RequestError(_INVALID, str(problem)) from None
+            raise acp.RequestError(_INVALID_PARAMS, str(problem)) from None
         return schema.SetSessionConfigOptionResponse(config_options=thread.choices()["config_options"])
 
     async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
@@ -158,11 +169,11 @@ class Agent:
 
 
 async def _serve(open_project: OpenProject) -> None:
-    with open(os.dup(1), "w") as wire, contextlib.suppress(asyncio.CancelledError):
+    with open(os.dup(1), "w") as protocol_output, contextlib.suppress(asyncio.CancelledError):
         os.dup2(2, 1)  # whatever a library prints goes to stderr
         try:
-            with contextlib.redirect_stdout(wire):
-                reader, writer = await acp.stdio_streams(_MAX_BYTES)
+            with contextlib.redirect_stdout(protocol_output):
+                reader, writer = await acp.stdio_streams(_MAX_MESSAGE_BYTES)
         except (ValueError, OSError):
             raise Problem("`paneldeck acp` is for an editor to start, with pipes for its input and output.") from None
         agent = Agent(open_project)
@@ -178,6 +189,7 @@ async def _serve(open_project: OpenProject) -> None:
 
 
 def main(open_project: OpenProject) -> None:
+    """Serve an editor over stdin and stdout until it disconnects or a signal arrives."""
     if sys.stdin.isatty():
         raise Problem("`paneldeck acp` is for an editor to start. In a terminal, run `paneldeck`.")
     asyncio.run(_serve(open_project))

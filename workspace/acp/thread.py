@@ -1,4 +1,4 @@
-"""One session as an editor has it: prompts, modes and questions."""
+"""One session as an editor sees it: prompts, modes and questions."""
 
 from __future__ import annotations
 
@@ -26,59 +26,67 @@ from paneldeck.workspace.session import open_session
 from paneldeck.workspace.store.replay import past_events
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
-MODES = {
+MODES = {  # each mode's name and description
     "ask": ("Ask", "Edits and commands ask first"),
     "edits": ("Accept edits", "Project files are edited unasked"),
     "auto": ("Auto", "Edits, and commands in a sandbox, go unasked"),
     "all": ("Allow all", "Nothing asks"),
     "plan": ("Plan", "The agent reads, and changes nothing"),
 }
-_BARRED = {
+_BARRED_COMMANDS = {  # each with the reason why it cannot be used in an editor
     **dict.fromkeys(("new", "resume", "quit"), "the editor opens and closes its own threads"),
     **dict.fromkeys(
         ("fork", "handoff"), "it moves to another session. Use it in a terminal, after paneldeck --continue"
     ),
     "login": "a key must not pass through the editor. Run paneldeck in a terminal, and use it there",
 }
-_MOST_OPTIONS = 12
+_MOST_OPTIONS = 12  # a question with more is not put to the editor
 
 
 class Thread(FrontEnd):
+    """The front end of one session in an editor."""
+
     attended = True
     no_answer = "The person has seen the question, and can answer only in their next message. End your turn for it."
 
     def __init__(self, client: acp.Client, project: Project, resume: str | bool) -> None:
-        self._client, self._open = client, False
+        self._client = client
+        self._started = False  # until then, events and changes of state are ignored
         self._session = session = open_session(project, self, resume)
         self.id = resume if isinstance(resume, str) else session.conversation.journal.id
-        session.conversation.journal.label(
-            editor="yes"
-        )  # so that it is kept while empty: the editor may come back for it
+        # The label keeps the journal even while it is empty, since the editor may come back for it.
+        session.conversation.journal.label(editor="yes")
         self.updates = Updates(client, self.id, session)
         self._controller = Controller(session)
-        self._line = CommandLine(self._controller, _BARRED)
+        self._command_line = CommandLine(self._controller, _BARRED_COMMANDS)
         self._done: Done | None = None
-        self._prompting, self._cancelled, self._told_mode = asyncio.Lock(), False, self._mode
-        self._numbers = itertools.count(1)
+        self._prompting = asyncio.Lock()
+        self._cancelled = False
+        self._reported_mode = self._mode  # the mode that the editor knows of
+        self._question_numbers = itertools.count(1)
 
     def start(self, replay: bool = False) -> None:
-        for event in past_events(self._session.conversation.journal, whole=True) if replay else ():
-            self.updates.replay(event)
-        self._open = True
+        """Start the session. With `replay`, first send the editor its history."""
+        if replay:
+            for event in past_events(self._session.conversation.journal, whole=True):
+                self.updates.replay(event)
+        self._started = True
         self._controller.start()
         self._offer_commands()
 
     def take(self, event: Event) -> None:
-        if self._open:
-            self._done = event if isinstance(event, Done) else self._done
-            self.updates.take(event)
+        if not self._started:
+            return
+        if isinstance(event, Done):
+            self._done = event
+        self.updates.take(event)
 
     def changed(self) -> None:
-        if not self._open:
+        if not self._started:
             return
         self.updates.show_state()
-        if self._mode != self._told_mode:
-            self._told_mode = self._mode
+        if self._mode != self._reported_mode:
+            self._reported_mode = self._mode
             self.updates.put(schema.CurrentModeUpdate(current_mode_id=self._mode))
             self.updates.put(schema.ConfigOptionUpdate(config_options=self.choices()["config_options"]))
 
@@ -86,7 +94,7 @@ class Thread(FrontEnd):
         self.take(Notice(f"This message was not sent: {one_line(text, 100)}"))
 
     def _offer_commands(self) -> None:
-        offered = (each for commands in self._line.offered().values() for each in commands)
+        offered = (each for commands in self._command_line.offered().values() for each in commands)
         self.updates.offer(offered)
 
     @property
@@ -94,9 +102,12 @@ class Thread(FrontEnd):
         return "plan" if self._controller.agent == "planner" else self._session.settings.approve
 
     def choices(self) -> dict[str, Any]:
-        """The modes, in both of the ways that editors look for them."""
+        """Return the modes in both forms that editors look for: as session modes, and as a config option."""
         modes = [schema.SessionMode(id=id, name=name, description=text) for id, (name, text) in MODES.items()]
-        options = [schema.SessionConfigSelectOption(value=m.id, name=m.name, description=m.description) for m in modes]
+        options = [
+            schema.SessionConfigSelectOption(value=mode.id, name=mode.name, description=mode.description)
+            for mode in modes
+        ]
         select = schema.SessionConfigOptionSelect(
             type="select", id="mode", name="Mode", category="mode", current_value=self._mode, options=options
         )
@@ -106,9 +117,10 @@ class Thread(FrontEnd):
         }
 
     def choose(self, option: str, mode: str) -> None:
+        """Set a config option. The only one is the mode."""
         if option != "mode" or mode not in MODES:
             raise Problem(f"The one option is mode, and its values are {', '.join(MODES)}.")
-        self._told_mode = mode
+        self._reported_mode = mode
         if mode == "plan":
             self._controller.start_planning()
         else:
@@ -116,8 +128,10 @@ class Thread(FrontEnd):
             self._controller.set_approval(mode)
 
     async def prompt(self, given: Sequence[Any]) -> StopReason:
+        """Run a prompt to its end, send all its updates, and return why it stopped."""
         async with self._prompting:
-            self._done, self._cancelled = None, False
+            self._done = None
+            self._cancelled = False
             text, attached = blocks.message_of(given)
             self._controller.spawn(self._submit(text, attached))
             try:
@@ -131,29 +145,37 @@ class Thread(FrontEnd):
             return self._stop_reason()
 
     async def _submit(self, text: str, attached: blocks.Works) -> None:
+        """Open the attachments and report on each, then submit the text as a message or a command."""
         if attached:
             async with self._controller.in_hand("open"):
-                told, faults = await person_input.act_on_each(self._session, attached)
-            for line in reports.with_sizes(self._session.conversation.state, told):
-                self.take(Notice(f"Attached {line}" if any(said.panel for said in told) else line))
-            for fault in faults:
-                self.take(Failed(fault))
-        self._line.submit(text)
+                results, errors = await person_input.act_on_each(self._session, attached)
+            for line in reports.with_sizes(self._session.conversation.state, results):
+                self.take(Notice(f"Attached {line}" if any(result.panel for result in results) else line))
+            for error in errors:
+                self.take(Failed(error))
+        self._command_line.submit(text)
 
     def _stop_reason(self) -> StopReason:
-        done, units = self._done, self._session.conversation.state.units
-        if self._cancelled or not done or done.status in ("done", "interrupted"):
-            return "cancelled" if self._cancelled else "end_turn"
+        """Return the protocol's reason for the end of the prompt. Raise `Problem` if it failed, except by a refusal."""
+        if self._cancelled:
+            return "cancelled"
+        done = self._done
+        if not done or done.status in ("done", "interrupted"):
+            return "end_turn"
+        units = self._session.conversation.state.units
         stop = units[-1].reply.stop if units and units[-1].reply else ""
-        if done.status == "failed" and stop != "refusal":
+        if stop == "refusal":
+            return "refusal"
+        if done.status == "failed":
             raise Problem(done.reason)
-        return "refusal" if stop == "refusal" else "max_tokens" if stop == "length" else "max_turn_requests"
+        return "max_tokens" if stop == "length" else "max_turn_requests"
 
     def cancel(self) -> None:
         self._cancelled = True
         self._controller.interrupt()
 
-    async def _choice(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
+    async def _request_choice(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
+        """Ask the editor about a call, and return the id of the chosen option, or None if none was chosen."""
         await self.updates.sent()
         try:
             answer = await self._client.request_permission(session_id=self.id, tool_call=call, options=options)
@@ -162,14 +184,16 @@ class Thread(FrontEnd):
             return None
         return answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else None
 
-    async def _stand_alone(self, title: str, detail: str, options: list[schema.PermissionOption]) -> str | None:
-        """The protocol asks only about calls, so any other question gets one of its own."""
-        id, content = f"question-{next(self._numbers)}", [text_content(detail)] if detail else []
-        self.updates.put(schema.ToolCallStart(tool_call_id=id, title=title, kind="other", content=[*content]))
+    async def _ask_without_call(self, title: str, detail: str, options: list[schema.PermissionOption]) -> str | None:
+        """Ask a question that belongs to no tool call. The protocol asks only about calls, so one is made up for it."""
+        call_id = f"question-{next(self._question_numbers)}"
+        content = [text_content(detail)] if detail else []
+        self.updates.put(schema.ToolCallStart(tool_call_id=call_id, title=title, kind="other", content=[*content]))
         try:
-            return await self._choice(schema.ToolCallUpdate(tool_call_id=id, title=title, content=[*content]), options)
+            call = schema.ToolCallUpdate(tool_call_id=call_id, title=title, content=[*content])
+            return await self._request_choice(call, options)
         finally:
-            self.updates.put(schema.ToolCallProgress(tool_call_id=id, status="completed"))
+            self.updates.put(schema.ToolCallProgress(tool_call_id=call_id, status="completed"))
 
     async def approve(self, question: Question) -> Answer:
         labels = {"y": "Allow", "a": f"Always {question.always}", "n": "Reject"} | dict(question.labels)
@@ -178,24 +202,25 @@ class Thread(FrontEnd):
             options.append(schema.PermissionOption(option_id="always", name=labels["a"], kind="allow_always"))
         options.append(schema.PermissionOption(option_id="no", name=labels["n"], kind="reject_once"))
         if call := self.updates.asking_about(question):
-            chosen = await self._choice(call, options)
+            chosen = await self._request_choice(call, options)
         else:
-            chosen = await self._stand_alone(question.title, question.detail and fenced(question.detail), options)
+            chosen = await self._ask_without_call(question.title, question.detail and fenced(question.detail), options)
         if chosen == "always" and question.always:
             return Answer("always")
         return Answer("once" if chosen == "once" else "no")
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
-        """An editor can offer choices, but takes no words."""
+        """Ask the user to choose an option. Return None if there are none or too many: an editor takes no text."""
         if not 0 < len(options) <= _MOST_OPTIONS:
             self.take(
                 Notice(f"{question} (The editor cannot ask that. Put the answer in your next message or command.)")
             )
             return None
-        offered = [schema.PermissionOption(option_id=str(n), name=o, kind="allow_once") for n, o in enumerate(options)]
+        by_id = {str(number): option for number, option in enumerate(options)}
+        offered = [schema.PermissionOption(option_id=key, name=name, kind="allow_once") for key, name in by_id.items()]
         skip = schema.PermissionOption(option_id="skip", name="None of these", kind="reject_once")
-        chosen = await self._stand_alone(question, "", [*offered, skip])
-        return {str(number): option for number, option in enumerate(options)}.get(chosen or "")
+        chosen = await self._ask_without_call(question, "", [*offered, skip])
+        return by_id.get(chosen or "")
 
     async def close(self) -> None:
         self._cancelled = True

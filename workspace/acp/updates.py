@@ -7,7 +7,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import acp
@@ -25,19 +25,20 @@ from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.engine.wire import Call
 from paneldeck.workspace.session import Session
 
-_KINDS: dict[str | None, Any] = {
+_CALL_KINDS: dict[str | None, Any] = {  # the protocol's kind of call, by a tool's name or else its effect
     "reads": "read",
     "edits": "edit",
     "runs": "execute",
     "reaches out": "fetch",
     "search": "search",
 }
-_STATUSES: dict[str, Any] = {"open": "pending", "started": "in_progress", "done": "completed"}
-_RESULT_CHARS = 20_000
+_TODO_STATUSES: dict[str, Any] = {"open": "pending", "started": "in_progress", "done": "completed"}
+_RESULT_CHARS = 20_000  # the most of a call's result that is sent
+_LINE_LIMIT = 2**31  # a line number from here up is not sent
 
 
 def fenced(text: str, language: str = "") -> str:
-    """Editors draw Markdown, and no text can end this block early."""
+    """Wrap text in a Markdown code block whose fence is longer than any run of backticks in the text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
 
@@ -50,18 +51,32 @@ def text_content(text: str) -> schema.ContentToolCallContent:
     return schema.ContentToolCallContent(type="content", content=_text(text))
 
 
+def _as_markdown(text: str, syntax: str) -> str:
+    """Return Markdown or a single line of plain text unchanged, and anything else in a code block."""
+    if syntax == "markdown" or (syntax == "text" and "\n" not in text):
+        return text
+    return fenced(text, "diff" if syntax == "diff" else "")
+
+
 def _diff(first: Edit, last: Edit) -> schema.FileEditToolCallContent:
+    """Return one diff from the text before the `first` edit to the text after the `last`."""
     return schema.FileEditToolCallContent(type="diff", path=last.path, old_text=first.old, new_text=last.new)
 
 
 class Updates:
+    """The queue of one session's updates. Nothing is sent until `release` or `sent` is called."""
+
     def __init__(self, client: acp.Client, id: str, session: Session) -> None:
-        self._client, self._id, self._session = client, id, session
-        self._queue, self._released = asyncio.Queue[Any](), asyncio.Event()
+        self._client = client
+        self._id = id
+        self._session = session
+        self._queue: asyncio.Queue[Any] = asyncio.Queue()
+        self._released = asyncio.Event()
         self._sender = asyncio.create_task(self._send())
-        self._calls: dict[str, schema.ToolCallStart] = {}  # that have not returned, by the model's id
+        self._calls: dict[str, schema.ToolCallStart] = {}  # those that have not returned, by the model's id
+        # The last update of each type that is sent only when it changes.
         self._latest: dict[type, Any] = {schema.AgentPlanUpdate: schema.AgentPlanUpdate(entries=[])}
-        self._streamed = False
+        self._streamed = False  # part of the current reply has been sent
 
     async def _send(self) -> None:
         await self._released.wait()
@@ -74,9 +89,11 @@ class Updates:
                 self._queue.task_done()
 
     def release(self) -> None:
+        """Let the updates be sent."""
         self._released.set()
 
     async def sent(self) -> None:
+        """Wait until every queued update has been sent. Raise the sender's error if it has failed."""
         self.release()
         emptied = asyncio.ensure_future(self._queue.join())
         try:
@@ -98,11 +115,17 @@ class Updates:
             self.put(update)
 
     def show_state(self) -> None:
-        """The protocol needs a size. Where the window is unknown, that is the size at which it is repacked."""
+        """Queue the todo list and the usage, if they have changed.
+
+        The protocol needs a window's size. Where that is unknown, the size at which the context is repacked is sent.
+        """
         state = self._session.conversation.shown
-        limits, cost = state.setup.limits, state.ledger.cost
+        limits = state.setup.limits
+        cost = state.ledger.cost
         items = (item for _, item in state.core(TODO, Todo).in_order())
-        plan = [schema.PlanEntry(content=item.text, priority="medium", status=_STATUSES[item.status]) for item in items]
+        plan = [
+            schema.PlanEntry(content=item.text, priority="medium", status=_TODO_STATUSES[item.status]) for item in items
+        ]
         self._put_if_changed(schema.AgentPlanUpdate(entries=plan))
         if state.system.text:
             spent = None if cost is None else schema.Cost(amount=cost, currency="USD")
@@ -111,6 +134,7 @@ class Updates:
             )
 
     def offer(self, commands: Iterable[tuple[str, str, str]]) -> None:
+        """Queue the list of slash commands, if it has changed. Each is a name, a hint at its arguments, and help."""
         listed = [
             schema.AvailableCommand(
                 name=name,
@@ -125,76 +149,102 @@ class Updates:
         self.put(schema.AgentMessageChunk(content=_text(text)))
 
     def _aside(self, text: str) -> None:
-        """paneldeck's own words, set apart from the model's."""
+        """Queue a message from paneldeck itself, as a quotation, to set it apart from the model's words."""
         self._say("\n\n" + "\n".join(f"> {line}" for line in text.split("\n")) + "\n\n")
 
     def replay(self, event: events.Event) -> None:
+        """Queue the updates for a past event. Unlike `take`, include the user's prompts and skip `Shown` events."""
         if isinstance(event, events.Prompted):
             self.put(schema.UserMessageChunk(content=_text(event.text)))
         elif not isinstance(event, events.Shown):
             self.take(event)
 
     def take(self, event: events.Event) -> None:
+        """Queue the updates for an event, if an editor shows it."""
         match event:
             case events.Delta(channel, text):
                 self._streamed = True
-                self.put(
-                    (schema.AgentMessageChunk if channel == "text" else schema.AgentThoughtChunk)(content=_text(text))
-                )
+                self._put_chunk(channel, text)
             case events.Replied(text, reasoning):
-                for delta in (
-                    () if self._streamed else (events.Delta("reasoning", reasoning), events.Delta("text", text))
-                ):
-                    if delta.text:
-                        self.take(delta)
-                self._streamed = False
+                self._finish_reply(text, reasoning)
             case events.Called():
-                self._begin(event.id, event)
+                self._begin_call(event.id, event)
             case events.Returned():
-                self._end(event.id, event)
+                self._end_call(event.id, event)
+            case events.FromChild():
+                self._take_from_child(event)
+            case events.Shown(text, syntax):
+                self._say(f"{_as_markdown(text, syntax)}\n\n")
+            case _:
+                self._take_status(event)
+
+    def _put_chunk(self, channel: str, text: str) -> None:
+        chunk_type = schema.AgentMessageChunk if channel == "text" else schema.AgentThoughtChunk
+        self.put(chunk_type(content=_text(text)))
+
+    def _finish_reply(self, text: str, reasoning: str) -> None:
+        """Queue the whole reply, unless it has been streamed."""
+        if not self._streamed:
+            if reasoning:
+                self._put_chunk("reasoning", reasoning)
+            if text:
+                self._put_chunk("text", text)
+        self._streamed = False
+
+    def _take_from_child(self, event: events.FromChild) -> None:
+        """Queue a sub-agent's calls, results and notices."""
+        match event:
             case events.FromChild(agent, _, events.Called() as call):
-                self._begin(f"{agent} {call.id}", call, f"{event.label}: ")
+                self._begin_call(f"{agent} {call.id}", call, f"{event.label}: ")
             case events.FromChild(agent, _, events.Returned() as result):
-                self._end(f"{agent} {result.id}", result)
+                self._end_call(f"{agent} {result.id}", result)
             case events.FromChild(event=events.Notice(text) | events.Retrying(text) | events.Failed(text)):
                 self._aside(f"{event.label}: {text}")
-            case events.Shown(text, syntax):
-                plain = syntax == "markdown" or (syntax == "text" and "\n" not in text)
-                self._say(f"{text if plain else fenced(text, 'diff' if syntax == 'diff' else '')}\n\n")
+
+    def _take_status(self, event: events.Event) -> None:
+        """Queue a retry, an automatic repack, a notice, a failure or a limit, as an aside."""
+        match event:
             case events.Retrying(reason, seconds):
-                void = " Disregard the broken reply above." if self._streamed else ""
-                self._aside(f"{reason} Trying again in {seconds:.0f} s.{void}")
-                self._streamed = False
+                warning = " Disregard the broken reply above." if self._streamed else ""
+                self._aside(f"{reason} Trying again in {seconds:.0f} s.{warning}")
             case events.Repacked(cause, before, after) if not event.asked:
                 self._aside(f"Repacked: {before:,} → {after:,} tokens ({cause}).")
             case events.Notice(text) | events.Failed(text) | events.Done("limit", reason=text):
                 self._aside(text)
-        self._streamed &= not isinstance(event, events.Done)
+        if isinstance(event, events.Retrying | events.Done):
+            self._streamed = False
 
-    def _begin(self, key: str, called: events.Called, label: str = "") -> None:
-        """A model's ids may repeat from step to step, and the editor's must not."""
-        call, places = Call(called.id, called.name, json.dumps(called.arguments)), []
-        name, given = as_meant(self._session.toolset, call)
-        with contextlib.suppress(Problem):
-            if isinstance(path := given.get("path"), str):
-                line = given.get("start_line")
-                known = line if isinstance(line, int) and 0 < line < 2**31 else None
-                places = [
-                    schema.ToolCallLocation(path=without_surrogates(str(self._session.world.resolve(path))), line=known)
-                ]
-        start = self._calls[key] = schema.ToolCallStart(
+    def _begin_call(self, key: str, called: events.Called, label: str = "") -> None:
+        """Queue the start of a call, under a new id: a model's ids may repeat, and the editor's must not."""
+        call = Call(called.id, called.name, json.dumps(called.arguments))
+        name, arguments = as_meant(self._session.toolset, call)
+        start = schema.ToolCallStart(
             tool_call_id=f"call-{os.urandom(6).hex()}",
             title=label + called.summary,
-            kind=_KINDS.get(name) or _KINDS.get(self._session.toolset.effect_of(call), "other"),
+            kind=_CALL_KINDS.get(name) or _CALL_KINDS.get(self._session.toolset.effect_of(call), "other"),
             status="in_progress",
-            locations=places,
+            locations=self._locations(arguments),
             raw_input=called.arguments,
         )
+        self._calls[key] = start
         self.put(start)
 
-    def _end(self, key: str, result: events.Returned) -> None:
+    def _locations(self, arguments: Mapping[str, Any]) -> list[schema.ToolCallLocation]:
+        """Return the file and line that a call's arguments name, if they name a valid path."""
+        path = arguments.get("path")
+        if not isinstance(path, str):
+            return []
+        try:
+            resolved = self._session.world.resolve(path)
+        except Problem:
+            return []
+        line = arguments.get("start_line")
+        valid_line = line if isinstance(line, int) and 0 < line < _LINE_LIMIT else None
+        return [schema.ToolCallLocation(path=without_surrogates(str(resolved)), line=valid_line)]
+
+    def _end_call(self, key: str, result: events.Returned) -> None:
         if key not in self._calls:
-            self._begin(key, events.Called(result.id, result.name, {}, result.summary))
+            self._begin_call(key, events.Called(result.id, result.name, {}, result.summary))
         diffs = [_diff(result.edits[0](), result.edits[-1]())] if result.edits else []
         self.put(
             schema.ToolCallProgress(
@@ -205,10 +255,16 @@ class Updates:
         )
 
     def asking_about(self, question: Question) -> schema.ToolCallUpdate | None:
-        """The call that a question is about, with what it would do."""
-        if (call := self._calls.get(question.call)) is None:
+        """Return the call that a question is about, with what it would do. Return None if no such call is running."""
+        call = self._calls.get(question.call)
+        if call is None:
             return None
-        shown = _diff(edit := question.edit(), edit) if question.edit else text_content(fenced(question.detail))
+        shown: schema.FileEditToolCallContent | schema.ContentToolCallContent
+        if question.edit:
+            edit = question.edit()
+            shown = _diff(edit, edit)
+        else:
+            shown = text_content(fenced(question.detail))
         return schema.ToolCallUpdate(
             tool_call_id=call.tool_call_id,
             title=call.title,
