@@ -173,9 +173,7 @@ def _check_redirect_target(endpoint: Endpoint, path: str, response: httpx2.Respo
     place = server_of(str(response.url)) + one_line(response.url.path, 100)
     if response.status_code in (401, 403) and not same_server:
         advice = "If that is the model's server, make it the base URL."
-        raise Fault(
-            f"{endpoint.server} redirects to {place}, which wants a key and is never sent yours. {advice}"
-        )
+        raise Fault(f"{endpoint.server} redirects to {place}, which wants a key and is never sent yours. {advice}")
     if "text/html" in response.headers.get("content-type", "") and path.rpartition("/")[2] not in response.url.path:
         raise Fault(f"{endpoint.server} redirects to a web page, {place}. It may want a sign-in, or another base URL.")
 
