@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from paneldeck.workspace.providers.model import Provider
 
 __all__ = ["Call", "Panel", "Problem", "Provider", "Reply", "Request", "Workspace", "effect"]
-_HOMES = {
+_MODULE_BY_NAME = {
     "Call": "engine.wire",
     "Reply": "engine.wire",
     "Panel": "extensions.functions",
@@ -24,7 +24,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    """Late, since the command line lives in this package too and must start quickly."""
+    """Import a public name on first use, since the command line lives in this package too and must start quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+    module = importlib.import_module(f"{__name__}.{_MODULE_BY_NAME.get(name, 'api')}")
+    return getattr(module, name)

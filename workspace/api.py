@@ -46,8 +46,8 @@ _SHUT_DOWN = "The workspace was shut down during the task."
 
 
 @contextlib.contextmanager
-def _as_raised() -> Iterator[None]:
-    """Gives the program its own exception back."""
+def _unwrapping_subscriber_errors() -> Iterator[None]:
+    """Raise a subscriber's own exception in place of the `SubscriberFailed` that wraps it."""
     try:
         yield
     except SubscriberFailed as failure:
@@ -71,21 +71,24 @@ def _usage_of(call: Measured, window: int | None) -> dict[str, Any] | None:
 
 
 class _Program(FrontEnd):
-    """Puts approvals to the program's callback, if it has one."""
+    """The front end for a program. It passes questions of approval to the program's callback, if there is one."""
 
     def __init__(self, on_approval: Callable[[Question], object] | None) -> None:
-        self._on_approval, self.attended = on_approval, on_approval is not None
+        self._on_approval = on_approval
+        self.attended = on_approval is not None
         self.loop: asyncio.AbstractEventLoop | None = None  # the program's own, during `arun`
         self.session: Session | None = None
         self.usage: dict[str, Any] | None = None  # of the latest model call
 
     def take(self, event: Event) -> None:
-        """A notice that no subscriber hears, as none can at start-up, goes to the log."""
-        said = event.event if isinstance(event, FromChild) else event
-        if isinstance(said, Notice) and not (self.session and self.session.events.subscribed):
-            logging.getLogger("paneldeck").warning("%s", visible(said.text))
+        """Record the usage, and log each notice that no subscriber hears. At start-up there can be no subscriber."""
+        inner = event.event if isinstance(event, FromChild) else event
+        has_subscriber = self.session is not None and self.session.events.subscribed
+        if isinstance(inner, Notice) and not has_subscriber:
+            logging.getLogger("paneldeck").warning("%s", visible(inner.text))
         if isinstance(event, Measured) and self.session:
-            self.usage = _usage_of(event, self.session.conversation.state.setup.limits.window)
+            limits = self.session.conversation.state.setup.limits
+            self.usage = _usage_of(event, limits.window)
 
     def is_on_its_loop(self) -> bool:
         with contextlib.suppress(RuntimeError):
@@ -95,7 +98,7 @@ class _Program(FrontEnd):
     async def approve(self, question: Question) -> Answer:
         if self._on_approval is None:
             return await super().approve(question)
-        try:  # on a thread, since it may wait for a person
+        try:  # on a thread, since it may wait for a user
             asking = in_background(partial(self._on_approval, question), threading.Event())
             answer = await asyncio.shield(asyncio.wrap_future(asking))
             if inspect.isawaitable(answer):
@@ -105,7 +108,9 @@ class _Program(FrontEnd):
             assert self.session
             self.session.events.fail(SubscriberFailed("on_approval failed", error))
             return Answer("no", cause="the program could not be asked")
-        return Answer("once") if answer is True else Answer("no", answer if isinstance(answer, str) else "")
+        if answer is True:
+            return Answer("once")
+        return Answer("no", answer if isinstance(answer, str) else "")
 
 
 class Workspace:
@@ -123,26 +128,30 @@ class Workspace:
         tools: Sequence[Callable[..., object]] = (),
         on_approval: Callable[[Question], object] | None = None,
     ) -> None:
-        """`config` takes the names in config.toml, and ranks above that file."""
+        """Open a session in `root`. `config` takes the names in config.toml, and ranks above that file."""
         named = {"model": model, "window": context_window_tokens}
-        flags = {**(config or {}), **{name: value for name, value in named.items() if value is not None}}
+        flags = dict(config or {})
+        flags.update({name: value for name, value in named.items() if value is not None})
         project = Project(Paths.of(os.fspath(root)), flags)
         if on_approval is not None and not callable(on_approval):
             raise Problem("on_approval must be a function, which takes a question and gives True to allow it.")
         if callable(tools):
             raise Problem("tools takes a list of functions.")
-        self._program, own = _Program(on_approval), list[Tool]()
+        self._program = _Program(on_approval)
+        own: list[Tool] = []
         for function in tools:
             taken = [each.name for each in (*built_in(), *project.packages.tools, *own)]
             own.append(tool_from(function, "program", "reads", taken, lambda: self._program.loop or self._loop))
-        self._loop, self._running = asyncio.new_event_loop(), asyncio.Lock()
-        self._task: asyncio.Task[Any] | None = None  # of the run in hand
-        self._part_of = ContextVar[object]("run", default=None)  # the run that called the code that is calling
+        self._loop = asyncio.new_event_loop()
+        self._running = asyncio.Lock()
+        self._task: asyncio.Task[Any] | None = None  # of the run that is under way
+        self._calling_run = ContextVar[object]("run", default=None)  # the run that called the code that is calling
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
         async def start() -> Session:
-            session = open_session(project, self._program, resume, Custom(provider, model) if provider else None, own)
+            custom_model = Custom(provider, model) if provider else None
+            session = open_session(project, self._program, resume, custom_model, own)
             self._program.session = session
             self._importer = Importer(session.deck)
             startup.start(session)
@@ -155,10 +164,10 @@ class Workspace:
             raise
 
     def _start(self, work: Coroutine[Any, Any, T], blocks: bool = False) -> Future[T]:
-        """Refuses what would wait for itself."""
+        """Schedule the work on the workspace's loop. Raise `Problem` if it would end up waiting for itself."""
         if threading.current_thread() is self._thread or self._loop.is_closed():
             why = "The workspace has been shut down, or was called from one of its own subscribers."
-        elif self._task and self._part_of.get() is self._task:
+        elif self._task and self._calling_run.get() is self._task:
             why = "A workspace cannot be called from its own tools or on_approval. A tool's result becomes a panel."
         elif blocks and self._task and self._program.is_on_its_loop():
             why = "This would block the event loop that arun() needs. Await that first, or use asyncio.to_thread."
@@ -168,9 +177,10 @@ class Workspace:
         raise Problem(why)
 
     def _wait(self, work: Coroutine[Any, Any, T], stops_the_run: bool = False) -> T:
+        """Run the work on the workspace's loop, and block until it has ended."""
         running = self._start(work, blocks=not stops_the_run)
         try:
-            with _as_raised():
+            with _unwrapping_subscriber_errors():
                 return running.result()
         except CancelledError:
             raise Problem(_SHUT_DOWN) from None
@@ -178,12 +188,14 @@ class Workspace:
             running.cancel()  # Ctrl-C stops the work too
 
     async def _checked(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Also raises what a subscriber raised meanwhile."""
+        """Await the work, and then raise anything that a subscriber raised meanwhile."""
         result = await work()
         self._session.events.check()
         return result
 
     def _locked(self, work: Callable[[], T]) -> T:
+        """Run blocking work under the session's lock, after trying to learn the window."""
+
         async def run() -> T:
             async with self._session.conversation.lock:
                 await self._learn_window()
@@ -196,17 +208,20 @@ class Workspace:
         return self._session.deck.view()
 
     async def _learn_window(self) -> None:
-        """Asks the provider, unless the window is set. If it cannot say, the window stays unknown."""
-        session = self._session
-        if session.models.model and not session.settings.window_for(session.models.model.spec):
+        """Ask the provider for the window, unless it is set. If the provider cannot say, it stays unknown."""
+        models = self._session.models
+        if models.model and not self._session.settings.window_for(models.model.spec):
             with contextlib.suppress(Problem):
-                await session.models.ready()
-            session.models.configure()
+                await models.ready()
+            models.configure()
 
     def _act(self, work: Callable[[Context], Outcome], pin: bool = False) -> str:
+        """Run a tool as the user, and return the id of the panel that its last message names, if any."""
+
         async def run() -> str:
             async with self._session.conversation.lock:
-                return (await person_input.act(self._session, work, pin))[-1].panel
+                said = await person_input.act(self._session, work, pin)
+                return said[-1].panel
 
         return self._wait(self._checked(run))
 
@@ -235,17 +250,19 @@ class Workspace:
         *,
         pin: bool = False,
     ) -> str:
-        """Opens a file as a panel, and gives its id."""
+        """Open a file as a panel, and return its id."""
         return self._act(
             partial(reading.open_page, path=os.fspath(path), start_line=start_line, end_line=end_line), pin
         )
 
     def close(self, id: str, *more: str) -> None:
-        """Closes panels or turns at once."""
-        if faults := self._locked(lambda: close.close(self._session.deck, (id, *more)))[1]:
-            raise Problem(" ".join(faults))
+        """Close panels or turns at once."""
+        _, errors = self._locked(lambda: close.close(self._session.deck, (id, *more)))
+        if errors:
+            raise Problem(" ".join(errors))
 
     def reopen(self, id: str) -> str:
+        """Reopen a closed panel, and return its id."""
         return self._act(lambda context: context.deck.reopen(normal_id(id)))
 
     def pin(self, id: str) -> None:
@@ -255,36 +272,39 @@ class Workspace:
         self._act(lambda context: context.deck.pin(id, False))
 
     def panels(self) -> list[Element]:
-        """Every element in priority order. Their tokens add up to the next request."""
+        """Return every element in priority order. Their tokens add up to the next request."""
         return meter.elements(self._locked(self._view))
 
     def status(self) -> dict[str, object]:
-        """As `paneldeck status --json` gives it."""
+        """Return the status, as `paneldeck status --json` prints it."""
         return meter.status(self._locked(self._view))
 
     def request(self) -> Request:
-        """The next request, current and within the budget. `as_chat()` spells it for Chat Completions."""
+        """Return the next request, current and within the budget. `as_chat()` formats it for Chat Completions."""
+        conversation = self._session.conversation
+        deck = self._session.deck
 
         def assemble() -> Request:
-            if (units := self._session.conversation.state.units) and units[-1].unanswered:
-                raise Problem(f"The call {units[-1].unanswered[0].id} has no result yet. add() takes it.")
-            self._session.deck.catch_up()
-            self._session.deck.prepare(self._session.deck.editor("person"), sending=self._importer.used)
+            if unanswered := conversation.state.unanswered:
+                raise Problem(f"The call {unanswered[0].id} has no result yet. add() takes it.")
+            deck.catch_up()
+            deck.prepare(deck.editor("person"), sending=self._importer.used)
             self._importer.requested = True
-            return request_of(self._session.conversation.state)
+            return request_of(conversation.state)
 
         return self._locked(assemble)
 
     def add(self, messages: Iterable[Mapping[str, Any]]) -> None:
-        """Appends messages in the format of Chat Completions or of Anthropic: all, or none. Nothing is run."""
+        """Append messages in the format of Chat Completions or of Anthropic: all, or none. Nothing is run."""
         if isinstance(messages, Mapping | str) or not isinstance(messages, Iterable):
             raise Problem("add() takes a list of messages.")
         self._locked(partial(self._importer.add, list(messages)))
 
     def subscribe(self, subscriber: Callable[[dict[str, Any]], None]) -> Callable[[], None]:
-        """Passes it each event as `--json` prints it, on the workspace's thread. Gives the function that ends that.
+        """Pass each event to the subscriber, as `--json` prints it. Return the function that unsubscribes.
 
-        If it raises, the work stops before the next request or tool call, and the method in hand raises the same.
+        The subscriber is called on the workspace's thread. If it raises, the work stops before the next request or
+        tool call, and the method that is running raises the same exception.
         """
 
         def relay(event: Event) -> None:
@@ -293,21 +313,25 @@ class Workspace:
         return self._session.events.subscribe(relay)
 
     def run(self, task: str) -> Done:
-        """Runs a task to its end or to a limit. What needs approval is refused, unless `on_approval` allows it."""
+        """Run a task to its end or to a limit. What needs approval is refused, unless `on_approval` allows it."""
         return self._wait(self._run(task, None))
 
     async def arun(self, task: str) -> Done:
-        """As `run`, without blocking the caller's event loop. If it is cancelled, the work has stopped when it ends."""
+        """Run a task as `run` does, without blocking the caller's event loop.
+
+        If this is cancelled, the work has stopped by the time that it ends.
+        """
         running = self._start(self._run(task, asyncio.get_running_loop()))
         try:
-            with _as_raised():
+            with _unwrapping_subscriber_errors():
                 return await asyncio.wrap_future(running)
         except asyncio.CancelledError:
-            if (own := asyncio.current_task()) and not own.cancelling():
+            caller = asyncio.current_task()
+            if caller and not caller.cancelling():
                 raise Problem(_SHUT_DOWN) from None
             running.cancel()
             if not self._loop.is_closed():
-                await asyncio.wrap_future(self._start(self._rest()))
+                await asyncio.wrap_future(self._start(self._wait_for_run()))
             raise
 
     async def _run(self, task: str, caller: asyncio.AbstractEventLoop | None) -> Done:
@@ -316,8 +340,9 @@ class Workspace:
         if self._running.locked():
             raise Problem("This workspace is running a task already. Wait for it, or open another.")
         async with self._running:
-            self._program.loop, self._task = caller, asyncio.current_task()
-            self._part_of.set(self._task)
+            self._program.loop = caller
+            self._task = asyncio.current_task()
+            self._calling_run.set(self._task)
             try:
                 done = await self._checked(partial(loop.run, self._session, deque([task]), patient=True))
             finally:
@@ -326,16 +351,16 @@ class Workspace:
             raise Problem(done.reason)
         return done
 
-    async def _rest(self) -> None:
+    async def _wait_for_run(self) -> None:
         async with self._running:
             pass
 
     def get_context_window_stats(self) -> dict[str, Any] | None:
-        """The usage of the latest model call, or None if the provider gave none."""
+        """Return the usage of the latest model call, or None if the provider reported none."""
         return dict(self._program.usage) if self._program.usage else None
 
     def shutdown(self) -> None:
-        """Cancels any run, ends the session's processes, and lets go of its journal."""
+        """Cancel any run, end the session's processes, and release its journal."""
 
         async def close() -> None:
             if self._task and not self._task.cancelling():

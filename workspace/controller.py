@@ -1,4 +1,4 @@
-"""Drives a session for a person: takes their lines, runs turns, and keeps the deck live in between.
+"""Drives a session for a user: takes their lines, runs turns, and keeps the deck live in between.
 
 Both the full screen and the plain REPL sit on this. Everything here runs on the session's event loop.
 """
@@ -27,30 +27,36 @@ from paneldeck.workspace.events import Failed
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.session import Session, open_session
 
-_TICK_SECONDS, _REST_SECONDS, _SLOW_ANSWER_SECONDS = 2, 0.1, 1
-_DEFAULT, _PLANNER = "default", "planner"
+_TICK_SECONDS = 2  # between refreshes of an idle deck
+_QUICK_TICK_SECONDS = 0.15  # the same, while a command is awaited or an alarm is set
+_REST_SECONDS = 0.1  # the least time between two refreshes
+_SLOW_ANSWER_SECONDS = 1  # how long `current` waits for slow panels, such as git's
+_DEFAULT_AGENT = "default"
+_PLANNER = "planner"
 
 
 class Controller:
     def __init__(self, session: Session) -> None:
-        self.session, self.front = session, session.events.front
+        self.session = session
+        self.front = session.events.front
         self.inbox: deque[str] = deque()
         self.quitting = False
         self._turn: asyncio.Task[None] | None = None
-        self._in_hand: asyncio.Task[None] | None = None
+        self._running_command: asyncio.Task[None] | None = None  # the command that holds the session's lock
         self._jobs: set[asyncio.Task[None]] = set()
         self._stopping: set[asyncio.Task[None]] = set()
         self._task_limits: TaskLimits | None = None
-        self._loop, self._stirred = asyncio.get_running_loop(), asyncio.Event()
-        self._watch = Watch(self._stir)
-        self._keeper: asyncio.Task[None] | None = None
-        self.last_closed: dict[str, bool] = {}  # by the person, and whether each was pinned
-        self._builder = _DEFAULT  # the agent that takes over from the planner
+        self._loop = asyncio.get_running_loop()
+        self._refresh_due = asyncio.Event()
+        self._watch = Watch(self._request_refresh)
+        self._refresher: asyncio.Task[None] | None = None
+        self.last_closed: dict[str, bool] = {}  # the ids that the user closed last, and whether each was pinned
+        self._builder = _DEFAULT_AGENT  # the agent that takes over from the planner
 
     def start(self) -> None:
-        """Starts the session. The front end gets its first events from here."""
+        """Start the session. The front end gets its first events from here."""
         self._attach()
-        self._keeper = asyncio.create_task(self._keep_live())
+        self._refresher = asyncio.create_task(self._keep_live())
 
     @property
     def working(self) -> bool:
@@ -61,13 +67,15 @@ class Controller:
         return bool(self._jobs)
 
     def _attach(self) -> None:
-        self.session.world.processes.subscribe(self._stir)
+        self.session.world.processes.subscribe(self._request_refresh)
         startup.start(self.session)
+        journal = self.session.conversation.journal
         with contextlib.suppress(Problem):  # on a full disk it still opens, and the first save says so
-            if self.session.conversation.journal.about():  # --continue takes the journal that was written last
-                self.session.conversation.journal.label(entered=str(time.time()))
-        self._task_limits, self.last_closed = None, {}
-        self._stirred.set()
+            if journal.about():  # --continue takes the journal that was written last
+                journal.label(entered=str(time.time()))
+        self._task_limits = None
+        self.last_closed = {}
+        self._refresh_due.set()
 
     async def switch(self, resume: str | bool, same_model: bool = False) -> None:
         """Go to another session of this project, or a new one. The settings are read afresh, and the guards hold."""
@@ -85,12 +93,14 @@ class Controller:
         for text in ended:  # only now, since a screen starts afresh with each session
             fresh.events.notice(text)
 
-    def _stir(self) -> None:
-        if not self._stirred.is_set():
+    def _request_refresh(self) -> None:
+        if not self._refresh_due.is_set():
             with contextlib.suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._stirred.set)
+                self._loop.call_soon_threadsafe(self._refresh_due.set)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run the work as a job that can be interrupted, and report any error that it ends with."""
+
         def finished(task: asyncio.Task[None]) -> None:
             self._jobs.discard(task)
             self._stopping.discard(task)
@@ -98,9 +108,10 @@ class Controller:
                 self._turn = None
                 while self.inbox:
                     self.front.give_back(self.inbox.popleft())
-            if not task.cancelled() and (error := task.exception()):
+            error = None if task.cancelled() else task.exception()
+            if error:
                 self._report(error)
-            self._stirred.set()
+            self._refresh_due.set()
             self.front.changed()
 
         task = asyncio.create_task(work)
@@ -116,21 +127,22 @@ class Controller:
         self.session.events.emit(Failed(self.session.world.secrets.mask(str(error))))
 
     def say(self, text: str) -> None:
-        """During a turn, the message waits for the next step."""
+        """Send a message to the agent. During a turn, it waits for the next step."""
         self.inbox.append(text)
         if any(child.at_work for child in self.session.conversation.children.values()):
             self.session.events.notice(
                 "Sub-agents do not hear you: that waits until they end. Esc or Ctrl-C stops them."
             )
-        self._task_limits = None if self._turn is None else self._task_limits
-        self._wake()
-
-    def _wake(self) -> None:
         if self._turn is None:
-            self._turn = self.spawn(self._work())
+            self._task_limits = None
+        self._start_turn()
+
+    def _start_turn(self) -> None:
+        if self._turn is None:
+            self._turn = self.spawn(self._run_turn())
         self.front.changed()
 
-    async def _work(self) -> None:
+    async def _run_turn(self) -> None:
         async with self.session.conversation.lock:
             pass  # the command in hand may replace the session
         self._task_limits = self._task_limits or TaskLimits(self.session)  # being woken does not start a new allowance
@@ -140,22 +152,26 @@ class Controller:
 
     @property
     def agent(self) -> str:
-        return self.session.conversation.agent or self.session.conversation.state.core(SYSTEM, System).agent
+        conversation = self.session.conversation
+        return conversation.agent or conversation.state.core(SYSTEM, System).agent
 
     def start_planning(self) -> None:
-        self._builder = self._builder if self.agent == _PLANNER else self.agent
+        if self.agent != _PLANNER:
+            self._builder = self.agent
         self.session.conversation.switch_agent(_PLANNER)
 
     def stop_planning(self) -> str:
-        """Gives the agent that takes over."""
+        """Leave the planner, and return the name of the agent that takes over."""
         self.session.conversation.switch_agent(self._builder if self.agent == _PLANNER else self.agent)
         return self.agent
 
     async def _offer_to_build(self, turn: asyncio.Task[Any] | None) -> None:
         await asyncio.wait(filter(None, [turn]))
-        freely = {"a": "Approve and build, and edit without asking"} if self.session.settings.approve == "ask" else {}
-        labels = {"y": "Approve and build", **freely, "n": "Keep planning"}
-        answer = await self.front.approve(Question("Build this plan?", "", "text", freely.get("a", ""), labels=labels))
+        labels = {"y": "Approve and build"}
+        if self.session.settings.approve == "ask":
+            labels["a"] = "Approve and build, and edit without asking"
+        labels["n"] = "Keep planning"
+        answer = await self.front.approve(Question("Build this plan?", "", "text", labels.get("a", ""), labels=labels))
         if answer.verdict == "always":
             self.set_approval("edits")
         if answer.verdict != "no":
@@ -165,7 +181,7 @@ class Controller:
             self.say(answer.reason)
 
     def set_approval(self, mode: str) -> None:
-        """It holds from the next call on, also within a step."""
+        """Set the approval mode. It holds from the next call on, also within a step."""
         self.session.project.set("approve", mode)
         self.front.changed()
 
@@ -176,79 +192,88 @@ class Controller:
             self.session.events.notice(str(problem))
 
     def interrupt(self) -> bool:
-        """Stops the turn and the command in hand, or with no turn every command. One that was waiting goes ahead."""
-        first = self._turn and self._turn not in self._stopping
-        for job in filter(None, [self._in_hand, self._turn]) if first else self._jobs:
+        """Cancel the turn and the command that holds the session, and tell whether any job was running.
+
+        A command that was waiting goes ahead. With no turn, or one that is already stopping, cancel every job.
+        """
+        if self._turn and self._turn not in self._stopping:
+            jobs = [job for job in (self._running_command, self._turn) if job]
+        else:
+            jobs = list(self._jobs)
+        for job in jobs:
             self._stopping.add(job)
             job.cancel()
         return bool(self._jobs)
 
     @contextlib.asynccontextmanager
     async def in_hand(self, name: str) -> AsyncIterator[None]:
-        """Holds the session for a command, once the step under way has ended."""
+        """Hold the session for a command, once the step under way has ended."""
         async with self.session.conversation.lock:
-            self._in_hand = asyncio.current_task()
+            self._running_command = asyncio.current_task()
             try:
                 yield
             except asyncio.CancelledError:
                 self.session.events.notice(f"/{name} was stopped.")
                 raise
             finally:
-                self._in_hand = None
+                self._running_command = None
 
     async def current(self) -> State:
-        """The state that the next request would be made from: up to date between steps, and as it stands in one."""
-        if not (self._in_hand or (self.working and self.session.conversation.lock.locked())):
-            async with self.session.conversation.lock:
+        """Return the state that the next request would be made from. It is refreshed first only between steps."""
+        lock = self.session.conversation.lock
+        in_a_step = self.working and lock.locked()
+        if not (self._running_command or in_a_step):
+            async with lock:
                 await in_thread(partial(self.session.deck.catch_up, _SLOW_ANSWER_SECONDS))
                 await in_thread(self.session.deck.view)
         return self.session.conversation.shown
 
     async def rest(self) -> None:
-        """Returns once nothing is running."""
+        """Wait until nothing is running."""
         while self._jobs:
             await asyncio.wait(self._jobs)
             await asyncio.sleep(0)
 
     async def _keep_live(self) -> None:
+        """Refresh the deck between turns, whenever a file or a process changes and at least once a tick."""
         while True:
-            awaited = self.session.world.processes.awaited
+            was_awaited = self.session.world.processes.awaited
+            is_urgent = was_awaited or alarms.pending(self.session.conversation.state)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(
-                    0.15 if awaited or alarms.pending(self.session.conversation.state) else _TICK_SECONDS
-                ):
-                    await self._stirred.wait()
-            self._stirred.clear()
+                async with asyncio.timeout(_QUICK_TICK_SECONDS if is_urgent else _TICK_SECONDS):
+                    await self._refresh_due.wait()
+            self._refresh_due.clear()
             session = self.session
-            if awaited or session.world.processes.awaited:
-                self.front.changed()  # for its last lines
+            conversation = session.conversation
+            if was_awaited or session.world.processes.awaited:
+                self.front.changed()  # to draw the command's last lines
             try:
-                if not session.conversation.lock.locked() and not self.working:
-                    async with session.conversation.lock:
-                        await self._look(session)
-                self._watch.follow(
-                    filter(None, (card.panel.watched(session.world) for card in session.conversation.shown.dynamic()))
-                )
+                if not conversation.lock.locked() and not self.working:
+                    async with conversation.lock:
+                        await self._refresh_when_idle(session)
+                watched = (card.panel.watched(session.world) for card in conversation.shown.dynamic())
+                self._watch.follow(filter(None, watched))
             except (Problem, OSError) as problem:
                 session.events.notice(str(problem), once=True)
             await asyncio.sleep(_REST_SECONDS)
 
-    async def _look(self, session: Session) -> None:
+    async def _refresh_when_idle(self, session: Session) -> None:
         tool_calls.answer_cut_calls(session)
         session.models.settle_bill()
         if await alarms.fire_due(session.deck) and session.models.model:
-            if reason := self._task_limits and self._task_limits.breach():
+            reason = self._task_limits.breach() if self._task_limits else None
+            if reason:
                 session.events.notice(f"The agent was not woken. {reason}")
             else:
-                self._wake()
+                self._start_turn()
         await in_thread(session.deck.view)
         session.events.check()
 
     async def close(self) -> None:
-        for job in filter(None, [self._keeper, *self._jobs]):
+        for job in filter(None, [self._refresher, *self._jobs]):
             job.cancel()
-        if self._keeper:
-            await asyncio.wait([self._keeper])
+        if self._refresher:
+            await asyncio.wait([self._refresher])
         for job in self._jobs:  # an alarm may have woken the agent meanwhile
             job.cancel()
         await self.rest()

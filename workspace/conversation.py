@@ -23,6 +23,7 @@ from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.recall import Recall
 
 _CHILDREN_SHOWN = 8
+_TITLE_CHARS = 80
 _NOTES = (deck.TODO, deck.SCRATCHPAD, deck.LOGS, deck.SPINE)
 
 
@@ -102,6 +103,6 @@ class Conversation:
 
     def _save_title(self) -> None:
         first_message = next((unit.parts[0].text for unit in self.state.units if unit.speaker == "person"), "")
-        title = one_line(first_message, 80) or self.journal.about().get("title", "(no message yet)")
+        title = one_line(first_message, _TITLE_CHARS) or self.journal.about().get("title", "(no message yet)")
         self.journal.label(title=title)
         self._has_title = bool(first_message)

@@ -67,7 +67,7 @@ class Returned(Event):
     diff: str = ""
     outcome: str = ""  # the end of the summary
     edits: tuple[Callable[[], Edit], ...] = ()
-    ended_badly: bool = False  # the call failed, or its command did
+    ended_badly: bool = False  # whether the call failed, or its command did
 
     def as_dict(self) -> dict[str, Any]:
         return {name: value for name, value in super().as_dict().items() if name not in ("edits", "ended_badly")}
@@ -92,7 +92,7 @@ class Repacked(Event):
     after: int
     rebilled: int
     closed: tuple[str, ...]
-    asked: bool  # by the person, whose command reports it
+    asked: bool  # whether the user asked for it, in which case their command reports it
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Failed(Event):
 
 @dataclass(frozen=True)
 class Shown(Event):
-    """The answer to one of the person's commands."""
+    """The answer to one of the user's commands."""
 
     type = "output"
     text: str
@@ -139,8 +139,8 @@ class Done(Event):
     status: Literal["done", "failed", "limit", "interrupted"]
     answer: str = ""
     reason: str = ""
-    refused: int = 0  # the actions that were not done because nobody could be asked
-    refusal: str = ""  # that in words, as a notice has given it
+    refused: int = 0  # how many actions were not done because nobody could be asked
+    refusal: str = ""  # the notice that told the user of those actions
 
     def as_dict(self) -> dict[str, Any]:
         return {name: value for name, value in super().as_dict().items() if name != "refusal"}
@@ -153,7 +153,7 @@ class FromChild(Event):
     A `usage` keeps its type, since whoever adds those up must see the whole bill.
     """
 
-    type = "agent"  # in data, only the start of it
+    type = "agent"  # `as_dict` appends the inner event's type
     agent: str  # its id, such as A1
     name: str
     event: Event

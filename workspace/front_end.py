@@ -16,29 +16,32 @@ Subscriber = Callable[[Event], None]
 
 
 class FrontEnd:
-    """Every method is called on the session's event loop. As it stands, it shows nothing and nobody answers."""
+    """The base of all front ends, which shows nothing and answers no question.
 
-    attended = False  # by a person, who can answer and wants to see diffs
-    no_answer = "No answer. Decide for yourself, and say so."  # for the model
+    Every method is called on the session's event loop.
+    """
+
+    attended = False  # whether a user is there, who can answer and wants to see diffs
+    no_answer = "No answer. Decide for yourself, and say so."  # what the model is told of an unanswered question
 
     def take(self, event: Event) -> None:
-        """Shows an event."""
+        """Show an event."""
 
     def changed(self) -> None:
-        """Redraws whatever shows the state, the queue or whether work is under way."""
+        """Redraw whatever shows the state, the queue or whether work is under way."""
 
     def give_back(self, text: str) -> None:
-        """Returns a message that was not delivered to the one who typed it."""
+        """Hand an undelivered message back to the user who typed it."""
 
     async def approve(self, question: Question) -> Answer:
         return Answer("no", cause="it needs approval, and nobody is here to give it (see --approve)")
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
-        """Asks for one of the options, or other words. None is no answer."""
+        """Ask for one of the options, or for other words. Return None if there is no answer."""
         return None
 
     async def ask_secret(self, question: str) -> str | None:
-        """Asks for words that are neither shown nor kept."""
+        """Ask for words that are neither shown nor kept."""
         return None
 
 
@@ -71,7 +74,7 @@ class EventBus:
         return len(self._subscribers) > 1
 
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
-        """Adds a subscriber, and gives the function that removes it."""
+        """Add a subscriber, and return the function that removes it."""
         self._subscribers.append(subscriber)
         return lambda: self._subscribers.remove(subscriber)
 
@@ -99,7 +102,9 @@ class EventBus:
                 self._loop.call_soon_threadsafe(call)
 
     def _deliver(self, event: Event) -> None:
-        for subscriber in () if self._dismissed else tuple(self._subscribers):
+        if self._dismissed:
+            return
+        for subscriber in tuple(self._subscribers):
             try:
                 subscriber(event)
             except Exception as error:
@@ -110,11 +115,12 @@ class EventBus:
         self._failure = self._failure or failure
 
     def check(self) -> None:
-        """Raises the first failure of a subscriber since the last check."""
-        failure, self._failure = self._failure, None
+        """Raise the first failure of a subscriber since the last check."""
+        failure = self._failure
+        self._failure = None
         if failure:
             raise failure
 
     def dismiss(self) -> None:
-        """Ends every subscription, so that what a closed session still says never lands."""
+        """End every subscription, so that nothing that a closed session still emits is delivered."""
         self._dismissed = True

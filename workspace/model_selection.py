@@ -185,7 +185,9 @@ class ModelSelection:
         A deployment's real name is known only from a reply, so a later call may find more.
         """
         model = self.model
-        if model is None or (self._listing and (self._listing.prices or model.names == self._looked_up)):
+        if model is None:
+            return False
+        if self._listing and (self._listing.prices or model.names == self._looked_up):
             return False
         names = list(model.names)
         route = ROUTES.get(model.spec.partition(":")[0])

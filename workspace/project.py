@@ -29,11 +29,12 @@ from paneldeck.workspace.providers.access import Access, keys_in
 from paneldeck.workspace.store import relocation
 from paneldeck.workspace.store.sessions import Sessions
 
-WAITING_SHOWN = 8
+WAITING_SHOWN = 8  # how many of the things that wait for trust are listed at start-up
+_WAITING_LINE_CHARS = 400
 
 
 class Project:
-    """Its sessions run on one event loop. Its servers end with the last of them."""
+    """One folder that is being worked in. Its sessions share an event loop, and its servers end with the last one."""
 
     def __init__(self, paths: Paths, flags: Mapping[str, object], guards: Guards | None = None) -> None:
         """Open the folder, with `flags` as settings that rank above the files and the environment.
@@ -45,16 +46,20 @@ class Project:
             guards = Guards(paths, config.settings)
             guards.require_readable("paneldeck does not start")
         self.guards = guards
-        self._news = [relocation.follow(paths)]
+        self._startup_notices = [relocation.follow(paths)]
         paths.create()
         relocation.record(paths)
-        self.paths, self.flags = paths, flags
-        self.mcp, self.packages = entries.Setup(), packages.load()
+        self.paths = paths
+        self.flags = flags
+        self.mcp = entries.Setup()
+        self.packages = packages.load()
         self.given_servers: dict[str, entries.Entry] = {}  # by an editor
-        self.grants, self.sessions = Grants(paths.project), Sessions(paths.project)
+        self.grants = Grants(paths.project)
+        self.sessions = Sessions(paths.project)
         self.secrets = Secrets(paths.root, paths.salt())
         self.access = Access(StoredKeys(paths.config), self.secrets.withhold)
-        self._documents, self._members = Documents(self.secrets), list[EventBus]()
+        self._documents = Documents(self.secrets)
+        self._members: list[EventBus] = []  # one for each open session
         self.servers = Servers(Host(paths.root, paths.state, self.secrets, self._notice, self._changed, self._ask))
         self._adopt(config)
 
@@ -68,7 +73,7 @@ class Project:
         return "max_cost" in self.config.chosen
 
     def _adopt(self, config: Config) -> None:
-        """Puts a config in force for all that is shared. `Session.apply_settings` does each session's part."""
+        """Put a config in force for all that is shared. `Session.apply_settings` does each session's part."""
         self.config = config
         for key in (*keys_in(config.settings), *self.access.stored.in_file()):
             self.secrets.withhold(key)
@@ -84,30 +89,30 @@ class Project:
         return self.guards.files
 
     def rulebook(self) -> Rulebook:
-        """Return the rules in force, and tell the person what has become of their files."""
+        """Return the rules in force, and tell the user what has become of their files."""
         rulebook = self.guards.refresh()
-        for text in self.guards.take_news() if self._members else ():
-            self._notice(self.secrets.mask(text))
+        if self._members:
+            for text in self.guards.take_news():
+                self._notice(self.secrets.mask(text))
         return rulebook
 
     @property
     def skipped(self) -> list[str]:
+        """The reason for each file of rules, servers or packages that was skipped."""
         every = (*self.policy.found, *self.mcp.found, *self.packages.found)
         return [found.why for found in every if found.state == "skipped"]
 
     def set(self, name: str, value: object) -> None:
-        """Changes one setting, as a flag would have."""
+        """Change one setting, as a flag would have."""
         settings = with_setting(self.settings, name, value)
         self.flags = {**self.flags, name: getattr(settings, name)}
         self._adopt(replace(self.config, settings=settings, chosen=self.config.chosen | {name}))
 
     def waiting(self, config: Config) -> list[str]:
-        """All that trust would put in force, a line each."""
-        items = [
-            *load_policy(self.paths, config.settings).waiting,
-            *entries.load_setup(self.paths, config).waiting,
-        ]
-        return [*config.withheld, *(f"{_short(item.path, self.paths.root)}: {item.what}" for item in items)]
+        """Return a line for each thing that trust would put in force."""
+        items = [*load_policy(self.paths, config.settings).waiting, *entries.load_setup(self.paths, config).waiting]
+        lines = [f"{_display_path(item.path, self.paths.root)}: {item.what}" for item in items]
+        return [*config.withheld, *lines]
 
     def trust(self) -> tuple[list[str], list[str]]:
         """Trust the files as they are now. Return what that has put in force, and the guards that it has lifted."""
@@ -117,10 +122,7 @@ class Project:
         shown = self.waiting(latest)
         self.grants.add("trust", latest.fingerprint)
         latest = load_config(self.paths, self.flags)
-        items = [
-            *load_policy(self.paths, latest.settings).waiting,
-            *entries.load_setup(self.paths, latest).waiting,
-        ]
+        items = [*load_policy(self.paths, latest.settings).waiting, *entries.load_setup(self.paths, latest).waiting]
         self.grants.add(policy.TRUSTED_ITEMS, *(item.mark for item in items))
         self._adopt(latest)
         return shown, self.guards.lift()
@@ -131,37 +133,47 @@ class Project:
         self._adopt(self.config)
 
     def connect(self, config: Config | None = None) -> None:
-        """Starts the servers that may be started, and says what waits for trust."""
+        """Start the servers that may be started, and tell the user what waits for trust."""
         config = config or self.config
-        while self._news:
-            if text := self._news.pop(0):
+        while self._startup_notices:
+            if text := self._startup_notices.pop(0):
                 self._notice(text)
-        for spec in (spec for spec in config.settings.models if spec.partition(":")[0] not in KINDS):
-            self._notice(f'The settings for {one_line(spec)} apply to no model: write [models."KIND:NAME"].')
+        for spec in config.settings.models:
+            if spec.partition(":")[0] not in KINDS:
+                self._notice(f'The settings for {one_line(spec)} apply to no model: write [models."KIND:NAME"].')
         self.mcp = entries.load_setup(self.paths, config)
         self.mcp.entries |= self.given_servers
-        if waiting := self.waiting(config) if config.withheld or self.policy.waiting or self.mcp.waiting else []:
-            shown = [one_line(self.secrets.mask(line), 400) for line in waiting[:WAITING_SHOWN]]
-            more = (
-                [f"… and {len(waiting) - len(shown):,} more, which `paneldeck doctor` lists"]
-                if waiting[len(shown) :]
-                else []
-            )
-            self._notice("\n  ".join(["These wait until you trust them here, with /trust or --trust:", *shown, *more]))
+        if config.withheld or self.policy.waiting or self.mcp.waiting:
+            self._report_waiting(config)
         self.servers.start(self.mcp)
+
+    def _report_waiting(self, config: Config) -> None:
+        waiting = self.waiting(config)
+        if not waiting:
+            return
+        lines = [one_line(self.secrets.mask(line), _WAITING_LINE_CHARS) for line in waiting[:WAITING_SHOWN]]
+        if len(waiting) > WAITING_SHOWN:
+            lines.append(f"… and {len(waiting) - WAITING_SHOWN:,} more, which `paneldeck doctor` lists")
+        self._notice("\n  ".join(["These wait until you trust them here, with /trust or --trust:", *lines]))
 
     def trust_at_start(self) -> None:
         shown, _ = self.trust()
         if shown:
-            self._news.append(self.secrets.mask("\n  ".join(["Trusted, until these change:", *shown])))
+            self._startup_notices.append(self.secrets.mask("\n  ".join(["Trusted, until these change:", *shown])))
 
-    def journal_path(self, resume: str | bool) -> Path:
-        """Of the session with that id, of the newest if True, and of a new one if False."""
-        if isinstance(resume, bool) or not resume:
-            return self.sessions.path_of(None) if resume else self.sessions.create()
-        if not self.sessions.matching(resume):
-            self._news.append(relocation.fetch(self.paths, resume))
-        return self.sessions.path_of(resume)
+    def create_journal(self) -> Path:
+        """Create the empty journal of a new session, and return its path."""
+        return self.sessions.create()
+
+    def newest_journal(self) -> Path:
+        """Return the path of the journal that was written last. Raise `Problem` if there is none."""
+        return self.sessions.path_of(None)
+
+    def find_journal(self, session_id: str) -> Path:
+        """Return the path of a session's journal. If it is not here, first try to fetch it from a moved project."""
+        if not self.sessions.matching(session_id):
+            self._startup_notices.append(relocation.fetch(self.paths, session_id))
+        return self.sessions.path_of(session_id)
 
     def new_world(self) -> World:
         world = World(self.paths.root, self.paths.project, self.paths.config, self._documents)
@@ -191,5 +203,5 @@ class Project:
         return await self._members[-1].front.ask(question, options) if self._members else None
 
 
-def _short(path: Path, root: Path) -> str:
+def _display_path(path: Path, root: Path) -> str:
     return str(path.relative_to(root)) if path.is_relative_to(root) else str(path)

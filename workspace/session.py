@@ -67,7 +67,8 @@ class Session:
         self.conversation = conversation
         self.parent = parent  # only a sub-agent has one
         self.approvals = Approvals()
-        self.world = world = project.new_world()
+        world = project.new_world()
+        self.world = world
         self.hooks = Hooks(world, conversation.journal, self._hooks_in_force, self._permission_mode, events.notice)
         self.models = ModelSelection(project, world, conversation, events, lambda: self.settings, parent is None)
         self.toolset: Toolset = Toolset(project, world, conversation, tools, parent.toolset if parent else None)
@@ -112,14 +113,14 @@ class Session:
     def apply_settings(self) -> None:
         """Put in force each setting that has changed since the last call. One that fails holds up no other."""
         self.world.other_agents = self.settings.other_agents
-        faults = []
+        errors = []
         for apply in (self._apply_agent_setting, self.models.apply_settings):
             try:
                 apply()
             except Problem as problem:
-                faults.append(str(problem))
-        if faults:
-            raise Problem(" ".join(faults))
+                errors.append(str(problem))
+        if errors:
+            raise Problem(" ".join(errors))
 
     def _apply_agent_setting(self) -> None:
         name = self.settings.agent
@@ -168,7 +169,13 @@ def open_session(
     so that what waits for it goes on in order.
     """
     events = EventBus(front)
-    conversation = Conversation(project.journal_path(resume), (*project.packages.kinds, *kinds), events.changed, lock)
+    if not resume:
+        journal_path = project.create_journal()
+    elif resume is True:
+        journal_path = project.newest_journal()
+    else:
+        journal_path = project.find_journal(resume)
+    conversation = Conversation(journal_path, (*project.packages.kinds, *kinds), events.changed, lock)
     session = Session(project, events, conversation, (*built_in(), *project.packages.tools, *tools))
     if model:
         session.models.set_model(Choice(model.spec), model)

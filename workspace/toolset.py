@@ -30,6 +30,7 @@ SERVER_TOKENS = 2_000  # up to this size, an MCP server's tools are on by defaul
 MOST_SERVER_TOKENS = 12_000  # above it, only the mcp tool reaches them
 _TOOLS_SHARE = 0.55  # of the ceiling, that the model may fill with tools
 _LISTED_WHEN_OFF = 8
+_UNKNOWN_BUDGET = 10**6  # stands in for the budget while the window is unknown
 _ON_UNLESS_SMALL = ("git", "notes", "tree", "consoles", "questions")
 _ON_BY_DEFAULT = ("skills", "mcp", "sandbox", "delegation", "program", "packages")
 _PURPOSES = {"notes": "todos, memories", "consoles": "background processes", "questions": "ask the person"}
@@ -53,7 +54,7 @@ class Group:
 
 
 class Toolset:
-    """A method that takes a state answers for that state, which may be a draft's."""
+    """A session's tools. A method that takes a state answers for that state, which may be a draft's."""
 
     def __init__(
         self, project: Project, world: World, conversation: Conversation, tools: Sequence[Tool], parent: Toolset | None
@@ -131,7 +132,7 @@ class Toolset:
         return group != "github" or shutil.which("gh") is not None
 
     def _group(self, name: str, tools: Sequence[Tool], setup: Setup) -> Group:
-        budget = setup.limits.budget or 10**6
+        budget = setup.limits.budget or _UNKNOWN_BUDGET
         by_default = name in _ON_BY_DEFAULT or (name in _ON_UNLESS_SMALL and budget > SMALL_BUDGET)
         too_large = False
         if name.startswith("mcp:"):
