@@ -1,1 +1,1 @@
-"""Changing the deck: editing it, preparing it for a request, closing and undoing."""
+"""Changing the deck: editing it, preparing it for a request, and closing and showing what it holds."""

@@ -13,15 +13,19 @@ from paneldeck.panels.base.text import folded, one_line
 from paneldeck.panels.sources.files import disk
 from paneldeck.workspace.config.files import text_of
 
-FOLDER, SUFFIX, MOST_LINES = ".paneldeck/decks", ".deck", 300
+FOLDER = ".paneldeck/decks"
+SUFFIX = ".deck"
+MOST_LINES = 300
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _LINE = re.compile(r"(pin\s+)?(\S+)\s*(.*)", re.IGNORECASE)
-_REMARK = re.compile(r"""\s+#(?:[^'"]|(?<=\w)'(?=\w))*$""")
+_TRAILING_COMMENT = re.compile(r"""\s+#(?:[^'"]|(?<=\w)'(?=\w))*$""")
 _HEADING = "# A paneldeck deck. `/deck load {0}` or `paneldeck --deck {0}` opens these as they are today."
 
 
 @dataclass(frozen=True)
 class Line:
+    """One reference in a deck file, such as `pin file src/app.py 10-40`."""
+
     kind: str
     rest: str  # a live command as a shell takes it; for all others, words that may be quoted
     pinned: bool
@@ -40,6 +44,7 @@ class Line:
             raise Problem(f"{error}. Put a name with a quote in it between double quotes.") from None
 
     def written(self) -> str:
+        """Return the line as the file has it."""
         return f"{'pin ' if self.pinned else ''}{self.kind} {self.rest}"
 
 
@@ -48,11 +53,17 @@ def names(root: Path) -> list[str]:
 
 
 def path_of(root: Path, name: str, must_exist: bool = True) -> Path:
-    """A link in a repository must not turn a deck into any other file, to be read or written."""
-    if not _NAME.fullmatch(name := name.removeprefix(f"{FOLDER}/").removesuffix(SUFFIX)):
+    """Return the real path of the deck with that name.
+
+    Raise `Problem` for a link to any other file, since a repository must not get that read or written as a deck.
+    """
+    name = name.removeprefix(f"{FOLDER}/").removesuffix(SUFFIX)
+    if not _NAME.fullmatch(name):
         raise Problem(f"{one_line(name, 70)!r} is no name for a deck. Use letters, digits, dots and dashes.")
-    wanted, there = root / FOLDER / (name + SUFFIX), sorted((root / FOLDER).glob("*"))
-    path = wanted if wanted in there else next((p for p in there if folded(p.name) == folded(wanted.name)), wanted)
+    path = root / FOLDER / (name + SUFFIX)
+    existing = sorted((root / FOLDER).glob("*"))
+    if path not in existing:  # the name may differ in case
+        path = next((each for each in existing if folded(each.name) == folded(path.name)), path)
     real = disk.resolve(root, str(path))
     if not real.is_relative_to(root) or real.suffix.lower() != SUFFIX:
         raise Problem(f"{path.relative_to(root)} is a link to something other than a deck in this project.")
@@ -63,16 +74,22 @@ def path_of(root: Path, name: str, must_exist: bool = True) -> Path:
 
 
 def read(path: Path) -> list[Line]:
-    numbered = ((number, line.strip()) for number, line in enumerate(text_of(path).split("\n"), 1))
-    matches = [(number, match) for number, line in numbered if line[:1] != "#" and (match := _LINE.fullmatch(line))]
-    if len(matches) > MOST_LINES:
-        raise Problem(f"{path} has {len(matches):,} references, over the limit of {MOST_LINES}.")
-    lines = (Line(match[2].lower(), match[3], bool(match[1]), number) for number, match in matches)
-    return [line if line.kind == "live" else replace(line, rest=_REMARK.sub("", line.rest)) for line in lines]
+    """Return the references in a deck file, without its comments."""
+    lines = []
+    for number, text in enumerate(text_of(path).split("\n"), 1):
+        match = _LINE.fullmatch(text.strip())
+        if not match or match[0].startswith("#"):
+            continue
+        pin, kind, rest = match.groups()
+        lines.append(Line(kind.lower(), rest, bool(pin), number))
+    if len(lines) > MOST_LINES:
+        raise Problem(f"{path} has {len(lines):,} references, over the limit of {MOST_LINES}.")
+    return [line if line.kind == "live" else replace(line, rest=_TRAILING_COMMENT.sub("", line.rest)) for line in lines]
 
 
 def write(path: Path, lines: Sequence[Line]) -> None:
-    """The comments of a deck that it replaces are kept, at the top."""
+    """Write a deck file. The comments of a deck that it replaces are kept, at the top."""
     comments = [line for line in text_of(path).split("\n") if line.lstrip().startswith("#")]
-    text = "\n".join([*(comments or [_HEADING.format(path.stem)]), *(line.written() for line in lines), ""])
+    heading = comments or [_HEADING.format(path.stem)]
+    text = "\n".join([*heading, *(line.written() for line in lines), ""])
     disk.write(path, text.encode(), str(path))

@@ -1,4 +1,4 @@
-"""Deals, refreshes, closes and reopens panels on a draft, for the model or for the person."""
+"""Adds, refreshes, closes and reopens panels on a draft, for the model or for the user."""
 
 from __future__ import annotations
 
@@ -45,20 +45,23 @@ from paneldeck.workspace.engine import appending, frames, outdating, ranking
 from paneldeck.workspace.engine.changes import Annexed, Cut, Dealt, Draft, Marked
 from paneldeck.workspace.engine.wire import Part
 from paneldeck.workspace.store import codec
+from paneldeck.workspace.store.recall import Hit
 from paneldeck.workspace.store.sessions import Sessions
 
 P = TypeVar("P", bound=Panel)
-INLINE_TOKENS, MAX_HITS = 200, 12
+INLINE_TOKENS = 200  # a snapshot up to this size goes into a result as text, and gets no panel
+MAX_HITS = 12
 _MOST_WORDS_DROPPED = 8  # in turn, from a search that finds nothing
 NO_HITS = "Nothing has all of those words. Try fewer."
-_OF_THE_PROJECT = (LIBRARY, MEMORIES, TREE)  # which a program with a prompt of its own has not asked for
-_STRETCH = re.compile(r"[ST]\d+")
+_PROJECT_PANELS = (LIBRARY, MEMORIES, TREE)  # which a program with a prompt of its own has not asked for
+_STEP_OR_TURN = re.compile(r"[ST]\d+")
 
 
 class DeckEditor:
-    """`parts` gathers what the model must be sent, and `said` what the one who asked is told.
+    """Changes the deck on a draft. The methods that tools call are described in `tools.context.Deck`.
 
-    Whatever a tool or a panel's refresh brings in is masked here, so that none of them can forget to.
+    `parts` gathers what the model must be sent, and `said` what the one who asked is told. Whatever a tool or a
+    panel's refresh brings in is masked here, so that none of them can forget to.
     """
 
     def __init__(
@@ -69,16 +72,19 @@ class DeckEditor:
         self._conversation = conversation
         self._world = world
         self._sessions = sessions
-        self.seen = self.draft.state  # what the model had before it; a reply's later calls are given the first's
+        self.seen = self.draft.state  # what the model saw when it wrote the reply; shared by all of its calls
         self.parts: list[Part] = []
         self.said: list[Said] = []
         self.announcements: list[str] = []
         self.edits: list[FileChange] = []  # that the call has made
-        self.words: list[str] = []  # that the person said during it
+        self.words: list[str] = []  # that the user said during it
         self.attaching = actor == "person"  # what is shown is meant for the next message, and stays for its turn
-        self.pinning = self.repack_wanted = self.quoting = False
+        self.pinning = False  # what is shown is pinned for the user
+        self.repack_wanted = False
+        self.quoting = False  # the result only repeats what the session holds, so recall passes over it
 
     def annex(self) -> None:
+        """Move the gathered parts into the draft, so that they go out with the next request."""
         if self.parts:
             self.draft.add(Annexed(tuple(self.parts)))
             self.parts = []
@@ -89,22 +95,25 @@ class DeckEditor:
     def say(self, text: str, gist: str = "") -> None:
         if text := self._mask(text):
             self.said.append(Said(text, gist=self._mask(gist)))
-            self.parts += [frames.plain(text)] if self.actor == "model" else []
+            if self.actor == "model":
+                self.parts.append(frames.plain(text))
 
     def announce(self, text: str) -> None:
         self.say(text)
         self.announcements.append(self.said[-1].text)
 
     def keep_words(self, words: str) -> None:
-        """Keep what the person said in the course of a call, so that it outlasts the call's result."""
+        """Keep what the user said in the course of a call, so that it outlasts the call's result."""
         self.words.append(self._mask(words))
 
     def id_for(self, panel: Panel) -> str:
+        """Return the id that a panel with this key has had before, or else the next free id."""
         known = self.last_card(panel.key)
         return known.id if known else f"P{self.draft.state.next_id}"
 
     def show(self, panel: Panel, id: str = "", asked: bool = True) -> str | None:
-        panel, is_new = panel.masked(self._mask), not id
+        panel = panel.masked(self._mask)
+        is_new = not id
         if is_new:
             outdating.mark_replaced(self.draft, panel)
         answering = self.actor == "model" and is_new
@@ -115,14 +124,16 @@ class DeckEditor:
         id = id or self.id_for(panel)
         if id in self.draft.state.cards:
             self.refresh(id)
-        closed = self._closed(id)
+        closed = self._closed_panel(id)
         card = self._card_for(id, panel, is_new)
         if asked:
             card = replace(card, panel=panel.asked_for(self.draft.state.step, self.draft.state.turn))
         if closed and not is_new:
             card = outdating.outdated_by_paths(card, self._conversation.journal.paths_changed_since(id))
         part = appending.opened(self.draft, card, closed, answering)
-        self.parts += [frames.added(id), part] if self.actor == "person" else [part]
+        if self.actor == "person":
+            self.parts.append(frames.added(id))
+        self.parts.append(part)
         self.said.append(Said(part.label, id))
         return id
 
@@ -137,22 +148,26 @@ class DeckEditor:
             card = card.marked(attached_until=state.turn + panel.attached_turns)
         return replace(card, panel=panel)
 
-    def _closed(self, id: str) -> Panel | None:
+    def _closed_panel(self, id: str) -> Panel | None:
         """Return the last panel of an id that is no longer open."""
         state = self.draft.state
-        card = None if id in state.cards or id == f"P{state.next_id}" else self._conversation.journal.card(id)
+        if id in state.cards or id == f"P{state.next_id}":
+            return None
+        card = self._conversation.journal.card(id)
         return card.panel if card else None
 
     def put(self, panel: Panel) -> str:
         panel = panel.masked(self._mask)
-        id, state = self.id_for(panel), self.draft.state
+        id = self.id_for(panel)
+        state = self.draft.state
         card = replace(state.cards.get(id) or Card(id, panel), panel=panel)
         self.draft.add(Dealt(card.used(state.step, state.turn).marked(changed=True, closing=False, gone=False)))
         return id
 
     def put_edited(self, panel: File, places: Sequence[Range], change: FileChange) -> str:
         state = self.draft.state
-        if isinstance(closed := self._closed(self.id_for(panel)), File):
+        closed = self._closed_panel(self.id_for(panel))
+        if isinstance(closed, File):
             panel, _ = panel.succeeding(closed, still_open=False)
         edit = [Use(place, state.step, state.turn, wrote=True) for place in places]
         self.edits.append(change)
@@ -169,34 +184,46 @@ class DeckEditor:
 
     def change(self, id: str, panel: Panel, tell: bool = True) -> None:
         card = self.draft.state.cards[id]
-        if panel == card.panel or (panel := panel.masked(self._mask)) == card.panel:
+        if panel == card.panel:
             return
-        if (not tell and self.actor == "model") or not self.draft.state.started:  # the first request shows it whole
+        panel = panel.masked(self._mask)
+        if panel == card.panel:
+            return
+        model_knows = not tell and self.actor == "model"
+        if model_knows or not self.draft.state.started:  # the first request shows it whole
             self.draft.add(Dealt(replace(card.marked(changed=True), panel=panel)))
         elif part := appending.corrected(self.draft, card, panel):
             self.parts.append(part)
 
     def refresh(self, id: str) -> None:
+        """Bring a panel up to date, and close it if its subject has gone."""
         card = self.draft.state.cards[id]
         if card.standing.gone:
             return
-        try:
-            unwanted = id in _OF_THE_PROJECT and self.core(SYSTEM, System).given
-            fresh = type(card.panel)() if unwanted else card.panel.refresh(self._world)
-            if fresh is not card.panel and not (isinstance(fresh, Gone) or is_ours(type(card.panel))):
-                codec.check(fresh)
-        except Exception as error:  # someone else's kind must not stop every request
-            if is_ours(type(card.panel)) or isinstance(error, Interrupted):
-                raise
-            fresh = Gone(one_line(f"its refresh failed: {type(error).__name__}: {error}", 200))
+        fresh = self._fresh_panel(card)
         if isinstance(fresh, Gone):
             self.retire(card, fresh.reason)
         elif fresh is not card.panel:
             self.change(id, fresh)
             if isinstance(fresh, File) and isinstance(card.panel, File):
                 self.outdate(FileChange(fresh.title, card.panel.lines, fresh.lines), just_now=False)
-            if type(fresh) is type(card.panel) and (news := fresh.news(card.panel)):
+            news = fresh.news(card.panel) if type(fresh) is type(card.panel) else ""
+            if news:
                 self.announcements.append(self._mask(f"{id} {news}"))
+
+    def _fresh_panel(self, card: Card) -> Panel | Gone:
+        """Return the card's panel as it is now. One of a third party's kind counts as gone if its refresh fails."""
+        kind = type(card.panel)
+        try:
+            is_unwanted = card.id in _PROJECT_PANELS and self.core(SYSTEM, System).given
+            fresh = kind() if is_unwanted else card.panel.refresh(self._world)
+            if fresh is not card.panel and not (isinstance(fresh, Gone) or is_ours(kind)):
+                codec.check(fresh)
+        except Exception as error:  # someone else's kind must not stop every request
+            if is_ours(kind) or isinstance(error, Interrupted):
+                raise
+            return Gone(one_line(f"its refresh failed: {type(error).__name__}: {error}", 200))
+        return fresh
 
     def refresh_all(self) -> None:
         self._world.secrets.look_around()
@@ -204,24 +231,27 @@ class DeckEditor:
             self.refresh(id)
 
     def end_turn(self) -> None:
-        """Let each panel go on as its kind does after its turn, unless the person has pinned or attached it."""
+        """Let each panel go on as its kind does after its turn, unless the user has pinned or attached it."""
         state = self.draft.state
         for card in state.dynamic():
             if not (card.standing.pin or card.standing.closing or card.standing.attached_until > state.turn):
                 self.change(card.id, card.panel.after_its_turn())
 
     def retire(self, card: Card, reason: str) -> None:
-        """Auto-suicide. Until it is off the wire, the model is told not to rely on it."""
+        """Close a panel whose subject has gone. Until it has left the request, the model is told not to rely on it."""
         self._remove(replace(card, standing=replace(card.standing, pin=None, gone=True, outdated=True)), reason)
         self.notify(f"{card.id} closed: {reason}")
 
     def notify(self, text: str, over: Alarm | None = None) -> None:
-        card, text = self.draft.state.cards[SPINE], self._mask(text)
+        """Tell the model and the user, and list the text in the spine. `over` is an alarm that has ended with it."""
+        card = self.draft.state.cards[SPINE]
+        text = self._mask(text)
         self.draft.add(Dealt(replace(card, panel=self.core(SPINE, Spine).notified(text, over))))
         self.parts.append(frames.note(text))
         self.announcements.append(text)
 
     def _remove(self, card: Card, reason: str) -> bool:
+        """Mark a card as closing, and end its watchers. Tell whether it could be cut from the request at once."""
         spine = self.core(SPINE, Spine)
         for alarm in [alarm for alarm in spine.alarms if alarm.console == card.id]:
             if isinstance(card.panel, Console) and card.panel.callback:  # nobody set that watcher
@@ -239,23 +269,25 @@ class DeckEditor:
     def core(self, id: str, kind: type[P]) -> P:
         return self.draft.state.core(id, kind)
 
-    def _open(self, id: str) -> Card:
+    def _open_card(self, id: str) -> Card:
         id = normal_id(id)
         if card := self.draft.state.cards.get(id):
             return card
-        raise Problem(
-            f"{id} is closed." if self._conversation.journal.card(id) else f"There is no panel {one_line(id, 30)}."
-        )
+        if self._conversation.journal.card(id):
+            raise Problem(f"{id} is closed.")
+        raise Problem(f"There is no panel {one_line(id, 30)}.")
 
     def card(self, id: str) -> Card:
-        card, state = self._open(id), self.draft.state
-        if (used := card.used(state.step, state.turn)).standing != card.standing:
+        card = self._open_card(id)
+        state = self.draft.state
+        used = card.used(state.step, state.turn)
+        if used.standing != card.standing:
             self.draft.add(Marked(card.id, used.standing))
         return self.draft.state.cards[card.id]
 
     def panel(self, id: str) -> Panel:
         id = normal_id(id)
-        if _STRETCH.fullmatch(id):
+        if _STEP_OR_TURN.fullmatch(id):
             return reports.stretch(self._conversation.journal, self._world, id)
         known = None if id in self.draft.state.cards else self._conversation.journal.card(id)
         return (known or self.card(id)).panel
@@ -274,41 +306,52 @@ class DeckEditor:
         return card.panel if card else None
 
     def as_seen(self, key: str) -> Panel | None:
-        card = self.seen.holding(key) or (None if self.holding(key) else self._conversation.journal.card_for(key))
+        card = self.seen.holding(key)
+        if card is None and not self.holding(key):
+            card = self._conversation.journal.card_for(key)
         return card.panel if card else None
 
     def follow_lead(self, path: str) -> None:
+        if self.actor != "model":
+            return
         state = self.draft.state
-        naming = rf"(?m)^[ +?AMRU]{{0,3}}(?:\./)?{re.escape(path)}(?![\w./])"
-        for card in state.of_kind(Output) if self.actor == "model" else ():
-            if path in card.panel.content and re.search(naming, card.panel.content):
-                if not (card.standing.closing or card.standing.replaced or path in card.standing.changed_files):
-                    used = card.used(state.step, state.turn).marked(leads=card.standing.leads + 1)
-                    self.draft.add(Marked(card.id, used.standing))
+        line_with_path = rf"(?m)^[ +?AMRU]{{0,3}}(?:\./)?{re.escape(path)}(?![\w./])"
+        for card in state.of_kind(Output):
+            standing = card.standing
+            names_path = path in card.panel.content and re.search(line_with_path, card.panel.content)
+            is_stale = standing.closing or standing.replaced or path in standing.changed_files
+            if names_path and not is_stale:
+                used = card.used(state.step, state.turn).marked(leads=standing.leads + 1)
+                self.draft.add(Marked(card.id, used.standing))
 
-    def _dynamic(self, id: str, verb: str) -> Card:
+    def _changeable_card(self, id: str, verb: str) -> Card:
+        """Return an open card that the actor may change. `verb` names the change, for the error."""
         if normal_id(id) in (*CORE, CHAT, REASONING, FRAMING):
             raise Problem(f"{normal_id(id)} is always present, and cannot be {verb}.")
-        card = self._open(id)
+        card = self._open_card(id)
         if card.standing.pin == "person" and self.actor == "model":
             raise Problem(f"{card.id} is pinned by the person, and cannot be {verb} by you.")
         return card
 
     def close(self, id: str, note: str = "", release: bool = True) -> str:
-        card = self._dynamic(id, "closed").marked(note=one_line(self._mask(note), 600), pin=None)
+        """Close a panel, and return what to say of that. Unless `release`, its process goes on running."""
+        card = self._changeable_card(id, "closed").marked(note=one_line(self._mask(note), 600), pin=None)
         if self.actor == "model" and isinstance(card.panel, History) and card.panel.form == "digest":
             raise Problem(f"{card.id} holds the person's words, and cannot be closed by you.")
         if (card.panel.live or card.panel.acts) and release:
             card.panel.release(self._world)
-            if isinstance(last := card.panel.refresh(self._world), Console):
-                self.draft.add(Dealt(card := replace(card, panel=last)))
+            ended = card.panel.refresh(self._world)
+            if isinstance(ended, Console):
+                card = replace(card, panel=ended)
+                self.draft.add(Dealt(card))
         tokens = self.draft.state.estimate
         if self._remove(card, CLOSED_BY_MODEL if self.actor == "model" else "closed by the person"):
             return f"{card.id} closed: {max(0, tokens - self.draft.state.estimate):,} tokens freed."
         return f"{card.id} is closing: it leaves at the next repack."
 
     def reopen(self, id: str) -> None:
-        if self.actor == "person" and (reference := other_sessions.REFERENCE.fullmatch(id.lower())):
+        reference = other_sessions.REFERENCE.fullmatch(id.lower())
+        if reference and self.actor == "person":
             self.show(other_sessions.copy_of(self._sessions, self._world, reference))
             return
         id = normal_id(id)
@@ -316,19 +359,21 @@ class DeckEditor:
             raise Problem(f"{id} is always open.")
         old = self.panel(id)
         if old.acts and self.actor == "model":
-            running = (card := self.holding(old.key)) and not card.standing.closing
+            card = self.holding(old.key)
+            running = card is not None and not card.standing.closing
             panel = old if running else Output(f"{old.title}, as last run", old.content, len(old.content))
         else:
             panel = old.reopened(self._world)
-        if _STRETCH.fullmatch(id):
+        if _STEP_OR_TURN.fullmatch(id):
             self.show(panel)
         elif type(panel) is not type(old):  # a copy of what has gone; the id stays with the thing itself
             self.show(panel, f"P{self.draft.state.next_id}")
         else:
-            self.show(panel, (self.holding(panel.key) or Card(id, panel)).id)
+            already_open = self.holding(panel.key)
+            self.show(panel, already_open.id if already_open else id)
 
     def pin(self, id: str, on: bool) -> str:
-        card = self._dynamic(id, "pinned" if on else "unpinned")
+        card = self._changeable_card(id, "pinned" if on else "unpinned")
         if card.standing.gone:
             raise Problem(f"{card.id} is closed.")
         if self.actor == "person":
@@ -337,23 +382,40 @@ class DeckEditor:
         return f"{card.id} {'pinned' if on else 'unpinned'}."
 
     def recall(self, words: str) -> str:
-        state, self.quoting = self.draft.state, True
-        search, each = (
-            partial(self._conversation.recall.search, before_step=state.step if self.actor == "model" else None),
-            words.split(),
-        )
-        reopen = "reopen_panel" if self.actor == "model" else "/reopen"
-        hits, lines = search(words), [f"As they were at the time, the best first. {reopen} shows one whole:"]
-        for missing in each if not hits and 2 < len(each) <= _MOST_WORDS_DROPPED else ():
-            if hits := search(" ".join(word for word in each if word != missing) or words):
-                lines[:0] = [f"Nothing has all of those words. These lack only {missing!r}."]
-                break
+        """Search all that the session has held, and list the best hits."""
+        self.quoting = True
+        hits, dropped_word = self._search(words)
         if not hits:
             return NO_HITS
+        lines = []
+        if dropped_word:
+            lines.append(f"Nothing has all of those words. These lack only {dropped_word!r}.")
+        reopen = "reopen_panel" if self.actor == "model" else "/reopen"
+        lines.append(f"As they were at the time, the best first. {reopen} shows one whole:")
         for hit in hits[:MAX_HITS]:
-            mark = " (open)" if hit.reference in state.cards else " (undone)" if hit.undone else ""
+            mark = ""
+            if hit.reference in self.draft.state.cards:
+                mark = " (open)"
+            elif hit.undone:
+                mark = " (undone)"
             lines.append(f"{hit.reference}{mark} {hit.title}: {hit.snippet}")
-        return "\n".join(lines + (["There are more. Add words to narrow it."] if hits[MAX_HITS:] else []))
+        if len(hits) > MAX_HITS:
+            lines.append("There are more. Add words to narrow it.")
+        return "\n".join(lines)
+
+    def _search(self, query: str) -> tuple[list[Hit], str]:
+        """Return the hits for a query, and the word that had to be dropped from it to find any, or ""."""
+        before_step = self.draft.state.step if self.actor == "model" else None
+        search = partial(self._conversation.recall.search, before_step=before_step)
+        if hits := search(query):
+            return hits, ""
+        words = query.split()
+        if 2 < len(words) <= _MOST_WORDS_DROPPED:
+            for dropped in words:
+                shorter = " ".join(word for word in words if word != dropped)
+                if hits := search(shorter or query):
+                    return hits, dropped
+        return [], ""
 
     def statistics(self) -> str:
         text = reports.statistics(self._world, self.draft.state, for_model=True)

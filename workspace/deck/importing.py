@@ -24,6 +24,8 @@ from paneldeck.workspace.providers.model import settled
 
 
 class Importer:
+    """Adds messages in a provider's format to the deck, for a program that runs its own loop."""
+
     def __init__(self, deck: Deck) -> None:
         self._deck = deck
         self._early: dict[str, Content] = {}  # results that wait for that of an earlier call

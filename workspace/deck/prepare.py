@@ -39,6 +39,7 @@ from paneldeck.workspace.toolset import Toolset, only_reworded
 
 _SILENT_WAIT_SECONDS = 1.5  # before the user is told what the request waits for
 _SKIPS_EXPLAINED = 3
+_NOTE_TOKENS = 60  # room for the note that the threshold was reached
 
 
 class Deck:
@@ -175,7 +176,7 @@ class Deck:
         editor = self.editor(draft=draft)
         editor.notify(f"The context reached the threshold, and was repacked to {packed.state.estimate:,} tokens.")
         ceiling = packed.state.setup.limits.ceiling
-        if ceiling is None or load(draft.state) + 60 <= ceiling:  # room for that note
+        if ceiling is None or load(draft.state) + _NOTE_TOKENS <= ceiling:
             editor.annex()
 
     def _record_repack(self, packed: Repack, actor: Actor) -> None:
@@ -195,9 +196,9 @@ class Deck:
             self._events.notice(text)
         editor.announcements.clear()
         state = self.conversation.state
-        panel_faults = [fault for card in state.cards.values() for fault in card.panel.faults]
-        for fault in (*panel_faults, *self.world.secrets.faults.copy().values()):
-            self._events.notice(fault, once=True)
+        panel_errors = [error for card in state.cards.values() for error in card.panel.faults]
+        for error in (*panel_errors, *self.world.secrets.faults.copy().values()):
+            self._events.notice(error, once=True)
         self._name_what_was_skipped(state)
 
     def _name_what_was_skipped(self, state: State) -> None:

@@ -17,30 +17,37 @@ from paneldeck.workspace.engine.transcript import transcript
 from paneldeck.workspace.store.journal import Journal
 
 _GIT_LINES = 20
+_GIT_LINES_FOR_MODEL = 6
+_REPACKS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Said:
+    """One message from a tool to whoever ran it."""
+
     text: str
-    panel: str = ""  # the id of the panel that it names, if one was dealt
+    panel: str = ""  # the id of the panel that it names, if one was added
     gist: str = ""  # what stands for it in a call's line, if not its start
 
 
 def with_sizes(state: State, told: Sequence[Said]) -> list[str]:
-    """For the person: a panel that was dealt is named with its tokens."""
+    """Format each message for the user. One that names a panel gets that panel's tokens."""
     rows = state.rows
 
     def line(said: Said) -> str:
         if card := state.cards.get(said.panel):
             size = "" if card.panel.picture else f": {rows.get(card.id, 0):,} tokens"
             return f"{said.text}{size}{', pinned' if card.standing.pin else ''}"
+        if not said.panel:
+            return said.text
         why = next((f" ({each.reason})" for each in reversed(state.closed) if each.id == said.panel), "")
-        return f"{said.text}: closed again at once{why}" if said.panel else said.text
+        return f"{said.text}: closed again at once{why}"
 
     return list(map(line, told))
 
 
 def rule_costs(state: State) -> list[str]:
+    """List the rules in the system prompt, with their tokens."""
     rules = state.core(deck.SYSTEM, System).rules
     lines = [f"{round(count(text) * state.scale):>8,}  {name}" for name, text in rules]
     return ["Rules within the system prompt, in tokens:", *lines] if lines else []
@@ -51,29 +58,33 @@ def git_changes(world: World) -> list[str]:
         head, *changes = world.secrets.mask(world.git.read(["status"])).split("\n")
     except Problem as problem:
         return [f"Git: {problem}"]
-    more = [f"… and {len(changes) - _GIT_LINES:,} more"] if len(changes) > _GIT_LINES else []
-    return [
-        f"Git: {head.removeprefix('## ')}{'' if changes else ', no changes'}",
-        *(f"  {c}" for c in changes[:_GIT_LINES] + more),
-    ]
+    lines = [f"Git: {head.removeprefix('## ')}{'' if changes else ', no changes'}"]
+    lines += [f"  {change}" for change in changes[:_GIT_LINES]]
+    if len(changes) > _GIT_LINES:
+        lines.append(f"  … and {len(changes) - _GIT_LINES:,} more")
+    return lines
 
 
 def statistics(world: World, state: State, for_model: bool = False) -> str:
+    """Report what fills the context, and the git changes. The model's report is shorter than the user's."""
     if for_model:
-        rows = [" ".join(line.split()) for line in words.table(state) if line.split()[1:2] != ["0"]]
-        return "\n".join([words.usage_line(state), *rows, *git_changes(world)[:6]])
+        table = (line.split() for line in words.table(state))
+        rows = [" ".join(cells) for cells in table if cells[1:2] != ["0"]]  # without the padding or the empty rows
+        return "\n".join([words.usage_line(state), *rows, *git_changes(world)[:_GIT_LINES_FOR_MODEL]])
     blocks = [
         words.readings(state),
         words.table(state, costs=True),
         rule_costs(state),
-        words.records(state, 5),
+        words.records(state, _REPACKS_SHOWN),
         git_changes(world),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def stretch(journal: Journal, world: World, reference: str) -> Output:
+    """Return the transcript of a step or a turn, such as S12 or T3, as a panel."""
     noun = "step" if reference[0] == "S" else "turn"
-    if not (text := transcript(journal.units(reference), panels=False)):
+    text = transcript(journal.units(reference), panels=False)
+    if not text:
         raise Problem(f"There is no {noun} {reference}.")
     return Output(f"{noun} {reference[1:]}, as it happened", excerpt(text, MAX_CHARS), world.size_limits.output_chars)

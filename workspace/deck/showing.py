@@ -22,11 +22,12 @@ from paneldeck.workspace.store.children import Child
 
 
 def element(deck: Deck, state: State, id: str) -> Shown:
-    """What the model gets of it, or got before it closed."""
+    """Return an element as the model gets it, or as it got it before it closed."""
     if reference := other_sessions.REFERENCE.fullmatch(id):
-        return Shown(deck.world.secrets.mask(other_sessions.copy_of(deck.project.sessions, deck.world, reference).text))
+        copy = other_sessions.copy_of(deck.project.sessions, deck.world, reference)
+        return Shown(deck.world.secrets.mask(copy.text))
     if reference := re.fullmatch(r"(A[0-9]{1,9})(?::(\w+))?", id.strip(), re.IGNORECASE):
-        return _of_child(deck.conversation, reference[1].upper(), normal_id(reference[2] or ""))
+        return _show_child(deck.conversation, reference[1].upper(), normal_id(reference[2] or ""))
     id = normal_id(id)
     special: dict[str, Callable[[], str]] = {
         STATISTICS: lambda: statistics(deck.world, state),
@@ -37,24 +38,30 @@ def element(deck: Deck, state: State, id: str) -> Shown:
     }
     if id in special:
         return Shown(special[id]() or "(empty)")
+    journal = deck.conversation.journal
     if id[:1] in "ST" and id[1:].isdigit():
-        return Shown(stretch(deck.conversation.journal, deck.world, id).text)
-    if (card := state.cards.get(id) or deck.conversation.journal.card(id)) is None:
+        return Shown(stretch(journal, deck.world, id).text)
+    card = state.cards.get(id) or journal.card(id)
+    if card is None:
         raise Problem(f"There is no panel {id}.")
     panel = card.panel
-    if id == SYSTEM and (costs := rule_costs(state)):
+    costs = rule_costs(state) if id == SYSTEM else []
+    if costs:
         return Shown("\n".join([*costs, "", panel.whole_text()]), panel.syntax)
-    return Shown((panel.whole_text() if card.core else panel.content) or "(empty)", panel.syntax, panel.title)
+    text = panel.whole_text() if card.core else panel.content
+    return Shown(text or "(empty)", panel.syntax, panel.title)
 
 
-def _of_child(conversation: Conversation, id: str, element: str) -> Shown:
-    """Its deck and its steps, or one of its panels."""
+def _show_child(conversation: Conversation, id: str, element: str) -> Shown:
+    """Show a sub-agent's deck and its steps, or with `element` one of its panels."""
     with children.reading(conversation.journal.path, id, conversation.kinds) as journal:
         if element:
-            if (card := journal.card(element)) is None:
+            card = journal.card(element)
+            if card is None:
                 raise Problem(f"{id} has no panel {element}.")
             return Shown(card.panel.content or "(empty)", card.panel.syntax, card.panel.title)
-        child, state = conversation.children.get(id) or Child.of(journal), journal.state()
+        child = conversation.children.get(id) or Child.of(journal)
+        state = journal.state()
         steps = excerpt(transcript(journal.units(), panels=False), MAX_CHARS)
     heading = f"{id} {child.name} on {state.setup.model}: {child.status}. {child.reason}".strip()
     lines = [heading, words.bill(state)[0], "", *words.table(state, empty=False), f"/show {id}:ID prints a panel."]
@@ -62,8 +69,10 @@ def _of_child(conversation: Conversation, id: str, element: str) -> Shown:
 
 
 def of_children(conversation: Conversation) -> list[str]:
-    rows = (
-        f"  {c.id} {c.name}: {c.status}, {c.tokens:,} tokens; {one_line(c.task, 50)}"
-        for c in conversation.children.values()
-    )
-    return ["Sub-agents, each with a deck of its own, which /show ID prints:", *rows] if conversation.children else []
+    """List the latest sub-agents, a line each."""
+    if not conversation.children:
+        return []
+    lines = ["Sub-agents, each with a deck of its own, which /show ID prints:"]
+    for child in conversation.children.values():
+        lines.append(f"  {child.id} {child.name}: {child.status}, {child.tokens:,} tokens; {one_line(child.task, 50)}")
+    return lines

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from paneldeck.panels.file import File
 from paneldeck.panels.world import World
 from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.engine.ledger import Ledger
 from paneldeck.workspace.engine.statistics import cost_so_far
 from paneldeck.workspace.engine.transcript import transcript
 from paneldeck.workspace.engine.wire import Unit
@@ -26,8 +28,10 @@ from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import CUT_OFF, Child
 from paneldeck.workspace.store.journal import Journal
 
-_NAMED, _SEARCHED = 30, 1_000
-_ENDS = {
+_MAX_NAMED = 30  # files or panels in one sentence
+_MAX_CHILDREN_SEARCHED = 1_000
+_REPLIES_QUOTED = 10  # the latest, of a sub-agent that did not finish
+_ENDINGS = {
     "done": "finished",
     "failed": "failed",
     "limit": "met a limit",
@@ -38,7 +42,7 @@ _ENDS = {
 
 @dataclass(frozen=True)
 class Deeds:
-    """As a result records them."""
+    """What a sub-agent did, in the fields of a `Result`."""
 
     failed: bool
     commands: list[str]
@@ -46,83 +50,129 @@ class Deeds:
 
 
 def child_of(conversation: Conversation, call: str) -> Child | None:
-    """The sub-agent that a call started."""
-    known = [*conversation.children.values()]
-    found = (each for group in (known, children.latest(conversation.journal.path, _SEARCHED)) for each in group)
-    return next((each for each in found if each.call == call), None)
+    """Return the sub-agent that a call started, if there is one."""
+    known = list(conversation.children.values())
+    stored = children.latest(conversation.journal.path, _MAX_CHILDREN_SEARCHED)
+    return next((child for child in itertools.chain(known, stored) if child.call == call), None)
 
 
 def hand_back(conversation: Conversation, world: World, editor: DeckEditor, id: str) -> Deeds:
+    """Write a sub-agent's answer and a report of its work into the parent's editor, and return what it did."""
     with children.reading(conversation.journal.path, id, conversation.kinds) as journal:
-        child, units, state = Child.of(journal), list(journal.units()), journal.state()
-        prose = [unit.reply.text.strip() for unit in units if unit.reply]
-        answer = prose[-1] if child.status == "done" and prose else "\n\n".join(filter(None, prose[-10:]))
-        cost = "" if state.ledger.cost is None else f", {cost_so_far(state.ledger)}"
-        how = f"{child.id} {child.name} {_ENDS[child.status]} ({plural(state.ledger.requests, 'request')}{cost})."
-        lead = "" if child.status == "done" and answer else "It had said:" if answer else "It gave no answer."
-        editor.say(" ".join(filter(None, [how, child.reason, lead])), how)
-        if len(answer) > world.size_limits.output_chars:
-            editor.show(Output(f"answer of {child.id}", answer, world.size_limits.output_chars))
-        else:
-            editor.say(answer)
-        read = list(_taken_over(editor, world, journal, units, answer))
+        child = Child.of(journal)
+        units = list(journal.units())
+        answer = _answer_of(child, units)
+        _report_answer(editor, world, child, journal.state().ledger, answer)
+        panels = list(_take_over_panels(editor, world, journal, units, answer))
     results = [result for unit in units for result in unit.results]
-    for words in (words for result in results for words in result.words):
-        editor.say(f"The person told it: {words}")
-        editor.keep_words(words)
-    told = [f"It changed {some(changed, _NAMED)}."] if (changed := _changed(conversation, id)) else []
-    for write in edit_conflicts.overwritten(world.write_lock.writes):
-        if write.agent == id:
-            told.append(f"Lines that it wrote in {world.name(write.path)} have been replaced by a command.")
+    for result in results:
+        for words in result.words:
+            editor.say(f"The person told it: {words}")
+            editor.keep_words(words)
+    changed = _changed_paths(conversation, id)
     unanswered = [f"{call.name} {one_line(call.arguments, 100)}" for unit in units for call in unit.unanswered[:1]]
-    told += [f"The outcome of its last call is unknown: {each}. A command may still be running." for each in unanswered]
+    sentences = _describe_effects(world, id, changed, unanswered)
     text = excerpt(transcript(units, panels=False), MAX_CHARS)
-    steps = editor.put_away(Output(f"steps of {child.id} {child.name}", text, world.size_limits.output_chars), id)
-    editor.say(" ".join([*told, f"For reopen_panel: {'; '.join([*read[-_NAMED:], f'{steps} its steps'])}."]))
-    if earlier := read[:-_NAMED]:
-        editor.say(f"It read {len(earlier)} more, which recall finds.")
+    steps_id = editor.put_away(Output(f"steps of {child.id} {child.name}", text, world.size_limits.output_chars), id)
+    reopenable = [*panels[-_MAX_NAMED:], f"{steps_id} its steps"]
+    editor.say(" ".join([*sentences, f"For reopen_panel: {'; '.join(reopenable)}."]))
+    if unnamed := panels[:-_MAX_NAMED]:
+        editor.say(f"It read {len(unnamed)} more, which recall finds.")
     for path in changed:
         editor.outdate(FileChange(path))
-    effects = [each for result in results for each in result.effects]
-    return Deeds(
-        child.status != "done",
-        [each for result in results for each in result.commands],
-        effects + [f"{each} (outcome unknown)" for each in unanswered],
-    )
+    commands = [command for result in results for command in result.commands]
+    effects = [effect for result in results for effect in result.effects]
+    effects += [f"{call} (outcome unknown)" for call in unanswered]
+    return Deeds(child.status != "done", commands, effects)
 
 
-def _changed(conversation: Conversation, id: str) -> list[str]:
-    rows = conversation.journal.originals(conversation.journal.turns().get(conversation.state.turn, 0))
+def _answer_of(child: Child, units: list[Unit]) -> str:
+    """Return the sub-agent's last reply, or its last few if it did not finish."""
+    replies = [unit.reply.text.strip() for unit in units if unit.reply]
+    if child.status == "done" and replies:
+        return replies[-1]
+    return "\n\n".join(filter(None, replies[-_REPLIES_QUOTED:]))
+
+
+def _report_answer(editor: DeckEditor, world: World, child: Child, ledger: Ledger, answer: str) -> None:
+    """Say how the sub-agent ended, and add its answer. A long answer becomes a panel."""
+    cost = "" if ledger.cost is None else f", {cost_so_far(ledger)}"
+    ending = f"{child.id} {child.name} {_ENDINGS[child.status]} ({plural(ledger.requests, 'request')}{cost})."
+    sentences = [ending, child.reason]
+    if not answer:
+        sentences.append("It gave no answer.")
+    elif child.status != "done":
+        sentences.append("It had said:")
+    editor.say(" ".join(filter(None, sentences)), gist=ending)
+    if len(answer) > world.size_limits.output_chars:
+        editor.show(Output(f"answer of {child.id}", answer, world.size_limits.output_chars))
+    else:
+        editor.say(answer)
+
+
+def _describe_effects(world: World, id: str, changed: list[str], unanswered: list[str]) -> list[str]:
+    sentences = []
+    if changed:
+        sentences.append(f"It changed {some(changed, _MAX_NAMED)}.")
+    for write in edit_conflicts.overwritten(world.write_lock.writes):
+        if write.agent == id:
+            sentences.append(f"Lines that it wrote in {world.name(write.path)} have been replaced by a command.")
+    for call in unanswered:
+        sentences.append(f"The outcome of its last call is unknown: {call}. A command may still be running.")
+    return sentences
+
+
+def _changed_paths(conversation: Conversation, id: str) -> list[str]:
+    """Return the paths that the sub-agent has changed in this turn."""
+    journal = conversation.journal
+    turn_start = journal.turns().get(conversation.state.turn, 0)
+    rows = journal.originals(turn_start)
     return list(dict.fromkeys(row.path for row in rows if row.agent == id))
 
 
-def _taken_over(editor: DeckEditor, world: World, journal: Journal, units: list[Unit], answer: str) -> Iterator[str]:
-    """Deals the child's panels into the parent's deck, closed, and names each. What it was handed is there already."""
+def _take_over_panels(
+    editor: DeckEditor, world: World, journal: Journal, units: list[Unit], answer: str
+) -> Iterator[str]:
+    """Add the sub-agent's panels to the parent's deck, closed, and yield a description of each.
+
+    A panel that the parent handed over is there already, and is skipped unless the sub-agent used it.
+    """
     handed = journal.about().get("handed", "").split()
     used = {part.panel for unit in units for result in unit.results for part in result.parts}
-    for id in sorted((id for id in journal.card_ids() if id not in CORE), key=lambda id: int(id[1:])):
-        if (card := journal.card(id)) is None or isinstance(panel := card.panel, History):
+    ids = [id for id in journal.card_ids() if id not in CORE]
+    for id in sorted(ids, key=lambda id: int(id[1:])):
+        card = journal.card(id)
+        if card is None or isinstance(card.panel, History):
             continue
         if id in handed and id not in used:
             continue
-        name = f"{panel.kind} {one_line(panel.title, 60)}" + (f" ({panel.extent})" if panel.extent else "")
+        panel = card.panel
+        name = f"{panel.kind} {one_line(panel.title, 60)}"
+        if panel.extent:
+            name += f" ({panel.extent})"
         if held := editor.holding(panel.key):
-            yield f"{held.id} {name}, which you have open{_lacking(held.panel, panel, world)}"
+            yield f"{held.id} {name}, which you have open{_describe_missing_lines(held.panel, panel, world)}"
             continue
-        ours = editor.put_away(_at_rest(panel), journal.id)
-        yield f"{ours} {name}" + (f", its {id}" if ours != id and re.search(rf"\b{id}\b", answer) else "")
+        new_id = editor.put_away(_detached(panel), journal.id)
+        if new_id != id and re.search(rf"\b{id}\b", answer):
+            name += f", its {id}"
+        yield f"{new_id} {name}"
 
 
-def _lacking(held: Panel, read: Panel, world: World) -> str:
-    """Both are numbered as the file is now, since edits may have moved their lines."""
+def _describe_missing_lines(held: Panel, read: Panel, world: World) -> str:
+    """Name the lines that the sub-agent read and the parent's panel lacks, or return "" if there are none.
+
+    Both panels are numbered as the file is now, since edits may have moved their lines.
+    """
     ours, theirs = (each.refresh(world) if isinstance(each, File) else each for each in (held, read))
-    if isinstance(ours, File) and isinstance(theirs, File) and (more := ranges.without(theirs.spans, ours.spans)):
-        return f" without lines {ranges.spelt(more)}"
-    return ""
+    if not (isinstance(ours, File) and isinstance(theirs, File)):
+        return ""
+    missing = ranges.without(theirs.spans, ours.spans)
+    return f" without lines {ranges.spelt(missing)}" if missing else ""
 
 
-def _at_rest(panel: Panel) -> Panel:
-    """The parent has seen none of it, and no process stands behind it."""
+def _detached(panel: Panel) -> Panel:
+    """Return the panel as one that the parent has seen none of, and that has no process behind it."""
     if isinstance(panel, Console):
         return replace(panel, process="", callback="", status="ended" if panel.live else panel.status)
     return panel.printed(False)
