@@ -16,12 +16,15 @@ from paneldeck.workspace.engine.state import State
 
 
 def pending(state: State) -> tuple[Alarm, ...]:
+    """Return the watchers and timers that are set."""
     return state.core(SPINE, Spine).alarms
 
 
 async def fire_due(deck: Deck) -> bool:
-    """Sets off each alarm that is due, and gives whether the model has been told something to act on."""
-    return bool(pending(deck.conversation.state)) and await in_thread(lambda: _fire(deck))
+    """Set off each alarm that is due, and tell whether the model has been told something to act on."""
+    if not pending(deck.conversation.state):
+        return False
+    return await in_thread(lambda: _fire(deck))
 
 
 def _fire(deck: Deck) -> bool:
@@ -34,31 +37,41 @@ def _fire(deck: Deck) -> bool:
 
 
 def _check(world: World, editor: DeckEditor, alarm: Alarm) -> bool:
-    late = time.time() >= alarm.due
+    """Set off the alarm if it is due, and tell whether the model should be woken."""
+    is_late = time.time() >= alarm.due
     if not alarm.console:
-        if late:
+        if is_late:
             editor.notify(f"Timer: {alarm.text}", alarm)
-        return late
+        return is_late
     card = editor.draft.state.cards.get(alarm.console)
     console = card.panel.refresh(world) if card else None
     if card is None or not isinstance(console, Console):
         editor.notify(f"Watcher on {alarm.console} closed: its console has gone", alarm)
         return False
     line = console.matches(alarm.text, alarm.seen, world)
-    if line is None and console.live and not late:
+    if line is None and console.live and not is_late:
         return False
-    if not console.callback:
-        outcome = "gave up waiting" if console.live else f"saw it end: {console.status}"
-        outcome = outcome if line is None else f"matched: {line}"
-        editor.notify(f"Watcher on {card.id} {outcome}", alarm)
-        return True
+    if console.callback:
+        return _end_callback(world, editor, alarm, card.id, console)
+    if line is not None:
+        outcome = f"matched: {line}"
+    elif console.live:
+        outcome = "gave up waiting"
+    else:
+        outcome = f"saw it end: {console.status}"
+    editor.notify(f"Watcher on {card.id} {outcome}", alarm)
+    return True
+
+
+def _end_callback(world: World, editor: DeckEditor, alarm: Alarm, id: str, console: Console) -> bool:
+    """Close a background callback's console, and tell whether it failed. The output of one that failed is shown."""
     console.release(world)
-    passed = console.passed
-    editor.notify(
-        f"Callback {console.callback} {'passed' if passed else 'timed out' if console.live else 'failed'}.", alarm
-    )
-    editor.close(card.id)
-    if not passed:
-        status, chars = "timed out" if console.live else console.status, world.size_limits.command_chars
-        editor.show(replace(console, status=status, chars=chars), card.id)
-    return not passed
+    if console.passed:
+        editor.notify(f"Callback {console.callback} passed.", alarm)
+        editor.close(id)
+        return False
+    editor.notify(f"Callback {console.callback} {'timed out' if console.live else 'failed'}.", alarm)
+    editor.close(id)
+    status = "timed out" if console.live else console.status
+    editor.show(replace(console, status=status, chars=world.size_limits.command_chars), id)
+    return True

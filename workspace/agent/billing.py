@@ -21,7 +21,8 @@ def bill_for(reply: Reply, prices: Prices, estimate: int) -> Billed:
 
 def say_if_uncounted(session: Session, billed: Billed, prices: Prices) -> None:
     """Tell the user of a request that the cost leaves out, if they have set a limit or other requests have a cost."""
-    if billed.rates or (billed.usage and billed.usage.cost is not None):
+    has_reported_cost = billed.usage is not None and billed.usage.cost is not None
+    if billed.rates or has_reported_cost:
         return
     cause = "has no known price" if billed.usage else "reported no usage"
     if session.project.has_own_cost_limit:
@@ -33,4 +34,5 @@ def say_if_uncounted(session: Session, billed: Billed, prices: Prices) -> None:
     else:
         return
     remedy = "" if prices else " input_price and output_price in the config give its price."
-    session.events.notice(f"{session.conversation.state.setup.model} {cause}, so {effect}.{remedy}", once=True)
+    model = session.conversation.state.setup.model
+    session.events.notice(f"{model} {cause}, so {effect}.{remedy}", once=True)

@@ -16,72 +16,89 @@ from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Call
 from paneldeck.workspace.toolset import Toolset, runs_of
 
-# A history must not keep a copy of text that can go stale, and the outcome already gives the lines.
+# A history must not keep a copy of text that can go stale, and the outcome already names the lines.
 _UNSHOWN = ("old_text", "new_text", "content", "body", "start_line", "end_line", "timeout")
 _GIST_CHARS = 500  # room for a few test summaries
-_PLACES_TOLD = 50
-_LINE_CHARS, _END_CHARS = 110, 40
+_MAX_RANGES = 50  # that are listed for one edited file
+_LINE_CHARS = 110
+_END_CHARS = 40  # that are kept from the end of a line that is too long
 
 
-def _worded(name: str, value: object) -> str:
-    if isinstance(value, str) or value is True:
-        return name if value is True else value
-    return f"{name} ".removeprefix("ids ") + (", ".join(map(str, value)) if isinstance(value, list) else str(value))
+def _format_argument(name: str, value: object) -> str:
+    if value is True:
+        return name
+    if isinstance(value, str):
+        return value
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return f"{name} ".removeprefix("ids ") + text
 
 
 def as_meant(toolset: Toolset, call: Call) -> tuple[str, dict[str, Any]]:
-    """The call in our own names, as far as it can be understood."""
+    """Return the call's tool and arguments under our own names, as far as the call can be understood."""
     with contextlib.suppress(Problem):
         if tool := toolset.named(call):
             return tool.name, runs_of(call, tool)[0]
     return call.name, arguments_of(call.arguments) or {}
 
 
-def _both_ends(text: str) -> str:
-    """Shorten it to a line. The end of a command, such as the tests that it names, often matters most."""
+def _shorten_middle(text: str) -> str:
+    """Shorten the text to a line. The end of a command, such as the tests that it names, often matters most."""
     whole = " ".join(text.split())
-    return whole if len(whole) <= _LINE_CHARS else f"{whole[: _LINE_CHARS - _END_CHARS - 1]}…{whole[-_END_CHARS:]}"
+    if len(whole) <= _LINE_CHARS:
+        return whole
+    return f"{whole[: _LINE_CHARS - _END_CHARS - 1]}…{whole[-_END_CHARS:]}"
 
 
 def described(toolset: Toolset, call: Call) -> str:
-    """The call in a few words."""
+    """Describe the call in a few words."""
     tool, given = as_meant(toolset, call)
     arguments = {name: value for name, value in given.items() if value not in (None, "")}
     note = arguments.pop("note", "")
     shown = {name: value for name, value in arguments.items() if name not in _UNSHOWN and value is not False}
-    words = [_worded(name, value) for name, value in shown.items()]
-    return _both_ends(" ".join([tool, *words])) + (f" (note: {one_line(str(note), 600)})" if note else "")
+    words = [_format_argument(name, value) for name, value in shown.items()]
+    line = _shorten_middle(" ".join([tool, *words]))
+    if note:
+        line += f" (note: {one_line(str(note), 600)})"
+    return line
 
 
 def outcome_of(editor: DeckEditor, failed: bool = False) -> str:
     """Say what came of a call, in a few words. A failure's cause is the last thing that was said."""
-    said = editor.said[-1 if failed else 0] if editor.said else Said("done")
+    messages = editor.said or [Said("done")]
+    said = messages[-1] if failed else messages[0]
     if card := editor.draft.state.cards.get(said.panel):
         gist = card.panel.gist or f"({one_line(card.panel.detail or card.panel.kind, 150)})"
         return f"{card.id} {one_line(gist, _GIST_CHARS)}"
-    told = one_line(said.gist, _GIST_CHARS) or one_line(said.text.partition("\n")[0], 90)
+    summary = one_line(said.gist, _GIST_CHARS) or one_line(said.text.partition("\n")[0], 90)
     if failed and editor.edits:
-        return f"{told} Made: {_all_edits(editor)}"
-    return f"{len(editor.edits)} edits: {_all_edits(editor)}" if len(editor.edits) > 1 else told
+        return f"{summary} Made: {_all_edits(editor)}"
+    return f"{len(editor.edits)} edits: {_all_edits(editor)}" if len(editor.edits) > 1 else summary
 
 
 def _all_edits(editor: DeckEditor) -> str:
-    """Tell where each file differs from before the call, by the line numbers that it has after it."""
-    told = []
+    """Describe where each file differs from before the call, by the line numbers that it has after it."""
+    sentences = []
     for path in dict.fromkeys(edit.path for edit in editor.edits):
-        own = [edit for edit in editor.edits if edit.path == path]
-        changes = hunks(own[0].old, own[-1].new)
-        written = ranges.spelt(((hunk.new_start + 1, hunk.new_end) for hunk in changes), _PLACES_TOLD)
+        edits = [edit for edit in editor.edits if edit.path == path]
+        changes = hunks(edits[0].old, edits[-1].new)
+        written = ranges.spelt(((hunk.new_start + 1, hunk.new_end) for hunk in changes), _MAX_RANGES)
         after_gaps = (hunk.new_start + 1 for hunk in changes if hunk.new_start == hunk.new_end)
-        removed = ranges.spelt(((line, line) for line in after_gaps), _PLACES_TOLD)
-        places = [written and f"new text at {written}", removed and f"lines removed before {removed}"]
-        total = f"{plural(len(own[-1].new), 'line')} in all"
-        told.append(f"{path}: {'; '.join(filter(None, [*places, total]))}.")
-    return " ".join(told)
+        removed = ranges.spelt(((line, line) for line in after_gaps), _MAX_RANGES)
+        facts = []
+        if written:
+            facts.append(f"new text at {written}")
+        if removed:
+            facts.append(f"lines removed before {removed}")
+        facts.append(f"{plural(len(edits[-1].new), 'line')} in all")
+        sentences.append(f"{path}: {'; '.join(facts)}.")
+    return " ".join(sentences)
 
 
 def failed_callbacks(editor: DeckEditor, since: int) -> str:
-    """`since` is where the call's own parts end."""
-    cards = filter(None, (editor.draft.state.cards.get(part.panel) for part in editor.parts[since:]))
-    consoles = ((card.id, card.panel) for card in cards if isinstance(card.panel, Console))
-    return "".join(f" Callback {run.callback}: {run.status} ({id})." for id, run in consoles)
+    """Describe the callbacks whose output was added to the result. `since` is where the call's own parts end."""
+    text = ""
+    for part in editor.parts[since:]:
+        card = editor.draft.state.cards.get(part.panel)
+        if card and isinstance(card.panel, Console):
+            text += f" Callback {card.panel.callback}: {card.panel.status} ({card.id})."
+    return text

@@ -1,4 +1,4 @@
-"""A sub-agent's session. It has its own deck and journal, and its parent's rights, bill and person."""
+"""A sub-agent's session. It has its own deck and journal, and its parent's rights, bill and user."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ from paneldeck.workspace.session import Session, open_subagent
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
 
-_LANDING_SECONDS = 2
+_EDIT_WAIT_SECONDS = 2  # for an approved edit to be written
+_POLL_SECONDS = 0.01
 
 
 class Asking:
@@ -38,11 +39,14 @@ class Asking:
         self.approved: Question | None = None
 
     async def settled(self) -> None:
-        """Gives the edit that was last approved a moment to land, since it may outdate the next question."""
-        deadline = time.monotonic() + _LANDING_SECONDS
-        while (last := self.approved) and last.edit and not last.moot() and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)
+        """Wait briefly for the edit that was last approved to be written, since it may outdate the next question."""
+        deadline = time.monotonic() + _EDIT_WAIT_SECONDS
+        while self._edit_is_pending() and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
         self.approved = None
+
+    def _edit_is_pending(self) -> bool:
+        return bool(self.approved and self.approved.edit and not self.approved.moot())
 
 
 class Subagent(FrontEnd):

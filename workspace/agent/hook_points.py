@@ -15,6 +15,7 @@ from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.hook import HookContext
 from paneldeck.panels.sources.system.worker import in_thread
+from paneldeck.panels.world import World
 from paneldeck.tools import callbacks, tool_aliases
 from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace.agent.attachments import Typed
@@ -24,6 +25,8 @@ from paneldeck.workspace.config.policy import Hook
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.hooks import claude_code_format
+from paneldeck.workspace.hooks.running import Hooks
+from paneldeck.workspace.project import Project
 from paneldeck.workspace.session import Session
 
 MOST_STOPS_BLOCKED = 5  # in one task
@@ -36,16 +39,19 @@ class Hooked:
     tool: Tool
     id: str
     arguments: dict[str, Any]
-    name: str = ""  # this and `given` are in the hooks' dialect, and are empty if there is no hook
-    given: dict[str, Any] = field(default_factory=dict)
-    vouched: bool = False
-    told: tuple[str, ...] = ()
+    name: str = ""  # the tool's name in the hooks' format; empty if there is no hook
+    given: dict[str, Any] = field(default_factory=dict)  # the arguments, likewise
+    vouched: bool = False  # whether a hook allowed the call, or had the user asked
+    told: tuple[str, ...] = ()  # what the hooks add to the result
 
 
 async def session_start(session: Session) -> None:
-    """Once in a session. The caller holds its lock."""
+    """Run the SessionStart hooks, once in a session. The caller holds the session's lock."""
     source = session.hooks.start(resumed=session.conversation.state.turn > 0)
-    if not source or not (hooks := session.hooks.of("SessionStart", source)):
+    if not source:
+        return
+    hooks = session.hooks.of("SessionStart", source)
+    if not hooks:
         return
 
     def run() -> None:
@@ -53,64 +59,84 @@ async def session_start(session: Session) -> None:
         for reason in decision.blocks:
             session.events.notice(f"A SessionStart hook complains: {session.world.secrets.mask(reason)}")
         if text := "\n\n".join(decision.context):
-            (editor := session.deck.editor("person")).show(HookContext("SessionStart", text, len(text)))
+            editor = session.deck.editor("person")
+            editor.show(HookContext("SessionStart", text, len(text)))
             session.deck.prepare(editor)
 
     await in_thread(run)
 
 
-def prompt_submitted(session: Session, editor: DeckEditor, text: str) -> None:
-    if not (hooks := session.hooks.of("UserPromptSubmit")):
+def prompt_submitted(hooks: Hooks, world: World, editor: DeckEditor, text: str) -> None:
+    """Run the UserPromptSubmit hooks, and add what they say to the editor. Raise `Problem` if one blocks."""
+    matching = hooks.of("UserPromptSubmit")
+    if not matching:
         return
-    whole = paste_chips.CHIP.sub(partial(paste_chips.text_of, session.world), text) if isinstance(text, Typed) else text
-    decision = session.hooks.run(hooks, prompt=whole)
-    halt = session.hooks.take_halt()
+    if isinstance(text, Typed):
+        text = paste_chips.CHIP.sub(partial(paste_chips.text_of, world), text)
+    decision = hooks.run(matching, prompt=text)
+    halt = hooks.take_halt()
     if decision.blocks or halt:
         raise Problem(f"A hook held the message back: {' '.join(decision.blocks) or halt}")
     for context in decision.context:
-        editor.parts.append(frames.note(session.world.secrets.mask(f"From the person's hook: {context}"), CHAT))
+        editor.parts.append(frames.note(world.secrets.mask(f"From the person's hook: {context}"), CHAT))
 
 
-def _for_call(session: Session, event: str, tool: Tool, name: str, given: dict[str, Any]) -> list[Hook]:
-    def wanted(hook: Hook) -> bool:
-        if (rule := hook.only_if) is None or not rule.specifier:
-            return rule is None or rule.names(tool.full_name)
+def _hooks_for_call(
+    hooks: Hooks, project: Project, event: str, tool: Tool, name: str, given: dict[str, Any]
+) -> list[Hook]:
+    """Return the event's hooks that match the call. `name` and `given` are the call in the hooks' format."""
+
+    def applies(hook: Hook) -> bool:
+        rule = hook.only_if
+        if rule is None:
+            return True
+        if not rule.specifier:
+            return rule.names(tool.full_name)
         permission = claude_code_format.permission_in(name, given)
         # Where the condition cannot be judged the hook runs, so that no guard is passed over.
-        return rule.names(tool.name) and (permission is None or session.project.rulebook().meets(rule, permission))
+        return rule.names(tool.name) and (permission is None or project.rulebook().meets(rule, permission))
 
-    return list(filter(wanted, session.hooks.of(event, name, tool.name, *(["Task"] if name == "Agent" else []))))
+    names = [name, tool.name]
+    if name == "Agent":
+        names.append("Task")
+    return [hook for hook in hooks.of(event, *names) if applies(hook)]
 
 
 def before_call(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict[str, Any], id: str) -> Hooked:
-    """Raises `Problem` if the call must not run."""
+    """Run the PreToolUse hooks, and return the call as they leave it. Raise `Problem` if it must not run."""
+    hooks = session.hooks
     if not (session.project.policy.hooks or session.gate.asks_for_tool(tool.full_name)):
         return Hooked(tool, id, arguments)
     name, given = claude_code_format.call_as_theirs(tool.full_name, arguments, session.world)
-    hooks = _for_call(session, "PreToolUse", tool, name, given)
-    before = session.hooks.run(hooks, tool_name=name, tool_use_id=id, tool_input=given)
-    if before.blocks or session.hooks.halt:
-        raise Problem(f"Blocked by the person's hook: {' '.join(before.blocks) or session.hooks.halt}")
-    if before.updated is not None and before.updated != given:
-        given, ours = before.updated, claude_code_format.input_as_ours(name, before.updated)
-        foreign = tool.group.startswith("mcp")
-        arguments = (
-            given if foreign else tool_aliases.own_arguments(name, tool.name, tool.parameters["properties"], ours)[0]
-        )
-        before.context.append(f"The call ran with this input in place of yours: {one_line(json.dumps(given), 500)}")
-    asks = [*before.asks, *filter(None, [session.gate.asks_for_tool(tool.full_name)])]
-    if asks or before.failures:
-        _ask_first(session, tool_run, tool, given, asks, before.failures)
+    matching = _hooks_for_call(hooks, session.project, "PreToolUse", tool, name, given)
+    decision = hooks.run(matching, tool_name=name, tool_use_id=id, tool_input=given)
+    if decision.blocks or hooks.halt:
+        raise Problem(f"Blocked by the person's hook: {' '.join(decision.blocks) or hooks.halt}")
+    if decision.updated is not None and decision.updated != given:
+        given = decision.updated
+        arguments = _arguments_from_hook(tool, name, given)
+        decision.context.append(f"The call ran with this input in place of yours: {one_line(json.dumps(given), 500)}")
+    asks = list(decision.asks)
+    if reason := session.gate.asks_for_tool(tool.full_name):
+        asks.append(reason)
+    if asks or decision.failures:
+        _ask_first(tool_run, tool, given, asks, decision.failures)
     # A yes after a failure stands in for that guard alone, so the usual approvals still follow.
-    vouched = (before.allows or bool(before.asks)) and not before.failures
-    return Hooked(tool, id, arguments, name, given, vouched, tuple(before.context))
+    vouched = (decision.allows or bool(decision.asks)) and not decision.failures
+    return Hooked(tool, id, arguments, name, given, vouched, tuple(decision.context))
 
 
-def _ask_first(
-    session: Session, tool_run: ToolRun, tool: Tool, given: dict[str, Any], asks: list[str], failures: list[str]
-) -> None:
+def _arguments_from_hook(tool: Tool, name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Convert the input that a hook has rewritten into the tool's own arguments."""
+    ours = claude_code_format.input_as_ours(name, given)
+    if tool.group.startswith("mcp"):
+        return given
+    return tool_aliases.own_arguments(name, tool.name, tool.parameters["properties"], ours)[0]
+
+
+def _ask_first(tool_run: ToolRun, tool: Tool, given: dict[str, Any], asks: list[str], failures: list[str]) -> None:
     """Ask about the whole call. A refusal names the guards that failed, since nobody may have seen the question."""
-    mask = session.world.secrets.mask
+    mask = tool_run.world.secrets.mask
     reasons = " ".join(one_line(mask(reason), 500) for reason in (*failures, *asks))
     shown = mask(str(given.get("command") or json.dumps(given, indent=1, ensure_ascii=False)))
     try:
@@ -120,24 +146,34 @@ def _ask_first(
 
 
 def finish_call(session: Session, tool_run: ToolRun, call: Hooked, work: Callable[[], Outcome]) -> None:
-    """Does the work, and then runs the hooks that follow it. For a delegation those wait for its answer."""
-    deck, told = tool_run.deck, list(call.told)
-    tool_run.vouched, parts, written = call.vouched, len(deck.parts), len(tool_run.written)
-    tool_run.take(outcome := work())
+    """Do the work, and then run the PostToolUse hooks. For a delegation, those wait for the sub-agent's answer."""
+    editor = tool_run.deck
+    parts_before = len(editor.parts)
+    written_before = len(tool_run.written)
+    tool_run.vouched = call.vouched
+    outcome = work()
+    tool_run.take(outcome)
     tool_run.vouched = False
     if tool_run.brief:
         return
-    if call.name and (hooks := _for_call(session, "PostToolUse", call.tool, call.name, call.given)):
-        text = session.world.secrets.mask(outcome.whole_text()) if isinstance(outcome, Panel) else _text_of(deck, parts)
+    remarks = list(call.told)
+    matching: list[Hook] = []
+    if call.name:
+        matching = _hooks_for_call(session.hooks, session.project, "PostToolUse", call.tool, call.name, call.given)
+    if matching:
+        if isinstance(outcome, Panel):
+            text = session.world.secrets.mask(outcome.whole_text())
+        else:
+            text = _result_text(editor, parts_before)
         response = claude_code_format.response_as_theirs(call.name, call.given, text)
-        with callbacks.adopting(tool_run, tool_run.written[written:]):
-            after = session.hooks.run(
-                hooks, tool_name=call.name, tool_use_id=call.id, tool_input=call.given, tool_response=response
+        with callbacks.adopting(tool_run, tool_run.written[written_before:]):
+            decision = session.hooks.run(
+                matching, tool_name=call.name, tool_use_id=call.id, tool_input=call.given, tool_response=response
             )
-        told += [*after.blocks, *after.context]
-        tool_run.remarked |= bool(after.blocks or after.context)
-    for text in told:
-        deck.say(f"From the person's hook: {text}")
+        remarks += [*decision.blocks, *decision.context]
+        tool_run.remarked |= bool(decision.blocks or decision.context)
+    for remark in remarks:
+        editor.say(f"From the person's hook: {remark}")
 
 
 def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict[str, Any], id: str) -> Hooked:
@@ -146,18 +182,28 @@ def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: d
     return call
 
 
-def _text_of(deck: DeckEditor, since: int) -> str:
-    """The result without our frames."""
-    cards = ((part, deck.draft.state.cards.get(part.panel)) for part in deck.parts[since:])
-    return "\n".join(card.panel.whole_text() if card else part.text for part, card in cards)
+def _result_text(editor: DeckEditor, since: int) -> str:
+    """Return the text of the editor's parts from that index on, without our frames."""
+    texts = []
+    for part in editor.parts[since:]:
+        card = editor.draft.state.cards.get(part.panel)
+        texts.append(card.panel.whole_text() if card else part.text)
+    return "\n".join(texts)
 
 
 async def reason_not_to_stop(session: Session, answer: str, blocked: int) -> str | None:
-    """`blocked` is how often the hooks have already kept this task going."""
-    if not (hooks := session.hooks.of("Stop")):
+    """Run the Stop hooks, and return a note for the model if they keep the task going.
+
+    `blocked` is how often they have already done so in this task.
+    """
+    hooks = session.hooks
+    matching = hooks.of("Stop")
+    if not matching:
         return None
-    run = partial(session.hooks.run, hooks, stop_hook_active=blocked > 0, last_assistant_message=answer)
-    if not (reason := session.world.secrets.mask(" ".join((await in_thread(run)).blocks))) or session.hooks.halt:
+    run = partial(hooks.run, matching, stop_hook_active=blocked > 0, last_assistant_message=answer)
+    decision = await in_thread(run)
+    reason = session.world.secrets.mask(" ".join(decision.blocks))
+    if not reason or hooks.halt:
         return None
     if blocked >= MOST_STOPS_BLOCKED:
         session.events.notice(

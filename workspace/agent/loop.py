@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from paneldeck.panels.base.deck import TODO
@@ -13,16 +13,19 @@ from paneldeck.panels.base.text import plural, some
 from paneldeck.panels.todo import Todo
 from paneldeck.workspace.agent import alarms, hook_points, model_call, person_input, subagents, tool_calls
 from paneldeck.workspace.agent.task_limits import TaskLimits
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Annexed
+from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Reply
 from paneldeck.workspace.events import Done, Failed
-from paneldeck.workspace.front_end import SubscriberFailed
+from paneldeck.workspace.front_end import EventBus, SubscriberFailed
 from paneldeck.workspace.providers.faults import Unavailable
 from paneldeck.workspace.providers.text_calls import left_as_text
 from paneldeck.workspace.session import Session
 
-_MAX_NUDGES = 3
+_MAX_NUDGES = 3  # replies in a row with no call, before auto-continuation gives up
+_ALARM_POLL_SECONDS = 0.05
 _REMEDIES = {"ask": "--approve edits, auto or all allows more", "edits": "--approve auto or all allows more"}
 _NOT_RUN = (
     "Your reply holds a tool call as text, and it was not run. If you meant it, make it as a real tool call. "
@@ -30,43 +33,73 @@ _NOT_RUN = (
 )
 
 
+@dataclass
+class TaskState:
+    """What the loop carries from one step of a task to the next."""
+
+    repack_wanted: bool = False  # whether a call of the last step asked for a repack
+    replies_without_calls: int = 0  # in a row
+    stops_blocked: int = 0  # how often a Stop hook has kept the task going
+
+
 async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, patient: bool) -> Done:
-    after, nudges, blocked = tool_calls.StepResult(), 0, 0
-    session.hooks.take_halt()  # an earlier task's
-    delegate = partial(subagents.run, run, task_limits)
+    task = TaskState()
+    session.hooks.take_halt()  # discard an earlier task's
     while True:
         if reason := task_limits.admit():
             return Done("limit", reason=reason)
         async with session.conversation.lock:
-            tool_calls.answer_cut_calls(session)
-            while inbox:
-                await person_input.deliver(session, inbox)
-            await alarms.fire_due(session.deck)
-            stage = f"iteration_{task_limits.requests}"
-            reply = await model_call.ask(session, stage, after.repack_wanted, task_limits.seconds_left)
-            after = await tool_calls.run_calls(session, delegate)
-            task_limits.observe(session.conversation.state.units[-1])
-            nudges = 0 if reply.calls else nudges + 1
-            note = task_limits.warning() if reply.calls else _reason_to_go_on(session, reply, nudges)
-            if not (note or reply.calls or inbox):
-                note = await hook_points.reason_not_to_stop(session, reply.text, blocked)
-                blocked += bool(note)
-            if note:
-                session.conversation.apply(Annexed((frames.note(note),)))
+            reply, note = await _step(session, inbox, task_limits, task)
         if session.hooks.halt:
             return Done("limit", reply.text, session.world.secrets.mask(session.hooks.halt))
-        if not (reply.calls or note or inbox or (patient and await _woken(session, task_limits))):
+        goes_on = bool(reply.calls or note or inbox)
+        if not goes_on and patient:
+            goes_on = await _wait_for_alarms(session.deck, session.events, task_limits)
+        if not goes_on:
             if reason := task_limits.used_up_by_child:
                 return Done("limit", reply.text, f"A sub-agent could not finish. {reason}")
-            return _ending(session, reply)
+            return _ending(session.conversation.state, session.events, reply)
         if reason := task_limits.breach():
             return Done("limit", reply.text, reason)
+
+
+async def _step(
+    session: Session, inbox: deque[str], task_limits: TaskLimits, task: TaskState
+) -> tuple[Reply, str | None]:
+    """Get one reply and run its calls. Return the reply, and the note that the model was left, if any.
+
+    The caller holds the session's lock.
+    """
+    conversation = session.conversation
+    tool_calls.answer_cut_calls(session)
+    while inbox:
+        await person_input.deliver(session, inbox)
+    await alarms.fire_due(session.deck)
+    stage = f"iteration_{task_limits.requests}"
+    reply = await model_call.ask(session, stage, task.repack_wanted, task_limits.seconds_left)
+    result = await tool_calls.run_calls(session, partial(subagents.run, run, task_limits))
+    task.repack_wanted = result.repack_wanted
+    task_limits.observe(conversation.state.units[-1])
+    if reply.calls:
+        task.replies_without_calls = 0
+        note = task_limits.warning()
+    else:
+        task.replies_without_calls += 1
+        auto_continue = session.settings.auto_continue
+        note = _reason_to_go_on(conversation.state, session.events, reply, task.replies_without_calls, auto_continue)
+    if not (note or reply.calls or inbox):
+        note = await hook_points.reason_not_to_stop(session, reply.text, task.stops_blocked)
+        if note:
+            task.stops_blocked += 1
+    if note:
+        conversation.apply(Annexed((frames.note(note),)))
+    return reply, note
 
 
 async def run(
     session: Session, inbox: deque[str], patient: bool = False, task_limits: TaskLimits | None = None
 ) -> Done:
-    """Works until the model has answered. A message stays in `inbox` until it is in the conversation.
+    """Work until the model has answered. A message stays in `inbox` until it is in the conversation.
 
     A `patient` run also waits for the watchers and timers that are set, since nothing else would wake it.
     """
@@ -92,13 +125,13 @@ async def run(
 
 
 def _finish(session: Session, done: Done) -> Done:
+    """Add the refused actions to the task's ending, emit it, and return it."""
     refused = session.approvals.take_refused()
     if refused:
-        what = f"{plural(len(refused), 'action')} needed approval, and {'was' if len(refused) == 1 else 'were'} refused"
-        named, remedy = (
-            some(list(dict.fromkeys(refused)), 3),
-            _REMEDIES.get(session.settings.approve, "Only a person can allow that"),
-        )
+        verb = "was" if len(refused) == 1 else "were"
+        what = f"{plural(len(refused), 'action')} needed approval, and {verb} refused"
+        named = some(list(dict.fromkeys(refused)), 3)
+        remedy = _REMEDIES.get(session.settings.approve, "Only a person can allow that")
         done = replace(done, refused=len(refused), refusal=f"{what}, as nobody could be asked: {named}. {remedy}.")
         if not session.parent:  # the parent's notice has them all
             session.events.notice(done.refusal)
@@ -106,51 +139,55 @@ def _finish(session: Session, done: Done) -> Done:
     return done
 
 
-def _ending(session: Session, reply: Reply) -> Done:
+def _ending(state: State, events: EventBus, reply: Reply) -> Done:
+    """Return how the task ends, given its last reply. Raise `Problem` if that reply means that it has failed."""
     if reply.stop == "refusal":
         raise Problem("The provider stopped the reply as a refusal.")
     if reply.stop == "length":
         return Done("limit", reply.text, "The reply was cut off at the length limit, which max_output sets.")
-    if left_as_text(reply.text, session.conversation.state.fixture.tools) == "call":
+    if left_as_text(reply.text, state.fixture.tools) == "call":
         raise Problem("The model keeps writing tool calls as text that cannot be run. Check the server's tool parser.")
     if not reply.text.strip():
-        if not any(
-            unit.step and unit.turn == session.conversation.state.turn for unit in session.conversation.state.units
-        ):
+        has_called_a_tool = any(unit.step and unit.turn == state.turn for unit in state.units)
+        if not has_called_a_tool:
             raise Problem("The model sent only empty replies.")
-        session.events.notice("The model ended its turn without an answer.")
+        events.notice("The model ended its turn without an answer.")
     return Done("done", reply.text)
 
 
-def _reason_to_go_on(session: Session, reply: Reply, nudges: int) -> str | None:
+def _reason_to_go_on(
+    state: State, events: EventBus, reply: Reply, replies_without_calls: int, auto_continue: bool
+) -> str | None:
+    """Return a note that makes the model go on after a reply with no call, or None if it may stop."""
     if reply.stop == "paused":
         return "Go on."
-    if reply.stop == "end" and not reply.text.strip() and nudges == 1:
-        return "Your reply was empty. Go on, or give your answer."
-    if reply.stop == "end" and (stray := left_as_text(reply.text, session.conversation.state.fixture.tools)):
-        session.events.notice("The reply holds what looks like a tool call, as text. It was not run.")
-        if nudges <= (2 if stray == "call" else 1):
-            return _NOT_RUN
-    if (
-        not session.settings.auto_continue
-        or not session.conversation.state.core(TODO, Todo).unfinished
-        or alarms.pending(session.conversation.state)
-    ):
+    if reply.stop == "end":
+        if not reply.text.strip() and replies_without_calls == 1:
+            return "Your reply was empty. Go on, or give your answer."
+        if stray := left_as_text(reply.text, state.fixture.tools):
+            events.notice("The reply holds what looks like a tool call, as text. It was not run.")
+            max_reminders = 2 if stray == "call" else 1
+            if replies_without_calls <= max_reminders:
+                return _NOT_RUN
+    if not auto_continue or not state.core(TODO, Todo).unfinished or alarms.pending(state):
         return None
-    if nudges > _MAX_NUDGES:
-        session.events.notice("Auto-continuation has stopped, as the model is not working on the todos.")
+    if replies_without_calls > _MAX_NUDGES:
+        events.notice("Auto-continuation has stopped, as the model is not working on the todos.")
         return None
     return "Some todos are not done. Go on with the next, or remove those that no longer apply."
 
 
-async def _woken(session: Session, task_limits: TaskLimits) -> bool:
-    told = False
-    while alarms.pending(session.conversation.state):
-        async with session.conversation.lock:
-            if await alarms.fire_due(session.deck) or task_limits.breach():
+async def _wait_for_alarms(deck: Deck, events: EventBus, task_limits: TaskLimits) -> bool:
+    """Wait while any alarm is set. Return True as soon as one wakes the model, or the task reaches a limit."""
+    conversation = deck.conversation
+    has_told = False
+    while alarms.pending(conversation.state):
+        async with conversation.lock:
+            if await alarms.fire_due(deck) or task_limits.breach():
                 return True
-        if not told and (waiting := alarms.pending(session.conversation.state)):
-            session.events.notice(f"Not finished yet: {some([alarm.until_due() for alarm in waiting], 3)}.")
-            told = True
-        await asyncio.sleep(0.05)
+        waiting = alarms.pending(conversation.state)
+        if waiting and not has_told:
+            events.notice(f"Not finished yet: {some([alarm.until_due() for alarm in waiting], 3)}.")
+            has_told = True
+        await asyncio.sleep(_ALARM_POLL_SECONDS)
     return False

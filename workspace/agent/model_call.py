@@ -8,6 +8,7 @@ import random
 import re
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from paneldeck.panels.base.errors import Problem
@@ -17,6 +18,8 @@ from paneldeck.panels.base.tokens import count
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.agent import keep_alive
 from paneldeck.workspace.agent.billing import bill_for, say_if_uncounted
+from paneldeck.workspace.conversation import Conversation
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import planning
 from paneldeck.workspace.engine.changes import Added, Billed, Counted
 from paneldeck.workspace.engine.fitting import TooLarge, load
@@ -27,11 +30,22 @@ from paneldeck.workspace.engine.request import Request, request_of
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Reply, Unit
 from paneldeck.workspace.events import Delta, Measured, Replied, Retrying
+from paneldeck.workspace.front_end import EventBus
+from paneldeck.workspace.model_selection import ModelSelection
 from paneldeck.workspace.providers.faults import Fault, Overflow, Rejected, Retryable, StaleReasoning, TooManyBytes
 from paneldeck.workspace.providers.model import Model, OnDelta
 from paneldeck.workspace.session import Session
 
-MAX_WAIT_SECONDS, _MAX_REFITS, _KEPT_CHARS = 600, 6, 40_000
+MAX_WAIT_SECONDS = 600  # a server that asks for a longer wait is not tried again
+_MAX_BACKOFF_SECONDS = 30
+_MAX_REFITS = 6  # how often one request is rebuilt
+_KEPT_CHARS = 40_000  # of a reply that was cut short
+_RISKY_SHARE = 0.6  # of the ceiling; above it, an uncalibrated estimate is checked by an exact count
+_CREDIBLE_SHARE = 0.7  # of a refusal's limit; a count in the refusal that is below it is ignored
+_SHRINK_FACTOR = 0.9  # a guessed window is this share of the request that was refused
+_UNKNOWN_BUDGET = 10**12
+_UNDERCOUNT_SHARE = 0.65  # of the estimate; a server that counts fewer tokens may have cut the prompt
+_UNDERCOUNT_MIN_TOKENS = 2_000  # smaller requests are not checked for that
 _ABOUT_TOOLS = r"tools[.\[]|tool names|schema|function.?declarations|mcp__|too many (tools|functions)|'tools'"
 _LEAST_SECONDS = 2  # so that every task gets one step
 log = logging.getLogger("paneldeck")
@@ -47,148 +61,188 @@ async def ask(
     repack_wanted: bool = False,
     seconds: float | None = None,
 ) -> Reply:
-    """`seconds` is how long the task may still take."""
+    """Return the model's next reply. If the provider refuses the request, rebuild it and try again.
+
+    `seconds` is how long the task may still take.
+    """
+    conversation = session.conversation
+    models = session.models
     asked = RepackRequest(planning.BY_MODEL) if repack_wanted else None
-    tried, proven = set[type](), session.conversation.state.setup.learnt
-
-    def fit() -> None:
-        session.deck.catch_up()
-        editor = session.deck.editor()
-        editor.repack_wanted = repack_wanted
-        session.deck.prepare(editor, asked, sending=True)
-
+    refusals_seen: set[type] = set()
+    proven_windows = conversation.state.setup.learnt  # to go back to if a guessed window does not help
     for refits in range(_MAX_REFITS + 1):
         session.apply_settings()
-        model = await session.models.ready()
-        session.models.configure()
+        model = await models.ready()
+        models.configure()
         try:
-            await in_thread(fit)
+            await in_thread(partial(_fit, session.deck, asked, repack_wanted))
             session.events.check()
-            await _count_exactly(session, model)
+            await _count_exactly(session.deck, model)
             return await _send(session, model, stage, seconds)
         except Overflow as refusal:
-            if refits == _MAX_REFITS or not _learn(session, model, refusal):
-                session.models.configure(learnt=proven)
+            if refits == _MAX_REFITS or not _learn_window(conversation, models, session.events, model, refusal):
+                models.configure(learnt=proven_windows)
                 raise Fault(f"{refusal} A smaller request does not help, so the window is left as it was.") from None
-            proven = session.conversation.state.setup.learnt if refusal.limit else proven
+            if refusal.limit:
+                proven_windows = conversation.state.setup.learnt
             asked = RepackRequest("refused as too large")
         except TooLarge:
-            session.models.configure(learnt=proven)  # a guess that nothing can be sent in is no window
+            models.configure(learnt=proven_windows)  # a guess that nothing can be sent in is no window
             raise
-        except TooManyBytes as refusal:
-            if TooManyBytes in tried:
-                budget = session.conversation.state.estimate * 3 // 4
-                advice = f"Close something, or shrink requests with /set budget {budget}."
-                raise Fault(f"{refusal} {advice}") from None
-            tried.add(TooManyBytes)
-            asked = RepackRequest("refused as too many bytes")
         except Rejected as refusal:
             if not _withdraw_tools(session, refusal):
                 raise
-        except StaleReasoning:
-            if StaleReasoning in tried:
-                raise
-            tried.add(StaleReasoning)
-            asked = RepackRequest("reasoning no longer valid", tidy=False)
+        except (TooManyBytes, StaleReasoning) as refusal:
+            asked = _repack_once(refusal, refusals_seen, conversation.state)
         repack_wanted = False
     raise Fault("The provider keeps refusing the request.")
 
 
+def _fit(deck: Deck, asked: RepackRequest | None, repack_wanted: bool) -> None:
+    """Bring the panels up to date, and make the request fit."""
+    deck.catch_up()
+    editor = deck.editor()
+    editor.repack_wanted = repack_wanted
+    deck.prepare(editor, asked, sending=True)
+
+
+def _repack_once(refusal: TooManyBytes | StaleReasoning, seen: set[type], state: State) -> RepackRequest:
+    """Return the repack that may cure the refusal, and add its kind to `seen`. Raise if that has been tried."""
+    if isinstance(refusal, TooManyBytes):
+        if TooManyBytes in seen:
+            budget = state.estimate * 3 // 4
+            advice = f"Close something, or shrink requests with /set budget {budget}."
+            raise Fault(f"{refusal} {advice}") from None
+        seen.add(TooManyBytes)
+        return RepackRequest("refused as too many bytes")
+    if StaleReasoning in seen:
+        raise refusal
+    seen.add(StaleReasoning)
+    return RepackRequest("reasoning no longer valid", tidy=False)
+
+
 def _withdraw_tools(session: Session, refusal: Rejected) -> bool:
-    """Puts the MCP tools that the provider objects to behind the `mcp` tool: the server that it names, or else all."""
-    state, detail = session.conversation.state, refusal.detail
+    """Put the MCP tools that the provider objects to behind the `mcp` tool, and tell whether there were any.
+
+    That is done for the servers that the refusal points to, or else for all of them.
+    """
+    state = session.conversation.state
+    detail = refusal.detail
     servers = [group for group in session.toolset.groups(state) if group.on and group.name.startswith("mcp:")]
     if not servers or not re.search(_ABOUT_TOOLS, detail, re.IGNORECASE):
         return False
-    numbers = map(int, re.findall(r"(?:tools|declarations)[.\[](\d{1,4})", detail))
-    numbered = {tool.name for number in numbers for tool in state.fixture.tools[number : number + 1]}
-    named = [group for group in servers if any(t.name in numbered or t.name in detail for t in group.tools)] or servers
-    session.models.configure(groups={**state.setup.groups, **{group.name: False for group in named}})
-    names = ", ".join(group.name.removeprefix("mcp:") for group in named)
-    session.events.notice(
-        session.world.secrets.mask(f"{refusal} The tools of {names} are now reached through the mcp tool.")
-    )
+    tools = state.fixture.tools
+    indexes = map(int, re.findall(r"(?:tools|declarations)[.\[](\d{1,4})", detail))
+    indexed = {tools[index].name for index in indexes if index < len(tools)}
+    blamed = [group for group in servers if any(tool.name in indexed or tool.name in detail for tool in group.tools)]
+    withdrawn = blamed or servers
+    session.models.configure(groups={**state.setup.groups, **{group.name: False for group in withdrawn}})
+    names = ", ".join(group.name.removeprefix("mcp:") for group in withdrawn)
+    text = f"{refusal} The tools of {names} are now reached through the mcp tool."
+    session.events.notice(session.world.secrets.mask(text))
     return True
 
 
-async def _count_exactly(session: Session, model: Model) -> None:
-    """Always where that is cheap. Elsewhere only when an uncalibrated estimate is near enough the limit to matter."""
-    for _ in range(_MAX_REFITS):
-        state = session.conversation.state
-        ceiling = state.setup.limits.ceiling
-        risky = ceiling is not None and not state.calibration.reported and state.estimate > ceiling * 0.6
-        if not (model.counts_cheaply or risky) or not (tokens := await model.count(request_of(state))):
-            return
-        session.conversation.apply(Counted(tokens, exact=model.counts_cheaply))
-        if ceiling is None or load(session.conversation.state) <= ceiling:
-            return
-        await in_thread(lambda: session.deck.prepare())
+async def _count_exactly(deck: Deck, model: Model) -> None:
+    """Have the provider count the request, and refit it if it is too large.
 
-
-def _learn(session: Session, model: Model, refusal: Overflow) -> bool:
-    """The window is what the refusal says. If it does not say, or that did not help, it is less than was sent.
-
-    Gives False where that cannot be: far below what the server has stated, or too small for the fixed prompt.
+    Where counting is not cheap, do so only when an uncalibrated estimate is near enough the limit to matter.
     """
-    if refusal.used and (not refusal.limit or refusal.used > refusal.limit * 0.7):
-        session.conversation.apply(Counted(refusal.used))
-    state = session.conversation.state
+    conversation = deck.conversation
+    for _ in range(_MAX_REFITS):
+        state = conversation.state
+        ceiling = state.setup.limits.ceiling
+        is_risky = ceiling is not None and not state.calibration.reported and state.estimate > ceiling * _RISKY_SHARE
+        if not (model.counts_cheaply or is_risky):
+            return
+        tokens = await model.count(request_of(state))
+        if not tokens:
+            return
+        conversation.apply(Counted(tokens, exact=model.counts_cheaply))
+        if ceiling is None or load(conversation.state) <= ceiling:
+            return
+        await in_thread(deck.prepare)
+
+
+def _learn_window(
+    conversation: Conversation, models: ModelSelection, events: EventBus, model: Model, refusal: Overflow
+) -> bool:
+    """Learn the window from a refusal, and tell whether it is worth trying again.
+
+    The window is what the refusal says. If it does not say, or that did not help, guess less than was sent. Return
+    False if the guess cannot be right: far below what the server has stated, or too small for the fixed prompt.
+    """
+    if refusal.used and (not refusal.limit or refusal.used > refusal.limit * _CREDIBLE_SHARE):
+        conversation.apply(Counted(refusal.used))
+    state = conversation.state
     limits = state.setup.limits
-    window = refusal.limit if refusal.limit and refusal.limit < (limits.budget or 10**12) else None
-    if window is None and limits.ceiling and load(state) > limits.ceiling:
+    if refusal.limit and refusal.limit < (limits.budget or _UNKNOWN_BUDGET):
+        window = refusal.limit
+    elif limits.ceiling and load(state) > limits.ceiling:
         return True  # the count was what was wrong
-    if window is None:
-        window, fixed = int(load(state) * 0.9), (state.tool_tokens + state.system.tokens) * state.scale
-        if window < max(fixed * 4 / 3, (model.window or 0) / 4):
+    else:
+        window = int(load(state) * _SHRINK_FACTOR)
+        fixed_tokens = (state.tool_tokens + state.system.tokens) * state.scale
+        least_plausible = max(fixed_tokens * 4 / 3, (model.window or 0) / 4)
+        if window < least_plausible:
             return False
-    session.events.notice(f"The server refused the request as too large. Going on with a window of {window:,} tokens.")
-    session.models.configure(learnt={**state.setup.learnt, state.setup.model or "": window})
+    events.notice(f"The server refused the request as too large. Going on with a window of {window:,} tokens.")
+    models.configure(learnt={**state.setup.learnt, state.setup.model or "": window})
     return True
 
 
 async def _send(session: Session, model: Model, stage: str, seconds: float | None) -> Reply:
+    """Send the request as it stands, and record the reply with its cost."""
+    conversation = session.conversation
+    events = session.events
     session.models.stop_keep_alive()
-    state = session.conversation.state
+    state = conversation.state
     streamed: list[str] = []
 
     def on_delta(channel: Literal["text", "reasoning"], text: str) -> None:
-        streamed.extend([text] if channel == "text" else ())
-        session.events.emit(Delta(channel, without_surrogates(text)))
+        if channel == "text":
+            streamed.append(text)
+        events.emit(Delta(channel, without_surrogates(text)))
 
-    request = request_of(state, session.conversation.cache_key)
-    session.conversation.apply(planning.sent(state, session.deck.policy, time.time()))
+    request = request_of(state, conversation.cache_key)
+    conversation.apply(planning.sent(state, session.deck.policy, time.time()))
     try:
         reply = await with_retries(session, model, request, on_delta, streamed, seconds)
     except (asyncio.CancelledError, OutOfTime) as cause:
-        if text := without_surrogates("".join(streamed)).strip():
-            why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"
-            cut = Reply(f"{excerpt(text, _KEPT_CHARS)}\n[{why}]", stop="interrupted")
-            session.conversation.apply(
-                bill_for(cut, model.prices, state.estimate), Added(Unit.replying(cut, state.turn))
-            )
-        elif (
-            session.conversation.state.ledger.requests == state.ledger.requests
-        ):  # its input and its thinking may be charged for
-            session.conversation.apply(replace(bill_for(Reply(""), model.prices, state.estimate), aside=True))
+        why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"
+        _record_cut_reply(conversation, model, state, "".join(streamed), why)
         raise
-    usage, state = reply.usage, session.conversation.state
+    state = conversation.state
     unit = Unit.replying(reply, state.turn, state.step + 1 if reply.calls else 0)
+    unit = replace(unit, reasoning_tokens=_reasoning_tokens(unit, reply, reply.usage, state))
     only_tidies = {session.toolset.effect_of(call) for call in reply.calls} == {"arranges"}
     billed = replace(bill_for(reply, model.prices, state.estimate), tidying=only_tidies)
-    session.conversation.apply(
-        billed, Added(replace(unit, reasoning_tokens=_reasoning_tokens(unit, reply, usage, state)))
-    )
-    if usage and state.estimate > 2_000 and usage.input < state.estimate * 0.65:
+    conversation.apply(billed, Added(unit))
+    if reply.usage and _is_undercounted(reply.usage, state.estimate):
         warning = "it may have cut the prompt or dropped the tools. Give its real window with --window"
-        session.events.notice(f"The server counted far fewer tokens than it was sent: {warning}.", once=True)
+        events.notice(f"The server counted far fewer tokens than it was sent: {warning}.", once=True)
     keep_alive.start(session, model, request)
-    session.events.emit(Replied(reply.text, reply.reasoning))
+    events.emit(Replied(reply.text, reply.reasoning))
     report(session, billed, stage, state.estimate)
     return reply
 
 
+def _record_cut_reply(conversation: Conversation, model: Model, sent: State, streamed: str, why: str) -> None:
+    """Keep what had arrived of a reply that was cut short, and bill it. The request was made from `sent`."""
+    if text := without_surrogates(streamed).strip():
+        cut = Reply(f"{excerpt(text, _KEPT_CHARS)}\n[{why}]", stop="interrupted")
+        conversation.apply(bill_for(cut, model.prices, sent.estimate), Added(Unit.replying(cut, sent.turn)))
+    elif conversation.state.ledger.requests == sent.ledger.requests:
+        # Nothing has been billed yet, but its input and its thinking may be charged for.
+        conversation.apply(replace(bill_for(Reply(""), model.prices, sent.estimate), aside=True))
+
+
+def _is_undercounted(usage: Usage, estimate: int) -> bool:
+    return estimate > _UNDERCOUNT_MIN_TOKENS and usage.input < estimate * _UNDERCOUNT_SHARE
+
+
 def _reasoning_tokens(unit: Unit, reply: Reply, usage: Usage | None, state: State) -> int:
-    """What is shown of signed reasoning is only a summary, so its size comes from the usage."""
+    """Return the size of the reply's reasoning. Signed reasoning is shown only in summary, so its usage is used."""
     if reply.signed and usage:
         hidden = usage.reasoning / state.scale or usage.output / state.scale - unit.reply_tokens
         return max(1, round(hidden))
@@ -203,10 +257,14 @@ async def with_retries(
     streamed: list[str],
     seconds: float | None = None,
 ) -> Reply:
-    """`streamed` is emptied whenever what it holds is void."""
+    """Return the model's reply, retrying errors that may pass. Raise `OutOfTime` at the task's time limit.
+
+    `streamed` is the caller's list of the text so far. It is emptied whenever an attempt fails.
+    """
     minutes = session.settings.max_minutes
+    timeout = minutes * 60 if seconds is None else max(seconds, _LEAST_SECONDS)
     try:
-        async with asyncio.timeout(minutes * 60 if seconds is None else max(seconds, _LEAST_SECONDS)):
+        async with asyncio.timeout(timeout):
             reply = await _attempts(session, model, request, on_delta, streamed)
     except TimeoutError:
         raise OutOfTime(f"Stopped at the limit of {minutes:g} minutes (max_minutes), during a reply.") from None
@@ -216,36 +274,48 @@ async def with_retries(
 
 
 async def _attempts(session: Session, model: Model, request: Request, on_delta: OnDelta, streamed: list[str]) -> Reply:
+    conversation = session.conversation
+    models = session.models
     attempt = 0
     while True:
         try:
             return await model.complete(request, on_delta)
-        except Retryable as fault:
-            attempt, failure = attempt + 1, fault
-            if fault.unreported:
-                billed = bill_for(Reply("".join(streamed)), model.prices, session.conversation.state.estimate)
-                session.conversation.apply(replace(billed, aside=True))
+        except Retryable as error:
+            failure = error
+            attempt += 1
+            if error.unreported:
+                billed = bill_for(Reply("".join(streamed)), model.prices, conversation.state.estimate)
+                conversation.apply(replace(billed, aside=True))
             streamed.clear()
         finally:
-            session.models.pass_on_notices(model)
+            models.pass_on_notices(model)
             if model.unbilled:
-                await session.models.look_up()
-            session.models.settle_bill()
-        # A rate limit may last a minute, and the usual six waits must outlast it.
-        backoff = min(2.0 ** (attempt - (0 if failure.rate_limit else 2)), 30) * random.uniform(0.8, 1.2)
-        wait = backoff if failure.wait is None else max(0, failure.wait)
-        if attempt > max(session.settings.retries, failure.least_retries) or wait > MAX_WAIT_SECONDS:
+                await models.look_up()
+            models.settle_bill()
+        wait = _seconds_to_wait(failure, attempt)
+        if wait > MAX_WAIT_SECONDS:
+            raise Fault(f"{failure} It asks for a wait of {wait:,.0f} s.")
+        if attempt > max(session.settings.retries, failure.least_retries):
             tried = f"Tried {attempt} times." if attempt > 1 else "Tried once."
-            outlook = f"It asks for a wait of {wait:,.0f} s." if wait > MAX_WAIT_SECONDS else tried
-            raise Fault(f"{failure} {outlook}")
+            raise Fault(f"{failure} {tried}")
         session.events.emit(Retrying(session.world.secrets.mask(str(failure)), round(wait, 2), attempt))
         await asyncio.sleep(wait)
 
 
+def _seconds_to_wait(failure: Retryable, attempt: int) -> float:
+    """Return the wait that the server asks for, or else an exponential backoff with jitter."""
+    if failure.wait is not None:
+        return max(0, failure.wait)
+    # A rate limit may last a minute, and the usual six waits must outlast it.
+    exponent = attempt if failure.rate_limit else attempt - 2
+    return min(2.0**exponent, _MAX_BACKOFF_SECONDS) * random.uniform(0.8, 1.2)
+
+
 def report(session: Session, billed: Billed, stage: str, estimate: int) -> None:
     """Log the usage of one model call, and tell the subscribers."""
-    usage, window = billed.usage, session.conversation.state.setup.limits.window
-    say_if_uncounted(session, billed, session.models.model.prices if session.models.model else ())
+    usage = billed.usage
+    window = session.conversation.state.setup.limits.window
+    say_if_uncounted(session, billed, session.models.prices)
     if usage is None:
         log.info("Context window usage (%s): not reported by the provider", stage)
         session.events.emit(Measured(stage, estimate, None, None, None, None))

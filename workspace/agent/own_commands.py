@@ -1,4 +1,4 @@
-"""The slash commands that become a message: the person's commands and skills, MCP prompts, and /init."""
+"""The slash commands that become a message: the user's commands and skills, MCP prompts, and /init."""
 
 from __future__ import annotations
 
@@ -32,12 +32,13 @@ class OwnCommand:
     arguments: str
     help: str
     source: str
-    message: Callable[[str], Awaitable[str]]  # from its arguments. The caller holds the session's lock
+    message: Callable[[str], Awaitable[str]]  # builds it from the arguments. The caller holds the session's lock
 
 
 def own_commands(session: Session) -> dict[str, OwnCommand]:
-    """By every name that leads to one, in lower case."""
-    world, found = session.world, dict[str, OwnCommand]()
+    """Return the user's commands and skills and the MCP prompts, under each of their names in lower case."""
+    world = session.world
+    found: dict[str, OwnCommand] = {}
     for prompt in session.project.servers.prompts():
         command = OwnCommand(prompt.names[0], prompt.arguments, prompt.help, f"MCP server {prompt.server}", prompt.text)
         found |= dict.fromkeys(prompt.names, command)
@@ -49,10 +50,16 @@ def own_commands(session: Session) -> dict[str, OwnCommand]:
 
 
 async def _message(session: Session, entry: LibraryEntry, arguments: str) -> str:
-    """The file may be anyone's, so what it runs and opens passes the guards that a model's call would."""
-    world, tool_run, texts = session.world, ToolRun(session, "person"), list[str]()
+    """Expand a command or a skill into its message.
+
+    The file may be anyone's, so what it runs and opens passes the guards that a model's call would.
+    """
+    world = session.world
+    tool_run = ToolRun(session, "person")
     tool_run.guarded = True
-    tool_run.readable += [world.resolve(str(entry.path.parent))] if entry.is_skill else []
+    if entry.is_skill:
+        tool_run.readable.append(world.resolve(str(entry.path.parent)))
+    texts: list[str] = []
 
     def expand() -> None:
         for number, piece in enumerate(skills.pieces_of(entry, world, arguments)):
@@ -69,13 +76,16 @@ async def _message(session: Session, entry: LibraryEntry, arguments: str) -> str
 
 
 async def as_task(session: Session, text: str) -> str:
-    """For `-p`. Text that names no such command stays as it is."""
-    if not (match := LINE.fullmatch(text.strip())):
+    """Expand the text of `-p` if it names one of these commands. Return any other text as it is."""
+    match = LINE.fullmatch(text.strip())
+    if not match:
         return text
-    name, arguments = match[1].lower().removeprefix("my:"), (match[2] or "").strip()
+    name = match[1].lower().removeprefix("my:")
+    arguments = (match[2] or "").strip()
     await session.models.ready()
     session.models.configure()
-    if command := (await in_thread(partial(own_commands, session))).get(name):
+    commands = await in_thread(partial(own_commands, session))
+    if command := commands.get(name):
         return await command.message(arguments)
     if name == "init":
         return f"{INIT} {arguments}".strip()

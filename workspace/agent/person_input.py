@@ -1,4 +1,4 @@
-"""What the person adds to the context: a message with its `@paths`, a file, or the result of any tool."""
+"""What the user adds to the context: a message with its `@paths`, a file, or the result of any tool."""
 
 from __future__ import annotations
 
@@ -23,13 +23,15 @@ from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.reports import Said
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Added
+from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.events import Prompted, Shown
+from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.session import Session
 
 
 async def act(session: Session, work: Callable[[Context], Outcome], pin: bool = False) -> list[Said]:
-    """Runs a tool as the person, and gives what it said. The model is told of what it changed."""
+    """Run a tool as the user, and return what it said. The model is told of what it changed."""
     tool_run = ToolRun(session, "person")
     tool_run.deck.pinning = pin
     try:
@@ -48,46 +50,60 @@ async def act_on_each(
     guarded: bool = False,
     unasked: bool = True,
 ) -> tuple[list[Said], list[str]]:
-    """As `act`, in one change of the deck. Gives what was said, and each failure after the words that came with it.
+    """Run several tools as the user, in one change of the deck. Return what they said, and their errors.
 
-    Before the threshold is passed the person is asked. With nobody there, it goes ahead only if `unasked`.
+    Each of the `works` comes with the words that go before its error. The user is asked before the threshold is
+    passed. With nobody there to ask, it goes ahead only if `unasked`.
     """
     if not session.conversation.state.system.text:
         await in_thread(session.deck.prepare)
-    tool_run, faults = ToolRun(session, "person"), []
+    tool_run = ToolRun(session, "person")
+    tool_run.guarded = guarded
     editor = tool_run.deck
-    editor.pinning, tool_run.guarded = pin, guarded
+    editor.pinning = pin
+    errors = []
     for preface, work in works:
         await tool_run.run(partial(work, tool_run))
         if tool_run.failed:
-            faults.append(preface + editor.said.pop().text)
+            errors.append(preface + editor.said.pop().text)
             tool_run.failed = False
     editor.annex()
-    before, after, threshold = (
-        session.conversation.state.estimate,
-        editor.draft.state.estimate,
-        session.conversation.state.setup.limits.threshold,
-    )
-    if after > before and after >= threshold and (session.events.front.attended or not unasked):
-        sizes = f"That takes the request from {before:,} to {after:,} tokens, past the threshold of {threshold:,}."
-        if not session.events.front.attended:
-            raise Problem(f"{sizes} Nobody is here to ask, so nothing was opened. Name fewer files.")
-        asked = Question(f"{sizes} Other panels may close to make room. Open it anyway?", _sizes(editor), "text", "")
-        if (await session.events.front.approve(asked)).verdict == "no":
-            return [Said("Nothing was opened.")], faults
+    if not await _may_grow(session.events.front, session.conversation.state, editor, unasked):
+        return [Said("Nothing was opened.")], errors
     await in_thread(partial(session.deck.prepare, editor))
-    return editor.said, faults
+    return editor.said, errors
+
+
+async def _may_grow(front: FrontEnd, state: State, editor: DeckEditor, unasked: bool) -> bool:
+    """Tell whether the editor's draft may be committed. Ask the user if it grows the request past the threshold."""
+    before = state.estimate
+    after = editor.draft.state.estimate
+    threshold = state.setup.limits.threshold
+    if after <= before or after < threshold:
+        return True
+    sizes = f"That takes the request from {before:,} to {after:,} tokens, past the threshold of {threshold:,}."
+    if not front.attended:
+        if unasked:
+            return True
+        raise Problem(f"{sizes} Nobody is here to ask, so nothing was opened. Name fewer files.")
+    title = f"{sizes} Other panels may close to make room. Open it anyway?"
+    answer = await front.approve(Question(title, _sizes(editor), "text", ""))
+    return answer.verdict != "no"
 
 
 def _sizes(editor: DeckEditor) -> str:
-    state, rows = editor.draft.state, editor.draft.state.rows
-    ids = sorted({said.panel for said in editor.said} & state.cards.keys(), key=lambda id: -rows.get(id, 0))
-    return "\n".join(f"{rows.get(id, 0):>7,}  {state.cards[id].panel.title}" for id in ids)
+    """List the panels that the editor has opened with their tokens, the largest first."""
+    state = editor.draft.state
+    tokens_by_id = state.rows
+    opened = {said.panel for said in editor.said} & state.cards.keys()
+    ids = sorted(opened, key=lambda id: -tokens_by_id.get(id, 0))
+    return "\n".join(f"{tokens_by_id.get(id, 0):>7,}  {state.cards[id].panel.title}" for id in ids)
 
 
 async def deliver(session: Session, inbox: deque[str]) -> None:
-    """Starts a turn with the first message in the inbox. If it cannot fit, nothing changes."""
-    if len(text := inbox[0]) > MAX_CHARS:
+    """Start a turn with the first message in the inbox. If it cannot fit, nothing changes."""
+    text = inbox[0]
+    if len(text) > MAX_CHARS:
         raise Problem(f"The message has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
     session.apply_settings()
     await session.models.ready()
@@ -96,25 +112,26 @@ async def deliver(session: Session, inbox: deque[str]) -> None:
     await hook_points.session_start(session)
     tool_run = ToolRun(session, "person")
 
-    def look() -> list[str]:
-        hook_points.prompt_submitted(session, tool_run.deck, text)
+    def begin_turn() -> list[str]:
+        hook_points.prompt_submitted(session.hooks, session.world, tool_run.deck, text)
         tool_run.deck.end_turn()
         session.deck.catch_up()
         session.deck.refresh(tool_run.deck)
         return attachments.targets_in(session.world, session.events, text)
 
-    for target in await in_thread(look):
+    for target in await in_thread(begin_turn):
         await tool_run.run(partial(attachments.attaching, tool_run, target))
         if tool_run.failed:
             session.events.notice(tool_run.deck.said[-1].text)
             tool_run.failed = False
-    await in_thread(partial(_add, session, tool_run.deck, inbox))
+    await in_thread(partial(_add_message, session, tool_run.deck, inbox))
 
 
 def _pieces(world: World, message: str) -> list[tuple[str, bool]]:
-    """Split the message into its texts, each with whether it was pasted or piped. A chip gives way to its paste."""
+    """Split the message into its texts, each with whether it was pasted or piped. A chip is replaced by its paste."""
     if isinstance(message, attachments.Typed):
-        pieces, end = [], 0
+        pieces = []
+        end = 0
         for chip in paste_chips.CHIP.finditer(message):
             pieces += [(message[end : chip.start()], False), (paste_chips.text_of(world, chip), True)]
             end = chip.end()
@@ -134,27 +151,35 @@ def _in_a_panel(world: World, editor: DeckEditor, text: str) -> str:
     return panel.stand_in(id)
 
 
-def _add(session: Session, editor: DeckEditor, inbox: deque[str]) -> None:
-    """The message leaves the inbox along with its commit, so that an interrupt cannot both keep and return it."""
-    world, message = session.world, inbox[0]
-    text, pasted, any_masked = "", [], False
-    for piece, is_pasted in _pieces(world, message):
-        masked = world.secrets.mask(piece := without_surrogates(piece))
+def _add_message(session: Session, editor: DeckEditor, inbox: deque[str]) -> None:
+    """Add the first message in the inbox to the conversation, with its secrets masked.
+
+    The message leaves the inbox along with its commit, so that an interrupt cannot both keep it and hand it back.
+    """
+    world = session.world
+    events = session.events
+    message = inbox[0]
+    text = ""
+    pasted_spans = []
+    any_masked = False
+    for raw_piece, is_pasted in _pieces(world, message):
+        piece = without_surrogates(raw_piece)
+        masked = world.secrets.mask(piece)
         any_masked |= masked != piece
         if is_pasted and isinstance(message, attachments.Typed) and not tokens.fits(masked, paste.MESSAGE_TOKENS):
             masked = _in_a_panel(world, editor, masked)
         elif is_pasted:
-            pasted.append((len(escape_frames(text)), len(escape_frames(text + masked))))
+            pasted_spans.append((len(escape_frames(text)), len(escape_frames(text + masked))))
         text += masked
     editor.annex()
     turn = session.conversation.state.turn + 1
-    editor.draft.add(Added(Unit("person", turn, parts=(frames.plain(text),), pasted=tuple(pasted))))
+    editor.draft.add(Added(Unit("person", turn, parts=(frames.plain(text),), pasted=tuple(pasted_spans))))
     session.deck.prepare(editor, sending=session.settings.repack == "auto")
     inbox.popleft()
-    session.events.emit(Prompted(text, turn))
-    if session.events.front.attended and (attached := [said for said in editor.said if said.panel]):
-        session.events.emit(
-            Shown("\n".join(f"Attached {line}" for line in reports.with_sizes(session.conversation.state, attached)))
-        )
+    events.emit(Prompted(text, turn))
+    attached = [said for said in editor.said if said.panel]
+    if attached and events.front.attended:
+        lines = reports.with_sizes(session.conversation.state, attached)
+        events.emit(Shown("\n".join(f"Attached {line}" for line in lines)))
     if any_masked:
-        session.events.notice("A secret in your message was masked.")
+        events.notice("A secret in your message was masked.")

@@ -27,36 +27,43 @@ from paneldeck.workspace.agent import attachments, person_input
 from paneldeck.workspace.approvals.gate import LIVE_COMMANDS
 from paneldeck.workspace.deck import deck_file, reports
 from paneldeck.workspace.deck.deck_file import Line
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.session import Session
 
 _SPAN = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
 
-def save(session: Session, name: str) -> str:
-    path, lines, left = deck_file.path_of(session.world.root, name, must_exist=False), dict[str, Line](), list[str]()
-    for card in sorted(session.conversation.state.dynamic(), key=lambda card: int(card.id[1:])):
+def save(deck: Deck, name: str) -> str:
+    """Write the references of the open panels to a deck file, and return a report for the user."""
+    world = deck.world
+    path = deck_file.path_of(world.root, name, must_exist=False)
+    lines: dict[str, Line] = {}  # by their text, so that none is written twice
+    left_out: list[str] = []
+    for card in sorted(deck.conversation.state.dynamic(), key=lambda card: int(card.id[1:])):
         if card.standing.closing or isinstance(card.panel, History):
             continue
-        if why := _obstacle(card.panel):
-            left.append(f"{card.id} {card.panel.kind} {one_line(card.panel.title, 30)} ({why})")
+        if why := _why_unsavable(card.panel):
+            left_out.append(f"{card.id} {card.panel.kind} {one_line(card.panel.title, 30)} ({why})")
         else:
             line = Line.of(card.panel.reference, card.standing.pin is not None)
             lines[line.written()] = line
-    skipped = f" Left out: {some(left, 10)}." if left else ""
+    skipped = f" Left out: {some(left_out, 10)}." if left_out else ""
     if not lines:
         raise Problem(f"Nothing was saved: no file, search, git panel or live command is open.{skipped}")
     if len(lines) > deck_file.MOST_LINES:
         raise Problem(f"Nothing was saved: a deck holds at most {deck_file.MOST_LINES} panels.")
     verb = "Replaced" if path.exists() else "Saved"
-    with session.world.processes.guard.own_change([path]):
+    with world.processes.guard.own_change([path]):
         deck_file.write(path, list(lines.values()))
     if commands := [line.rest for line in lines.values() if line.kind == "live"]:
-        session.project.grants.add(LIVE_COMMANDS, *commands)  # they are the person's own
-    return f"{verb} {session.world.name(path)}, with {plural(len(lines), 'panel')}.{skipped}"
+        deck.project.grants.add(LIVE_COMMANDS, *commands)  # they are the user's own
+    return f"{verb} {world.name(path)}, with {plural(len(lines), 'panel')}.{skipped}"
 
 
-def _obstacle(panel: Panel) -> str:
-    if not (words := " ".join(panel.reference)):
+def _why_unsavable(panel: Panel) -> str:
+    """Return the reason why the panel cannot be a line of a deck, or "" if it can."""
+    words = " ".join(panel.reference)
+    if not words:
         return "a snapshot"
     if PLACEHOLDER.search(words):
         return "it names a secret"
@@ -64,36 +71,43 @@ def _obstacle(panel: Panel) -> str:
 
 
 async def load(session: Session, name: str) -> tuple[str, list[str]]:
-    """Gives what was opened, and why anything was not. The caller holds the session's lock."""
+    """Open a saved deck. Return a report of what was opened, and an error for each line that was not.
+
+    The caller holds the session's lock.
+    """
     path = deck_file.path_of(session.world.root, name)
-    lines, where = await asyncio.to_thread(deck_file.read, path), session.world.name(path)
+    lines = await asyncio.to_thread(deck_file.read, path)
+    where = session.world.name(path)
     if not lines:
         raise Problem(f"{where} names nothing to open.")
-    works = [
-        (
-            f"{where}, line {line.number} ({one_line(line.written(), 60)}): ",
-            partial(_open, line, f"the deck {path.stem}"),
-        )
-        for line in lines
-    ]
-    said, faults = await person_input.act_on_each(session, works, guarded=True)
+    works = []
+    for line in lines:
+        preface = f"{where}, line {line.number} ({one_line(line.written(), 60)}): "
+        works.append((preface, partial(_open, line, f"the deck {path.stem}")))
+    said, errors = await person_input.act_on_each(session, works, guarded=True)
     last_of_each = {each.panel or each.text: each for each in said}
     opened = sum(bool(each.panel) for each in last_of_each.values())
     total = f"Loaded {plural(opened, 'panel')} from the deck {path.stem}"
-    total += f"; {plural(len(faults), 'line')} could not be opened." if faults else "."
-    return "\n".join([*reports.with_sizes(session.conversation.state, list(last_of_each.values())), total]), faults
+    if errors:
+        total += f"; {plural(len(errors), 'line')} could not be opened"
+    sizes = reports.with_sizes(session.conversation.state, list(last_of_each.values()))
+    return "\n".join([*sizes, f"{total}."]), errors
 
 
 def _open(line: Line, source: str, context: Context) -> None:
-    if (opener := _OPENERS.get(line.kind)) is None:
+    opener = _OPENERS.get(line.kind)
+    if opener is None:
         raise Problem(f"A line starts with one of {', '.join(_OPENERS)}, with or without `pin` before it.")
     if not line.rest:
         raise Problem(f"Something must follow `{line.kind}`.")
     if line.kind == "live":
         context.permit(Permission("live", line.rest, lambda: source))
     for make in opener(line, context):
-        if isinstance(panel := make(context), Panel) and (id := context.deck.show(panel)) and line.pinned:
-            context.deck.pin(id, True)
+        panel = make(context)
+        if isinstance(panel, Panel):
+            id = context.deck.show(panel)
+            if id and line.pinned:
+                context.deck.pin(id, True)
 
 
 Maker = Callable[[Context], Outcome]
@@ -101,11 +115,13 @@ Maker = Callable[[Context], Outcome]
 
 def _file(line: Line, context: Context) -> list[Maker]:
     path, *rest = line.words
-    if not all(map(_SPAN.fullmatch, spans := [word for each in rest for word in each.split(",") if word])):
+    spans = [span for word in rest for span in word.split(",") if span]
+    if not all(map(_SPAN.fullmatch, spans)):
         raise Problem("Give one path, in quotes if it has spaces, and then any ranges, as in 10-40.")
     targets = [f"{path}:{span}" for span in spans] or [path]
     if attachments.is_glob(context.world, path):
-        paths.readable(context, str(from_folder(path, context.world.root)[0] or "."))
+        folder, _ = from_folder(path, context.world.root)
+        paths.readable(context, str(folder or "."))
         targets = attachments.expanded(context.world, path)
     return [partial(attachments.attaching, target=target) for target in targets]
 
@@ -124,6 +140,19 @@ def _git(line: Line, context: Context) -> list[Maker]:
     return [partial(project.git, command=cast(Any, verb), args=rest)]  # it refuses all but the verbs that read
 
 
+def _live(line: Line, context: Context) -> list[Maker]:
+    return [lambda context: Live.start(context.world, line.rest)]
+
+
+def _skill(line: Line, context: Context) -> list[Maker]:
+    entry = entry_named(context.world, "skills", " ".join(line.words))
+    return [lambda context: Skill.of(context.world, entry)]
+
+
+def _web(line: Line, context: Context) -> list[Maker]:
+    return [partial(outside.open_url, url=" ".join(line.words))]
+
+
 def _github(line: Line, context: Context) -> list[Maker]:
     subject, _, number = line.rest.partition(" ")
     if subject not in get_args(Subject):
@@ -135,10 +164,8 @@ _OPENERS: dict[str, Callable[[Line, Context], list[Maker]]] = {
     "file": _file,
     "search": _search,
     "git": _git,
-    "live": lambda line, _: [lambda context: Live.start(context.world, line.rest)],
-    "skill": lambda line, _: [
-        lambda context: Skill.of(context.world, entry_named(context.world, "skills", " ".join(line.words)))
-    ],
-    "web": lambda line, _: [partial(outside.open_url, url=" ".join(line.words))],
+    "live": _live,
+    "skill": _skill,
+    "web": _web,
     "github": _github,
 }

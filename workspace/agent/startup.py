@@ -8,7 +8,8 @@ from paneldeck.workspace.session import Session
 
 
 def start(session: Session) -> None:
-    session.events.emit(Started(session.conversation.journal.id, session.conversation.state.setup.model))
+    conversation = session.conversation
+    session.events.emit(Started(conversation.journal.id, conversation.state.setup.model))
     answer_cut_calls(session)
     session.world.processes.guard.recover()
     session.recorder.recover()

@@ -19,48 +19,63 @@ Loop = Callable[[Session, deque[str], bool, TaskLimits], Awaitable[Done]]
 
 
 async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[str, Brief]) -> dict[str, str]:
-    """`briefs` are by call. Gives, for each whose session could not be opened, why not."""
+    """Run a sub-agent for each brief. Return the error of each whose session could not be opened.
+
+    Both mappings are keyed by call.
+    """
     if not briefs:  # as when a child tries to delegate, whose siblings' writes must stay on record
         return {}
-    places, asking, faults = asyncio.Semaphore(AT_ONCE), Asking(), dict[str, str]()
+    slots = asyncio.Semaphore(AT_ONCE)
+    asking = Asking()
+    not_opened: dict[str, str] = {}
 
     async def work(call: str, brief: Brief) -> None:
-        async with places:
+        async with slots:
             try:
                 child = Subagent(parent, brief, call, asking)
             except Problem as problem:
-                faults[call] = str(problem)
+                not_opened[call] = str(problem)
             else:
-                await _see_through(loop, child, TaskLimits(child.session, limits, brief.agent.max_steps))
+                await _run_and_close(loop, child, TaskLimits(child.session, limits, brief.agent.max_steps))
 
     parent.world.write_lock.writes.clear()
     tasks = [asyncio.create_task(work(call, brief)) for call, brief in briefs.items()]
+    interrupted = await _wait_for_all(tasks)
+    parent.world.invalidate_caches()
+    exceptions = [task.exception() for task in tasks if not task.cancelled()]
+    if interrupted:
+        raise asyncio.CancelledError
+    for exception in exceptions:
+        if exception:
+            raise exception
+    return not_opened
+
+
+async def _wait_for_all(tasks: list[asyncio.Task[None]]) -> bool:
+    """Wait until every task has ended, and tell whether the wait was interrupted. An interrupt cancels them all."""
     interrupted = False
     while not all(task.done() for task in tasks):
         try:
             await asyncio.wait(tasks)
         except asyncio.CancelledError:
-            for task in () if interrupted else tasks:  # a second one must not cut their closing short
-                task.cancel()
+            if not interrupted:  # a second interrupt must not cut their closing short
+                for task in tasks:
+                    task.cancel()
             interrupted = True
-    parent.world.invalidate_caches()
-    errors = [error for task in tasks if not task.cancelled() and (error := task.exception())]
-    if interrupted:
-        raise asyncio.CancelledError
-    if errors:
-        raise errors[0]
-    return faults
+    return interrupted
 
 
-async def _see_through(loop: Loop, child: Subagent, limits: TaskLimits) -> None:
+async def _run_and_close(loop: Loop, child: Subagent, limits: TaskLimits) -> None:
+    """Run a sub-agent's task, and close its session however the task ends."""
     done = Done("interrupted", reason="The person interrupted.")
     try:
         await child.begin()
         done = await loop(child.session, deque(), True, limits)
-    except Exception as error:  # one child's fault ends no other
+    except Exception as error:  # one child's error ends no other
         logging.getLogger("paneldeck").debug("A sub-agent failed", exc_info=True)
         why = str(error) if isinstance(error, Problem) else f"Unexpected {type(error).__name__}: {error}"
-        child.session.events.emit(done := Done("failed", reason=child.session.world.secrets.mask(why)))
+        done = Done("failed", reason=child.session.world.secrets.mask(why))
+        child.session.events.emit(done)
     finally:
         ending = asyncio.ensure_future(child.end(done.status, done.reason))
         try:

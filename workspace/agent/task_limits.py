@@ -1,4 +1,4 @@
-"""The limits on one task: steps, cost, time and going round in circles. Only the person sets them."""
+"""The limits on one task: steps, cost, time and going round in circles. Only the user sets them."""
 
 from __future__ import annotations
 
@@ -13,36 +13,45 @@ from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.toolset import Toolset
 
-_REMEMBERED = 2_000
+_REMEMBERED_CALLS = 2_000
 
 
-def _marks(toolset: Toolset, unit: Unit) -> Iterator[tuple[int, bool]]:
-    """A hash of each call with its result, and whether the call only moved panels about."""
-    for call, result in zip(unit.reply.calls if unit.reply else (), unit.results, strict=False):
+def _fingerprints(toolset: Toolset, unit: Unit) -> Iterator[tuple[int, bool]]:
+    """Yield a hash of each call with its result, and whether the call only moved panels about."""
+    calls = unit.reply.calls if unit.reply else ()
+    for call, result in zip(calls, unit.results, strict=False):
         tool = toolset.named(call)
-        shuffling = tool is not None and tool.effect == "arranges"
-        text = "" if shuffling else "\n".join(part.text for part in result.parts if part.owner != STATISTICS)
+        only_arranges = tool is not None and tool.effect == "arranges"
+        text = "" if only_arranges else "\n".join(part.text for part in result.parts if part.owner != STATISTICS)
         name = tool.name if tool else call.name
-        yield hash((name, "".join(call.arguments.split()), re.sub(r"id=P\d+", "", text))), shuffling
+        arguments = "".join(call.arguments.split())
+        text_without_ids = re.sub(r"id=P\d+", "", text)
+        yield hash((name, arguments, text_without_ids)), only_arranges
 
 
 class TaskLimits:
     def __init__(self, session: Session, parent: TaskLimits | None = None, most_steps: int | None = None) -> None:
-        """A sub-agent draws on its `parent`'s steps, money and time. `most_steps` is from its agent's file."""
-        self._session, self._root, self._most_steps = session, parent or self, most_steps
+        """Start counting. A sub-agent shares its `parent`'s limits, and has `most_steps` from its agent's file."""
+        self._session = session
+        self._root = parent or self
+        self._most_steps = most_steps
         self._began = self._clock()
         self._ledger_at_start = session.conversation.state.ledger
-        self._seen: dict[int, None] = {}
-        self._shuffled = False
-        self.requests = self.repeats = 0
+        self._seen: dict[int, None] = {}  # the hashes of earlier calls, the oldest first
+        self._shuffled = False  # whether the repeating steps have moved panels about
+        self.requests = 0
+        self.repeats = 0  # steps in a row
         self.used_up_by_child = ""  # the task's limit that cut a sub-agent's work short, if one has
 
     def _clock(self) -> float:
-        """It stands still while a question waits, so an approval given after lunch does not end the task."""
+        """Return the time less the waits for answers, so that an approval given after lunch does not end the task."""
         return time.monotonic() - self._session.root.approvals.seconds_waited
 
     def admit(self) -> str | None:
-        """Counts the next request before it is sent, so that children cannot pass the limit together."""
+        """Count the next request, or return the reason why a sub-agent may not send it.
+
+        It is counted before it is sent, so that sub-agents cannot pass the limit together.
+        """
         if self._root is not self:
             if reason := self.breach():
                 return reason
@@ -55,12 +64,16 @@ class TaskLimits:
         return self._session.settings.max_minutes * 60 - (self._clock() - self._root._began)
 
     def observe(self, unit: Unit) -> None:
-        """A step repeats if every call in it was made before, with the same result."""
-        marks = dict(_marks(self._session.toolset, unit))
-        self.repeats = self.repeats + 1 if marks and all(mark in self._seen for mark in marks) else 0
-        self._shuffled = bool(self.repeats) and (self._shuffled or any(marks.values()))
-        self._seen.update(dict.fromkeys(marks))
-        while len(self._seen) > _REMEMBERED:
+        """Count the step if it repeats, which it does if every call in it was made before with the same result."""
+        fingerprints = dict(_fingerprints(self._session.toolset, unit))
+        if fingerprints and all(each in self._seen for each in fingerprints):
+            self.repeats += 1
+            self._shuffled = self._shuffled or any(fingerprints.values())
+        else:
+            self.repeats = 0
+            self._shuffled = False
+        self._seen.update(dict.fromkeys(fingerprints))
+        while len(self._seen) > _REMEMBERED_CALLS:
             del self._seen[next(iter(self._seen))]
 
     def cut_short(self, reason: str) -> None:
@@ -74,7 +87,8 @@ class TaskLimits:
             left_in_task = self._session.settings.max_steps - self._root.requests - 1
             if left_in_task == 1:
                 self.cut_short(self._out_of_steps())
-            if min(left_in_task, (self._most_steps or 10**9) - self.requests) == 1:
+            steps_left = min(left_in_task, self._most_steps - self.requests) if self._most_steps else left_in_task
+            if steps_left == 1:
                 return "Your next reply is your last. Call no tool: answer with what you have, and say what is left."
         if self.repeats != max(1, self._session.settings.max_repeats // 2):
             return None
@@ -98,8 +112,9 @@ class TaskLimits:
 
     def _task_breach(self) -> str | None:
         """Check the limits that the parent and its sub-agents share."""
-        settings, root = self._session.settings, self._root
-        if root.requests + (root is not self) >= settings.max_steps:  # the last step is the parent's, for its answer
+        settings = self._session.settings
+        reserved = 0 if self._root is self else 1  # the last step is the parent's, for its answer
+        if self._root.requests + reserved >= settings.max_steps:
             return self._out_of_steps()
         if reason := self._out_of_money():
             return reason
@@ -112,7 +127,8 @@ class TaskLimits:
 
     def _out_of_money(self) -> str | None:
         """Check the cost. Only a limit that the user has set counts the requests whose cost is unknown."""
-        now, start = self._session.root.conversation.state.ledger, self._root._ledger_at_start
+        now = self._session.root.conversation.state.ledger
+        start = self._root._ledger_at_start
         known = (now.cost or 0) - (start.cost or 0)
         presumed = now.presumed_cost - start.presumed_cost if self._session.project.has_own_cost_limit else 0
         limit = self._session.settings.max_cost

@@ -17,11 +17,11 @@ from paneldeck.panels.base.text import one_line, some
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import callbacks
 from paneldeck.tools.context import Brief
-from paneldeck.workspace import toolset
 from paneldeck.workspace.agent import hook_points
 from paneldeck.workspace.agent.call_summary import as_meant, described, failed_callbacks, outcome_of
 from paneldeck.workspace.agent.hook_points import Hooked
 from paneldeck.workspace.agent.tool_run import ToolRun
+from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import subagent_result
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Answered
@@ -29,8 +29,9 @@ from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Call, Result
 from paneldeck.workspace.events import Called, Progress, Returned
-from paneldeck.workspace.front_end import SubscriberFailed
+from paneldeck.workspace.front_end import EventBus, SubscriberFailed
 from paneldeck.workspace.session import Session
+from paneldeck.workspace.toolset import Toolset, runs_of
 
 Delegate = Callable[[Session, Mapping[str, Brief]], Awaitable[dict[str, str]]]
 
@@ -39,148 +40,189 @@ Delegate = Callable[[Session, Mapping[str, Brief]], Awaitable[dict[str, str]]]
 class StepResult:
     """What the reply's earlier calls mean for its later ones, and for the next request."""
 
-    edited: list[Path] = field(default_factory=list)  # and not yet given to the callbacks
+    edited: list[Path] = field(default_factory=list)  # the files that the callbacks have yet to see
     unedited: list[str] = field(default_factory=list)  # the paths of the edits that failed
     delegated: dict[str, Hooked | str] = field(default_factory=dict)  # by id: the call, or why no sub-agent began
-    words: dict[str, list[str]] = field(default_factory=dict)  # by id: what the person said in refusing one of those
-    begun: Call | None = None  # the latest
+    words: dict[str, list[str]] = field(default_factory=dict)  # by id: what the user said in refusing one of those
+    begun: Call | None = None  # the latest call that began to run
     repack_wanted: bool = False
 
 
 def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edited: str = "") -> None:
-    editor, mask = tool_run.deck, session.world.secrets.mask
-    state, parts = editor.draft.state, tuple(editor.parts) or (frames.plain("Done."),)
-    outcome = f"failed: {outcome}" if tool_run.failed else outcome
-    commands, effects = (tuple(map(mask, each)) for each in (tool_run.commands, tool_run.effects))
-    line = f"{tool_run.called.summary if tool_run.called else described(session.toolset, call)} → {outcome}"
+    """Commit the call's result, and emit it."""
+    editor = tool_run.deck
+    mask = session.world.secrets.mask
+    state = editor.draft.state
+    parts = tuple(editor.parts) or (frames.plain("Done."),)
+    if tool_run.failed:
+        outcome = f"failed: {outcome}"
+    commands = tuple(map(mask, tool_run.commands))
+    effects = tuple(map(mask, tool_run.effects))
+    summary = tool_run.called.summary if tool_run.called else described(session.toolset, call)
+    line = f"{summary} → {outcome}"
     words = tuple(editor.words)
     result = Result(call.id, parts, line, tool_run.failed, outcome, commands, effects, editor.quoting, edited, words)
     editor.draft.add(Answered(state.units[-1].step, state.turn, result))
     session.deck.commit(editor)
-    diff = tool_run.preview() if tool_run.written and session.events.front.attended else ""
-    text, edits = "\n".join(part.text for part in parts), tuple(tool_run.edits[: len(tool_run.written)])
-    session.events.emit(
-        Returned(call.id, call.name, line, text, result.failed, diff, outcome, edits, result.ended_badly)
-    )
+    events = session.events
+    diff = tool_run.preview() if tool_run.written and events.front.attended else ""
+    text = "\n".join(part.text for part in parts)
+    edits = tuple(tool_run.edits[: len(tool_run.written)])
+    events.emit(Returned(call.id, call.name, line, text, result.failed, diff, outcome, edits, result.ended_badly))
 
 
-def _mark(state: State, call: Call) -> str:
+def _call_key(state: State, call: Call) -> str:
     """Return what a sub-agent's journal knows its call by."""
     return f"S{state.units[-1].step} {call.id}"
 
 
-def _hand_back(session: Session, tool_run: ToolRun, id: str) -> None:
-    deeds = subagent_result.hand_back(session.conversation, session.world, tool_run.deck, id)
-    tool_run.failed, tool_run.commands, tool_run.effects = deeds.failed, deeds.commands, deeds.effects
+def _hand_back(conversation: Conversation, tool_run: ToolRun, id: str) -> None:
+    """Make what a sub-agent said and did the result of the tool run."""
+    deeds = subagent_result.hand_back(conversation, tool_run.world, tool_run.deck, id)
+    tool_run.failed = deeds.failed
+    tool_run.commands = deeds.commands
+    tool_run.effects = deeds.effects
 
 
-def _leave_undone(session: Session, call: Call, text: str, effects: Sequence[str] = ()) -> None:
-    """Answers a call that will not be run. If a sub-agent has worked on it, that is told."""
-    if session.toolset.effect_of(call) == "delegates" and (
-        child := subagent_result.child_of(session.conversation, _mark(session.conversation.state, call))
-    ):
+def _answer_without_running(session: Session, call: Call, text: str, effects: Sequence[str] = ()) -> None:
+    """Answer a call that will not be run. If a sub-agent has worked on it, answer with that work instead."""
+    conversation = session.conversation
+    child = None
+    if session.toolset.effect_of(call) == "delegates":
+        child = subagent_result.child_of(conversation, _call_key(conversation.state, call))
+    if child:
+        tool_run = ToolRun(session)
         try:
-            _hand_back(session, tool_run := ToolRun(session), child.id)
+            _hand_back(conversation, tool_run, child.id)
         except Problem as problem:
             text = f"Outcome unknown: {child.id} worked on this. Check its effects. {problem}"
         else:
-            return _answer(session, tool_run, call, outcome_of(tool_run.deck))
+            _answer(session, tool_run, call, outcome_of(tool_run.deck))
+            return
     tool_run = ToolRun(session)
-    tool_run.failed, tool_run.effects = True, list(effects)
+    tool_run.failed = True
+    tool_run.effects = list(effects)
     tool_run.deck.say(text)
-    return _answer(session, tool_run, call, outcome_of(tool_run.deck))
+    _answer(session, tool_run, call, outcome_of(tool_run.deck))
 
 
 def answer_cut_calls(session: Session) -> None:
-    """Answers the calls whose results were never saved, because of a crash or a full disk."""
-    unknown = "Outcome unknown: paneldeck stopped while this ran. It was not run again, so check its effects."
-    for call in session.conversation.state.unanswered[:1]:
-        lasting = session.toolset.effect_of(call) in (None, "runs", "reaches out")  # a server's may not be back
-        text = f"{unknown} It may still be running." if lasting else unknown
-        _leave_undone(session, call, text, [f"{described(session.toolset, call)} (outcome unknown)"] if lasting else [])
-    for call in session.conversation.state.unanswered:
-        _leave_undone(session, call, "Not run: paneldeck stopped first.")
+    """Answer the calls whose results were never saved, because of a crash or a full disk."""
+    conversation = session.conversation
+    if not conversation.state.unanswered:
+        return
+    first = conversation.state.unanswered[0]  # calls run in order, so only this one was running
+    text = "Outcome unknown: paneldeck stopped while this ran. It was not run again, so check its effects."
+    effects = []
+    # An unknown tool may be that of an MCP server which has not connected again.
+    if session.toolset.effect_of(first) in (None, "runs", "reaches out"):
+        text += " It may still be running."
+        effects.append(f"{described(session.toolset, first)} (outcome unknown)")
+    _answer_without_running(session, first, text, effects)
+    for call in conversation.state.unanswered:
+        _answer_without_running(session, call, "Not run: paneldeck stopped first.")
 
 
 async def run_calls(session: Session, delegate: Delegate) -> StepResult:
-    """Runs the calls of the last reply."""
-    step, seen = StepResult(), session.conversation.state
+    """Run the calls of the last reply. If that is interrupted, answer the remaining calls as not run."""
+    conversation = session.conversation
+    step = StepResult()
+    seen = conversation.state
     try:
-        while waiting := session.conversation.state.unanswered:
+        while waiting := conversation.state.unanswered:
             if session.toolset.effect_of(waiting[0]) == "delegates":
                 await _run_delegation(session, waiting, step, delegate)
                 continue
             tool_run = ToolRun(session)
             tool_run.deck.seen = seen
-            _announced(session, tool_run, waiting[0])
-            await in_thread(partial(_run, session, tool_run, waiting, step), tool_run.stop)
+            _announce(session.events, session.toolset, tool_run, waiting[0])
+            await in_thread(partial(_run_and_answer, session, tool_run, waiting, step), tool_run.stop)
     except (asyncio.CancelledError, SubscriberFailed) as cause:
         reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the person interrupted"
-        if step.begun in session.conversation.state.unanswered:  # it ran, and its result could not be saved
+        if step.begun in conversation.state.unanswered:  # it ran, and its result could not be saved
             answer_cut_calls(session)
-        for call in session.conversation.state.unanswered:
-            _leave_undone(session, call, f"Not run: {reason}.")
+        for call in conversation.state.unanswered:
+            _answer_without_running(session, call, f"Not run: {reason}.")
         raise
     return step
 
 
 async def _run_delegation(session: Session, waiting: Sequence[Call], step: StepResult, delegate: Delegate) -> None:
-    """Answers the first call. Its sub-agent starts with all the others that no edit or command has to precede."""
-    if waiting[0].id not in step.delegated:
-        harmless = ("reads", "arranges", "delegates")
-        ahead = itertools.takewhile(lambda call: session.toolset.effect_of(call) in harmless, waiting)
-        calls = {
-            _mark(session.conversation.state, each): each
-            for each in ahead
-            if session.toolset.effect_of(each) == "delegates"
-        }
-        briefs = {mark: brief for mark, each in calls.items() if (brief := await _brief(session, each, step))}
-        for mark, fault in (await delegate(session, briefs)).items():
-            step.delegated[calls[mark].id] = fault
-    call, tool_run = waiting[0], ToolRun(session)
+    """Answer the first waiting call, which delegates. Run its sub-agent first, unless that has been done."""
+    conversation = session.conversation
+    call = waiting[0]
+    if call.id not in step.delegated:
+        await _run_subagents(session, waiting, step, delegate)
+    tool_run = ToolRun(session)
     tool_run.deck.words += step.words.get(call.id, [])
 
-    def take() -> None:
-        hooked, child = (
-            step.delegated[call.id],
-            subagent_result.child_of(session.conversation, _mark(session.conversation.state, call)),
-        )
-        if isinstance(hooked, str) or child is None:
-            raise Problem(hooked if isinstance(hooked, str) else "The sub-agent's journal has gone.")
-        hook_points.finish_call(session, tool_run, hooked, partial(_hand_back, session, tool_run, child.id))
+    def take_result() -> None:
+        hooked = step.delegated[call.id]
+        child = subagent_result.child_of(conversation, _call_key(conversation.state, call))
+        if isinstance(hooked, str):
+            raise Problem(hooked)
+        if child is None:
+            raise Problem("The sub-agent's journal has gone.")
+        hook_points.finish_call(session, tool_run, hooked, partial(_hand_back, conversation, tool_run, child.id))
 
-    await tool_run.run(take)
+    await tool_run.run(take_result)
     _answer(session, tool_run, call, outcome_of(tool_run.deck))
 
 
+async def _run_subagents(session: Session, waiting: Sequence[Call], step: StepResult, delegate: Delegate) -> None:
+    """Run, side by side, the sub-agents of all the waiting calls that no edit or command has to precede."""
+    effect_of = session.toolset.effect_of
+    harmless = ("reads", "arranges", "delegates")
+    ahead = itertools.takewhile(lambda call: effect_of(call) in harmless, waiting)
+    calls = {_call_key(session.conversation.state, call): call for call in ahead if effect_of(call) == "delegates"}
+    briefs = {}
+    for key, call in calls.items():
+        if brief := await _brief(session, call, step):
+            briefs[key] = brief
+    errors = await delegate(session, briefs)
+    for key, error in errors.items():
+        step.delegated[calls[key].id] = error
+
+
 async def _brief(session: Session, call: Call, step: StepResult) -> Brief | None:
-    """Its draft is dropped: the parent's state moves on while the children work, as their requests are billed."""
-    tool_run = _announced(session, ToolRun(session), call)
-    await tool_run.run(lambda: step.delegated.update({call.id: _work(session, tool_run, call)}))
+    """Run a call that delegates, and return its brief for the sub-agent, or None if the call fails.
+
+    Its draft is dropped: the parent's state moves on while the sub-agents work, as their requests are billed.
+    """
+    tool_run = ToolRun(session)
+    _announce(session.events, session.toolset, tool_run, call)
+
+    def work() -> None:
+        step.delegated[call.id] = _run_tool(session, tool_run, call)
+
+    await tool_run.run(work)
     if tool_run.failed:
         step.delegated[call.id] = tool_run.deck.said[-1].text
         step.words[call.id] = tool_run.deck.words
-    return None if tool_run.failed else tool_run.brief
+        return None
+    return tool_run.brief
 
 
-def _announced(session: Session, tool_run: ToolRun, call: Call) -> ToolRun:
-    tool_run.called = Called(call.id, call.name, arguments_of(call.arguments) or {}, described(session.toolset, call))
-    session.events.emit(tool_run.called)
-    session.events.check()
-    return tool_run
+def _announce(events: EventBus, toolset: Toolset, tool_run: ToolRun, call: Call) -> None:
+    tool_run.called = Called(call.id, call.name, arguments_of(call.arguments) or {}, described(toolset, call))
+    events.emit(tool_run.called)
+    events.check()
 
 
-def _work(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
+def _run_tool(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
+    """Find the call's tool, and run it between its hooks. Another agent's list of edits is one run for each."""
     if session.hooks.halt:
         raise Problem(f"Not run. {session.hooks.halt}")
     if call.fault:
         raise Problem(call.fault)
     tool = session.toolset.find(session.conversation.state, call)
-    runs = toolset.runs_of(call, tool)
-    if tool.group == "mcp" and (meant := session.project.servers.meant(runs[0])):  # so that its hooks see it
-        tool_run.check_group(meant.group)
-        session.toolset.check_rights(session.conversation.state, meant)
-        tool, runs = meant, [runs[0]["arguments"]]
+    runs = runs_of(call, tool)
+    server_tool = session.project.servers.meant(runs[0]) if tool.group == "mcp" else None
+    if server_tool:  # run it under its own name, so that its hooks see it
+        tool_run.check_group(server_tool.group)
+        session.toolset.check_rights(session.conversation.state, server_tool)
+        tool = server_tool
+        runs = [runs[0]["arguments"]]
     for done, arguments in enumerate(runs):
         tool_run.meant = tool.full_name, arguments
         try:
@@ -192,33 +234,41 @@ def _work(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
     return hooked
 
 
-def _run(session: Session, tool_run: ToolRun, waiting: Sequence[Call], step: StepResult) -> None:
-    """Runs the first call and answers it, also when it is interrupted."""
-    call, deck, effect = waiting[0], tool_run.deck, session.toolset.effect_of(waiting[0])
+def _run_and_answer(session: Session, tool_run: ToolRun, waiting: Sequence[Call], step: StepResult) -> None:
+    """Run the first waiting call and answer it, also when it is interrupted."""
+    call = waiting[0]
+    editor = tool_run.deck
+    toolset = session.toolset
+    effect = toolset.effect_of(call)
 
     def work() -> None:
-        _work(session, tool_run, call)
+        _run_tool(session, tool_run, call)
 
     step.begun = call
     tool_run.attempt(work)
     if tool_run.stop.is_set():
-        _answer(session, tool_run, call, outcome_of(deck))
+        _answer(session, tool_run, call, outcome_of(editor))
         return
-    failed, outcome, parts = tool_run.failed, outcome_of(deck, tool_run.failed), len(deck.parts)
+    failed = tool_run.failed
+    outcome = outcome_of(editor, failed)
+    own_parts = len(editor.parts)
     if failed and effect == "edits":
-        step.unedited.append(one_line(str(as_meant(session.toolset, call)[1].get("path", "a file"))))
+        _, arguments = as_meant(toolset, call)
+        step.unedited.append(one_line(str(arguments.get("path", "a file"))))
     elif effect == "runs" and step.unedited and (tool_run.commands or tool_run.effects):
-        deck.say(f"This ran without the edit to {some(list(dict.fromkeys(step.unedited)), 5)}, which failed above.")
+        editor.say(f"This ran without the edit to {some(list(dict.fromkeys(step.unedited)), 5)}, which failed above.")
     step.edited += tool_run.written
-    edited = deck.edits[0].path if len({edit.path for edit in deck.edits}) == 1 and not failed else ""
+    edited_one_file = not failed and len({edit.path for edit in editor.edits}) == 1
     # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
-    if step.edited and not (waiting[1:] and session.toolset.effect_of(waiting[1]) == "edits"):
+    edit_follows = len(waiting) > 1 and toolset.effect_of(waiting[1]) == "edits"
+    if step.edited and not edit_follows:
         tool_run.attempt(partial(_run_callbacks, session, tool_run, tuple(step.edited)))
         step.edited.clear()
-    tool_run.failed = failed  # a callback's fault is not the call's
-    broken = failed_callbacks(deck, parts)
-    _answer(session, tool_run, call, outcome + broken, "" if broken or tool_run.remarked else edited)
-    step.repack_wanted |= deck.repack_wanted
+    tool_run.failed = failed  # a callback's error is not the call's
+    callback_failures = failed_callbacks(editor, own_parts)
+    is_plain_edit = edited_one_file and not (callback_failures or tool_run.remarked)
+    _answer(session, tool_run, call, outcome + callback_failures, editor.edits[0].path if is_plain_edit else "")
+    step.repack_wanted |= editor.repack_wanted
 
 
 def _run_callbacks(session: Session, tool_run: ToolRun, edited: Sequence[Path]) -> None:

@@ -1,11 +1,10 @@
-"""The context of one tool's run, for the model or for the person."""
+"""The context of one tool's run, for the model or for the user."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
@@ -29,7 +28,7 @@ from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.sources.system.write_lock import Write
 from paneldeck.tools.context import Brief, Permission
 from paneldeck.tools.tool import Outcome
-from paneldeck.workspace.approvals.questions import Question
+from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.approvals.shell_analysis import writes_nothing
 from paneldeck.workspace.engine.changes import Configured, Saved
 from paneldeck.workspace.events import Called
@@ -39,7 +38,10 @@ T = TypeVar("T")
 
 
 def _refuse_placeholders(outgoing: str) -> None:
-    """Sent as it is, one could land on top of the real value. Filled in, it would let the model move any secret."""
+    """Raise `Problem` if text that is about to be sent or run holds a secret's placeholder.
+
+    Sent as it is, one could land on top of the real value. Filled in, it would let the model move any secret.
+    """
     if found := ESCAPED_PLACEHOLDER.search(outgoing) or MISSPELT_PLACEHOLDER.search(outgoing):
         raise Problem(
             f"Nothing was done: {found[0]} only stands for a secret, and would be taken literally. edit_file keeps a "
@@ -48,11 +50,16 @@ def _refuse_placeholders(outgoing: str) -> None:
 
 
 class ToolRun:
+    """The `Context` that a tool is given, and a record of what the tool did with it."""
+
     def __init__(self, session: Session, actor: Actor = "model") -> None:
-        self.called: Called | None = None  # unless it is the person's
+        self.called: Called | None = None  # None if the user runs the tool
         self.meant: tuple[str, Mapping[str, Any]] = "", {}
-        self._session, self._loop = session, asyncio.get_running_loop()
-        self.world, self.deck, self.stop = session.world, session.deck.editor(actor), threading.Event()
+        self._session = session
+        self._loop = asyncio.get_running_loop()
+        self.world = session.world
+        self.deck = session.deck.editor(actor)
+        self.stop = threading.Event()
         self.written: list[Path] = []
         self.preview: Callable[[], str] = str
         self.edits: list[Callable[[], Edit]] = []
@@ -62,35 +69,37 @@ class ToolRun:
         self.brief: Brief | None = None  # for the sub-agent that it starts
         self.readable: list[Path] = []  # folders outside the project that need no approval
         self.remarked = False  # a hook has added to the result, which must then stay whole
-        self.vouched = False  # a hook has allowed the call, or has had the person asked
-        self.guarded = actor == "model"  # the person's own acts need no approval, but those in a file that they load do
+        self.vouched = False  # a hook has allowed the call, or has had the user asked
+        self.guarded = actor == "model"  # the user's own acts need no approval, but those in a file that they load do
 
     async def run(self, work: Callable[[], Outcome]) -> None:
-        """When cancelled, it stops the work and waits for it, so that what it did so far is still in the draft."""
+        """Attempt the work on a thread.
+
+        When cancelled, stop the work and wait for it, so that what it did so far is still in the draft.
+        """
         await in_thread(lambda: self.attempt(work), self.stop)
 
     def take(self, outcome: Outcome) -> None:
+        """Add a tool's outcome to the result."""
         if isinstance(outcome, Panel):
             self.deck.show(outcome)
         elif outcome:
             self.deck.say(outcome)
 
     def attempt(self, work: Callable[[], Outcome]) -> None:
-        root = self.world.root
-        was_gone = not os.path.isdir(root)
+        """Do the work, and add its outcome to the result. If it raises, add the error and set `failed`."""
         try:
             self.take(work())
-            if was_gone and os.path.isdir(root):
-                self.deck.say(working_folder.MADE_ANEW.format(root))
         except (Problem, OSError) as problem:
             self.failed = True
-            self.deck.say(working_folder.explained(str(problem), root))
-        except Exception as error:  # a fault in one tool must not end the session
+            self.deck.say(working_folder.explained(str(problem), self.world.root))
+        except Exception as error:  # a bug in one tool must not end the session
             logging.getLogger("paneldeck").debug("A tool failed", exc_info=True)
             self.failed = True
             self.deck.say(f"The tool failed unexpectedly: {type(error).__name__}: {error}")
 
     def _wait(self, asking: Coroutine[Any, Any, T]) -> T:
+        """Put a question to the user from the tool's thread, and block until it is answered or interrupted."""
         asked = time.monotonic()
         future = asyncio.run_coroutine_threadsafe(asking, self._loop)
         answered = ends_before(future, self.stop)
@@ -104,27 +113,33 @@ class ToolRun:
         self._session.toolset.check_limits(permission, self.meant[0], self.deck.actor)
         if permission.kind == "edit":
             self.preview = permission.preview
-            self.edits += filter(None, [permission.edit])
+            if permission.edit:
+                self.edits.append(permission.edit)
         elif permission.kind not in ("read", "skill"):
             _refuse_placeholders(permission.preview() if permission.kind in ("mcp", "tool") else permission.subject)
         if not self.guarded:
             if permission.kind == "read":  # it would reach the model
                 self._session.gate.check(permission)
             return
-
-        def skill_folders() -> list[Path]:
-            panels = (card.panel for card in self.deck.draft.state.dynamic())
-            temp = filter(None, [self.world.processes.sandbox.temp])
-            return [
-                *self.readable,
-                *temp,
-                *(self.world.resolve(each.folder) for each in panels if isinstance(each, Skill)),
-            ]
-
         read_only = self.deck.actor == "model" and self._session.toolset.read_only(self.deck.draft.state)
-        due = partial(self._session.gate.question, permission, read_only, skill_folders, self.vouched)
-        if question := due():
-            self.approve(replace(question, granted=lambda: due() is None, edit=permission.edit, moot=permission.moot))
+        question_due = partial(self._session.gate.question, permission, read_only, self._readable_folders, self.vouched)
+        if question := question_due():
+            question = replace(question, granted=lambda: question_due() is None)
+            self.approve(replace(question, edit=permission.edit, moot=permission.moot))
+        self._record_effect(permission)
+
+    def _readable_folders(self) -> list[Path]:
+        """Return the folders that can be read without approval although they may lie outside the project."""
+        folders = list(self.readable)
+        if temp := self.world.processes.sandbox.temp:
+            folders.append(temp)
+        for card in self.deck.draft.state.dynamic():
+            if isinstance(card.panel, Skill):
+                folders.append(self.world.resolve(card.panel.folder))
+        return folders
+
+    def _record_effect(self, permission: Permission) -> None:
+        """Note a permitted command, or another action that undo cannot take back."""
         if permission.kind in ("command", "outside"):
             self.commands.append(permission.subject)
         elif permission.kind == "keys":
@@ -135,24 +150,35 @@ class ToolRun:
             self.effects.append(f"what the tool {permission.subject} did beyond the project's files")
 
     def approve(self, question: Question) -> None:
-        session, called = self._session, self.called
-        if called:
-            question = replace(question, tool=self.meant[0], arguments=self.meant[1], call=called.id)
-        answer = self._wait(session.events.front.approve(question))
+        """Ask the user for approval, and raise `Problem` if it is refused."""
+        events = self._session.events
+        if self.called:
+            tool, arguments = self.meant
+            question = replace(question, tool=tool, arguments=arguments, call=self.called.id)
+        answer = self._wait(events.front.approve(question))
         if answer.verdict == "no":
-            for each in () if session.events.front.attended else {session, session.root}:
-                each.approvals.refused.append(
-                    self.world.secrets.mask(called.summary if called else one_line(question.detail, 110))
-                )
+            self._record_refusal(question, answer)
             who = "the person" if self.deck.actor == "model" else "you"
-            if answer.reason:
-                self.deck.keep_words(f"(refusing {called.summary if called else question.title}) {answer.reason}")
             why = answer.reason or answer.cause or f"{who} said no"
-            raise Problem(f"Refused: {why if why.endswith(('.', '!', '?')) else why + '.'} Nothing was done.")
+            if not why.endswith((".", "!", "?")):
+                why += "."
+            raise Problem(f"Refused: {why} Nothing was done.")
         if answer.verdict == "always":
-            question = question.with_rule(answer.rule) if answer.rule and question.with_rule else question
+            if answer.rule and question.with_rule:
+                question = question.with_rule(answer.rule)
             question.remember()
-            session.events.notice(f"Allowed: {question.always}. /revoke ends that.")
+            events.notice(f"Allowed: {question.always}. /revoke ends that.")
+
+    def _record_refusal(self, question: Question, answer: Answer) -> None:
+        """Keep the user's reason. If nobody could be asked, list the action for the end of the task."""
+        session = self._session
+        called = self.called
+        if not session.events.front.attended:
+            action = self.world.secrets.mask(called.summary if called else one_line(question.detail, 110))
+            for each in {session, session.root}:
+                each.approvals.refused.append(action)
+        if answer.reason:
+            self.deck.keep_words(f"(refusing {called.summary if called else question.title}) {answer.reason}")
 
     def confines(self) -> bool:
         return self.guarded and self.world.processes.sandbox.active
@@ -202,9 +228,8 @@ class ToolRun:
 
     def check_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         write = Write(self._session.conversation.journal.id, path, before or b"", after)
-        edit_conflicts.refuse_overwriting(
-            list(self.world.write_lock.writes) if self._session.parent else (), write, self.world.name(path)
-        )
+        earlier_writes = list(self.world.write_lock.writes) if self._session.parent else []
+        edit_conflicts.refuse_overwriting(earlier_writes, write, self.world.name(path))
 
     def about_to_write(self, path: Path, before: bytes | None, after: bytes) -> None:
         session = self._session
@@ -219,11 +244,14 @@ class ToolRun:
         self.brief = brief
 
     def enable(self, group: str) -> str:
+        """Switch a group of tools on, and return what the model is told."""
         draft = self.deck.draft
-        setup, before = self._session.toolset.switched(draft.state, group, True, by_person=False), draft.state
+        toolset = self._session.toolset
+        before = draft.state
+        setup = toolset.switched(before, group, on=True, by_person=False)
         draft.add(Configured(setup))
         listed = {tool.name for tool in before.fixture.tools}
-        new = [tool.text for tool in self._session.toolset.definitions(draft.state) if tool.name not in listed]
+        new = [tool.text for tool in toolset.definitions(draft.state) if tool.name not in listed]
         if not (new and before.in_signed_round):
             return f"The {group} tools are on."
         if setup == before.setup:
@@ -233,12 +261,15 @@ class ToolRun:
         return "\n".join([f"The {group} tools are on. {hint}", *new])
 
     def check_group(self, group: str) -> None:
-        if any(g.name == group and g.forbidden for g in self._session.toolset.groups(self.deck.draft.state)):
+        groups = self._session.toolset.groups(self.deck.draft.state)
+        if any(each.name == group and each.forbidden for each in groups):
             raise Problem(f"The group {group} is switched off by the person.")
 
     def ask(self, question: str, options: Sequence[str]) -> str:
-        if not (answer := self._wait(self._session.events.front.ask(question, options))):
-            return self._session.events.front.no_answer
+        front = self._session.events.front
+        answer = self._wait(front.ask(question, options))
+        if not answer:
+            return front.no_answer
         offered = "" if answer in options or not options else f" Options: {'; '.join(options)}"
         self.deck.keep_words(f"(asked: {one_line(question + offered, 1_000)}) {answer}")
         return answer

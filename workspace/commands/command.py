@@ -15,10 +15,10 @@ Action = Callable[[Controller, str], Awaitable[str | Shown | None]]
 @dataclass(frozen=True)
 class Command:
     name: str
-    arguments: str  # as help spells them; one that is not in brackets is required
+    arguments: str  # as /help shows them; one that is not in brackets is required
     help: str
     run: Action
-    waits: bool  # for the end of the step, since it changes the session
+    waits: bool  # whether it waits for the end of the step, since it changes the session
     unmasked: bool = False  # it needs its text as typed, and itself masks what it keeps of it
 
     @property
@@ -27,12 +27,20 @@ class Command:
 
 
 def command(name: str, arguments: str = "", waits: bool = True, unmasked: bool = False) -> Callable[[Action], Command]:
-    return lambda action: Command(name, arguments, " ".join((action.__doc__ or "").split()), action, waits, unmasked)
+    """Return a decorator that turns a function into a `Command`."""
+
+    def declare(action: Action) -> Command:
+        help = " ".join((action.__doc__ or "").split())
+        return Command(name, arguments, help, action, waits, unmasked)
+
+    return declare
 
 
 def number_in(text: str) -> int | None:
+    """Return the number that the whole text is, or None if it is anything else."""
     return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
 
 
 def words_of(text: str) -> list[str]:
+    """Split the text at spaces and commas."""
     return text.replace(",", " ").split()

@@ -27,6 +27,7 @@ _FLAGS = {"skip": "skip", "all": "all", "preview": "preview", "dry-run": "previe
 
 
 def between_turns(controller: Controller) -> None:
+    """Raise `Problem` if the agent is working."""
     if controller.working:
         raise Problem("The agent is working. Stop it first.")
 
@@ -55,7 +56,9 @@ async def cost(controller: Controller, text: str) -> str:
 @command("clean", "[SIZE|--ask]")
 async def clean(controller: Controller, text: str) -> str | None:
     """Drop idle panels and fold old steps; with a size such as 30k, until it fits; with --ask, as a model proposes"""
-    if len(wishes := [word for word in text.split() if word.lower().lstrip("-–—") != "ask"]) < len(text.split()):
+    words = text.split()
+    wishes = [word for word in words if word.lower().lstrip("-–—") != "ask"]
+    if wishes != words:
         return await _clean_as_proposed(controller, " ".join(wishes))
     if text and not size_in(text):
         raise Problem(f"{one_line(text, 30)!r} is no size. Give a number of tokens, as in /clean 30k.")
@@ -64,22 +67,28 @@ async def clean(controller: Controller, text: str) -> str | None:
 
 
 async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
+    """Have the model propose panels to close, and close them if the user accepts. A reason for a no asks again."""
     session = controller.session
     lines, notes, answer = await side_question.propose_closing(session, wishes)
+    if not lines and notes:
+        return " ".join(["Nothing was closed.", *notes, answer.price])
     if not lines:
-        nothing = f"The model proposes to close nothing. It said: {one_line(answer.text, 600)}"
-        return " ".join([*(["Nothing was closed.", *notes] if notes else [nothing]), answer.price])
-    price = await in_thread(partial(close.price, session.deck, list(lines)))
-    proposal, by_hand = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"]), " ".join(lines)
+        return f"The model proposes to close nothing. It said: {one_line(answer.text, 600)} {answer.price}"
+    ids = list(lines)
+    price = await in_thread(partial(close.price, session.deck, ids))
+    proposal = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"])
+    by_hand = f"/close {' '.join(ids)}"
     if not controller.front.attended:
-        return f"{proposal}\nNothing was closed, as nobody is here to accept. /close {by_hand} does it."
-    if (said := await controller.front.approve(Question("Close these panels?", proposal, "text", ""))).verdict == "no":
-        if said.reason:
-            return await _clean_as_proposed(controller, f"{wishes} {session.world.secrets.mask(said.reason)}".strip())
-        return f"Nothing was closed. To close some of them, shorten this: /close {by_hand}"
-    packed, faults = await in_thread(partial(close.close, session.deck, list(lines)))
-    controller.last_closed = dict.fromkeys(lines, False)
-    return " ".join([packed.report() if packed else "Nothing was closed.", *faults])
+        return f"{proposal}\nNothing was closed, as nobody is here to accept. {by_hand} does it."
+    decision = await controller.front.approve(Question("Close these panels?", proposal, "text", ""))
+    if decision.verdict == "no":
+        if decision.reason:
+            more_wishes = session.world.secrets.mask(decision.reason)
+            return await _clean_as_proposed(controller, f"{wishes} {more_wishes}".strip())
+        return f"Nothing was closed. To close some of them, shorten this: {by_hand}"
+    packed, errors = await in_thread(partial(close.close, session.deck, ids))
+    controller.last_closed = dict.fromkeys(ids, False)
+    return " ".join([packed.report() if packed else "Nothing was closed.", *errors])
 
 
 @command("ask", "QUESTION")
@@ -94,22 +103,23 @@ async def ask(controller: Controller, text: str) -> str:
 async def compact(controller: Controller, text: str) -> str:
     """Replace the conversation so far by a model's summary, or put it back"""
     if text.lower() == "undo":
-        return (await in_thread(partial(compaction.uncompact, controller.session.deck))).report()
-    return f"{(await compaction.compact(controller.session, text)).report()} /compact undo puts the histories back."
+        packed = await in_thread(partial(compaction.uncompact, controller.session.deck))
+        return packed.report()
+    packed = await compaction.compact(controller.session, text)
+    return f"{packed.report()} /compact undo puts the histories back."
 
 
 @command("handoff", "[FOCUS]")
 async def handoff(controller: Controller, text: str) -> str:
     """Start a fresh session from a summary, the todos and the pins"""
     between_turns(controller)
-    old = controller.session
-    summary = await compaction.summarise(old, text, "handoff")
+    old = controller.session.conversation
+    summary = await compaction.summarise(controller.session, text, "handoff")
     await controller.switch(False)
-    await in_thread(
-        partial(compaction.inherit, controller.session, old.conversation.state, summary, old.conversation.journal.id)
-    )
-    sizes = f"{old.conversation.state.estimate:,} → {controller.session.conversation.state.estimate:,} tokens"
-    return f"{summary}\n\nHanded off from {old.conversation.journal.id} with that summary: {sizes}. /resume goes back."
+    fresh = controller.session
+    await in_thread(partial(compaction.inherit, fresh.deck, fresh.models, old.state, summary, old.journal.id))
+    sizes = f"{old.state.estimate:,} → {fresh.conversation.state.estimate:,} tokens"
+    return f"{summary}\n\nHanded off from {old.journal.id} with that summary: {sizes}. /resume goes back."
 
 
 @command("prompt", "[FILE]", waits=False, unmasked=True)

@@ -1,4 +1,4 @@
-"""Takes what the person types: runs the command in it, or passes it to the agent."""
+"""Takes what the user types: runs the command in it, or passes it to the agent."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ _TOPICS = {
     "Sessions": sessions,
 }
 _ALIASES = {"exit": "quit", "clear": "new", "": "help"}
-# A person's own command or skill wins over these, which may be younger than theirs.
-_YIELDING = {"login", "drop", "cost", "context", "plan", "rename", "deck", "live", "init", "redo", "ask", "fork"}
+# A user's own command or skill wins over these, which may be younger than theirs.
+_OVERRIDABLE = {"login", "drop", "cost", "context", "plan", "rename", "deck", "live", "init", "redo", "ask", "fork"}
 
 
 def built_in_commands() -> dict[str, list[Command]]:
-    """By topic."""
+    """Return the built-in commands by topic."""
     return {
         topic: [each for each in vars(module).values() if isinstance(each, Command)]
         for topic, module in _TOPICS.items()
@@ -43,28 +43,32 @@ def built_in_commands() -> dict[str, list[Command]]:
 
 
 def shadowed(name: str) -> str:
-    """What to say of the person's command, if a built-in has its name."""
+    """Explain how to choose between the user's command and a built-in of that name. Return "" if there is none."""
     names = (each.name for commands in built_in_commands().values() for each in commands)
     if name not in (*names, *_ALIASES, "help"):
         return ""
-    return (
-        f"/builtin:{name} runs the built-in" if name in _YIELDING else f"the built-in wins, and /my:{name} runs yours"
-    )
+    if name in _OVERRIDABLE:
+        return f"/builtin:{name} runs the built-in"
+    return f"the built-in wins, and /my:{name} runs yours"
 
 
 class CommandLine:
+    """The commands that one front end has, and the way in for each line that the user types."""
+
     def __init__(self, controller: Controller, barred: Mapping[str, str] | None = None) -> None:
-        """`barred` gives the reason for each command that this front end cannot have."""
-        self.controller, self._barred = controller, barred or {}
+        """Gather the commands. `barred` maps each command that this front end cannot have to the reason."""
+        self.controller = controller
+        self._barred = barred or {}
         self._topics = built_in_commands()
         self._topics["Sessions"].append(Command("help", "", "List the commands", self._help, waits=False))
         for name, function in controller.session.project.packages.commands.items():
-            own = f"package:{name}" if shadowed(name) or name in own_commands(controller.session) else name
-            self._topics.setdefault("From packages", []).append(packaged.command_from(own, function))
+            is_taken = shadowed(name) or name in own_commands(controller.session)
+            command = packaged.command_from(f"package:{name}" if is_taken else name, function)
+            self._topics.setdefault("From packages", []).append(command)
         self.commands = {each.name: each for commands in self._topics.values() for each in commands}
 
     def submit(self, line: str) -> None:
-        """A line that starts with a path, such as `/etc/hosts is wrong`, is a message."""
+        """Run the line as a command, or send it as a message. A path, as in `/etc/hosts is wrong`, is no command."""
         typed = f"/run {line[1:]}" if line.startswith("!") else line
         if match := LINE.fullmatch(without_surrogates(typed).strip()):
             self.controller.spawn(self._run(match))
@@ -72,82 +76,109 @@ class CommandLine:
             self.controller.say(Typed(line))
 
     async def _run(self, line: re.Match[str]) -> None:
-        controller, typed, text = self.controller, line[1].lower(), (line[2] or "").strip()
-        text = paste_chips.CHIP.sub(partial(paste_chips.text_of, controller.session.world), text)
-        found = self._find(typed)
-        if isinstance(found, OwnCommand):
-            async with controller.in_hand(found.name):
-                controller.say(await found.message(text))
+        controller = self.controller
+        arguments = (line[2] or "").strip()
+        text = paste_chips.CHIP.sub(partial(paste_chips.text_of, controller.session.world), arguments)
+        command = self._find(line[1].lower())
+        if isinstance(command, OwnCommand):
+            async with controller.in_hand(command.name):
+                controller.say(await command.message(text))
             return
-        if (name := found.name) in self._barred:
-            raise Problem(f"/{name} does not work here: {self._barred[name]}.")
-        if (not text and found.needs_text) or (text and not found.arguments):
-            raise Problem(f"Usage: /{name} {found.arguments}".strip())
-        if len(text) > MAX_CHARS:
-            raise Problem(f"The command has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
+        self._check_usage(command, text)
         controller.session.world.invalidate_caches(by_person=True)
-        if found.waits and controller.working and controller.session.conversation.lock.locked():
-            controller.session.events.notice(f"/{name} waits for the end of this step.")
-        async with controller.in_hand(name) if found.waits else contextlib.nullcontext():
-            answer = await found.run(controller, text if found.unmasked else await self._masked(text))
-        if answer:
+        if command.waits and controller.working and controller.session.conversation.lock.locked():
+            controller.session.events.notice(f"/{command.name} waits for the end of this step.")
+        holding = controller.in_hand(command.name) if command.waits else contextlib.nullcontext()
+        async with holding:
+            if not command.unmasked:
+                text = await self._masked(text)
+            answer = await command.run(controller, text)
+        if answer:  # the command may have replaced the session
             controller.session.events.emit(answer if isinstance(answer, Shown) else Shown(answer))
 
+    def _check_usage(self, command: Command, text: str) -> None:
+        """Raise `Problem` if the command cannot run here, or not with this text."""
+        name = command.name
+        if name in self._barred:
+            raise Problem(f"/{name} does not work here: {self._barred[name]}.")
+        if (not text and command.needs_text) or (text and not command.arguments):
+            raise Problem(f"Usage: /{name} {command.arguments}".strip())
+        if len(text) > MAX_CHARS:
+            raise Problem(f"The command has {len(text):,} characters, over the limit of {MAX_CHARS:,}.")
+
     async def _masked(self, text: str) -> str:
-        """Before a command can shorten or split a secret, after which it would not be known."""
+        """Mask the secrets in a command's text, before the command can shorten or split one and so disguise it."""
         secrets = self.controller.session.world.secrets
 
         def mask() -> str:
             secrets.look_around()
             return secrets.mask(text)
 
-        if text and (masked := await asyncio.to_thread(mask)) != text:
+        if not text:
+            return text
+        masked = await asyncio.to_thread(mask)
+        if masked != text:
             self.controller.session.events.notice("A secret in your command was masked.")
-            return masked
-        return text
+        return masked
 
     def _find(self, typed: str) -> Command | OwnCommand:
-        """Where both have a name, `my:` or `builtin:` before it chooses, and the person is told so."""
-        session, name = self.controller.session, typed.removeprefix("my:").removeprefix("builtin:")
-        every = own_commands(session)
-        own = every.get(typed) or (None if typed.startswith("builtin:") else every.get(name))
+        """Return the command that the user has named, or raise `Problem`.
+
+        If a built-in and one of their own share the name, the prefix `my:` or `builtin:` chooses, and they are told so.
+        """
+        session = self.controller.session
+        name = typed.removeprefix("my:").removeprefix("builtin:")
+        own_by_name = own_commands(session)
+        own = own_by_name.get(typed)
+        if own is None and not typed.startswith("builtin:"):
+            own = own_by_name.get(name)
         built_in = None if typed.startswith("my:") else self.commands.get(_ALIASES.get(name, name))
         if own and built_in:
             choice = shadowed(name) or f"the package's wins, and /my:{name} runs yours"
             session.events.notice(f"/{name} is both a built-in and {own.source}: {choice}.", once=True)
-        if found := (own or built_in) if name in _YIELDING else (built_in or own):
+            return own if name in _OVERRIDABLE else built_in
+        if found := own or built_in:
             return found
-        like = difflib.get_close_matches(name, [*self.commands, *every], 1)
-        hint = f"Did you mean /{like[0]}?" if like else "/help lists them."
+        similar = difflib.get_close_matches(name, [*self.commands, *own_by_name], 1)
+        hint = f"Did you mean /{similar[0]}?" if similar else "/help lists them."
         raise Problem(f"There is no command /{typed}. {hint}")
 
     def offered(self) -> dict[str, list[tuple[str, str, str]]]:
-        """By topic, each command: the name that leads to it, its arguments and what it does."""
+        """Return the commands by topic, each as the name that leads to it, its arguments and its help."""
         own = {each.name: each for each in own_commands(self.controller.session).values()}
 
-        def spelt(name: str) -> str:
-            return f"builtin:{name}" if name in own and name in _YIELDING else name
+        def built_in_name(name: str) -> str:
+            return f"builtin:{name}" if name in own and name in _OVERRIDABLE else name
 
         topics = {
-            topic: [(spelt(each.name), each.arguments, each.help) for each in commands if each.name not in self._barred]
+            topic: [
+                (built_in_name(each.name), each.arguments, each.help)
+                for each in commands
+                if each.name not in self._barred
+            ]
             for topic, commands in self._topics.items()
         }
         yours = [(self.own_name(name), each.arguments, each.help) for name, each in sorted(own.items())]
-        return topics | ({"Yours": yours} if yours else {})
+        if yours:
+            topics["Yours"] = yours
+        return topics
 
     def own_name(self, name: str) -> str:
-        """What leads to the person's command of that name."""
-        return f"my:{name}" if (name in self.commands or name in _ALIASES) and name not in _YIELDING else name
+        """Return what the user must type to reach their own command of that name."""
+        is_taken = name in self.commands or name in _ALIASES
+        return f"my:{name}" if is_taken and name not in _OVERRIDABLE else name
 
     async def _help(self, controller: Controller, text: str) -> Shown:
         lines = ["Type a message for the agent. @PATH adds a file to it, and !COMMAND runs a command."]
         for topic, commands in (await asyncio.to_thread(self.offered)).items():
             lines += ["", topic]
-            lines += [f"  {f'/{name} {arguments}'.strip():<23}  {help}" for name, arguments, help in commands]
+            for name, arguments, help in commands:
+                usage = f"/{name} {arguments}".strip()
+                lines.append(f"  {usage:<23}  {help}")
         return Shown("\n".join(lines), "help")
 
     def keep_paste(self, text: str) -> None:
-        """At once, so that it is there for the line that follows. If it cannot be kept, the text goes back."""
+        """Store a paste at once, so that it is there for the next line. If that fails, hand its text back."""
         try:
             paste_chips.keep(self.controller.session.world, text)
         except Problem as problem:
@@ -155,8 +186,9 @@ class CommandLine:
             self.controller.front.give_back(text)
 
     async def begin(self, lines: Sequence[str]) -> None:
-        """Greets the person, and then takes the lines that came with the command that started paneldeck."""
-        await first_run.welcome(session := self.controller.session)
+        """Greet the user, and then take the lines that came with the command that started paneldeck."""
+        session = self.controller.session
+        await first_run.welcome(session)
         async with session.conversation.lock:
             await hook_points.session_start(session)
         for line in lines:

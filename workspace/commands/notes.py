@@ -1,4 +1,4 @@
-"""The core panels, changed by the person with the tools that the model uses."""
+"""The core panels, changed by the user with the tools that the model uses."""
 
 from __future__ import annotations
 
@@ -20,22 +20,27 @@ from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import showing
 from paneldeck.workspace.events import Shown
 
+_CONTROL_KEYS = {"^C": "\x03", "^D": "\x04"}
 
-def _panel(controller: Controller, id: str) -> Shown:
-    return showing.element(controller.session.deck, controller.session.conversation.shown, id)
+
+def _show_panel(controller: Controller, id: str) -> Shown:
+    session = controller.session
+    return showing.element(session.deck, session.conversation.shown, id)
 
 
 def _numbers(text: str) -> list[int]:
-    if not (words := words_of(text)) or None in map(number_in, words):
+    words = words_of(text)
+    if not words or any(number_in(word) is None for word in words):
         raise Problem(f"Expected a number, not {text!r}.")
     return [int(word) for word in words]
 
 
-def _split(text: str) -> tuple[str, str]:
-    """The first word, which may be quoted, and the rest as it was typed."""
+def _split_first_word(text: str) -> tuple[str, str]:
+    """Split the text into its first word, which may be quoted, and the rest as it was typed."""
     source = io.StringIO(text)
     lexer = shlex.shlex(source, posix=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     try:
         return lexer.get_token() or "", source.read().strip()
     except ValueError as error:
@@ -50,19 +55,18 @@ async def todo(controller: Controller, text: str) -> Shown:
     if verb in ("start", "done", "remove") and rest[:1].isdigit():
         changes = {verb: _numbers(rest)}
     elif verb == "under" and rest[:1].isdigit():
-        changes = {"parent": _numbers(rest.partition(" ")[0])[0], "add": [rest.partition(" ")[2]]}
+        parent, _, item = rest.partition(" ")
+        changes = {"parent": _numbers(parent)[0], "add": [item]}
     await act(controller, partial(notes.todo, **changes))
-    return _panel(controller, deck.TODO)
+    return _show_panel(controller, deck.TODO)
 
 
 @command("note", "[TEXT|clear]")
 async def note(controller: Controller, text: str) -> Shown:
     """Show, add to or clear the scratchpad"""
-    await act(
-        controller,
-        partial(notes.note, where="scratchpad", text="" if text == "clear" else text, replace=text == "clear"),
-    )
-    return _panel(controller, deck.SCRATCHPAD)
+    clears = text == "clear"
+    await act(controller, partial(notes.note, where="scratchpad", text="" if clears else text, replace=clears))
+    return _show_panel(controller, deck.SCRATCHPAD)
 
 
 @command("log", "[TEXT]")
@@ -70,18 +74,17 @@ async def log(controller: Controller, text: str) -> Shown:
     """Show the logs, or add a timestamped line"""
     if text:
         await act(controller, partial(notes.note, where="log", text=text))
-    return _panel(controller, deck.LOGS)
+    return _show_panel(controller, deck.LOGS)
 
 
 @command("memory", "[NAME [SUMMARY] | forget NAME]")
 async def memory(controller: Controller, text: str) -> str:
     """List, open, save or forget the project's memories"""
-    world, (name, rest) = controller.session.world, _split(text)
+    world = controller.session.world
+    name, rest = _split_first_word(text)
     if not name:
-        lines = [found.line() for found in memories.remembered(world)[0]]
-        return "\n".join(
-            [*(lines or ["There are no memories."]), f"They are Markdown files in {memories.folder(world)}"]
-        )
+        lines = [found.line() for found in memories.remembered(world)[0]] or ["There are no memories."]
+        return "\n".join([*lines, f"They are Markdown files in {memories.folder(world)}"])
     given: dict[str, Any] = {"name": rest, "forget": True} if name == "forget" else {"name": name, "summary": rest}
     return await act(controller, partial(notes.memory, **given), show=True)
 
@@ -89,20 +92,20 @@ async def memory(controller: Controller, text: str) -> str:
 @command("tree", "[open|close PATH | filter GLOB | describe PATH TEXT]")
 async def tree(controller: Controller, text: str) -> Shown:
     """Show or change the tree"""
-    verb, rest = _split(text)
+    verb, rest = _split_first_word(text)
     if verb not in ("", "open", "close", "filter", "describe"):
         raise Problem("Choose open, close, filter or describe.")
     if verb:
-        path, remark = _split(rest) if verb == "describe" else (rest, "")
+        path, remark = _split_first_word(rest) if verb == "describe" else (rest, "")
         await act(controller, lambda context: project.tree(context, verb, path, remark))  # type: ignore[arg-type]
-    return _panel(controller, deck.TREE)
+    return _show_panel(controller, deck.TREE)
 
 
 @command("skill", "[NAME]")
 async def skill(controller: Controller, text: str) -> str | Shown:
     """Load a skill; alone, show the library"""
     if not text:
-        return _panel(controller, deck.LIBRARY)
+        return _show_panel(controller, deck.LIBRARY)
     entry = entry_named(controller.session.world, "skills", text)
     return await act_on_each(controller, [partial(skills.load, entry=entry)], guarded=True)
 
@@ -110,25 +113,27 @@ async def skill(controller: Controller, text: str) -> str | Shown:
 @command("callback", "[NAME [GLOB COMMAND]]", unmasked=True)
 async def callback(controller: Controller, text: str) -> Shown:
     """List callbacks, define one, or with only its name remove it"""
-    name, rest = _split(text)
-    glob, script = _split(rest)
+    name, rest = _split_first_word(text)
+    glob, script = _split_first_word(rest)
     if glob and not script:
         raise Problem("Give the command after the glob.")
     if name:
         await act(controller, partial(callbacks.callback, name=name, glob=glob, command=script))
-    return _panel(controller, deck.CALLBACKS)
+    return _show_panel(controller, deck.CALLBACKS)
 
 
 @command("send", "ID TEXT", unmasked=True)
 async def send(controller: Controller, text: str) -> str:
     """Type a line into a background process; ^C and ^D are those keys"""
-    id, _, line = text.partition(" ")
-    before = controller.session.conversation.state.cards.get(id := deck.normal_id(id))
-    said = await act(
-        controller, partial(shell.console, id=id, keys={"^C": "\x03", "^D": "\x04"}.get(line, line + "\n"))
-    )
-    after = controller.session.conversation.state.cards.get(id)
-    return (before and after and after.panel.correction(before.panel)) or said
+    conversation = controller.session.conversation
+    typed_id, _, line = text.partition(" ")
+    id = deck.normal_id(typed_id)
+    keys = _CONTROL_KEYS.get(line, line + "\n")
+    before = conversation.state.cards.get(id)
+    said = await act(controller, partial(shell.console, id=id, keys=keys))
+    after = conversation.state.cards.get(id)
+    new_output = after.panel.correction(before.panel) if before and after else None
+    return new_output or said
 
 
 @command("watch", "ID [PATTERN]")
@@ -143,10 +148,9 @@ async def watch(controller: Controller, text: str) -> str:
 @command("timer", "SECONDS TEXT")
 async def timer(controller: Controller, text: str) -> str:
     """Wake the agent with a message after a delay"""
-    seconds, _, message = text.partition(" ")
-    return await act(
-        controller, partial(spine.set_timer, seconds=_numbers(seconds)[0], message=message or "time is up")
-    )
+    delay, _, message = text.partition(" ")
+    seconds = _numbers(delay)[0]
+    return await act(controller, partial(spine.set_timer, seconds=seconds, message=message or "time is up"))
 
 
 @command("spine", "[clear]")
@@ -158,4 +162,4 @@ async def spine_(controller: Controller, text: str) -> Shown:
 
     if text == "clear":
         await act(controller, clear)
-    return _panel(controller, deck.SPINE)
+    return _show_panel(controller, deck.SPINE)

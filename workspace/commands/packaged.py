@@ -1,4 +1,4 @@
-"""The commands of installed packages. Each is a function of its text, and gives words for the person, or a panel."""
+"""The commands of installed packages. Each is a function of its text that returns words for the user, or a panel."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from paneldeck.workspace.extensions.functions import outcome_of
 
 
 def command_from(name: str, function: Callable[[str], object]) -> Command:
+    """Wrap a package's function as a command. The first line of its docstring is the help."""
+
     async def run(controller: Controller, text: str) -> str:
         def work(context: Context) -> Outcome:
             outcome = outcome_of(context, f"/{name}", lambda: function(text))
@@ -22,4 +24,5 @@ def command_from(name: str, function: Callable[[str], object]) -> Command:
 
         return await act(controller, work)
 
-    return Command(name, "[TEXT]", one_line((function.__doc__ or "").strip().partition("\n")[0], 120), run, waits=True)
+    summary, _, _ = (function.__doc__ or "").strip().partition("\n")
+    return Command(name, "[TEXT]", one_line(summary, 120), run, waits=True)

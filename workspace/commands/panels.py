@@ -8,42 +8,54 @@ from functools import partial
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import some
 from paneldeck.panels.sources.system.worker import in_thread
-from paneldeck.tools import deck
+from paneldeck.tools import deck as deck_tools
 from paneldeck.tools.context import Context
 from paneldeck.workspace.commands.command import command, number_in
 from paneldeck.workspace.commands.run_as_user import act, act_on_each, complain
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import close, other_sessions, reports, selection, showing
 from paneldeck.workspace.deck.editor import NO_HITS
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import statistics
+from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.events import Shown
 from paneldeck.workspace.session import Session
 
 
-def _to_close(session: Session, text: str) -> tuple[list[str], list[str]]:
-    """The ids, and what to say of those that are not among them. An ended process cannot be brought back."""
-    chosen = selection.among_open(session.conversation, session.world, text)
-    running = [id for id in chosen.ids if id in chosen.swept and session.conversation.state.cards[id].panel.live]
-    spared = [f"Still running, so left open: {some(running, 8)}. /close consoles ends them."] if running else []
-    return [id for id in chosen.ids if id not in running], [*chosen.faults, *spared]
+def _to_close(deck: Deck, text: str) -> tuple[list[str], list[str]]:
+    """Return the ids to close, and a remark on each thing that was named but will not be closed.
+
+    `all` spares the panels that are running, since an ended process cannot be brought back.
+    """
+    chosen = selection.among_open(deck.conversation, deck.world, text)
+    cards = deck.conversation.state.cards
+    running = [id for id in chosen.ids if id in chosen.swept and cards[id].panel.live]
+    remarks = list(chosen.faults)
+    if running:
+        remarks.append(f"Still running, so left open: {some(running, 8)}. /close consoles ends them.")
+    return [id for id in chosen.ids if id not in running], remarks
 
 
 def price_of(session: Session, text: str) -> str:
-    ids, faults = _to_close(session, text)
-    return " ".join(filter(None, [close.price(session.deck, ids), *faults]))
+    """Describe what `/close` with this text would free and re-bill."""
+    ids, remarks = _to_close(session.deck, text)
+    return " ".join(filter(None, [close.price(session.deck, ids), *remarks]))
 
 
 @command("close", "WHAT...")
 async def close_(controller: Controller, text: str) -> str | None:
     """Close panels or turns: P8, P8-P12, T3, a path, a glob, a kind such as files, or all"""
-    session = controller.session
-    ids, unfound = await in_thread(partial(_to_close, session, text))
-    pinned = {card.id for card in session.conversation.state.dynamic() if card.standing.pin}
-    packed, faults = await in_thread(partial(close.close, session.deck, ids))
-    controller.last_closed = {id: id in pinned for id in ids} if packed else controller.last_closed
-    complain(controller, [*unfound, *faults])
-    turns = [id for id in ids if id[0] == "T" and packed and id in (gone.id for gone in packed.state.closed)]
-    return packed.report(turns) if packed else None
+    deck = controller.session.deck
+    ids, remarks = await in_thread(partial(_to_close, deck, text))
+    pinned = {card.id for card in deck.conversation.state.dynamic() if card.standing.pin}
+    packed, errors = await in_thread(partial(close.close, deck, ids))
+    if packed:
+        controller.last_closed = {id: id in pinned for id in ids}
+    complain(controller, [*remarks, *errors])
+    if not packed:
+        return None
+    closed = {gone.id for gone in packed.state.closed}
+    return packed.report([id for id in ids if id[0] == "T" and id in closed])
 
 
 @command("drop", "[WHAT...]")
@@ -61,23 +73,40 @@ async def preview(controller: Controller, text: str) -> str:
 @command("reopen", "[WHAT...]")
 async def reopen(controller: Controller, text: str) -> str:
     """Bring back panels, steps (S12) or turns (T3); alone, what was closed last"""
-    session, state = controller.session, controller.session.conversation.state
-    latest = [*(gone.id for gone in state.closed), *(card.id for card in state.dynamic() if card.standing.closing)]
-    if not (text or latest):
-        raise Problem("Nothing has been closed.")
-    undoing = not text and controller.last_closed.keys() & {gone.id for gone in state.closed}
-    last = {id: pinned for id, pinned in controller.last_closed.items() if undoing and id not in state.cards}
-    chosen = await in_thread(
-        partial(selection.among_closed, session.conversation, session.world, text or " ".join(last) or latest[-1])
-    )
+    session = controller.session
+    conversation = session.conversation
+    was_pinned: dict[str, bool] = {}
+    if not text:
+        was_pinned = _closed_last(conversation.state, controller.last_closed)
+        text = " ".join(was_pinned)
+    chosen = await in_thread(partial(selection.among_closed, conversation, session.world, text))
     complain(controller, chosen.faults)
-    turns = [id for id in close.closed_turns(session.conversation) if id in chosen.ids]
+    turns = [id for id in close.closed_turns(conversation) if id in chosen.ids]
     lines = []
-    if turns and (packed := await in_thread(partial(close.restore, session.deck, turns))):
-        lines.append(f"Put {some(turns, 8)} back. {packed.report()}")
-    if works := [partial(_reopen, id=id, pinned=last.get(id, False)) for id in chosen.ids if id not in turns]:
+    if turns:
+        packed = await in_thread(partial(close.restore, session.deck, turns))
+        if packed:
+            lines.append(f"Put {some(turns, 8)} back. {packed.report()}")
+    works = [partial(_reopen, id=id, pinned=was_pinned.get(id, False)) for id in chosen.ids if id not in turns]
+    if works:
         lines.append(await act_on_each(controller, works))
     return "\n".join(lines)
+
+
+def _closed_last(state: State, closed_by_user: dict[str, bool]) -> dict[str, bool]:
+    """Return the ids that `/reopen` alone brings back, each with whether it was pinned.
+
+    Those are what the user closed last, if any of that is still closed, or else the latest panel to close.
+    """
+    closed = [gone.id for gone in state.closed]
+    closing = [card.id for card in state.dynamic() if card.standing.closing]
+    if not (closed or closing):
+        raise Problem("Nothing has been closed.")
+    still_closed = {id: pinned for id, pinned in closed_by_user.items() if id not in state.cards}
+    if still_closed and any(id in closed for id in closed_by_user):
+        return still_closed
+    latest = (closing or closed)[-1]
+    return {latest: False}
 
 
 def _reopen(context: Context, id: str, pinned: bool) -> None:
@@ -86,7 +115,7 @@ def _reopen(context: Context, id: str, pinned: bool) -> None:
         context.deck.pin(id, True)
 
 
-async def _pinning(controller: Controller, text: str, on: bool) -> str:
+async def _set_pins(controller: Controller, text: str, on: bool) -> str:
     def pin_one(context: Context, id: str) -> str:
         if id[0] == "T":
             raise Problem(f"{id} is a turn, and only panels are pinned. Your own words are kept in any case.")
@@ -95,7 +124,10 @@ async def _pinning(controller: Controller, text: str, on: bool) -> str:
     session = controller.session
     chosen = await in_thread(partial(selection.among_open, session.conversation, session.world, text))
     complain(controller, chosen.faults)
-    ids = [id for id in chosen.ids if on or id not in chosen.swept or session.conversation.state.cards[id].standing.pin]
+    ids = list(chosen.ids)
+    if not on:  # `all` then means all that are pinned
+        cards = session.conversation.state.cards
+        ids = [id for id in ids if id not in chosen.swept or cards[id].standing.pin]
     if chosen.ids and not ids:
         return "Nothing is pinned."
     return await act_on_each(controller, [partial(pin_one, id=id) for id in ids])
@@ -104,13 +136,13 @@ async def _pinning(controller: Controller, text: str, on: bool) -> str:
 @command("pin", "WHAT...")
 async def pin(controller: Controller, text: str) -> str:
     """Keep panels open, whatever the policy or the model would do"""
-    return await _pinning(controller, text, True)
+    return await _set_pins(controller, text, True)
 
 
 @command("unpin", "WHAT...")
 async def unpin(controller: Controller, text: str) -> str:
     """Let panels close again"""
-    return await _pinning(controller, text, False)
+    return await _set_pins(controller, text, False)
 
 
 @command("panels", waits=False)
@@ -125,7 +157,9 @@ async def panels(controller: Controller, text: str) -> Shown:
 @command("show", "ID", waits=False)
 async def show(controller: Controller, text: str) -> Shown:
     """Print an element as the model gets it, or a sub-agent's deck (A1)"""
-    return await in_thread(partial(showing.element, controller.session.deck, await controller.current(), text))
+    deck = controller.session.deck
+    state = await controller.current()
+    return await in_thread(partial(showing.element, deck, state, text))
 
 
 @command("page", "ID N|TEXT")
@@ -133,21 +167,23 @@ async def page(controller: Controller, text: str) -> str:
     """Open a page of a long panel, or its lines that hold a text"""
     id, _, rest = text.partition(" ")
     number = number_in(rest)
-    return await act(
-        controller, lambda context: deck.page_panel(context, id, number or 1, "" if number else rest), show=True
-    )
+    wanted = "" if number else rest
+    return await act(controller, lambda context: deck_tools.page_panel(context, id, number or 1, wanted), show=True)
 
 
 @command("recall", "[--all] WORDS", waits=False)
 async def recall(controller: Controller, text: str) -> str:
     """Search all that this session ever held; with --all, or if it has nothing, the project's other sessions too"""
-    session, words = controller.session, " ".join(word for word in text.split() if word not in ("--all", "-a"))
-    here = await asyncio.to_thread(session.deck.editor("person").recall, words)
-    if words == " ".join(text.split()) and not here.startswith("Nothing has all"):
+    session = controller.session
+    words = [word for word in text.split() if word not in ("--all", "-a")]
+    wants_all = words != text.split()
+    query = " ".join(words)
+    here = await asyncio.to_thread(session.deck.editor("person").recall, query)
+    if not wants_all and not here.startswith("Nothing has all"):
         return f"{here}\n/recall --all searches this project's other sessions too."
-    if others := await in_thread(
-        partial(other_sessions.recall, session.project.sessions, session.world, session.conversation.journal.id, words)
-    ):
+    own_id = session.conversation.journal.id
+    others = await in_thread(partial(other_sessions.recall, session.project.sessions, session.world, own_id, query))
+    if others:
         return f"{'Nothing in this session.' if here == NO_HITS else here}\nIn other sessions:\n{others}"
     if here == NO_HITS:
         return "Nothing has all of those words, in this session or another. Try fewer."

@@ -1,4 +1,4 @@
-"""How a command runs tools as the person, and words what came of them."""
+"""How a command runs tools as the user, and reports what came of them."""
 
 from __future__ import annotations
 
@@ -15,25 +15,31 @@ Work = Callable[[Context], Outcome]
 
 
 async def act(controller: Controller, work: Work, pin: bool = False, show: bool = False) -> str:
-    """A panel that it deals is named with its size, and with `show` is printed first."""
+    """Run a tool as the user, and return what it said.
+
+    A panel that it adds is named with its size, and with `show` is printed first.
+    """
     session = controller.session
-    told = await person_input.act(session, work, pin)
-    for said in told if show else ():
-        if said.panel in session.conversation.state.cards:
-            session.events.emit(showing.element(session.deck, session.conversation.state, said.panel))
-    return "\n".join(reports.with_sizes(session.conversation.state, told))
+    messages = await person_input.act(session, work, pin)
+    conversation = session.conversation
+    for said in messages:
+        if show and said.panel in conversation.state.cards:
+            session.events.emit(showing.element(session.deck, conversation.state, said.panel))
+    return "\n".join(reports.with_sizes(conversation.state, messages))
 
 
 async def act_on_each(
     controller: Controller, works: Sequence[Work], pin: bool = False, guarded: bool = False, unasked: bool = True
 ) -> str:
-    """One that fails is named, and holds up no other."""
+    """Run several tools as the user, and return what they said. One that fails is reported, and stops no other."""
     session = controller.session
-    told, faults = await person_input.act_on_each(session, [("", work) for work in works], pin, guarded, unasked)
-    complain(controller, faults)
-    return "\n".join(reports.with_sizes(session.conversation.state, told))
+    messages, errors = await person_input.act_on_each(session, [("", work) for work in works], pin, guarded, unasked)
+    complain(controller, errors)
+    return "\n".join(reports.with_sizes(session.conversation.state, messages))
 
 
-def complain(controller: Controller, faults: Iterable[str]) -> None:
-    for fault in faults:
-        controller.session.events.emit(Failed(controller.session.world.secrets.mask(fault)))
+def complain(controller: Controller, errors: Iterable[str]) -> None:
+    """Show each error to the user, without ending the command."""
+    session = controller.session
+    for error in errors:
+        session.events.emit(Failed(session.world.secrets.mask(error)))

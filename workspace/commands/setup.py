@@ -1,4 +1,4 @@
-"""Choosing the model, agent, tools and limits. These are the person's alone."""
+"""Choosing the model, agent, tools and limits. Only the user can do that."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from paneldeck.panels.base.text import one_line, typed_words
 from paneldeck.panels.library import entries_of, entry_named
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.agent import own_commands
+from paneldeck.workspace.approvals.gate import Gate
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.commands import first_run
 from paneldeck.workspace.commands.command import command
@@ -18,7 +19,7 @@ from paneldeck.workspace.config.load import load_config, with_setting
 from paneldeck.workspace.config.policy import TRUSTED_ITEMS
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.engine.changes import Configured
-from paneldeck.workspace.project import WAITING_SHOWN
+from paneldeck.workspace.project import WAITING_SHOWN, Project
 
 SETTABLE = (
     *("window", "budget", "threshold", "repack", "approve", "auto_continue", "theme", "mouse", "bell"),
@@ -27,9 +28,10 @@ SETTABLE = (
 )
 
 
-async def _repacked(controller: Controller, text: str) -> str:
-    session = controller.session
-    packed = await in_thread(partial(session.deck.prepare, session.deck.editor("person")))
+async def _apply_and_report(controller: Controller, text: str) -> str:
+    """Put a change of setup into the next request. Return the text, with a report of any repack that this took."""
+    deck = controller.session.deck
+    packed = await in_thread(partial(deck.prepare, deck.editor("person")))
     return f"{text} {packed.report()}" if packed and packed.state.started else text
 
 
@@ -40,7 +42,7 @@ async def model(controller: Controller, text: str) -> str:
     spec, _, url = text.partition(" ")
     if not spec:
         spec, url = await first_run.pick_model(session) or ("", "")
-    return await _switched(controller, spec, url)
+    return await _switch_model(controller, spec, url)
 
 
 @command("login", "[KIND[:NAME] [URL]]", unmasked=True)
@@ -48,30 +50,30 @@ async def login(controller: Controller, text: str) -> str:
     """Paste a provider's key, which is checked and stored, and use its model"""
     named, _, url = text.partition(" ")
     if chosen := await first_run.log_in(controller.session, named, url.strip()):
-        return await _switched(controller, *chosen)
+        return await _switch_model(controller, *chosen)
     return "No key was given."
 
 
-async def _switched(controller: Controller, spec: str, url: str) -> str:
+async def _switch_model(controller: Controller, spec: str, url: str) -> str:
     session = controller.session
     if spec:
         await session.models.use(spec, url.strip() or None)
-        await first_run.warm_up(session)
+        await first_run.warm_up(session.models)
         session.models.configure()
     setup = session.conversation.state.setup
     window = f"{setup.limits.window:,}" if setup.limits.window else "unknown"
-    return await _repacked(controller, f"Model: {setup.model or 'none'}; window {window}.")
+    return await _apply_and_report(controller, f"Model: {setup.model or 'none'}; window {window}.")
 
 
 @command("effort", "[LEVEL|default]")
 async def effort(controller: Controller, text: str) -> str:
     """Set how hard the model reasons: none, minimal, low, medium, high, xhigh or max"""
+    session = controller.session
     if text:
-        level = None if text == "default" else with_setting(controller.session.settings, "effort", text).effort
-        controller.session.models.configure(effort=level)
-    return await _repacked(
-        controller, f"Effort: {controller.session.conversation.state.setup.effort or 'the model chooses'}."
-    )
+        level = None if text == "default" else with_setting(session.settings, "effort", text).effort
+        session.models.configure(effort=level)
+    setup = session.conversation.state.setup
+    return await _apply_and_report(controller, f"Effort: {setup.effort or 'the model chooses'}.")
 
 
 @command("agent", "[NAME]")
@@ -80,23 +82,25 @@ async def agent(controller: Controller, text: str) -> str:
     session = controller.session
     if text:
         session.conversation.switch_agent(entry_named(session.world, "agents", text).name)
-        return await _repacked(controller, f"Agent: {session.conversation.agent}.")
+        return await _apply_and_report(controller, f"Agent: {session.conversation.agent}.")
     active = controller.agent
-    entries = entries_of(session.world, "agents").values()
-    return "\n".join(
-        f"{'*' if entry.name == active else ' '} {entry.name}: {one_line(entry.description, 200)}"
-        + (f" (ignores {', '.join(entry.ignored)})" if entry.ignored else "")
-        for entry in entries
-    )
+    lines = []
+    for entry in entries_of(session.world, "agents").values():
+        marker = "*" if entry.name == active else " "
+        ignored = f" (ignores {', '.join(entry.ignored)})" if entry.ignored else ""
+        lines.append(f"{marker} {entry.name}: {one_line(entry.description, 200)}{ignored}")
+    return "\n".join(lines)
 
 
 @command("plan", "[TASK|off]")
 async def plan(controller: Controller, text: str) -> str:
     """Plan first: the agent reads and changes nothing, and a finished plan offers to be built"""
     if text.lower() == "off":
-        return await _repacked(controller, f"Planning is off. Agent: {controller.stop_planning()}.")
+        return await _apply_and_report(controller, f"Planning is off. Agent: {controller.stop_planning()}.")
     controller.start_planning()
-    said = await _repacked(controller, "Planning: nothing is changed until you approve the plan. /plan off ends it.")
+    said = await _apply_and_report(
+        controller, "Planning: nothing is changed until you approve the plan. /plan off ends it."
+    )
     if text:
         controller.say(text)
     return said
@@ -111,23 +115,28 @@ async def init(controller: Controller, text: str) -> None:
 @command("tools", "[on|off GROUP]")
 async def tools(controller: Controller, text: str) -> str:
     """List the tools with their cost, or switch a group"""
-    session, words = controller.session, text.split()
+    session = controller.session
+    words = text.split()
     if not words:
-        return session.toolset.report(await in_thread(session.deck.view))
-    verb, group = words[::-1] if words[-1] in ("on", "off") and len(words) == 2 else (words[0], words[-1])
-    if len(words) != 2 or verb not in ("on", "off"):
+        state = await in_thread(session.deck.view)
+        return session.toolset.report(state)
+    if words[-1] in ("on", "off"):  # either order will do
+        words.reverse()
+    if len(words) != 2 or words[0] not in ("on", "off"):
         raise Problem("Usage: /tools [on|off GROUP]")
+    verb, group = words
     await in_thread(session.deck.prepare)
-    session.conversation.apply(
-        Configured(session.toolset.switched(session.conversation.state, group, verb == "on", by_person=True))
-    )
-    return await _repacked(controller, f"The {group} tools are {verb}.")
+    conversation = session.conversation
+    setup = session.toolset.switched(conversation.state, group, on=verb == "on", by_person=True)
+    conversation.apply(Configured(setup))
+    return await _apply_and_report(controller, f"The {group} tools are {verb}.")
 
 
 @command("mcp", "[SERVER | open SERVER URI | login SERVER]")
 async def mcp(controller: Controller, text: str) -> str:
     """List the MCP servers and connect again to those that failed; or list one's offers, open a resource, or log in"""
-    project, words = controller.session.project, text.split(None, 2)
+    project = controller.session.project
+    words = text.split(None, 2)
     if len(words) == 3 and words[0] == "open":
         return await act(controller, lambda context: project.servers.open_resource(context, words[1], words[2]))
     if len(words) == 2 and words[0] == "login":
@@ -147,16 +156,21 @@ async def set_(controller: Controller, text: str) -> str:
     session = controller.session
     name, _, value = text.replace("=", " ").partition(" ")
     if not name:
-        return "\n".join(_setting(controller, key) for key in SETTABLE)
-    if (name := name.replace("-", "_")) not in SETTABLE:
+        return "\n".join(_describe_setting(controller, key) for key in SETTABLE)
+    name = name.replace("-", "_")
+    if name not in SETTABLE:
         raise Problem(f"/set takes one of: {', '.join(SETTABLE)}.")
-    session.project.set(name, {"on": "true", "off": "false"}.get(value.strip(), value.strip()))
+    value = value.strip()
+    session.project.set(name, {"on": "true", "off": "false"}.get(value, value))
     session.apply_settings()
-    session.models.configure(**({"learnt": {}} if name == "window" else {}))
-    return await _repacked(controller, _setting(controller, name))
+    if name == "window":
+        session.models.configure(learnt={})
+    else:
+        session.models.configure()
+    return await _apply_and_report(controller, _describe_setting(controller, name))
 
 
-def _setting(controller: Controller, name: str) -> str:
+def _describe_setting(controller: Controller, name: str) -> str:
     value = getattr(controller.session.settings, name)
     if value is None:
         return f"{name} is not set"
@@ -170,7 +184,8 @@ async def trust(controller: Controller, text: str) -> str:
     waiting = project.waiting(load_config(project.paths, project.flags))
     if len(waiting) > WAITING_SHOWN and controller.front.attended:  # start-up did not show them all
         asked = Question("Put all of these in force?", project.secrets.mask("\n".join(waiting)), "text", "")
-        if (await controller.front.approve(asked)).verdict == "no":
+        answer = await controller.front.approve(asked)
+        if answer.verdict == "no":
             return "Nothing was trusted."
     withheld, lifted = project.trust()
     project.connect()
@@ -180,8 +195,10 @@ async def trust(controller: Controller, text: str) -> str:
     try:
         controller.session.apply_settings()
     except Problem as problem:
-        raise Problem(f"{await _repacked(controller, said)}\nNot all of it could be put in force. {problem}") from None
-    return await _repacked(controller, said)
+        raise Problem(
+            f"{await _apply_and_report(controller, said)}\nNot all of it could be put in force. {problem}"
+        ) from None
+    return await _apply_and_report(controller, said)
 
 
 @command("allow", "[FILE]", unmasked=True)
@@ -189,23 +206,25 @@ async def allow(controller: Controller, text: str) -> str:
     """Let the model see a file's secrets; alone, list all that you have allowed"""
     session = controller.session
     if not text:
-        grants = [
-            f"{kind}: {value}"
-            for kind, values in session.project.grants.all().items()
-            for value in values
-            if kind != TRUSTED_ITEMS
-        ]
-        grants += [
-            f"rule: {rule.text} ({rule.place})" for rule in session.project.policy.rules if rule.verdict == "allow"
-        ]
-        grants += [f"{hook.event} hook: {hook.command} ({hook.place})" for hook in session.project.policy.hooks]
-        grants += [f"this session: {kind} {value}" for kind, value in session.gate.for_session]
-        return "\n".join(grants) or "Nothing has been allowed."
-    if not (path := session.world.resolve(text)).is_file():
+        return "\n".join(_all_allowed(session.project, session.gate)) or "Nothing has been allowed."
+    path = session.world.resolve(text)
+    if not path.is_file():
         raise Problem(f"{text} is not a file.")
     session.project.grants.add("secrets", str(path))
     session.world.secrets.allow(path)
-    return await _repacked(controller, f"The secrets in {text} will reach the model unmasked.")
+    return await _apply_and_report(controller, f"The secrets in {text} will reach the model unmasked.")
+
+
+def _all_allowed(project: Project, gate: Gate) -> list[str]:
+    """List the grants, allow rules and hooks that are in force, a line each."""
+    lines = []
+    for kind, values in project.grants.all().items():
+        if kind != TRUSTED_ITEMS:
+            lines += [f"{kind}: {value}" for value in values]
+    lines += [f"rule: {rule.text} ({rule.place})" for rule in project.policy.rules if rule.verdict == "allow"]
+    lines += [f"{hook.event} hook: {hook.command} ({hook.place})" for hook in project.policy.hooks]
+    lines += [f"this session: {kind} {value}" for kind, value in gate.for_session]
+    return lines
 
 
 @command("mine", "[FILE...]", waits=False)

@@ -21,18 +21,22 @@ from paneldeck.workspace.deck import deck_file
 @command("open", "PATH[:A-B]|GLOB...", unmasked=True)
 async def open_(controller: Controller, text: str) -> str:
     """Open files or line ranges, pinned"""
-    session, targets, globbed = controller.session, list[str](), False
-    for word in [text] if attachments.exists(session.world, text) else typed_words(text):
-        if attachments.is_glob(session.world, word := word.removeprefix("@")):
-            try:
-                targets += await in_thread(partial(attachments.expanded, session.world, word))
-                globbed = True
-            except Problem as problem:
-                complain(controller, [str(problem)])
-        else:
-            targets.append(word)
+    world = controller.session.world
+    words = [text] if attachments.exists(world, text) else typed_words(text)
+    targets = []
+    has_glob = False
+    for word in words:
+        target = word.removeprefix("@")
+        if not attachments.is_glob(world, target):
+            targets.append(target)
+            continue
+        try:
+            targets += await in_thread(partial(attachments.expanded, world, target))
+            has_glob = True
+        except Problem as problem:
+            complain(controller, [str(problem)])
     works = [partial(attachments.opening, target=target) for target in dict.fromkeys(targets)]
-    return await act_on_each(controller, works, pin=True, unasked=not globbed)
+    return await act_on_each(controller, works, pin=True, unasked=not has_glob)
 
 
 @command("live", "COMMAND", unmasked=True)
@@ -50,19 +54,22 @@ async def live(controller: Controller, text: str) -> str:
 @command("deck", "[save|load NAME]")
 async def deck(controller: Controller, text: str) -> str:
     """Save the open files, searches and live commands as a deck, or load one; alone, list them"""
-    session, (verb, _, name) = controller.session, text.partition(" ")
+    session = controller.session
     if not text or text.lower() == "list":
         names = await asyncio.to_thread(deck_file.names, session.world.root)
-        return (
-            f"Decks in {deck_file.FOLDER}: {', '.join(names)}" if names else "No deck yet. /deck save NAME makes one."
-        )
-    if verb.lower() not in ("save", "load") or not name.strip():
+        if not names:
+            return "No deck yet. /deck save NAME makes one."
+        return f"Decks in {deck_file.FOLDER}: {', '.join(names)}"
+    verb, _, name = text.partition(" ")
+    verb = verb.lower()
+    name = name.strip()
+    if verb not in ("save", "load") or not name:
         raise Problem("Usage: /deck save NAME, or /deck load NAME")
-    if verb.lower() == "save":
-        return await in_thread(partial(saved_decks.save, session, name.strip()))
-    opened, faults = await saved_decks.load(session, name.strip())
-    complain(controller, faults)
-    return opened
+    if verb == "save":
+        return await in_thread(partial(saved_decks.save, session.deck, name))
+    report, errors = await saved_decks.load(session, name)
+    complain(controller, errors)
+    return report
 
 
 @command("run", "COMMAND", unmasked=True)
@@ -70,11 +77,8 @@ async def run(controller: Controller, text: str) -> str:
     """Run a command into a panel, as !COMMAND does; end it with & for the background"""
     background = text.endswith("&") and not text.endswith(("&&", "\\&"))
     script = text[:-1].strip() if background else text
-    return await act(
-        controller,
-        partial(shell.run_command, command=script, timeout=shell.MOST_SECONDS, background=background),
-        show=True,
-    )
+    work = partial(shell.run_command, command=script, timeout=shell.MOST_SECONDS, background=background)
+    return await act(controller, work, show=True)
 
 
 @command("search", "PATTERN")
