@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Literal
@@ -22,21 +23,41 @@ from paneldeck.workspace.ui.pager import Pager, blocks_of
 
 TYPING_SECONDS, KEY_SECONDS = 1, 0.5  # the pause that is waited for in a message, and after Enter or an answer
 _OPTIONS_SHOWN, _TITLE_CHARS, _TITLE_LINES = 8, 300, 3
+_SHORT_FILTER_LETTERS = 2
 Kind = Literal["approval", "rule", "question", "secret"]
 _HINTS = {
     "approval": "one key answers; or type why not, and Enter",
     "rule": "",
-    "question": "Enter chooses; type to filter or to answer; Esc skips",
-    "secret": "paste, then Enter; Esc skips",
+    "question": "Enter chooses; type to filter or to answer; Esc cancels",
+    "secret": "paste, then Enter; Esc cancels",
 }
 
 
 def matching(options: Sequence[str], typed: str) -> list[str]:
-    """The options that hold every typed word, in their first column if any do. An exact name comes first."""
+    """Return the options that contain every typed word, with an exact name first.
+
+    If some options match in their first column, only those are returned. A filter of one or two letters matches
+    only at the start of a word, so that `y`, meant as yes, does not choose an option that ends in "copy".
+    """
     words = typed.lower().split()
-    found = [option for option in options if all(word in option.lower() for word in words)]
-    named = [option for option in found if all(word in option.lower().partition("  ")[0] for word in words)]
-    return sorted(named or found, key=lambda option: option.lower().split()[:1] != words)
+    at_word_start = _is_short_filter(typed.strip().lower())
+
+    def matches(text: str) -> bool:
+        if at_word_start:
+            return any(word.startswith(words[0]) for word in re.split(r"[\W_]+", text.lower()))
+        return all(word in text.lower() for word in words)
+
+    found = [option for option in options if matches(option)]
+    found_by_name = [option for option in found if matches(option.partition("  ")[0])]
+    return sorted(found_by_name or found, key=lambda option: option.lower().split()[:1] != words)
+
+
+def _is_short_filter(text: str) -> bool:
+    """Tell whether the text is one or two lowercase letters.
+
+    Digits and scripts without case do not count: "llama3" and Chinese text have no break before them.
+    """
+    return len(text) <= _SHORT_FILTER_LETTERS and text.isalpha() and text.islower()
 
 
 class Dialog:
