@@ -1,6 +1,6 @@
-"""What the person's keys mean to an approval, on the screen and in the plain REPL alike.
+"""How the user's keys answer an approval, on the full screen and in the plain REPL alike.
 
-One key answers, but only one that stands alone: after the question could be seen, and with no other on its heels.
+A single key answers only if it was pressed after the question became visible and no other key follows at once.
 So neither a key that was typed ahead nor the first letter of a sentence approves anything.
 """
 
@@ -15,28 +15,37 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.approvals.questions import Answer, Question
 
 UNSEEN_SECONDS = 0.25  # nobody has read a question sooner
-_ALONE_SECONDS = 0.35
-_WORDS = {"yes": "y", "always": "a", "edit": "e", "no": "n"}
+_ALONE_SECONDS = 0.35  # a letter counts as an answer if no other key follows within this time
+_LETTER_BY_WORD = {"yes": "y", "always": "a", "edit": "e", "no": "n"}
 
 
 def choices(question: Question) -> dict[str, str]:
-    always = {"a": f"Always {question.always}"} if question.always else {}
-    edit = {"e": "Edit that rule first"} if question.with_rule else {}
-    return {"y": "Yes, once" if always else "Yes", **always, **edit, "n": "No"} | dict(question.labels)
+    """Return the label of each possible answer, by its letter."""
+    labels = {"y": "Yes"}
+    if question.always:
+        labels["y"] = "Yes, once"
+        labels["a"] = f"Always {question.always}"
+    if question.with_rule:
+        labels["e"] = "Edit that rule first"
+    labels["n"] = "No"
+    return labels | dict(question.labels)
 
 
 def letter_of(typed: str) -> str:
-    return _WORDS.get(word := typed.strip().lower(), word)
+    """Return the letter for a word such as "yes". Any other text is returned stripped and in lower case."""
+    word = typed.strip().lower()
+    return _LETTER_BY_WORD.get(word, word)
 
 
 def when_alone(buffer: Buffer, letters: Callable[[], Collection[str]], answer: Callable[[str], object]) -> None:
-    """Answers once one of the letters has been the buffer's whole text for a moment."""
+    """Call `answer` once one of the letters has been the buffer's whole text for a moment."""
     waiting: list[asyncio.TimerHandle] = []
 
     def changed(_: Buffer) -> None:
         while waiting:
             waiting.pop().cancel()
-        if (letter := buffer.text.lower()) in letters():
+        letter = buffer.text.lower()
+        if letter in letters():
             waiting.append(asyncio.get_running_loop().call_later(_ALONE_SECONDS, answer, letter))
 
     buffer.on_text_changed += changed
@@ -45,9 +54,18 @@ def when_alone(buffer: Buffer, letters: Callable[[], Collection[str]], answer: C
 async def approval(
     question: Question, choose: Callable[[], Awaitable[str]], edit: Callable[[str, str], Awaitable[str]]
 ) -> Answer:
-    """`choose` gives what was typed. `edit` takes a heading and a rule, and gives the new rule, or none to go back."""
-    while (letter := letter_of(typed := await choose())) == "e" and question.with_rule:
-        heading, rule = f"Edit the rule: {question.rule_hint}.", question.rule
+    """Ask until the user approves or refuses. Text that is none of the choices refuses, and is the reason.
+
+    `choose` returns what the user typed. `edit` takes a heading and a rule, and returns the edited rule, or "" to
+    go back to the choices.
+    """
+    while True:
+        typed = await choose()
+        letter = letter_of(typed)
+        if letter != "e" or not question.with_rule:
+            break
+        heading = f"Edit the rule: {question.rule_hint}."
+        rule = question.rule
         while rule := await edit(heading, rule):
             try:
                 question.with_rule(rule)

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 
 def application_of(screen: Screen, input: Input | None = None, output: Output | None = None) -> Application[None]:
-    app = screen.app = Application[None](
+    """Build the prompt-toolkit application for the screen, and set it as `screen.app`."""
+    app = Application[None](
         layout_of(screen),
         DynamicStyle(lambda: style_of(screen.theme)),
         include_default_pygments_style=False,
@@ -43,16 +44,24 @@ def application_of(screen: Screen, input: Input | None = None, output: Output | 
         input=input,
         output=output,
     )
-    app.ttimeoutlen, app.timeoutlen = 0.03, 0.05  # or Escape waits for what might follow it
-    app.key_processor.before_key_press += lambda _: setattr(screen.status, "flash", "")
+    # Escape also starts longer key sequences. With the default timeouts it would be slow to take effect.
+    app.ttimeoutlen = 0.03
+    app.timeoutlen = 0.05
+
+    def clear_flash(_: object) -> None:
+        screen.status.flash = ""
+
+    app.key_processor.before_key_press += clear_flash
+    screen.app = app
     return app
 
 
-class _Printed(io.RawIOBase):
-    """Takes what a package or a library prints into the conversation, since it would garble the screen."""
+class _CapturedOutput(io.RawIOBase):
+    """A stream that shows what a package or a library prints in the conversation, where it cannot garble the screen."""
 
     def __init__(self, screen: Screen) -> None:
-        self._screen, self._loop = screen, asyncio.get_running_loop()
+        self._screen = screen
+        self._loop = asyncio.get_running_loop()
 
     def writable(self) -> bool:
         return True
@@ -70,13 +79,15 @@ class _Printed(io.RawIOBase):
 def main(
     open_session: Callable[[FrontEnd], Session], settings: Settings, project_state: Path, opening: Sequence[str]
 ) -> None:
+    """Run the full screen until the user leaves. Then print the session's last notices and how to resume it."""
     thread = SessionThread(open_session, opening)
 
     async def run() -> None:
-        application_of(screen := Screen(thread, settings, project_state))
+        screen = Screen(thread, settings, project_state)
+        application_of(screen)
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, screen.leave)
-        printed = io.TextIOWrapper(io.BufferedWriter(_Printed(screen)), "utf-8", "replace", line_buffering=True)
+        printed = io.TextIOWrapper(io.BufferedWriter(_CapturedOutput(screen)), "utf-8", "replace", line_buffering=True)
         try:
             with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
                 await screen.run_async()

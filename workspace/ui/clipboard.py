@@ -1,4 +1,4 @@
-"""Copies text: through the terminal, which also works over ssh, and through the desktop's own tool if it has one."""
+"""Copying to the clipboard: through the terminal, which works over ssh, and through the desktop's tool if any."""
 
 from __future__ import annotations
 
@@ -19,10 +19,12 @@ def copy(text: str, output: Output) -> None:
     data = text.encode(errors="replace")
 
     def through_the_desktop() -> None:
-        for command in filter(lambda command: shutil.which(command[0]), _TOOLS):
+        for command in _TOOLS:
+            if not shutil.which(command[0]):
+                continue
             with contextlib.suppress(OSError):
                 launcher.launch(command, stdin=PIPE).communicate(data)
 
-    output.write_raw(f"\x1b]52;c;{base64.b64encode(data).decode()}\x07")
+    output.write_raw(f"\x1b]52;c;{base64.b64encode(data).decode()}\x07")  # OSC 52: set the clipboard
     output.flush()
     threading.Thread(target=through_the_desktop, daemon=True).start()

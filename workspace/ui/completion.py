@@ -1,4 +1,4 @@
-"""Completes `/commands`, `@paths` and panel ids, and keeps the history of what was typed."""
+"""Completion of `/commands`, `@paths` and panel ids, and the history of what was typed."""
 
 from __future__ import annotations
 
@@ -18,59 +18,91 @@ from paneldeck.workspace.ui.cells import clipped
 if TYPE_CHECKING:
     from paneldeck.workspace.commands.line import CommandLine
 
-_FILES_SEARCHED, _MOST, _HISTORY = 20_000, 60, 1_000
+_FILES_SEARCHED = 20_000
+_MAX_COMPLETIONS = 60
+_HISTORY_ENTRIES = 1_000  # how many are loaded
+_Candidate = tuple[str, str]  # the text to insert, and the description beside it
 
 
 class Completing(Completer):
+    """The input line's completer. `line` returns the command line, or None until the session is open."""
+
     def __init__(self, line: Callable[[], CommandLine | None]) -> None:
         self._line = line
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         if line := self._line():
             word = document.get_word_before_cursor(WORD=True)
-            for text, meaning in itertools.islice(_candidates(line, document.text_before_cursor, word), _MOST):
+            for text, meaning in itertools.islice(
+                _candidates(line, document.text_before_cursor, word), _MAX_COMPLETIONS
+            ):
                 if text != word:
                     yield Completion(text, -len(word), clipped(text, 50, keep_end=True), clipped(meaning, 70))
 
 
-def _candidates(line: CommandLine, typed: str, word: str) -> Iterator[tuple[str, str]]:
-    from paneldeck.panels.library import entries_of
+def _candidates(line: CommandLine, typed: str, word: str) -> Iterable[_Candidate]:
+    """Return the completions of `word`, which is the last word of `typed`."""
+    root = line.controller.session.world.root
+    if word.startswith("@"):
+        return ((f'@"{path}"' if " " in path else f"@{path}", "") for path in _paths(root, word[1:]))
+    if not typed.startswith("/"):
+        return []
+    if typed == word:
+        commands = [(f"/{name}", help) for group in line.offered().values() for name, _, help in group]
+        return _starting_with(word, commands)
+    name = typed.partition(" ")[0].removeprefix("/")
+    command = line.commands.get(name)
+    if not command:
+        return []
+    if name == "deck":
+        return _starting_with(word, _deck_arguments(root, typed))
+    if "PATH" in command.arguments or "FILE" in command.arguments:
+        return ((path, "") for path in _paths(root, word))
+    return _starting_with(word, _named_arguments(line, name, command.arguments, word))
+
+
+def _starting_with(word: str, candidates: list[_Candidate]) -> list[_Candidate]:
+    return [(text, meaning) for text, meaning in candidates if text.lower().startswith(word.lower())]
+
+
+def _deck_arguments(root: Path, typed: str) -> list[_Candidate]:
+    """Return the actions of /deck, or the saved decks once an action has been typed."""
     from paneldeck.workspace.deck import deck_file
 
-    session, name = line.controller.session, typed.partition(" ")[0].removeprefix("/")
-    command = line.commands.get(name) if typed.startswith("/") and typed != word else None
-    choices: list[tuple[str, str]] = []
-    if word.startswith("@"):
-        yield from ((f'@"{path}"' if " " in path else f"@{path}", "") for path in _paths(session.world.root, word[1:]))
-    elif typed == word and word.startswith("/"):
-        choices = [(f"/{name}", help) for commands in line.offered().values() for name, _, help in commands]
-    elif command and name == "deck":
-        names = deck_file.names(session.world.root) if typed.count(" ") > 1 else ["save", "load"]
-        choices = [(each, "") for each in names]
-    elif command and ("PATH" in command.arguments or "FILE" in command.arguments):
-        yield from ((path, "") for path in _paths(session.world.root, word))
-    elif command and name == "reopen":
-        choices = [(gone.id, gone.title) for gone in reversed(session.conversation.shown.closed)]
-    elif command and command.arguments.lstrip("[").startswith(("ID", "WHAT")) and name != "resume":
+    names = deck_file.names(root) if typed.count(" ") > 1 else ["save", "load"]
+    return [(name, "") for name in names]
+
+
+def _named_arguments(line: CommandLine, name: str, usage: str, word: str) -> list[_Candidate]:
+    """Return the panels, agents or skills that the command `name` takes. `usage` describes its arguments."""
+    from paneldeck.panels.library import entries_of
+
+    session = line.controller.session
+    if name == "reopen":
+        return [(panel.id, panel.title) for panel in reversed(session.conversation.shown.closed)]
+    if usage.lstrip("[").startswith(("ID", "WHAT")) and name != "resume":
         cards = [card for card in session.conversation.shown.cards.values() if name == "show" or not card.core]
-        choices = [(card.id, card.panel.title) for card in cards]
-        choices += [(child.id, child.name) for child in session.conversation.children.values() if name == "show"]
-        if "WHAT" in command.arguments:
-            choices += [(card.panel.source, card.id) for card in cards if card.panel.source and word]
-            choices += [(each, "") for each in ("all", *dict.fromkeys(card.panel.kind for card in cards))]
-    elif command and name in ("agent", "skill"):
-        choices = [
-            (b.name, b.description)
-            for b in entries_of(session.world, "agents" if name == "agent" else "skills").values()
-        ]
-    yield from (choice for choice in choices if choice[0].lower().startswith(word.lower()))
+        candidates = [(card.id, card.panel.title) for card in cards]
+        if name == "show":
+            candidates += [(child.id, child.name) for child in session.conversation.children.values()]
+        if "WHAT" in usage:
+            if word:
+                candidates += [(card.panel.source, card.id) for card in cards if card.panel.source]
+            kinds = dict.fromkeys(card.panel.kind for card in cards)
+            candidates += [(kind, "") for kind in ("all", *kinds)]
+        return candidates
+    if name in ("agent", "skill"):
+        entries = entries_of(session.world, "agents" if name == "agent" else "skills")
+        return [(entry.name, entry.description) for entry in entries.values()]
+    return []
 
 
 def _paths(root: Path, typed: str) -> Iterator[str]:
-    """What is in the folder that was typed; failing that, files anywhere whose path holds the text."""
+    """Yield the paths that start with the typed text, or failing that, files anywhere whose path contains it."""
     from paneldeck.panels.sources.files.folders import Folders
 
-    folders, (folder, slash, start) = Folders(root), typed.rpartition("/")
+    folders = Folders(root)
+    folder, slash, start = typed.rpartition("/")
     names = folders.listing(root / os.path.expanduser(folder + slash))
     if found := [folder + slash + name for name in names if name.lower().startswith(start.lower())]:
         yield from found
@@ -80,14 +112,14 @@ def _paths(root: Path, typed: str) -> Iterator[str]:
 
 
 class History(FileHistory):
-    """Readable by its owner only, and with secrets masked."""
+    """The file of submitted lines. Only its owner can read it, and secrets are masked in it."""
 
     def __init__(self, project_state: Path, line: Callable[[], CommandLine | None]) -> None:
         super().__init__(project_state / "history")
         self._line = line
 
     def load_history_strings(self) -> Iterable[str]:
-        return itertools.islice(super().load_history_strings(), _HISTORY)
+        return itertools.islice(super().load_history_strings(), _HISTORY_ENTRIES)
 
     def store_string(self, string: str) -> None:
         if line := self._line():

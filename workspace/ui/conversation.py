@@ -1,4 +1,4 @@
-"""Turns a session's events into the blocks of the conversation."""
+"""The conversation on the full screen: a session's events, turned into a pager's blocks."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from paneldeck.workspace.ui import highlight, markdown
 from paneldeck.workspace.ui.cells import Row, clipped, hanging, paragraphs, short, width_of
 from paneldeck.workspace.ui.pager import Block, Pager, blocks_of
 
-_SETTLE_CHARS, _PREVIEW_ROWS, _MAX_CHARS = 1_500, 12, 40_000
-_LEAST_OUTCOME = 30  # columns; with less room beside a call, its outcome goes below it
+_SETTLE_CHARS = 1_500  # each time a reply grows by this much, its finished part becomes a block of its own
+_PREVIEW_ROWS = 12  # of a folded diff
+_MAX_CHARS = 40_000  # a longer result or note is shown as an excerpt
+_MIN_OUTCOME_COLUMNS = 30  # with less room beside a call, its outcome goes below it
 _INDENT = ("class:faint", "  │ ")
 WELCOME = (
     "Ask for a change, or open a file with /open. Everything that the model is sent is a panel, with its tokens: "
@@ -21,12 +23,16 @@ WELCOME = (
 
 
 class Fold(Block):
-    """A one-line row that expands. A diff shows its start even when folded."""
+    """A tool call or the model's reasoning, as a one-line row that expands. A diff shows its start even when folded."""
 
     def __init__(self, heading: str, expanded: bool, style: str = "") -> None:
         super().__init__(self._rows)
-        self.heading, self.expanded, self.style = heading, expanded, style
-        self.mark, self.outcome, self.diff = ("class:dim", "▸ "), "", ""
+        self.heading = heading
+        self.expanded = expanded
+        self.style = style
+        self.mark = ("class:dim", "▸ ")
+        self.outcome = ""
+        self.diff = ""
         self.on_click = lambda: self.expand(not self.expanded)
 
     def expand(self, expanded: bool) -> None:
@@ -34,29 +40,43 @@ class Fold(Block):
         self.forget()
 
     def _rows(self, width: int) -> list[Row]:
+        return [*self._heading_rows(width), *hanging(self._body_rows(width - 4), _INDENT, _INDENT)]
+
+    def _heading_rows(self, width: int) -> list[Row]:
+        """Draw the heading with the outcome beside it. A call's outcome goes below it if room is short."""
         verb, _, subject = self.heading.partition(" ")
-        room = width - 4 - width_of(verb := clipped(verb, width - 3))
-        beside = min(width_of(self.outcome), _LEAST_OUTCOME) + 2
-        below = bool(self.outcome) and not self.style and room - beside < min(width_of(subject), _LEAST_OUTCOME)
-        subject = clipped(subject, room if below else room - beside)
-        outcome = "" if below else clipped(self.outcome, room - width_of(subject) - 1)
-        mark = (self.mark[0], "▾ ") if self.expanded and self.mark[1] == "▸ " else self.mark
+        verb = clipped(verb, width - 3)
+        room = width - 4 - width_of(verb)
+        outcome_width = min(width_of(self.outcome), _MIN_OUTCOME_COLUMNS) + 2
+        crowded = room - outcome_width < min(width_of(subject), _MIN_OUTCOME_COLUMNS)
+        outcome_below = bool(self.outcome) and not self.style and crowded
+        subject = clipped(subject, room if outcome_below else room - outcome_width)
+        outcome = "" if outcome_below else clipped(self.outcome, room - width_of(subject) - 1)
+        mark_style, mark = self.mark
+        if self.expanded and mark == "▸ ":
+            mark = "▾ "
         head = [
-            mark,
+            (mark_style, mark),
             (self.style or "class:strong", verb),
             (self.style, f" {subject}".rstrip()),
             ("class:dim", f"  {outcome}"),
         ]
-        body = highlight.rows_of(excerpt(self.diff, _MAX_CHARS), "diff", "", width - 4) if self.diff else []
+        if outcome_below:
+            return [head, [("class:dim", f"  {clipped(self.outcome, width - 2)}")]]
+        return [head]
+
+    def _body_rows(self, width: int) -> list[Row]:
+        rows = highlight.rows_of(excerpt(self.diff, _MAX_CHARS), "diff", "", width) if self.diff else []
         if self.expanded:
-            body += paragraphs(excerpt(self.text, _MAX_CHARS), self.style or "class:dim", width - 4)
-        elif len(body) > _PREVIEW_ROWS + 1:
-            body[_PREVIEW_ROWS:] = [[("class:dim", f"… {len(body) - _PREVIEW_ROWS} more rows: Ctrl-O expands")]]
-        under: list[Row] = [[("class:dim", f"  {clipped(self.outcome, width - 2)}")]] if below else []
-        return [head, *under, *hanging(body, _INDENT, _INDENT)]
+            rows += paragraphs(excerpt(self.text, _MAX_CHARS), self.style or "class:dim", width)
+        elif len(rows) > _PREVIEW_ROWS + 1:
+            rows[_PREVIEW_ROWS:] = [[("class:dim", f"… {len(rows) - _PREVIEW_ROWS} more rows: Ctrl-O expands")]]
+        return rows
 
 
 class Prose(Block):
+    """The text of a reply, drawn as Markdown below a blank row."""
+
     def __init__(self, text: str = "") -> None:
         super().__init__(lambda width: [[], *markdown.rows_of(self.text, width)], text)
 
@@ -65,15 +85,20 @@ class Conversation:
     def __init__(self) -> None:
         self.pager = Pager(follow=True)
         self.expanded = False
-        self._streaming: int | None = None  # where the reply in progress starts
-        self._calls: dict[str, Fold] = {}  # that have not returned, by id
-        self._after_prose, self._command = False, 0
+        self._reply_start: int | None = None  # the index of the first block of the reply that is streaming
+        self._running_calls: dict[str, Fold] = {}  # by id
+        self._after_prose = False  # the next block needs a blank row before it
+        self._command_block = 0  # the index of the block that echoes the last command
         self._note(WELCOME, "class:dim", "")
 
     def clear(self) -> None:
-        self.pager.blocks, self.pager.top, self._streaming, self._calls = [], None, None, {}
+        self.pager.blocks = []
+        self.pager.top = None
+        self._reply_start = None
+        self._running_calls = {}
 
     def toggle(self) -> None:
+        """Expand or fold all calls and reasoning."""
         self.expanded = not self.expanded
         for block in self.pager.blocks:
             if isinstance(block, Fold):
@@ -92,16 +117,17 @@ class Conversation:
         self._add(Block(draw, text), gap=gap)
 
     def echo(self, line: str) -> None:
+        """Show a command that the user has entered."""
         self._note(line, "class:dim", "❯ ", gap=True)
-        self._command = len(self.pager.blocks) - 1
+        self._command_block = len(self.pager.blocks) - 1
 
     def show_from_the_command(self) -> None:
-        """For an answer that is read from its start."""
-        self.pager.top = (self._command, 0)
+        """Scroll to the last command, so that its answer can be read from the start."""
+        self.pager.top = (self._command_block, 0)
 
     @singledispatchmethod
     def take(self, event: events.Event) -> None:
-        pass
+        """Add an event to the conversation. A type that has no handler below is not shown."""
 
     @take.register
     def _(self, event: events.Prompted) -> None:
@@ -110,52 +136,67 @@ class Conversation:
 
     @take.register
     def _(self, event: events.Delta) -> None:
-        blocks, kind = self.pager.blocks, Prose if event.channel == "text" else Fold
-        if self._streaming is None or type(blocks[-1]) is not kind:
-            self._streaming = len(blocks) if self._streaming is None else self._streaming
+        blocks = self.pager.blocks
+        kind = Prose if event.channel == "text" else Fold
+        if self._reply_start is None or type(blocks[-1]) is not kind:
+            if self._reply_start is None:
+                self._reply_start = len(blocks)
             self._add(Prose() if kind is Prose else Fold("Thinking", self.expanded, "class:reasoning"))
         last = blocks[-1]
-        before, last.text = len(last.text), last.text + event.text
+        length_before = len(last.text)
+        last.text += event.text
         last.forget()
         if isinstance(last, Fold):
             last.outcome = " ".join(last.text[:300].split())
-        elif before // _SETTLE_CHARS != len(last.text) // _SETTLE_CHARS and (end := markdown.settled_end(last.text)):
-            last.text, rest = last.text[:end], last.text[end:]  # so that a long reply is not laid out again and again
+        elif length_before // _SETTLE_CHARS != len(last.text) // _SETTLE_CHARS:
+            self._split_off_unsettled(last)
+
+    def _split_off_unsettled(self, block: Block) -> None:
+        """Move the text that may still change to a new block, so that a long reply is not laid out again and again."""
+        if end := markdown.settled_end(block.text):
+            rest = block.text[end:]
+            block.text = block.text[:end]
             self._add(Prose(rest))
 
     @take.register
     def _(self, event: events.Replied) -> None:
-        if self._streaming is None:
+        if self._reply_start is None:
             for delta in (events.Delta("reasoning", event.reasoning), events.Delta("text", event.text)):
                 if delta.text:
                     self.take(delta)
-        self._streaming = None
+        self._reply_start = None
 
     @take.register
     def _(self, event: events.Retrying) -> None:
-        if self._streaming is not None:
-            self.pager.blocks[self._streaming :] = [b for b in self.pager.blocks[self._streaming :] if type(b) is Block]
-        self._streaming = None
+        """Remove the text and the reasoning of the failed reply, and keep the notes between them."""
+        if self._reply_start is not None:
+            since_start = self.pager.blocks[self._reply_start :]
+            self.pager.blocks[self._reply_start :] = [block for block in since_start if type(block) is Block]
+        self._reply_start = None
         self._note(event.reason, "class:warning", "! ")
 
     @take.register
     def _(self, event: events.Called) -> None:
-        fold = self._calls[event.id] = Fold(event.summary, self.expanded)
+        fold = Fold(event.summary, self.expanded)
+        self._running_calls[event.id] = fold
         fold.mark = ("class:warning", "◌ ")
         self._add(fold)
 
     @take.register
     def _(self, event: events.Returned) -> None:
-        heading, outcome = event.summary.removesuffix(f" → {event.outcome}"), event.outcome
-        if (fold := self._calls.pop(event.id, None)) is None:
-            self._add(fold := Fold(heading, self.expanded))
+        fold = self._running_calls.pop(event.id, None)
+        if fold is None:
+            fold = Fold(event.summary.removesuffix(f" → {event.outcome}"), self.expanded)
+            self._add(fold)
         fold.mark = ("class:bad", "✗ ") if event.ended_badly else ("class:good", "▸ ")
-        fold.outcome, fold.text, fold.diff = outcome, event.text, event.diff
+        fold.outcome = event.outcome
+        fold.text = event.text
+        fold.diff = event.diff
         fold.forget()
 
     @take.register
     def _(self, event: events.FromChild) -> None:
-        """Its calls and its troubles. Its words are in its deck."""
+        """Show a sub-agent's calls and problems. Its replies are only in its own deck."""
         match event.event:
             case events.Returned() as result:
                 self.take(replace(result, id="", summary=f"{event.label}: {result.summary}"))
@@ -182,6 +223,6 @@ class Conversation:
 
     @take.register
     def _(self, event: events.Done) -> None:
-        self._streaming = None
+        self._reply_start = None
         if event.status in ("limit", "interrupted"):
             self._note(event.reason or "Stopped.", "class:warning", "■ ")

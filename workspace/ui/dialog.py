@@ -1,6 +1,6 @@
-"""Approvals, questions and pickers: one box that takes the input's place until it is answered.
+"""The box for approvals, questions and pickers. It takes the input line's place until it is answered.
 
-It waits for a pause in the typing before it shows, and for a moment more before it takes keys. Until then they go
+It waits for a pause in the typing before it appears, and a moment longer before it accepts keys. Until then, keys go
 to the draft.
 """
 
@@ -21,8 +21,12 @@ from paneldeck.workspace.ui import answering
 from paneldeck.workspace.ui.cells import Row, clipped, hanging, padded, paragraphs
 from paneldeck.workspace.ui.pager import Pager, blocks_of
 
-TYPING_SECONDS, KEY_SECONDS = 1, 0.5  # the pause that is waited for in a message, and after Enter or an answer
-_OPTIONS_SHOWN, _TITLE_CHARS, _TITLE_LINES = 8, 300, 3
+TYPING_SECONDS = 1  # the pause to wait for while the user is typing a message
+KEY_SECONDS = 0.5  # the pause to wait for after Enter or after an answer
+_POLL_SECONDS = 0.05
+_OPTIONS_SHOWN = 8
+_TITLE_CHARS = 300  # a longer question moves to the detail area, where it can be scrolled
+_TITLE_LINES = 3  # and so does one with more lines
 _SHORT_FILTER_LETTERS = 2
 Kind = Literal["approval", "rule", "question", "secret"]
 _HINTS = {
@@ -61,19 +65,27 @@ def _is_short_filter(text: str) -> bool:
 
 
 class Dialog:
+    """The state of the box. It shows one question at a time, and the others wait in order."""
+
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._answer: asyncio.Future[str | None] | None = None
-        self._title, self._options, self._at = "", list[str](), 0
-        self._letters: Mapping[str, str] = {}
-        self._quiet_at = 0.0
+        self._title = ""
+        self._options: list[str] = []
+        self._cursor = 0  # the index of the highlighted option, among those that match
+        self._letters: Mapping[str, str] = {}  # the keys that answer without Enter
+        self._quiet_at = 0.0  # when the typing counts as paused
         self.kind: Kind = "question"
-        self.open = self.listening = False
-        self.unexpected = False  # a question now would come from the agent's work, not from the person's command
+        self.open = False  # the box is visible
+        self.listening = False  # it also accepts keys
+        self.unexpected = False  # a question would come from the agent's work, not from the user's command
         self.detail = Pager()
-        self.typed = Buffer(multiline=False, on_text_changed=lambda _: setattr(self, "_at", 0))
+        self.typed = Buffer(multiline=False, on_text_changed=lambda _: self._reset_cursor())
         answering.when_alone(self.typed, lambda: self._letters, self.finish)
+
+    def _reset_cursor(self) -> None:
+        self._cursor = 0
 
     @property
     def hint(self) -> str:
@@ -85,42 +97,49 @@ class Dialog:
             return matching(self._options, self.typed.text)
         return [option for option in self._options if option[0] == answering.letter_of(self.typed.text)]
 
-    def heard(self, seconds: float) -> None:
-        """A key was meant for something else, and more may follow within that time."""
+    def expect_keys(self, seconds: float) -> None:
+        """Hold questions back for `seconds`, because the user is typing something else and more keys may follow."""
         self._quiet_at = time.monotonic() + seconds
 
-    async def _pause(self) -> None:
-        while (rest := self._quiet_at - time.monotonic()) > 0:
-            await asyncio.sleep(min(rest, 0.05))
+    async def _wait_for_pause(self) -> None:
+        while time.monotonic() < self._quiet_at:
+            await asyncio.sleep(min(self._quiet_at - time.monotonic(), _POLL_SECONDS))
 
     @contextlib.asynccontextmanager
-    async def _shown(
+    async def _showing(
         self, kind: Kind, title: str, options: Sequence[str], detail: str = "", syntax: str = "text"
     ) -> AsyncIterator[None]:
-        async with self._turn:
-            await self._pause()
+        """Open the box for the length of a `with` block, which starts once the box accepts keys."""
+        async with self._one_at_a_time:
+            await self._wait_for_pause()
             if not detail and (len(title) > _TITLE_CHARS or title.count("\n") >= _TITLE_LINES):
-                title, detail = "A question for you:", title  # where it can be scrolled
-            self._set(kind, title, options)
-            self.detail.blocks, self.detail.top = blocks_of(detail, syntax) if detail else [], (0, 0)
+                detail = title
+                title = "A question for you:"
+            self._set_content(kind, title, options)
+            self.detail.show(blocks_of(detail, syntax) if detail else [])
             try:
                 self.open = True
                 self._on_change()
                 if kind == "approval" or self.unexpected:
                     await asyncio.sleep(answering.UNSEEN_SECONDS)
-                await self._pause()
+                await self._wait_for_pause()
                 self.listening = True
                 yield
             finally:
-                self.open = self.listening = False
-                self._set("question", "", ())
+                self.open = False
+                self.listening = False
+                self._set_content("question", "", ())
                 self._on_change()
 
-    def _set(self, kind: Kind, title: str, options: Sequence[str], text: str = "") -> None:
-        self.kind, self._title, self._options, self._letters = kind, title, list(options), {}
-        self.typed.document, self._at = Document(text), 0
+    def _set_content(self, kind: Kind, title: str, options: Sequence[str], text: str = "") -> None:
+        self.kind = kind
+        self._title = title
+        self._options = list(options)
+        self._letters = {}
+        self.typed.document = Document(text)
+        self._cursor = 0
 
-    async def _reply(self) -> str | None:
+    async def _wait_for_answer(self) -> str | None:
         self._answer = asyncio.get_running_loop().create_future()
         self._on_change()
         return await self._answer
@@ -130,56 +149,72 @@ class Dialog:
         options = [f"{letter}  {label}" for letter, label in letters.items()]
 
         async def choose() -> str:
-            self._set("approval", question.title, options)
+            self._set_content("approval", question.title, options)
             self._letters = letters
-            answer = await self._reply() or ""
-            self.heard(KEY_SECONDS)
+            answer = await self._wait_for_answer() or ""
+            self.expect_keys(KEY_SECONDS)
             return answer[0] if answer in options else answer
 
         async def edit(heading: str, rule: str) -> str:
-            self._set("rule", heading, (), rule)
-            return await self._reply() or ""
+            self._set_content("rule", heading, (), rule)
+            return await self._wait_for_answer() or ""
 
-        async with self._shown("approval", question.title, options, question.detail, question.syntax):
+        async with self._showing("approval", question.title, options, question.detail, question.syntax):
             return await answering.approval(question, choose, edit)
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
-        async with self._shown("question", question, options):
-            return await self._reply()
+        async with self._showing("question", question, options):
+            return await self._wait_for_answer()
 
     async def ask_secret(self, question: str) -> str | None:
-        async with self._shown("secret", question, ()):
-            return await self._reply()
+        async with self._showing("secret", question, ()):
+            return await self._wait_for_answer()
 
     def finish(self, answer: str | None) -> None:
+        """Answer the open question, if there is one. None cancels it."""
         if self._answer and not self._answer.done():
             self._answer.set_result(answer)
 
     def accept(self) -> None:
-        if self.kind != "rule" or self.typed.text.strip():
-            self.finish(self._matching[self._at] if self._matching else self.typed.text.strip() or None)
+        """Answer with the highlighted option, or with the typed text if no option matches. Ignore an empty rule."""
+        typed = self.typed.text.strip()
+        if self.kind == "rule" and not typed:
+            return
+        if options := self._matching:
+            self.finish(options[self._cursor])
+        else:
+            self.finish(typed or None)
 
     def move(self, by: int) -> None:
-        self._at = (self._at + by) % (len(self._matching) or 1)
+        self._cursor = (self._cursor + by) % (len(self._matching) or 1)
 
     def heading(self, width: int) -> list[Row]:
         return hanging(paragraphs(self._title, "class:strong class:warning", width - 3), ("class:warning", " ? "))
 
     def choices(self, width: int) -> list[Row]:
-        """The one in hand, and each of an approval's, can be read whole."""
+        """Draw the options around the highlighted one. The rows are blank until the box accepts keys."""
+        options = self._matching
+        start = max(0, self._cursor - _OPTIONS_SHOWN + 1)
+        end = start + _OPTIONS_SHOWN
         rows: list[Row] = []
-        start = max(0, self._at - _OPTIONS_SHOWN + 1)
-        rows += [[("class:dim", f"   … {start:,} above")]] if start else []
-        for number, option in list(enumerate(self._matching))[start : start + _OPTIONS_SHOWN]:
-            chosen = number == self._at
-            style, whole = "class:chosen" if chosen else "", chosen or self.kind == "approval"
-            lines = paragraphs(option, style, width - 6) if whole else [[(style, clipped(option, width - 3))]]
-            lines = hanging(lines, (style, " ❯ " if chosen else "   "), (style, " " * 6))
-            rows += [padded(line, width, style) for line in lines]
-        if (below := len(self._matching) - start - _OPTIONS_SHOWN) > 0:
-            rows.append([("class:dim", f"   … and {below:,} more")])
-        if self.kind == "approval" and not self._matching:
+        if start:
+            rows.append([("class:dim", f"   … {start:,} above")])
+        for number, option in enumerate(options[start:end], start):
+            rows += self._option_rows(option, number == self._cursor, width)
+        if len(options) > end:
+            rows.append([("class:dim", f"   … and {len(options) - end:,} more")])
+        if self.kind == "approval" and not options:
             rows.append([("class:dim", "   Enter says no, and gives the model these words")])
         elif self.kind == "rule":
             rows.append([("class:dim", "   Enter stores it and goes ahead; Esc goes back")])
         return rows if self.listening else [[] for _ in rows]
+
+    def _option_rows(self, option: str, highlighted: bool, width: int) -> list[Row]:
+        """Draw one option. It is clipped to one row, unless it is highlighted or belongs to an approval."""
+        style = "class:chosen" if highlighted else ""
+        if highlighted or self.kind == "approval":
+            lines = paragraphs(option, style, width - 6)
+        else:
+            lines = [[(style, clipped(option, width - 3))]]
+        lines = hanging(lines, (style, " ❯ " if highlighted else "   "), (style, " " * 6))
+        return [padded(line, width, style) for line in lines]

@@ -32,19 +32,25 @@ In the deck    ↑↓ choose, Space selects, a selects every panel, x closes, p 
 
 
 def bindings(screen: Screen) -> KeyBindingsBase:
-    keys, dialog, draft = KeyBindings(), screen.dialog, screen.draft
+    keys = KeyBindings()
+    dialog = screen.dialog
+    draft = screen.draft
     asking = Condition(lambda: dialog.listening)
-    typing, in_deck, finding = has_focus(draft), has_focus(screen.deck_focus), has_focus(screen.sought)
+    typing = has_focus(draft)
+    in_deck = has_focus(screen.deck_focus)
+    finding = has_focus(screen.search_text)
     empty = Condition(lambda: not draft.text)
 
     def bind(names: str, action: Callable[[], object], when: FilterOrBool = True) -> None:
+        """Bind each of the space-separated keys to the action. `a+b` is the sequence of two keys."""
+
         def handle(event: KeyPressEvent) -> None:
             action()
 
         for name in names.split():
             keys.add(*name.split("+"), filter=when)(handle)
 
-    def take_the_match() -> None:
+    def apply_only_completion() -> None:
         if draft.complete_state:
             draft.apply_completion(draft.complete_state.completions[0])
 
@@ -70,13 +76,13 @@ def bindings(screen: Screen) -> KeyBindingsBase:
     bind("c-g", draft.open_in_editor, typing)
     bind("tab", screen.enter_deck, typing & empty & ~has_completions)
     one_match = Condition(lambda: bool(draft.complete_state and len(draft.complete_state.completions) == 1))
-    bind("tab", take_the_match, typing & one_match)
+    bind("tab", apply_only_completion, typing & one_match)
     bind("c-t", screen.enter_deck, typing)
     bind("s-tab", screen.cycle_mode, (typing & ~has_completions) | asking)
     movable = Condition(lambda: bool(screen.snapshot.running and screen.snapshot.running.movable))
     bind("c-b", lambda: screen.thread.call(lambda commands: commands.controller.move_to_background()), movable)
 
-    bind("<any> <bracketed-paste>", lambda: None, in_deck)
+    bind("<any> <bracketed-paste>", lambda: None, in_deck)  # ignore whatever is not bound below
     bind("up k", lambda: screen.move(-1), in_deck)
     bind("down j", lambda: screen.move(1), in_deck)
     bind("tab s-tab c-t q", screen.back, in_deck)
@@ -90,7 +96,7 @@ def bindings(screen: Screen) -> KeyBindingsBase:
     bind("N", lambda: screen.search(-1, again=True), in_deck)
     bind("space", screen.mark, in_deck)
     bind("a", screen.mark_all, in_deck)
-    bind("g home", lambda: setattr(screen.pager, "top", (0, 0)), in_deck)
+    bind("g home", lambda: screen.pager.to_start(), in_deck)
     bind("G end", lambda: screen.pager.to_end(), in_deck)
     bind("enter", screen.accept_search, finding)
 

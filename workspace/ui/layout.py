@@ -30,47 +30,54 @@ from paneldeck.workspace.ui.screen import NARROW, Screen
 
 _HINT = "Message, /command, !shell or @file  ·  Tab: deck  ·  F1: keys"
 _MARGIN = ("", " ")
+_RESERVED_ROWS = 6  # what a sheet or a dialog's detail leaves to the rest of the screen
 
 
 def _when(shown: Callable[[], object], *parts: AnyContainer) -> ConditionalContainer:
+    """Stack the parts, and show them only while `shown` returns something true."""
     return ConditionalContainer(HSplit(parts), Condition(lambda: bool(shown())))
 
 
 def _fitted(rows: Callable[[int], list[Row]], width: Callable[[], int], style: str = "") -> Window:
-    """As tall as its rows, where there is room."""
+    """Return a window that is as tall as its rows, if there is room."""
 
     def height() -> Dimension:
-        return Dimension(min=0, max=(count := len(rows(width()))), preferred=count)
+        count = len(rows(width()))
+        return Dimension(min=0, max=count, preferred=count)
 
     return Window(Rows(lambda given, _: rows(given)), height=height, style=style)
 
 
-def _prompted(mark: str, control: BufferControl, most: int = 1) -> VSplit:
+def _input_line(mark: str, control: BufferControl, max_rows: int = 1) -> VSplit:
+    """Return an input field with a prompt mark before it."""
     sign = Window(
         Rows(lambda *_: [[("class:accent", f" {mark} ")]]),
         width=3,
         height=Dimension(min=1, preferred=1),
         dont_extend_height=False,
     )
-    return VSplit([sign, Window(control, height=Dimension(min=1, max=most), dont_extend_height=True, wrap_lines=True)])
+    field = Window(control, height=Dimension(min=1, max=max_rows), dont_extend_height=True, wrap_lines=True)
+    return VSplit([sign, field])
 
 
-def _scrolling(screen: Screen, pager: Pager, indent: int, most: Callable[[int], int], style: str = "") -> VSplit:
-    """`most` is the height that it may have in a terminal of so many rows."""
+def _scrolling(screen: Screen, pager: Pager, indent: int, max_rows: Callable[[int], int], style: str = "") -> VSplit:
+    """Return an indented pager. `max_rows` takes the terminal's height and returns the most that the pager may use."""
 
     def height() -> Dimension:
-        rows = pager.height_for(screen.columns - indent - 1, max(2, most(screen.app.output.get_size().rows)))
+        limit = max(2, max_rows(screen.app.output.get_size().rows))
+        rows = pager.height_for(screen.columns - indent - 1, limit)
         return Dimension(min=0, max=rows, preferred=rows)
 
     return VSplit([Window(width=indent), Window(pager.control), Window(width=1)], height=height, style=style)
 
 
 def _hint(buffer: Buffer, text: Callable[[], str]) -> ConditionalProcessor:
+    """Show a dim placeholder while the buffer has the focus and is empty."""
     return ConditionalProcessor(AfterInput(text, "class:dim"), has_focus(buffer) & Condition(lambda: not buffer.text))
 
 
 def _deck(screen: Screen) -> Window:
-    ids: list[str | None] = []
+    ids: list[str | None] = []  # for each row as it was last drawn, the id that a click chooses
 
     def draw(width: int, height: int) -> list[Row]:
         lines = sidebar.draw(screen.snapshot, screen.viewer.id, screen.viewer.marked, width, height)
@@ -85,8 +92,11 @@ def _deck(screen: Screen) -> Window:
 
 
 def _main(screen: Screen) -> VSplit:
+    """Return the main area, which shows the chosen element or else the conversation."""
+
     def width() -> int:
-        return screen.columns - screen.sidebar_width - 2 - bool(screen.sidebar_width)
+        divider = 1 if screen.sidebar_width else 0
+        return screen.columns - screen.sidebar_width - divider - 2
 
     viewer = screen.viewer
     rest = Dimension(min=0, preferred=0)
@@ -99,18 +109,30 @@ def _main(screen: Screen) -> VSplit:
     return VSplit([Window(width=1), HSplit([viewing, talking]), Window(width=1)])
 
 
-def _bottom(screen: Screen) -> list[AnyContainer]:
-    dialog, draft, history_search = screen.dialog, screen.draft, SearchToolbar(backward_search_prompt=" history: ")
+def _rule(screen: Screen, width: int) -> list[Row]:
+    """Draw the line below the main area, with a note if part of the conversation is out of sight."""
+    pager = screen.conversation.pager
+    if screen.viewer.id or screen.dialog.open or screen.sheet:
+        note = ""
+    elif pager.top:
+        note = " more below: PgDn "
+    elif pager.hides_above:
+        note = " earlier: PgUp "
+    else:
+        note = ""
+    style = "class:warning" if pager.top else "class:dim"
+    line = "─" * screen.sidebar_width
+    if 0 < screen.sidebar_width < width:
+        line += "┴"
+    return [[("class:faint", line.ljust(width - len(note) - 2, "─")), (style, note), ("class:faint", "──")]]
+
+
+def _above_input(screen: Screen) -> list[AnyContainer]:
+    """Return the parts between the main area and the input line: the rule, a sheet, the activity and the dialog."""
+    dialog = screen.dialog
 
     def columns() -> int:
         return screen.columns
-
-    def rule(width: int) -> list[Row]:
-        pager, style = screen.conversation.pager, "class:warning" if screen.conversation.pager.top else "class:dim"
-        above = " earlier: PgUp " if pager.hides_above else ""
-        note = "" if screen.viewer.id or dialog.open or screen.sheet else " more below: PgDn " if pager.top else above
-        line = "─" * screen.sidebar_width + ("┴" if 0 < screen.sidebar_width < width else "")
-        return [[("class:faint", line.ljust(width - len(note) - 2, "─")), (style, note), ("class:faint", "──")]]
 
     def going_on(width: int) -> list[Row]:
         return activity.draw(screen.snapshot, width, screen.app.output.get_size().rows)
@@ -119,26 +141,16 @@ def _bottom(screen: Screen) -> list[AnyContainer]:
         rows = screen.viewer.price(screen.snapshot, width - 2) if screen.viewer.id else screen.price.rows(width - 2)
         return hanging(rows, _MARGIN)
 
-    def detail_rows(rows: int) -> int:
-        return min(rows * 2 // 3, rows - len(dialog.heading(screen.columns) + dialog.choices(screen.columns)) - 6)
+    def detail_rows(terminal_rows: int) -> int:
+        dialog_rows = len(dialog.heading(screen.columns) + dialog.choices(screen.columns))
+        return min(terminal_rows * 2 // 3, terminal_rows - dialog_rows - _RESERVED_ROWS)
 
-    typed = BufferControl(
-        draft,
-        input_processors=[_hint(draft, lambda: _HINT if screen.columns >= NARROW and not dialog.open else "")],
-        search_buffer_control=history_search.control,
-        preview_search=True,
-    )
-    hidden = ConditionalProcessor(PasswordProcessor(), Condition(lambda: dialog.kind == "secret"))
-    answer = BufferControl(dialog.typed, input_processors=[hidden, _hint(dialog.typed, lambda: dialog.hint)])
-    finding = has_focus(screen.sought)
+    def sheet_rows(terminal_rows: int) -> int:
+        return detail_rows(terminal_rows) if dialog.open else terminal_rows - _RESERVED_ROWS
+
     return [
-        _fitted(rule, columns),
-        _when(
-            lambda: screen.sheet,
-            _scrolling(
-                screen, screen.sheet_pager, 1, lambda rows: detail_rows(rows) if dialog.open else rows - 6, "class:bar"
-            ),
-        ),
+        _fitted(lambda width: _rule(screen, width), columns),
+        _when(lambda: screen.sheet, _scrolling(screen, screen.sheet_pager, 1, sheet_rows, "class:bar")),
         _when(lambda: not (dialog.open or screen.sheet), _fitted(going_on, columns), _fitted(price, columns)),
         _when(
             lambda: dialog.open,
@@ -146,10 +158,27 @@ def _bottom(screen: Screen) -> list[AnyContainer]:
             _when(lambda: not screen.sheet, _scrolling(screen, dialog.detail, 3, detail_rows)),
             _fitted(dialog.choices, columns),
         ),
-        _when(lambda: dialog.listening, _prompted("›", answer, most=4)),
-        _when(finding, _prompted("/", BufferControl(screen.sought))),
+    ]
+
+
+def _inputs(screen: Screen) -> list[AnyContainer]:
+    """Return what can stand on the input line: an answer, a search, the deck's keys, the draft or a history search."""
+    dialog = screen.dialog
+    history_search = SearchToolbar(backward_search_prompt=" history: ")
+    draft = BufferControl(
+        screen.draft,
+        input_processors=[_hint(screen.draft, lambda: _HINT if screen.columns >= NARROW and not dialog.open else "")],
+        search_buffer_control=history_search.control,
+        preview_search=True,
+    )
+    hidden = ConditionalProcessor(PasswordProcessor(), Condition(lambda: dialog.kind == "secret"))
+    answer = BufferControl(dialog.typed, input_processors=[hidden, _hint(dialog.typed, lambda: dialog.hint)])
+    finding = has_focus(screen.search_text)
+    return [
+        _when(lambda: dialog.listening, _input_line("›", answer, max_rows=4)),
+        _when(finding, _input_line("/", BufferControl(screen.search_text))),
         _when(lambda: screen.viewer.id and not (dialog.listening or finding()), Window(screen.deck_focus, height=1)),
-        _when(lambda: not (dialog.listening or screen.viewer.id or finding()), _prompted("❯", typed, most=10)),
+        _when(lambda: not (dialog.listening or screen.viewer.id or finding()), _input_line("❯", draft, max_rows=10)),
         history_search,
     ]
 
@@ -162,17 +191,17 @@ def layout_of(screen: Screen) -> Layout:
         if event.event_type == MouseEventType.MOUSE_UP:
             screen.toggle_sheet("meter")
 
-    beside = Condition(lambda: screen.sidebar_width < screen.columns)
+    sidebar_shown = Condition(lambda: screen.sidebar_width > 0)
+    main_shown = Condition(lambda: screen.sidebar_width < screen.columns)
     top = VSplit(
         [
-            ConditionalContainer(_deck(screen), Condition(lambda: screen.sidebar_width > 0)),
-            ConditionalContainer(
-                Window(width=1, char="│", style="class:faint"), beside & Condition(lambda: screen.sidebar_width > 0)
-            ),
-            ConditionalContainer(_main(screen), beside),
+            ConditionalContainer(_deck(screen), sidebar_shown),
+            ConditionalContainer(Window(width=1, char="│", style="class:faint"), main_shown & sidebar_shown),
+            ConditionalContainer(_main(screen), main_shown),
         ],
         height=Dimension(min=0, preferred=0),
     )
-    body = HSplit([top, *_bottom(screen), Window(Rows(status, on_status), height=1, style="class:bar")])
+    status_line = Window(Rows(status, on_status), height=1, style="class:bar")
+    body = HSplit([top, *_above_input(screen), *_inputs(screen), status_line])
     menu = Float(CompletionsMenu(max_height=10, scroll_offset=1), xcursor=True, ycursor=True)
     return Layout(FloatContainer(body, [menu]), focused_element=screen.draft)

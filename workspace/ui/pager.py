@@ -10,16 +10,21 @@ from prompt_toolkit.layout.controls import UIContent, UIControl
 from prompt_toolkit.mouse_events import MouseEvent, MouseEventType
 
 from paneldeck.workspace.ui import highlight
-from paneldeck.workspace.ui.cells import Row
+from paneldeck.workspace.ui.cells import Row, text_of
 
-Place = tuple[int, int]  # a block, and a row in it
-_CHUNK_LINES, _MAX_LINE = 150, 20_000
+Place = tuple[int, int]  # the index of a block, and of a row in it
+_CHUNK_LINES = 150  # the lines of a text that go into one block
+_MAX_LINE_CHARS = 20_000
+_WHEEL_ROWS = 3
 
 
 class Block:
+    """A piece of a pager's content. `draw` lays it out for a width, and `text` is what a search looks through."""
+
     def __init__(self, draw: Callable[[int], list[Row]], text: str = "") -> None:
-        self._draw, self.text = draw, text
-        self._drawn: tuple[int, list[Row]] | None = None
+        self._draw = draw
+        self.text = text
+        self._drawn: tuple[int, list[Row]] | None = None  # the last width, and the rows for it
         self.on_click: Callable[[], None] = lambda: None
 
     def rows(self, width: int) -> list[Row]:
@@ -28,22 +33,25 @@ class Block:
         return self._drawn[1]
 
     def forget(self) -> None:
+        """Drop the cached rows, so that the block is drawn again."""
         self._drawn = None
 
 
 def blocks_of(text: str, syntax: str = "text", name: str = "") -> list[Block]:
-    lines = [line if len(line) < _MAX_LINE else line[:_MAX_LINE] + "…" for line in text.split("\n")]
+    """Split a text into highlighted blocks. Very long lines are cut."""
+    lines = [line if len(line) < _MAX_LINE_CHARS else line[:_MAX_LINE_CHARS] + "…" for line in text.split("\n")]
     chunks = ("\n".join(lines[start : start + _CHUNK_LINES]) for start in range(0, len(lines), _CHUNK_LINES))
     return [Block(partial(highlight.rows_of, chunk, syntax, name), chunk) for chunk in chunks]
 
 
 class Rows(UIControl):
-    """Shows whatever `draw` gives for a width and a height."""
+    """A prompt-toolkit control that shows whatever `draw` returns for a width and a height."""
 
     def __init__(
         self, draw: Callable[[int, int], list[Row]], on_mouse: Callable[[MouseEvent], None] | None = None
     ) -> None:
-        self._draw, self._on_mouse = draw, on_mouse
+        self._draw = draw
+        self._on_mouse = on_mouse
 
     def create_content(self, width: int, height: int) -> UIContent:
         rows = self._draw(width, height)[:height]
@@ -55,30 +63,45 @@ class Rows(UIControl):
 
 
 class Pager:
+    """A list of blocks and a position in it. With `follow`, it stays at the end as blocks are added."""
+
     def __init__(self, follow: bool = False) -> None:
         self.blocks: list[Block] = []
         self._follows = follow
         self.top: Place | None = None if follow else (0, 0)  # None sticks to the end
-        self.wanted = ""
-        self.width, self.height = 80, 20
+        self.wanted = ""  # the text that is being searched for, in lower case
+        self.width = 80
+        self.height = 20
         self._visible: list[Place] = []
-        self.control = Rows(self.draw, self._mouse)
+        self.control = Rows(self.draw, self._on_mouse_event)
+
+    def show(self, blocks: list[Block]) -> None:
+        """Replace the content, and scroll to its start."""
+        self.blocks = blocks
+        self.to_start()
 
     def _rows(self, block: int) -> list[Row]:
         return self.blocks[block].rows(self.width)
 
     def _down_from(self, place: Place) -> Iterator[Place]:
-        for block in range(place[0], len(self.blocks)):
-            yield from ((block, row) for row in range(place[1] if block == place[0] else 0, len(self._rows(block))))
+        """Yield the place of every row from `place` to the end."""
+        first_block, first_row = place
+        for block in range(first_block, len(self.blocks)):
+            start = first_row if block == first_block else 0
+            for row in range(start, len(self._rows(block))):
+                yield block, row
 
     def _above(self, place: Place, rows: int) -> Place:
-        block, row = place[0], place[1] - rows
+        """Return the place that is `rows` above `place`, or the start if there are fewer."""
+        block, row = place
+        row -= rows
         while row < 0 and block > 0:
             block -= 1
             row += len(self._rows(block))
         return block, max(0, row)
 
     def _last_top(self) -> Place:
+        """Return the place of the top row when the pager is scrolled to the end."""
         return self._above((len(self.blocks), 0), self.height)
 
     @property
@@ -86,12 +109,13 @@ class Pager:
         return self.top is None or self.top >= self._last_top()
 
     def draw(self, width: int, height: int) -> list[Row]:
-        self.width, self.height = width, height
+        self.width = width
+        self.height = height
         if self._follows and self.top and self.top >= self._last_top() and not self.wanted:
             self.top = None
         top = self._last_top() if self.top is None or self.top[0] >= len(self.blocks) else self.top
         self._visible = [place for place, _ in zip(self._down_from(top), range(height), strict=False)]
-        rows = [self._marked(self._rows(block)[row]) for block, row in self._visible]
+        rows = [self._highlighted(self._rows(block)[row]) for block, row in self._visible]
         if not (self._follows or self.at_end) and len(rows) > 1:
             rows[-1] = [("class:warning", "… more below: PgDn")]
         return rows
@@ -101,46 +125,71 @@ class Pager:
         return (self.top or self._last_top()) > (0, 0)
 
     def height_for(self, width: int, most: int) -> int:
-        """As much as its text needs, up to `most`."""
-        return min(most, len(self.blocks[0].rows(width)) if len(self.blocks) == 1 else most) if self.blocks else 0
+        """Return the height that the content needs, up to `most`. Several blocks are assumed to need all of it."""
+        if not self.blocks:
+            return 0
+        if len(self.blocks) > 1:
+            return most
+        return min(most, len(self.blocks[0].rows(width)))
 
     def scroll(self, rows: int) -> None:
+        """Scroll down by `rows`, or up if it is negative."""
         last = self._last_top()
         top = min(self.top or last, last)
         if rows < 0:
             self.top = self._above(top, -rows)
             return
         top = next((place for passed, place in enumerate(self._down_from(top)) if passed == rows), last)
-        self.top = top if top < last else None if self._follows else last
+        if top < last:
+            self.top = top
+        else:
+            self.to_end()
+
+    def to_start(self) -> None:
+        self.top = (0, 0)
 
     def to_end(self) -> None:
         self.top = None if self._follows else self._last_top()
 
     def find(self, wanted: str, step: int = 1, again: bool = False) -> bool:
-        """Scrolls to the next row that holds the text, going round at the end."""
-        self.wanted, here = wanted.lower(), self.top or self._last_top()
-        count = len(self.blocks)
-        for lap in range(count + 1 if wanted and count else 0):
-            block = (here[0] + lap * step) % count
-            if self.wanted in self.blocks[block].text.lower():
-                rows = [
-                    n for n, row in enumerate(self._rows(block)) if self.wanted in "".join(t for _, t in row).lower()
-                ]
-                if ahead := [n for n in rows[::step] if lap or (n - here[1]) * step >= again]:
-                    self.top = block, ahead[0]
-                    return True
+        """Scroll to the next row that contains the text, wrapping around, and tell whether there is one.
+
+        `step` is 1 to search forwards and -1 to search backwards. With `again`, the top row is skipped.
+        """
+        self.wanted = wanted.lower()
+        top_block, top_row = self.top or self._last_top()
+        if not wanted or not self.blocks:
+            return False
+        least_distance = 1 if again else 0
+        for blocks_passed in range(len(self.blocks) + 1):  # the top block is searched first and last
+            block = (top_block + blocks_passed * step) % len(self.blocks)
+            rows = self._matching_rows(block)[::step]
+            if blocks_passed == 0:
+                rows = [row for row in rows if (row - top_row) * step >= least_distance]
+            if rows:
+                self.top = block, rows[0]
+                return True
         return False
 
-    def _marked(self, row: Row) -> Row:
+    def _matching_rows(self, block: int) -> list[int]:
+        """Return the indexes of a block's rows that contain the search text."""
+        if self.wanted not in self.blocks[block].text.lower():
+            return []
+        return [number for number, row in enumerate(self._rows(block)) if self.wanted in text_of(row).lower()]
+
+    def _highlighted(self, row: Row) -> Row:
         if not self.wanted:
             return row
         cells = [(style, character) for style, text in row for character in text]
-        for match in re.finditer(re.escape(self.wanted), "".join(text for _, text in row), re.IGNORECASE):
+        for match in re.finditer(re.escape(self.wanted), text_of(row), re.IGNORECASE):
             cells[match.start() : match.end()] = [("class:found", character) for character in match[0]]
         return cells
 
-    def _mouse(self, event: MouseEvent) -> None:
-        if event.event_type in (MouseEventType.SCROLL_UP, MouseEventType.SCROLL_DOWN):
-            self.scroll(-3 if event.event_type == MouseEventType.SCROLL_UP else 3)
+    def _on_mouse_event(self, event: MouseEvent) -> None:
+        if event.event_type == MouseEventType.SCROLL_UP:
+            self.scroll(-_WHEEL_ROWS)
+        elif event.event_type == MouseEventType.SCROLL_DOWN:
+            self.scroll(_WHEEL_ROWS)
         elif event.event_type == MouseEventType.MOUSE_UP and event.position.y < len(self._visible):
-            self.blocks[self._visible[event.position.y][0]].on_click()
+            block, _ = self._visible[event.position.y]
+            self.blocks[block].on_click()

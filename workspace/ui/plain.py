@@ -34,11 +34,14 @@ from paneldeck.workspace.ui.printer import Printer
 from paneldeck.workspace.ui.snapshot import Running, Snapshot, todos_of
 from paneldeck.workspace.ui.styles import style_of
 
-_OPTIONS_SHOWN, _FIRST_REPORT_SECONDS, _REPORT_SECONDS = 20, 2, 5
+_OPTIONS_SHOWN = 20
+_FIRST_REPORT_SECONDS = 2  # how long a command runs before its progress is first printed
+_REPORT_SECONDS = 5  # the least time between two such reports
+_READ_BYTES = 1 << 16
 
 
 class Piped(FrontEnd):
-    """Prints events, with nobody there to ask."""
+    """The front end when stdin is not a terminal. It prints events, and has nobody to ask."""
 
     def __init__(self) -> None:
         self.printer = Printer()
@@ -50,7 +53,7 @@ class Piped(FrontEnd):
 
 
 class Attended(Piped):
-    """The person at a terminal."""
+    """The front end for a user at a terminal."""
 
     attended = True
 
@@ -59,7 +62,8 @@ class Attended(Piped):
         self.interrupt: Callable[[], object] = lambda: None
         self.working: Callable[[], bool] = lambda: False
         self.redraw: Callable[[], None] = lambda: None
-        self.keyboard, self.drafts = asyncio.Lock(), list[str]()
+        self.keyboard = asyncio.Lock()  # held by whichever prompt is reading keys
+        self.drafts: list[str] = []  # text that the next prompt starts with
 
     def changed(self) -> None:
         self.redraw()
@@ -68,12 +72,16 @@ class Attended(Piped):
         self.drafts.append(text)
 
     async def _read(
-        self, prompt: str, hiding: bool = False, letters: Collection[str] = (), text: str = ""
+        self, prompt: str, secret: bool = False, letters: Collection[str] = (), text: str = ""
     ) -> str | None:
-        asking = PromptSession[str](interrupt_exception=EOFError, is_password=hiding)
-        answering.when_alone(
-            asking.default_buffer, lambda: letters, lambda key: asking.app.is_running and asking.app.exit(result=key)
-        )
+        """Read a line, or one of `letters` without Enter. On Ctrl-C or Ctrl-D, interrupt the work and return None."""
+        asking = PromptSession[str](interrupt_exception=EOFError, is_password=secret)
+
+        def answer_with(letter: str) -> None:
+            if asking.app.is_running:
+                asking.app.exit(result=letter)
+
+        answering.when_alone(asking.default_buffer, lambda: letters, answer_with)
         async with self.keyboard:
             try:
                 return (await asking.prompt_async(prompt, default=text, handle_sigint=False)).strip()
@@ -81,8 +89,8 @@ class Attended(Piped):
                 self.interrupt()
                 return None
 
-    async def _set_aside_what_was_typed(self) -> None:
-        """What was typed ahead of a question is no answer to it, so it goes to the next draft."""
+    async def _set_typeahead_aside(self) -> None:
+        """Move the keys that were typed ahead of a question to the next draft, since they do not answer it."""
         async with self.keyboard:
             source = get_app_session().input
             with source.raw_mode():
@@ -98,7 +106,7 @@ class Attended(Piped):
         self.printer.show(question.title, style="class:strong")
         if question.detail:
             self.printer.show(question.detail, question.syntax)
-        await self._set_aside_what_was_typed()
+        await self._set_typeahead_aside()
         letters = answering.choices(question)
 
         async def choose() -> str:
@@ -113,58 +121,74 @@ class Attended(Piped):
         return await answering.approval(question, choose, edit)
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
+        """Ask for an option's number or for free text. If the list is too long to show, text searches it."""
         shown = list(options)
         if self.working():
-            await self._set_aside_what_was_typed()
+            await self._set_typeahead_aside()
         while True:
             numbered = {str(number): option for number, option in enumerate(shown[:_OPTIONS_SHOWN], 1)}
-            more = [f"  … and {len(shown) - _OPTIONS_SHOWN:,} more; type words to search"] * (
-                len(shown) > _OPTIONS_SHOWN
-            )
-            self.printer.show("\n".join([question, *(f"  {n}. {option}" for n, option in numbered.items()), *more]))
+            lines = [question, *(f"  {number}. {option}" for number, option in numbered.items())]
+            if len(shown) > _OPTIONS_SHOWN:
+                lines.append(f"  … and {len(shown) - _OPTIONS_SHOWN:,} more; type words to search")
+            self.printer.show("\n".join(lines))
             answer = await self._read("? ") or ""
             searching = len(options) > _OPTIONS_SHOWN and answer and answer not in numbered and ":" not in answer
-            if not (searching and (shown := matching(options, answer))):
+            shown = matching(options, answer) if searching else []
+            if not shown:
                 return numbered.get(answer, answer) or None
 
     async def ask_secret(self, question: str) -> str | None:
         self.printer.show(question)
-        return await self._read("? ", hiding=True) or None
+        return await self._read("? ", secret=True) or None
 
 
-class _Report:
-    """Prints what the full screen keeps in view: the todos when they change, and now and then a command's last line."""
+class _ProgressReport:
+    """A stand-in for the full screen's activity area. It prints changed todos, and at intervals a command's output."""
 
     def __init__(self, controller: Controller, printer: Printer) -> None:
-        self._controller, self._printer = controller, printer
-        self._todos, self._told = todos_of(controller.session.conversation.shown), 0.0
+        self._controller = controller
+        self._printer = printer
+        self._todos = todos_of(controller.session.conversation.shown)
+        self._reported_at = 0.0
 
     def __call__(self) -> None:
-        session, now = self._controller.session, time.monotonic()
-        before, self._todos = self._todos, todos_of(session.conversation.shown)
+        self._report_todos()
+        self._report_command()
+
+    def _report_todos(self) -> None:
+        before = self._todos
+        self._todos = todos_of(self._controller.session.conversation.shown)
         if self._todos and self._todos != before and self._controller.working:
             self._printer.show("\n".join(self._todos), style="class:dim")
-        running = Running.of(session.world)
-        if running and now > max(running.began + _FIRST_REPORT_SECONDS, self._told + _REPORT_SECONDS):
-            hint = " (Ctrl-\\ sends it to the background)" if running.movable and self._told < running.began else ""
-            last, self._told = "".join(running.lines[-1:]) or "no output yet", now
-            self._printer.show(f"  {activity.elapsed(running)}{hint}: {one_line(last, 200)}", style="class:dim")
+
+    def _report_command(self) -> None:
+        now = time.monotonic()
+        running = Running.of(self._controller.session.world)
+        if not running or now <= max(running.began + _FIRST_REPORT_SECONDS, self._reported_at + _REPORT_SECONDS):
+            return
+        is_first_report = self._reported_at < running.began
+        hint = " (Ctrl-\\ sends it to the background)" if running.movable and is_first_report else ""
+        last_line = "".join(running.lines[-1:]) or "no output yet"
+        self._reported_at = now
+        self._printer.show(f"  {activity.elapsed(running)}{hint}: {one_line(last_line, 200)}", style="class:dim")
 
 
-async def _from_terminal(commands: CommandLine, front: Attended) -> None:
-    controller, drafts = commands.controller, front.drafts
+def _prompt_session(commands: CommandLine) -> PromptSession[str]:
+    """Build the main prompt, with its history, completion, keys and toolbar."""
+    controller = commands.controller
 
     def toolbar() -> FormattedText:
-        now = Snapshot.of(controller)
-        model, cost = f" {visible(now.model or 'no model')}  ", f"  {now.cost}  " if now.cost else "  "
-        return FormattedText([("", model), *now.gauge(), ("", cost), *now.mode()])
+        snapshot = Snapshot.of(controller)
+        model = f" {visible(snapshot.model or 'no model')}  "
+        cost = f"  {snapshot.cost}  " if snapshot.cost else "  "
+        return FormattedText([("", model), *snapshot.gauge(), ("", cost), *snapshot.mode()])
 
     keys = pasting.bindings(commands.keep_paste, print)
     keys.add("s-tab", filter=~has_completions)(
         lambda _: controller.set_approval(next_mode(controller.session.settings.approve))
     )
 
-    prompts = PromptSession[str](
+    return PromptSession[str](
         [("class:accent", "❯ ")],
         history=History(controller.session.project.paths.project, lambda: commands),
         completer=ThreadedCompleter(Completing(lambda: commands)),
@@ -175,7 +199,13 @@ async def _from_terminal(commands: CommandLine, front: Attended) -> None:
         reserve_space_for_menu=5,
     )
 
-    report = _Report(controller, front.printer)
+
+async def _from_terminal(commands: CommandLine, front: Attended) -> None:
+    """Prompt for lines and submit them, until the user leaves."""
+    controller = commands.controller
+    drafts = front.drafts
+    prompts = _prompt_session(commands)
+    report = _ProgressReport(controller, front.printer)
 
     def changed() -> None:
         report()
@@ -189,7 +219,8 @@ async def _from_terminal(commands: CommandLine, front: Attended) -> None:
         await controller.rest()
         if controller.quitting:
             return
-        draft, drafts[:] = "\n".join(filter(None, drafts)), []
+        draft = "\n".join(filter(None, drafts))
+        drafts.clear()
         try:
             async with front.keyboard:
                 with patch_stdout(raw=True):
@@ -202,17 +233,26 @@ async def _from_terminal(commands: CommandLine, front: Attended) -> None:
 
 
 async def _from_pipe(commands: CommandLine) -> None:
-    controller, loop, chunks = commands.controller, asyncio.get_running_loop(), asyncio.Queue[bytes]()
+    """Submit the lines of stdin one at a time, each after the work of the one before has ended."""
+    controller = commands.controller
+    loop = asyncio.get_running_loop()
+    chunks: asyncio.Queue[bytes] = asyncio.Queue()
 
     def read() -> None:
-        loop.call_soon_threadsafe(chunks.put_nowait, os.read(sys.stdin.fileno(), 1 << 16))
+        loop.call_soon_threadsafe(chunks.put_nowait, os.read(sys.stdin.fileno(), _READ_BYTES))
 
-    decoder, rest, chunk = codecs.getincrementaldecoder("utf-8-sig")("replace"), "", b"\n"
+    decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+    unfinished_line = ""
+    at_end = False
     await controller.rest()
-    while chunk:
+    while not at_end:
         threading.Thread(target=read, daemon=True).start()  # a daemon, so that a silent pipe cannot hold up the exit
         chunk = await chunks.get()
-        *lines, rest = (rest + decoder.decode(chunk) + ("" if chunk else "\n")).split("\n")
+        at_end = not chunk
+        text = unfinished_line + decoder.decode(chunk)
+        if at_end:
+            text += "\n"
+        *lines, unfinished_line = text.split("\n")
         for line in lines:
             commands.submit(line.rstrip("\r"))
             await controller.rest()
@@ -222,26 +262,33 @@ async def _from_pipe(commands: CommandLine) -> None:
 
 async def _run(open_session: Callable[[FrontEnd], Session], opening: Sequence[str]) -> None:
     front = Attended() if sys.stdin.isatty() else Piped()
-    session, loop, main_task = open_session(front), asyncio.get_running_loop(), asyncio.current_task()
+    session = open_session(front)
+    loop = asyncio.get_running_loop()
+    main_task = asyncio.current_task()
     assert main_task
     front.printer.theme = session.settings.theme
-    commands = CommandLine(controller := Controller(session))
+    controller = Controller(session)
+    commands = CommandLine(controller)
     closing = False
 
-    def leave() -> bool:
-        return closing or main_task.cancel()
+    def leave() -> None:
+        if not closing:
+            main_task.cancel()
 
-    loop.add_signal_handler(signal.SIGINT, lambda: controller.interrupt() or front.attended or leave())
+    def on_interrupt() -> None:
+        stopped_work = controller.interrupt()
+        if not stopped_work and not front.attended:
+            leave()
+
+    loop.add_signal_handler(signal.SIGINT, on_interrupt)
     for number in (signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, leave)
     try:
         controller.start()
         controller.spawn(commands.begin(opening))
         if isinstance(front, Attended):
-            front.interrupt, front.working = (
-                controller.interrupt,
-                lambda: controller.working,
-            )
+            front.interrupt = controller.interrupt
+            front.working = lambda: controller.working
             loop.add_signal_handler(signal.SIGQUIT, controller.move_to_background)
             greeting = f"paneldeck, session {session.conversation.journal.id}. /help lists the commands; Ctrl-D leaves."
             front.printer.show(greeting, style="class:dim")
@@ -254,6 +301,7 @@ async def _run(open_session: Callable[[FrontEnd], Session], opening: Sequence[st
 
 
 def main(open_session: Callable[[FrontEnd], Session], opening: Sequence[str]) -> None:
+    """Run the REPL until it ends. The lines in `opening` are submitted first, as if the user had typed them."""
     try:
         asyncio.run(_run(open_session, opening))
     except asyncio.CancelledError:

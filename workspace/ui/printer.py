@@ -1,4 +1,4 @@
-"""Prints a session's events line by line, in colour on a terminal."""
+"""The plain REPL's output: a session's events, line by line, in colour on a terminal."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from paneldeck.workspace.ui.styles import style_of
 
 class Printer:
     def __init__(self) -> None:
-        self.theme, self._coloured = "dark", sys.stdout.isatty()
-        self._line = ""  # of the reply, so far
-        self._language: str | None = None  # inside a fenced block, whose lines wait to be coloured
-        self._streamed = False
+        self.theme = "dark"
+        self._coloured = sys.stdout.isatty()
+        self._line = ""  # the reply's unfinished line
+        self._language: str | None = None  # set inside a fenced block, where a line is printed only when complete
+        self._streamed = False  # part of the current reply has been printed
 
     def show(self, text: str, syntax: str = "text", name: str = "", style: str = "") -> None:
+        """Print text on lines of its own. A `style` overrides the colours of the syntax."""
         self._end_line()
         if not self._coloured:
             print(visible(text), flush=True)
@@ -33,25 +35,39 @@ class Printer:
         )
 
     def _end_line(self) -> None:
-        line, self._line = self._line, ""
+        """End the reply's unfinished line, if there is one. Outside a fenced block its text is printed already."""
+        line = self._take_line()
         if line:
             print(visible(line) if self._language is not None else "", flush=True)
 
+    def _take_line(self) -> str:
+        line = self._line
+        self._line = ""
+        return line
+
     def _stream(self, text: str) -> None:
+        """Print a piece of a reply. Prose appears at once, and code a line at a time so that it can be coloured."""
         self._streamed = True
         for number, piece in enumerate(text.split("\n")):
             if number:
-                line, self._line = self._line, ""
-                fence = line.lstrip().startswith("```")
-                if self._language is None:
-                    print()
-                else:
-                    self.show(line, "text" if fence else self._language)
-                if fence:
-                    self._language = (line.strip("` ") or "text") if self._language is None else None
+                self._stream_newline()
             self._line += piece
             if self._language is None:
                 print(visible(piece), end="", flush=True)
+
+    def _stream_newline(self) -> None:
+        """Complete a line of the reply, and enter or leave a fenced block if the line is a fence."""
+        line = self._take_line()
+        is_fence = line.lstrip().startswith("```")
+        if self._language is None:
+            print()
+            if is_fence:
+                self._language = line.strip("` ") or "text"
+        elif is_fence:
+            self.show(line)
+            self._language = None
+        else:
+            self.show(line, self._language)
 
     def __call__(self, event: events.Event) -> None:
         match event:
@@ -60,20 +76,28 @@ class Printer:
             case events.Replied(text):
                 self._stream("" if self._streamed else text)
                 self._end_line()
-                self._streamed, self._language = False, None
+                self._streamed = False
+                self._language = None
             case events.Returned():
-                self.show(
-                    f"{'✗' if event.ended_badly else '•'} {event.summary}",
-                    style="class:bad" if event.ended_badly else "class:dim",
-                )
-            case events.FromChild(event=events.Prompted(text)):
-                self.show(f"  {event.label} starts: {one_line(text, 100)}", style="class:dim")
-            case events.FromChild(event=events.Returned() as result):
-                self.show(f"  {'✗' if result.ended_badly else '•'} {event.label}: {result.summary}", style="class:dim")
-            case events.FromChild(event=events.Notice(text) | events.Retrying(text) | events.Failed(text)):
-                self.show(f"{event.label}: {text}", style="class:warning")
+                self.show(f"{_mark(event)} {event.summary}", style="class:bad" if event.ended_badly else "class:dim")
+            case events.FromChild():
+                self._show_child_event(event.label, event.event)
             case events.Shown(text, syntax, name):
                 self.show(text, syntax, name)
+            case _:
+                self._show_status_event(event)
+
+    def _show_child_event(self, label: str, event: events.Event) -> None:
+        match event:
+            case events.Prompted(text):
+                self.show(f"  {label} starts: {one_line(text, 100)}", style="class:dim")
+            case events.Returned():
+                self.show(f"  {_mark(event)} {label}: {event.summary}", style="class:dim")
+            case events.Notice(text) | events.Retrying(text) | events.Failed(text):
+                self.show(f"{label}: {text}", style="class:warning")
+
+    def _show_status_event(self, event: events.Event) -> None:
+        match event:
             case events.Notice(text) | events.Progress(text) if text:
                 self.show(text, style="class:warning")
             case events.Retrying(reason, seconds):
@@ -84,3 +108,7 @@ class Printer:
                 self.show(message, style="class:bad")
             case events.Done("limit" | "interrupted"):
                 self.show(event.reason or "Stopped.", style="class:warning")
+
+
+def _mark(result: events.Returned) -> str:
+    return "✗" if result.ended_badly else "•"

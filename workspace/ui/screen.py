@@ -1,4 +1,4 @@
-"""The full screen's state: what is in focus, and what each action does. It never waits for the session."""
+"""The full screen's state: what has the focus, and what each action does. It never waits for the session."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.layout import FormattedTextControl
 
+from paneldeck.panels.base.deck import STATISTICS
 from paneldeck.workspace import events
 from paneldeck.workspace.config.settings import Settings, next_mode
 from paneldeck.workspace.ui import clipboard, sidebar
@@ -24,37 +25,52 @@ from paneldeck.workspace.ui.snapshot import Snapshot
 from paneldeck.workspace.ui.status import Status
 from paneldeck.workspace.ui.viewer import Price, Viewer
 
-NARROW, _ROOMY = 76, 110
+NARROW = 76  # with fewer columns, the sidebar and the main area do not fit side by side
+_WIDE = 110  # with this many, the sidebar is wider and stays beside a long answer
+_SIDEBAR_MIN_COLUMNS = 33
+_SIDEBAR_MAX_COLUMNS = 50
+_REDRAW_SECONDS = 0.125
 _DECK_HINT = "↑↓ choose  Space select  x close  p pin  r reopen  / search  Esc back"
-_CLOSING = re.compile(r"/(?:close|drop)\s+(\S.{0,500})", re.IGNORECASE)
-_MODE_SECONDS = 0.7  # so that a mode which is only passed on the way to another approves nothing
+_CLOSE_COMMAND = re.compile(r"/(?:close|drop)\s+(\S.{0,500})", re.IGNORECASE)
+_MODE_SECONDS = 0.7  # the delay before `auto` or `all` applies, so that cycling past them approves nothing
 
 
 class Screen:
+    """The state that the layout draws, and the actions that the keys call."""
+
     app: Application[None]  # made from the screen, by `application_of`
 
     def __init__(self, thread: SessionThread, settings: Settings, project_state: Path) -> None:
-        self.thread, self.snapshot, self.status, self.conversation = thread, Snapshot(), Status(), Conversation()
-        self.theme, self.mouse, self.bell = str(settings.theme), settings.mouse, settings.bell
+        self.thread = thread
+        self.snapshot = Snapshot()
+        self.status = Status()
+        self.conversation = Conversation()
+        self.theme = str(settings.theme)
+        self.mouse = settings.mouse
+        self.bell = settings.bell
         self.dialog = Dialog(self._dialog_changed)
-        self.approve, self.ask, self.ask_secret = self.dialog.approve, self.dialog.ask, self.dialog.ask_secret
+        self.approve = self.dialog.approve
+        self.ask = self.dialog.ask
+        self.ask_secret = self.dialog.ask_secret
         self.viewer = Viewer(thread, lambda: self.app.invalidate())
         self.price = Price(thread, lambda: self.app.invalidate())  # of the /close that is being typed
-        self.sheet, self.sheet_pager = "", Pager()
-        self.last_answer = self._session = ""
-        self._sidebar_wanted, self._reading, self._rung = True, False, False
-        self._long_answer = (
-            False  # help, a table or a diff, to which the sidebar gives way until the next line is typed
-        )
-        self._ticking: asyncio.TimerHandle | None = None
-        self._cycling: asyncio.TimerHandle | None = None
-        self.sought = Buffer(multiline=False)
+        self.sheet = ""  # the overlay above the input line: "keys", "meter" or none
+        self.sheet_pager = Pager()
+        self.last_answer = ""
+        self._session_id = ""
+        self._sidebar_wanted = True
+        self._reading = False  # in a narrow terminal, the chosen element's text is shown in place of the deck
+        self._dialog_announced = False
+        self._long_answer = False  # help, a table or a diff is shown, and may hide the sidebar until the next line
+        self._redraw_timer: asyncio.TimerHandle | None = None
+        self._mode_timer: asyncio.TimerHandle | None = None
+        self.search_text = Buffer(multiline=False)
         self.draft = Buffer(
             history=History(project_state, lambda: thread.line),
             completer=ThreadedCompleter(Completing(lambda: thread.line)),
             complete_while_typing=True,
             tempfile_suffix=".md",
-            on_text_changed=lambda _: self._typed(),
+            on_text_changed=lambda _: self._draft_changed(),
         )
         self.deck_focus = FormattedTextControl(
             lambda: [("class:dim", clipped(f" {_DECK_HINT}", self.columns))], focusable=True, show_cursor=False
@@ -70,16 +86,22 @@ class Screen:
 
     @property
     def sidebar_width(self) -> int:
-        """In a narrow terminal the deck takes the main area's place, and only while it is in use."""
-        if self.columns < NARROW:
-            return self.columns if self.viewer.id and not self._reading else 0
-        wanted = self._sidebar_wanted and not (self._long_answer and self.columns < _ROOMY)
-        return (
-            min(50, max(33, self.columns * 3 // 10 + 6 * (self.columns >= _ROOMY))) if wanted or self.viewer.id else 0
-        )
+        """The sidebar's columns, or 0 if it is hidden. In a narrow terminal it fills the width, but only in use."""
+        columns = self.columns
+        if columns < NARROW:
+            return columns if self.viewer.id and not self._reading else 0
+        hidden_by_answer = self._long_answer and columns < _WIDE
+        wanted = self._sidebar_wanted and not hidden_by_answer
+        if not wanted and not self.viewer.id:
+            return 0
+        width = columns * 3 // 10
+        if columns >= _WIDE:
+            width += 6
+        return min(_SIDEBAR_MAX_COLUMNS, max(_SIDEBAR_MIN_COLUMNS, width))
 
     @property
     def pager(self) -> Pager:
+        """The pager that the keys for scrolling and searching act on."""
         if self.sheet:
             return self.sheet_pager
         if self.dialog.open and self.dialog.detail.blocks:
@@ -87,10 +109,13 @@ class Screen:
         return self.viewer.pager if self.viewer.id else self.conversation.pager
 
     def take(self, event: events.Event) -> None:
+        """Show one of the session's events."""
         if isinstance(event, events.Started):
-            if self._session:
+            if self._session_id:
                 self.conversation.clear()
-            self._session, self.snapshot, self.last_answer = event.id, Snapshot(event.id, event.model), ""
+            self._session_id = event.id
+            self.snapshot = Snapshot(event.id, event.model)
+            self.last_answer = ""
             self.viewer.choose(None, self.snapshot)
             self._refocus()
         elif isinstance(event, events.Prompted):
@@ -109,44 +134,55 @@ class Screen:
         self.app.invalidate()
 
     def update(self, snapshot: Snapshot) -> None:
-        if snapshot.session == self._session:
-            self.snapshot = snapshot
-            self.theme, self.mouse, self.bell = snapshot.looks or (self.theme, self.mouse, self.bell)
-            self.status.activity = self.status.activity if snapshot.busy else ""
-            self.status.coming_mode = self.status.coming_mode if self._cycling else ""
-            self.dialog.unexpected = snapshot.working or (self.dialog.unexpected and snapshot.busy)
-            self.viewer.choose(self.viewer.id, snapshot)
-            self._ask_the_price()
-            if self.sheet == "meter":
-                self.sheet_pager.blocks = blocks_of("\n".join(snapshot.readings))
-            self._tick()
+        """Show a new snapshot. Ignore a late one from an earlier session."""
+        if snapshot.session != self._session_id:
+            return
+        self.snapshot = snapshot
+        if snapshot.looks:
+            self.theme, self.mouse, self.bell = snapshot.looks
+        if not snapshot.busy:
+            self.status.activity = ""
+        if not self._mode_timer:
+            self.status.coming_mode = ""
+        self.dialog.unexpected = snapshot.working or (self.dialog.unexpected and snapshot.busy)
+        self.viewer.choose(self.viewer.id, snapshot)
+        self._request_price()
+        if self.sheet == "meter":
+            self.sheet_pager.blocks = blocks_of("\n".join(snapshot.readings))
+        self._tick()
 
     def _tick(self) -> None:
-        """The spinner and the countdown are all that redraws by itself."""
+        """Redraw, and keep redrawing while the spinner or the countdown moves. Nothing else redraws on a timer."""
         self.app.invalidate()
-        if self._ticking:
-            self._ticking.cancel()
+        if self._redraw_timer:
+            self._redraw_timer.cancel()
         moving = self.snapshot.busy and not self.dialog.open
-        self._ticking = asyncio.get_running_loop().call_later(0.125, self._tick) if moving else None
+        self._redraw_timer = asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._tick) if moving else None
 
     def give_back(self, text: str) -> None:
+        """Append text that was not delivered to the draft."""
         self.draft.text = "\n".join(filter(None, [self.draft.text, text]))
         self.draft.cursor_position = len(self.draft.text)
         self.app.invalidate()
 
     def leave(self, error: BaseException | None = None) -> None:
-        if self.app.is_running and not self.app.is_done:
-            self.app.exit(exception=error) if error else self.app.exit()
+        """Exit the application. With an `error`, `run_async` raises it."""
+        if not self.app.is_running or self.app.is_done:
+            return
+        if error:
+            self.app.exit(exception=error)
+        else:
+            self.app.exit()
 
     def _ring(self) -> None:
         if self.bell:
             self.app.output.bell()
 
     def _dialog_changed(self) -> None:
-        if self.dialog.open and not self._rung:
+        if self.dialog.open and not self._dialog_announced:
             self._ring()
             self.sheet = ""
-        self._rung = self.dialog.open
+        self._dialog_announced = self.dialog.open
         self._refocus()
         self._tick()
 
@@ -156,21 +192,24 @@ class Screen:
         else:
             self.app.layout.focus(self.deck_focus if self.viewer.id else self.draft)
 
-    def _typed(self) -> None:
-        self.dialog.heard(TYPING_SECONDS if self.draft.text else 0)
-        self._ask_the_price()
+    def _draft_changed(self) -> None:
+        self.dialog.expect_keys(TYPING_SECONDS if self.draft.text else 0)
+        self._request_price()
 
-    def _ask_the_price(self) -> None:
-        self.price.ask(match[1] if (match := _CLOSING.fullmatch(self.draft.text)) else "")
+    def _request_price(self) -> None:
+        match = _CLOSE_COMMAND.fullmatch(self.draft.text)
+        self.price.ask(match[1] if match else "")
 
     def run(self, line: str) -> None:
+        """Submit a line to the session, as if the user had typed it."""
         self._apply_mode()
         self._long_answer = False
         self.thread.call(lambda commands: commands.submit(line))
 
     def answer(self) -> None:
-        """A command is no reason for a refusal. It waits in the draft."""
-        if self.dialog.kind == "approval" and re.fullmatch(r"/\w+( .*)?", typed := self.dialog.typed.text.strip()):
+        """Accept what is in the dialog. A /command typed into an approval moves to the draft, and refuses nothing."""
+        typed = self.dialog.typed.text.strip()
+        if self.dialog.kind == "approval" and re.fullmatch(r"/\w+( .*)?", typed):
             self.dialog.typed.reset()
             self.give_back(typed)
             self.status.flash = "answer first; F1 helps"
@@ -178,21 +217,24 @@ class Screen:
             self.dialog.accept()
 
     def cycle_mode(self) -> None:
+        """Select the next approval mode. `auto` and `all` apply after a delay, and the others at once."""
         if mode := self.status.coming_mode or self.snapshot.approve:
-            if self._cycling:
-                self._cycling.cancel()
+            if self._mode_timer:
+                self._mode_timer.cancel()
             self.status.coming_mode = next_mode(mode)
-            self._cycling = asyncio.get_running_loop().call_later(_MODE_SECONDS, self._apply_mode)
+            self._mode_timer = asyncio.get_running_loop().call_later(_MODE_SECONDS, self._apply_mode)
             if self.status.coming_mode not in ("auto", "all"):
                 self._apply_mode()
 
     def _apply_mode(self) -> None:
-        if self._cycling:
-            self._cycling.cancel()
-            mode, self._cycling = self.status.coming_mode, None
+        if self._mode_timer:
+            self._mode_timer.cancel()
+            self._mode_timer = None
+            mode = self.status.coming_mode
             self.thread.call(lambda commands: commands.controller.set_approval(mode))
 
     def send(self) -> None:
+        """Submit the draft, unless it is blank."""
         if line := self.draft.text.strip("\n").rstrip():
             self.draft.reset(append_to_history=True)
             self.conversation.pager.wanted = ""
@@ -201,15 +243,15 @@ class Screen:
             self.conversation.pager.to_end()
             self.run(line)
         if self.snapshot.working:
-            self.dialog.heard(KEY_SECONDS)
+            self.dialog.expect_keys(KEY_SECONDS)
 
     def back(self) -> None:
-        """Escape: out of whatever is innermost, and at the outermost, stop the turn."""
+        """Handle Escape: leave whatever is innermost. If there is nothing to leave, stop the turn."""
         if self.sheet:
             self.sheet = ""
         elif self.dialog.listening and self.dialog.kind != "approval":
             self.dialog.finish(None)
-        elif self.app.layout.has_focus(self.sought):
+        elif self.app.layout.has_focus(self.search_text):
             self.pager.wanted = ""
             self._refocus()
         elif self.viewer.marked and not (self.dialog.open or self._reading):
@@ -227,40 +269,47 @@ class Screen:
             self.thread.call(lambda commands: commands.controller.interrupt())
 
     def cancel(self) -> None:
+        """Handle Ctrl-C: stop the work if there is any, or else leave the current view, or else clear the draft."""
         if self.snapshot.busy:
             self.thread.call(lambda commands: commands.controller.interrupt())
-        elif self.viewer.id or self.sheet or self.app.layout.has_focus(self.sought):
+        elif self.viewer.id or self.sheet or self.app.layout.has_focus(self.search_text):
             self.back()
         else:
             self.status.flash = "" if self.draft.text else "Ctrl-D leaves"
             self.draft.reset(append_to_history=True)
 
     def toggle_sheet(self, name: str, text: str = "") -> None:
+        """Open or close the named sheet. It shows `text` as help, or the meter's readings if there is no text."""
         self.sheet = "" if self.sheet == name else name
         blocks = blocks_of(text, "help") if text else blocks_of("\n".join(self.snapshot.readings))
-        self.sheet_pager.blocks, self.sheet_pager.top = blocks, (0, 0)
+        self.sheet_pager.show(blocks)
 
     def toggle_sidebar(self) -> None:
-        self._sidebar_wanted, self._long_answer = not self.sidebar_width, False
+        self._sidebar_wanted = not self.sidebar_width
+        self._long_answer = False
 
     def enter_deck(self, id: str | None = None) -> None:
+        """Move the focus to an element of the deck: by default the first that can be closed, or else the statistics."""
         rows = self.snapshot.elements
         dynamic = (row.id for row in rows if sidebar.is_dynamic(row.id))
         if rows and not self.dialog.open:
-            self.viewer.choose(id or next(dynamic, "P3"), self.snapshot)
+            self.viewer.choose(id or next(dynamic, STATISTICS), self.snapshot)
             self._refocus()
 
     def read_on(self) -> None:
+        """In a narrow terminal, show the chosen element's text in place of the deck."""
         self._reading = self.columns < NARROW
 
     def move(self, by: int) -> None:
+        """Choose the element `by` rows further down, wrapping around. While reading, scroll instead."""
         if self._reading:
             self.pager.scroll(by)
         elif ids := sidebar.ids_in(self.snapshot):
-            at = ids.index(self.viewer.id) + by if self.viewer.id in ids else 0
-            self.viewer.choose(ids[at % len(ids)], self.snapshot)
+            index = ids.index(self.viewer.id) + by if self.viewer.id in ids else 0
+            self.viewer.choose(ids[index % len(ids)], self.snapshot)
 
     def mark(self) -> None:
+        """Toggle the mark on the chosen element. While reading, scroll a page instead."""
         if self._reading:
             self.pager.scroll(self.pager.height - 1)
         elif self.viewer.id and sidebar.is_dynamic(self.viewer.id):
@@ -272,22 +321,30 @@ class Screen:
         self.viewer.mark([row.id for row in self.snapshot.elements], self.snapshot)
 
     def on_selected(self, verb: str) -> None:
-        if ids := self.viewer.selected(self.snapshot, closed=verb == "reopen") or self._closing(verb):
-            self.conversation.echo(line := f"/{verb} {' '.join(ids)}")
+        """Run the command `verb` on the selected elements. If it applies to none, say why in the status line."""
+        ids = self.viewer.selected(self.snapshot, closed=verb == "reopen")
+        if not ids and verb == "reopen":
+            ids = self._selected_and_closing()
+        if ids:
+            line = f"/{verb} {' '.join(ids)}"
+            self.conversation.echo(line)
             self.run(line)
-            self.viewer.mark(self.viewer.marked, self.snapshot)
+            self.viewer.mark(self.viewer.marked, self.snapshot)  # clears the marks
         elif not sidebar.is_dynamic(self.viewer.id or "") and not self.viewer.marked:
             self.status.flash = "always open"
         else:
             self.status.flash = "not closed" if verb == "reopen" else "closed: r reopens"
 
-    def _closing(self, verb: str) -> list[str]:
-        wanted = self.viewer.selected(self.snapshot, closed=False) if verb == "reopen" else []
-        return [row.id for row in self.snapshot.elements if row.id in wanted and "closing" in row.state]
+    def _selected_and_closing(self) -> list[str]:
+        """Return the ids of the selected elements that are still open but due to close."""
+        selected = self.viewer.selected(self.snapshot, closed=False)
+        return [row.id for row in self.snapshot.elements if row.id in selected and "closing" in row.state]
 
     def toggle_pin(self) -> None:
+        """Pin the selected elements, or unpin them if all are pinned."""
         pinned = {row.id for row in self.snapshot.elements if "pinned" in row.state}
-        self.on_selected("unpin" if pinned >= set(self.viewer.selected(self.snapshot, closed=False)) else "pin")
+        selected = set(self.viewer.selected(self.snapshot, closed=False))
+        self.on_selected("unpin" if selected <= pinned else "pin")
 
     def copy(self, text: str) -> None:
         if text:
@@ -295,15 +352,16 @@ class Screen:
         self.status.flash = f"copied {len(text):,} characters" if text else "nothing to copy"
 
     def start_search(self) -> None:
-        self.sought.reset()
-        self.app.layout.focus(self.sought)
+        self.search_text.reset()
+        self.app.layout.focus(self.search_text)
 
     def search(self, step: int, again: bool = False) -> None:
-        if not self.pager.find(self.sought.text, step, again):
+        if not self.pager.find(self.search_text.text, step, again):
             self.status.flash = "not found"
 
     def accept_search(self) -> None:
-        """In the conversation it goes backwards, and stays open for the next Enter."""
-        self.search(1 if self.viewer.id else -1, again=self.pager.wanted == self.sought.text.lower())
+        """Search forwards in an element. In the conversation, search backwards and stay open for the next Enter."""
+        repeated = self.pager.wanted == self.search_text.text.lower()
+        self.search(1 if self.viewer.id else -1, again=repeated)
         if self.viewer.id:
             self._refocus()

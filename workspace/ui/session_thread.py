@@ -1,6 +1,6 @@
-"""Runs the session on a thread of its own, so that nothing it does can hold up the screen.
+"""The thread on which the session runs, so that nothing the session does can hold up the screen.
 
-Only frozen values cross: events, snapshots, questions and answers.
+Only frozen values pass between the threads: events, snapshots, questions and answers.
 """
 
 from __future__ import annotations
@@ -25,10 +25,11 @@ if TYPE_CHECKING:
     from paneldeck.workspace.session import Session
 
 T = TypeVar("T")
+_CLOSE_SECONDS = 15  # how long `close` waits for the session
 
 
 class Display(Protocol):
-    """The screen, as the session's thread calls it: always on the screen's own loop."""
+    """What the session's thread needs of the screen. Every method is called on the screen's own event loop."""
 
     async def approve(self, question: Question) -> Answer: ...
 
@@ -46,16 +47,21 @@ class Display(Protocol):
 
 
 class SessionThread(FrontEnd):
+    """The session's front end. It passes events, snapshots and questions to the screen, and calls the other way."""
+
     attended = True
 
     def __init__(self, open_session: Callable[[FrontEnd], Session], opening: Sequence[str] = ()) -> None:
-        """`opening` are lines to take as if they had been typed."""
-        self._open_session, self._opening = open_session, opening
-        self.line: CommandLine | None = None
+        """Prepare the thread. The lines in `opening` are submitted first, as if the user had typed them."""
+        self._open_session = open_session
+        self._opening = opening
+        self.line: CommandLine | None = None  # None until the session is open
         self.farewell: list[str] = []  # what the session said as it closed
         self._loop = asyncio.new_event_loop()
-        self._ready, self._over = asyncio.Event(), asyncio.Event()
-        self._last, self._due = Snapshot(), False
+        self._ready = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._last_snapshot = Snapshot()
+        self._publish_scheduled = False
         self._thread: threading.Thread | None = None
 
     @property
@@ -63,7 +69,9 @@ class SessionThread(FrontEnd):
         return self.line.controller if self.line else None
 
     def start(self, display: Display) -> None:
-        self._display, self._display_loop = display, asyncio.get_running_loop()
+        """Start the thread and open the session on it. Call this on the screen's event loop."""
+        self._display = display
+        self._display_loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=(self._serve(),), daemon=True)
         self._thread.start()
 
@@ -77,12 +85,14 @@ class SessionThread(FrontEnd):
             from paneldeck.workspace.controller import Controller
             from paneldeck.workspace.ui import markdown
 
-            self.line = CommandLine(controller := Controller(self._open_session(self)))
+            controller = Controller(self._open_session(self))
+            self.line = CommandLine(controller)
             controller.start()
             controller.spawn(self.line.begin(self._opening))
             self._ready.set()
+            # Load the Markdown parser and a lexer before the first reply needs them.
             self._loop.run_in_executor(None, markdown.rows_of, "```python\nwarm\n```", 80)
-            await self._over.wait()
+            await self._stopping.wait()
             await controller.close()
         except Exception as error:
             self._to_display(self._display.leave, error)
@@ -91,34 +101,41 @@ class SessionThread(FrontEnd):
         self._to_display(self._display.give_back, text)
 
     def take(self, event: Event) -> None:
-        if self._over.is_set() and isinstance(event, Notice):
+        if self._stopping.is_set() and isinstance(event, Notice):
             self.farewell.append(event.text)
         self._to_display(self._display.take, event)
         if isinstance(event, Started):
             self._replay()
 
     def _replay(self) -> None:
+        """Send the journal's past events to the screen, so that a resumed session shows its conversation."""
         from paneldeck.workspace.store.replay import past_events
 
-        for event in past_events(self.controller.session.conversation.journal) if self.controller else ():
-            self._to_display(self._display.take, event)
+        if self.controller:
+            for event in past_events(self.controller.session.conversation.journal):
+                self._to_display(self._display.take, event)
         self.changed()
 
     def changed(self) -> None:
-        if not self._due:
-            self._due = True
+        if not self._publish_scheduled:
+            self._publish_scheduled = True
             self._loop.call_soon_threadsafe(self._publish)
 
     def _publish(self) -> None:
-        self._due = False
-        if self.controller and self.controller.quitting:
+        """Send the screen a new snapshot if anything has changed, or tell it to leave if the session is quitting."""
+        self._publish_scheduled = False
+        if not self.controller:
+            return
+        if self.controller.quitting:
             self._to_display(self._display.leave)
-        elif self.controller and (snapshot := Snapshot.of(self.controller)) != self._last:
-            self._last = snapshot
+            return
+        snapshot = Snapshot.of(self.controller)
+        if snapshot != self._last_snapshot:
+            self._last_snapshot = snapshot
             self._to_display(self._display.update, snapshot)
 
     def call(self, action: Callable[[CommandLine], object]) -> None:
-        """Calls made before the session is open wait for it, in order."""
+        """Run the action on the session's thread, without waiting. Actions queue until the session is open."""
 
         async def run() -> None:
             await self._ready.wait()
@@ -131,11 +148,10 @@ class SessionThread(FrontEnd):
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     async def element(self, id: str) -> Shown:
-        """What the model gets of an element."""
+        """Return the text that the model gets for an element."""
         return await self._on_session(self._element(id))
 
     async def _element(self, id: str) -> Shown:
-
         assert self.controller
         session = self.controller.session
         try:
@@ -144,7 +160,7 @@ class SessionThread(FrontEnd):
             return Shown(str(problem))
 
     async def price(self, what: str) -> str:
-        """What closing it would free and re-bill."""
+        """Return a sentence on what closing `what` would free and re-bill."""
         return await self._on_session(self._price(what))
 
     async def _price(self, what: str) -> str:
@@ -173,5 +189,5 @@ class SessionThread(FrontEnd):
 
     def close(self) -> None:
         if self._thread:
-            self._loop.call_soon_threadsafe(self._over.set)
-            self._thread.join(15)
+            self._loop.call_soon_threadsafe(self._stopping.set)
+            self._thread.join(_CLOSE_SECONDS)

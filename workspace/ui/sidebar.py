@@ -1,12 +1,13 @@
-"""The deck at a glance: usage by kind, every element in priority order, the turns, and what has just closed."""
+"""The sidebar: token usage by group, every element in priority order, sub-agents, turns and recently closed panels."""
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from paneldeck.panels.base.deck import FIRST_DYNAMIC
 from paneldeck.workspace.ui.cells import Row, bar, clipped, padded, row_width, short, width_of
 from paneldeck.workspace.ui.snapshot import Snapshot
 
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
     from paneldeck.workspace.engine.meter import Element
     from paneldeck.workspace.store.children import Child
 
-_ORDER = ("prompt", "core", "files", "results", "history", "chat")
-_STATES = {
+_GROUP_ORDER = ("prompt", "core", "files", "results", "history", "chat")
+_STATE_FLAGS = {
     "closing": ("class:bad", "×"),
     "pinned": ("class:accent", "◆"),
     "running": ("class:good", "▶"),
@@ -24,141 +25,210 @@ _STATES = {
     "part": ("class:dim", "½"),
 }
 _CLOSED_SHOWN = 6
-Line = tuple[str | None, Row]  # with the id that a click on it chooses
+_TOKEN_COLUMNS = 6
+_AXIS_COLUMNS = 8  # what the chart's labels and margin take
+Line = tuple[str | None, Row]  # the id that a click on the row chooses, and the row
 
 
 def is_dynamic(id: str) -> bool:
-    return id[1:].isdigit() and (id[0] == "T" or (id[0] == "P" and int(id[1:]) > 7))
+    """Tell whether the id names something that can be closed: a turn, or a panel that is not a core panel."""
+    if not id[1:].isdigit():
+        return False
+    return id[0] == "T" or (id[0] == "P" and int(id[1:]) >= FIRST_DYNAMIC)
 
 
 def ids_in(snapshot: Snapshot) -> list[str]:
-    turns, closed = [f"T{turn.number}" for turn in snapshot.turns], snapshot.closed[:_CLOSED_SHOWN]
+    """Return the ids that can be chosen, in the sidebar's order."""
     return [
         *(row.id for row in snapshot.elements),
         *(child.id for child in snapshot.children),
-        *turns,
-        *(gone.id for gone in closed),
+        *(f"T{turn.number}" for turn in snapshot.turns),
+        *(panel.id for panel in snapshot.closed[:_CLOSED_SHOWN]),
     ]
 
 
 def _usage(snapshot: Snapshot, width: int) -> list[Row]:
-    used = Counter[str]()
+    """Draw the total, a bar that is coloured by group, and the bar's legend."""
+    used: Counter[str] = Counter()
     for row, group in zip(snapshot.elements, snapshot.groups, strict=True):
         used[group] += row.tokens
-    whole = f" of {short(snapshot.budget)}" if snapshot.budget else ", window unknown"
-    figures: Row = [("", f"{snapshot.estimate:,}"), ("class:dim", whole)]
+    of_budget = f" of {short(snapshot.budget)}" if snapshot.budget else ", window unknown"
+    figures: Row = [("", f"{snapshot.estimate:,}"), ("class:dim", of_budget)]
     rows = [[*padded([("class:strong", "Context")], width - row_width(figures)), *figures]]
     if snapshot.budget:
-        cells: Row = []
-        for group, total in zip(_ORDER, itertools.accumulate(used[name] for name in _ORDER), strict=True):
-            cells += [(f"class:group.{group}", "█")] * (max(1, round(total * width / snapshot.budget)) - len(cells))
-        cells = (cells + [("class:faint", "░")] * width)[:width]
-        cells[min(width - 1, snapshot.threshold * width // snapshot.budget)] = ("class:warning", "┃")
-        rows.append(cells)
-    legend: list[Row] = [[]]
-    for group in filter(used.__getitem__, _ORDER):
+        rows.append(_usage_bar(used, snapshot.budget, snapshot.threshold, width))
+    return rows + _legend(used, width)
+
+
+def _usage_bar(used: Counter[str], budget: int, threshold: int, width: int) -> Row:
+    cells: Row = []
+    total = 0
+    for group in _GROUP_ORDER:
+        total += used[group]
+        end = max(1, round(total * width / budget))
+        cells += [(f"class:group.{group}", "█")] * (end - len(cells))
+    cells = (cells + [("class:faint", "░")] * width)[:width]
+    threshold_column = min(width - 1, threshold * width // budget)
+    cells[threshold_column] = ("class:warning", "┃")
+    return cells
+
+
+def _legend(used: Counter[str], width: int) -> list[Row]:
+    rows: list[Row] = [[]]
+    for group in _GROUP_ORDER:
+        if not used[group]:
+            continue
         item = [(f"class:group.{group}", "■ "), ("class:dim", f"{group} {short(used[group])} ")]
-        legend += [[]] if row_width(legend[-1] + item) > width + 1 else []
-        legend[-1] += item
-    return rows + legend
+        if row_width(rows[-1] + item) > width + 1:  # the last item's trailing space need not fit
+            rows.append([])
+        rows[-1] += item
+    return rows
 
 
-def _named(id: str, kind: str, title: str, style: str, width: int) -> Row:
-    """A core panel's title says its kind already."""
-    label = f"{id:<3} "
+def _name(id: str, kind: str, title: str, style: str, width: int) -> Row:
+    """Draw an id, a kind and a title. Omit the kind if space is short, or for a core panel, whose title says it."""
     if not id[1:].isdigit():
         return [(style, clipped(f"    {id}", width))]
-    kind = f"{kind} " if kind and is_dynamic(id) and width - len(label) - len(kind) >= min(6, len(title)) else ""
-    title = clipped(title, width - len(label) - len(kind), keep_end="/" in title.split(" ")[0])
+    label = f"{id:<3} "
+    kind_fits = width - len(label) - len(kind) >= min(6, len(title))
+    kind = f"{kind} " if kind and is_dynamic(id) and kind_fits else ""
+    is_path = "/" in title.split(" ")[0]
+    title = clipped(title, width - len(label) - len(kind), keep_end=is_path)
     return [(style, label), ("class:dim", kind), ("", title)]
 
 
-def _element(row: Element, group: str, total: int, width: int) -> Row:
-    cells, colour = (6 if width >= 40 else 3), f"class:group.{group}"
-    figures: Row = [("", f" {short(row.tokens):>5} "), (colour, bar(row.tokens / (total or 1), cells))]
+def _element_row(element: Element, group: str, total: int, width: int) -> Row:
+    """Draw an element's name, states, tokens and share of the total. Dim it if it has no tokens and no state."""
+    colour = f"class:group.{group}"
+    bar_width = 6 if width >= 40 else 3
+    figures: Row = [("", f" {short(element.tokens):>5} "), (colour, bar(element.tokens / (total or 1), bar_width))]
     room = width - row_width(figures)
-    states = [name for name in _STATES if name in row.state.split()]
-    flags: Row = [(_STATES[name][0], _STATES[name][1]) for name in states]
-    if len(states) == 1 and room - len(states[0]) > min(22, width_of(f"{row.id:<3} {row.kind} {row.title}")):
-        flags = [(_STATES[states[0]][0], states[0])]
-    name = _named(row.id, row.kind, row.title, colour, room - row_width(flags) - bool(flags))
-    line = [*padded(name, room - row_width(flags)), *flags, *figures]
-    return line if row.tokens or states else [("class:dim", text) for _, text in line]
+    flags = _flags(element, room)
+    room -= row_width(flags)
+    gap = 1 if flags else 0
+    name = _name(element.id, element.kind, element.title, colour, room - gap)
+    row = [*padded(name, room), *flags, *figures]
+    return row if element.tokens or flags else [("class:dim", text) for _, text in row]
 
 
-def _light(id: str, kind: str, title: str, tokens: int, width: int, style: str) -> Line:
-    """A row whose tokens are not its own share of the request: a turn, or what has closed."""
-    name = padded(_named(id, kind, title, "class:group.chat", width - 6), width - 6)
-    return id, [(style or own, text) for own, text in [*name, ("class:dim", f"{short(tokens):>6}")]]
+def _flags(element: Element, room: int) -> Row:
+    """Draw a symbol for each of an element's states. Write a single state as a word if the name leaves room."""
+    states = [state for state in _STATE_FLAGS if state in element.state.split()]
+    name_width = min(22, width_of(f"{element.id:<3} {element.kind} {element.title}"))
+    if len(states) == 1 and room - len(states[0]) > name_width:
+        style, _ = _STATE_FLAGS[states[0]]
+        return [(style, states[0])]
+    return [_STATE_FLAGS[state] for state in states]
+
+
+def _line_without_bar(id: str, kind: str, title: str, tokens: int, width: int, style: str) -> Line:
+    """Draw a turn or a closed panel, whose tokens are not a share of the request of their own."""
+    room = width - _TOKEN_COLUMNS
+    name = padded(_name(id, kind, title, "class:group.chat", room), room)
+    row = [*name, ("class:dim", short(tokens).rjust(_TOKEN_COLUMNS))]
+    return id, [(style or own_style, text) for own_style, text in row]
 
 
 def child_row(child: Child, width: int) -> Row:
+    """Draw a sub-agent's name, status and tokens, and what it is doing if there is room."""
     style = {"working": "class:good", "done": "class:dim"}.get(child.status, "class:warning")
     right: Row = [(style, f" {child.status}"), ("class:dim", f"{short(child.tokens):>6}")]
     room = width - row_width(right)
     name = [("class:accent", f"{child.id:<3} "), ("", clipped(child.name, room - 4))]
-    doing = clipped(f"  {child.doing or child.task}", left) if (left := room - row_width(name)) > 10 else ""
+    spare = room - row_width(name)
+    doing = clipped(f"  {child.doing or child.task}", spare) if spare > 10 else ""
     return [*padded([*name, ("class:dim", doing)], room), *right]
 
 
+def _section(title: str, lines: list[Line], hidden: int = 0) -> list[Line]:
+    """Put a heading above the lines, unless there are none."""
+    if not lines:
+        return []
+    more = ("class:dim", f"  … {hidden} earlier" if hidden else "")
+    return [(None, [("class:dim class:strong", title), more]), *lines]
+
+
 def _body(snapshot: Snapshot, width: int, room: int | None) -> list[Line]:
-    """To fit a `room`, what costs nothing gives way first, and then the older turns."""
+    """Draw everything below the usage. To fit in `room` rows, omit elements that cost nothing, then older turns."""
     elements: list[Line] = [
-        (row.id, _element(row, group, snapshot.estimate, width))
+        (row.id, _element_row(row, group, snapshot.estimate, width))
         for row, group in zip(snapshot.elements, snapshot.groups, strict=True)
     ]
-    turns = [_light(f"T{turn.number}", "", turn.title, turn.tokens, width, "") for turn in snapshot.turns]
-    gone = [_light(g.id, g.kind, g.title, g.tokens, width, "class:dim") for g in snapshot.closed[:_CLOSED_SHOWN]]
+    elements += _section("Sub-agents", [(child.id, child_row(child, width)) for child in snapshot.children])
+    turns = [_line_without_bar(f"T{turn.number}", "", turn.title, turn.tokens, width, "") for turn in snapshot.turns]
+    closed_lines = [
+        _line_without_bar(panel.id, panel.kind, panel.title, panel.tokens, width, "class:dim")
+        for panel in snapshot.closed[:_CLOSED_SHOWN]
+    ]
+    closed = _section("Recently closed", closed_lines, len(snapshot.closed) - len(closed_lines))
+    hidden_turns = 0
+    if room is not None and len(elements) + len(_section("Turns", turns)) + len(closed) > room:
+        empty_ids = {row.id for row in snapshot.elements if not row.tokens and not row.state}
+        elements = [(id, row) for id, row in elements if id not in empty_ids]
+        room_for_turns = max(2, room - len(elements) - len(closed) - 1)
+        hidden_turns = max(0, len(turns) - room_for_turns)
+    return [*elements, *_section("Turns", turns[hidden_turns:], hidden_turns), *closed]
 
-    def headed(title: str, lines: list[Line], hidden: int = 0) -> list[Line]:
-        more = ("class:dim", f"  … {hidden} earlier" if hidden else "")
-        return [(None, [("class:dim class:strong", title), more]), *lines] if lines else []
 
-    elements += headed("Sub-agents", [(child.id, child_row(child, width)) for child in snapshot.children])
-    closed, hidden = headed("Recently closed", gone, len(snapshot.closed) - len(gone)), 0
-    if room is not None and len(elements) + len(headed("", turns)) + len(closed) > room:
-        free = {row.id for row in snapshot.elements if not row.tokens and not row.state}
-        elements = [line for line in elements if line[0] not in free]
-        hidden = max(0, len(turns) - max(2, room - len(elements) - len(closed) - 1))
-    return [*elements, *headed("Turns", turns[hidden:], hidden), *closed]
-
-
-def draw(snapshot: Snapshot, chosen: str | None, marked: Collection[str], width: int, height: int) -> list[Line]:
-    if not snapshot.elements or not snapshot.estimate:
-        return [(None, [("class:dim", " Measuring…")])]
-    usage = [*_usage(snapshot, width - 2), []]
-    head: list[Line] = [(None, row) for row in (usage if len(usage) <= height // 3 else usage[: 1 + (height > 5)])]
-    room = max(1, height - len(head))
-    body = _body(snapshot, width - 2, None if chosen else room)
-    at = next((number for number, (id, _) in enumerate(body) if id and id == chosen), 0)
-    start = max(0, min(at - room // 2, len(body) - room))
+def _scrolled(body: list[Line], chosen: str | None, room: int) -> list[Line]:
+    """Return the `room` lines around the chosen one. The first and the last say how many more there are."""
+    chosen_index = next((number for number, (id, _) in enumerate(body) if id and id == chosen), 0)
+    start = max(0, min(chosen_index - room // 2, len(body) - room))
     shown = body[start : start + room]
     if start and room > 2:
         shown[0] = (None, [("class:dim", f"… {start + 1} above")])
-    if (below := len(body) - start - room) > 0 and (room > 2 or not chosen):
+    below = len(body) - start - room
+    if below > 0 and (room > 2 or not chosen):
         shown[-1] = (None, [("class:dim", f"… {below + 1} more")])
+    return shown
 
-    def framed(id: str | None, row: Row) -> Row:
-        row = [("class:accent", "●" if id in marked else "▌" if id and id == chosen else " "), *row]
-        return [(f"{style} class:chosen", text) for style, text in padded(row, width)] if id and id == chosen else row
 
-    return [(id, framed(id, row)) for id, row in head + shown]
+def _with_gutter(row: Row, is_chosen: bool, is_marked: bool, width: int) -> Row:
+    """Add the column that shows the marks and the cursor, and highlight the chosen row."""
+    if is_marked:
+        sign = "●"
+    elif is_chosen:
+        sign = "▌"
+    else:
+        sign = " "
+    row = [("class:accent", sign), *row]
+    if is_chosen:
+        return [(f"{style} class:chosen", text) for style, text in padded(row, width)]
+    return row
+
+
+def draw(snapshot: Snapshot, chosen: str | None, marked: Collection[str], width: int, height: int) -> list[Line]:
+    """Draw the whole sidebar. While an element is chosen, the list scrolls and omits nothing."""
+    if not snapshot.elements or not snapshot.estimate:
+        return [(None, [("class:dim", " Measuring…")])]
+    usage = [*_usage(snapshot, width - 2), []]
+    if len(usage) > height // 3:
+        usage = usage[:2] if height > 5 else usage[:1]
+    head: list[Line] = [(None, row) for row in usage]
+    room = max(1, height - len(head))
+    body = _body(snapshot, width - 2, None if chosen else room)
+    lines = head + _scrolled(body, chosen, room)
+    return [(id, _with_gutter(row, bool(id) and id == chosen, id in marked, width)) for id, row in lines]
 
 
 def chart(snapshot: Snapshot, width: int, height: int = 7) -> list[Row]:
-    """The size of each request, with a mark under the first after each repack."""
-    if not (sizes := snapshot.sizes):
+    """Draw a bar chart of the requests' sizes, with a mark under the first request after each repack."""
+    sizes = snapshot.sizes  # a negative size marks a repack
+    if not sizes:
         return []
-    each = -(-len(sizes) // max(1, width - 8))
-    columns = [sizes[start : start + each] for start in range(0, len(sizes), each)]
-    wide, top = max(1, min(3, (width - 8) // len(columns))), max(map(abs, sizes)) or 1
+    room = width - _AXIS_COLUMNS
+    requests_per_bar = math.ceil(len(sizes) / max(1, room))
+    bars = [sizes[start : start + requests_per_bar] for start in range(0, len(sizes), requests_per_bar)]
+    bar_width = max(1, min(3, room // len(bars)))
+    largest = max(map(abs, sizes)) or 1
+    heights_in_eighths = [round(max(map(abs, requests)) * height * 8 / largest) for requests in bars]
+    labels = {0: "0", height - 1: short(largest)}
     rows: list[Row] = [
         [("class:strong", f"Context size over the last {len(sizes)} requests"), ("class:dim", "  ▲ repack")]
     ]
     for level in reversed(range(height)):
-        eighths = (round(max(map(abs, column)) * height * 8 / top) - level * 8 for column in columns)
-        cells = "".join(" ▁▂▃▄▅▆▇█"[max(0, min(8, filled))] * wide for filled in eighths)
-        label = short(top) if level == height - 1 else "" if level else "0"
-        rows.append([("class:dim", f"{label:>5} │"), ("class:group.files", cells)])
-    marks = "".join(("▲" if min(column) < 0 else " ").ljust(wide) for column in columns)
+        filled = (max(0, min(8, eighths - level * 8)) for eighths in heights_in_eighths)
+        cells = "".join(" ▁▂▃▄▅▆▇█"[eighths] * bar_width for eighths in filled)
+        rows.append([("class:dim", f"{labels.get(level, ''):>5} │"), ("class:group.files", cells)])
+    marks = "".join(("▲" if min(requests) < 0 else " ").ljust(bar_width) for requests in bars)
     return [*rows, [("class:warning", " " * 7 + marks)], []]

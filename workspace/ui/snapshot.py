@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from paneldeck.workspace.store.children import Child
 
 _GROUPS = {"SYSTEM": "prompt", "TOOLS": "prompt", "FILE": "files", "RESULT": "results", "HISTORY": "history"}
+_GAUGE_CELLS = 8
+_WARNING_SHARE = 0.8  # of the threshold
 
 
 def todos_of(state: State) -> tuple[str, ...]:
+    """Return the lines of the todo list, or none if every item is done."""
     from paneldeck.panels.base.deck import TODO
     from paneldeck.panels.todo import Todo
 
@@ -25,18 +28,37 @@ def todos_of(state: State) -> tuple[str, ...]:
     return tuple(todo.listed().split("\n")) if todo.unfinished else ()
 
 
+def _elements_of(state: State) -> tuple[Element, ...]:
+    """Return the meter's elements, with the state "part" added to each panel that shows only part of its source."""
+    from paneldeck.workspace.engine import meter
+
+    partial = {card.id for card in state.dynamic() if card.panel.extent}
+    return tuple(
+        replace(element, state=f"{element.state} part".strip()) if element.id in partial else element
+        for element in meter.elements(state)
+    )
+
+
+def _group_of(element: Element, state: State) -> str:
+    """Return the name of the group that sets the element's colour."""
+    if element.id not in state.cards:
+        return "chat"
+    return _GROUPS.get(state.cards[element.id].panel.rank.name, "core")
+
+
 @dataclass(frozen=True)
 class Running:
-    """The command that holds up the work."""
+    """The command that the agent is waiting for."""
 
     command: str
     began: float
     lines: tuple[str, ...]
-    movable: bool
+    movable: bool  # it can be sent to the background
 
     @classmethod
     def of(cls, world: World) -> Running | None:
-        if (process := world.processes.awaited) is None:
+        process = world.processes.awaited
+        if process is None:
             return None
         return cls(world.secrets.mask(process.command), process.began, tuple(process.last_lines(5)), process.movable)
 
@@ -58,11 +80,11 @@ class Snapshot:
     agent: str = ""
     busy: bool = False
     queued: tuple[str, ...] = ()
-    contents: int = 0  # differs when any panel's text does
+    contents: int = 0  # a hash that changes when any panel's text does
     looks: tuple[str, bool, bool] | None = None  # theme, mouse and bell
     approve: str = ""
-    unconfined: bool = False  # auto has no sandbox, and so asks
-    working: bool = False  # on a turn
+    unconfined: bool = False  # the mode is auto but the sandbox does not work, so commands ask
+    working: bool = False  # a turn is under way
     running: Running | None = None
     todos: tuple[str, ...] = ()  # the list's lines, unless all are done
     turns: tuple[Turn, ...] = ()
@@ -73,65 +95,61 @@ class Snapshot:
         from paneldeck.workspace.engine import meter, statistics
 
         session = controller.session
-        state, settings, limits = session.conversation.shown, session.settings, session.conversation.shown.setup.limits
-        partial = {card.id for card in state.dynamic() if card.panel.extent}
-        rows = meter.elements(state)
-        elements = tuple(replace(r, state=f"{r.state} part".strip()) if r.id in partial else r for r in rows)
+        state = session.conversation.shown
+        settings = session.settings
+        elements = _elements_of(state)
         return cls(
-            session.conversation.journal.id,
-            state.setup.model,
-            elements,
-            tuple(
-                _GROUPS.get(state.cards[row.id].panel.rank.name, "core") if row.id in state.cards else "chat"
-                for row in elements
-            ),
-            state.closed[::-1],
-            state.estimate,
-            limits.budget,
-            limits.threshold,
-            (*statistics.readings(state), *statistics.records(state, 5)),
-            state.ledger.sizes,
-            "" if state.ledger.cost is None else statistics.cost_so_far(state.ledger),
-            session.world.git.branch() or "",
-            state.fixture.agent,
-            controller.busy,
-            tuple(controller.inbox),
-            hash(tuple(card.panel.whole_text() for card in state.cards.values())),
-            (settings.theme, settings.mouse, settings.bell),
-            settings.approve,
-            settings.approve == "auto" and bool(session.world.processes.sandbox.known_fault),
-            controller.working,
-            Running.of(session.world),
-            todos_of(state),
-            tuple(meter.turns_of(state)),
-            tuple(session.conversation.children.values()),
+            session=session.conversation.journal.id,
+            model=state.setup.model,
+            elements=elements,
+            groups=tuple(_group_of(element, state) for element in elements),
+            closed=state.closed[::-1],
+            estimate=state.estimate,
+            budget=state.setup.limits.budget,
+            threshold=state.setup.limits.threshold,
+            readings=(*statistics.readings(state), *statistics.records(state, 5)),
+            sizes=state.ledger.sizes,
+            cost="" if state.ledger.cost is None else statistics.cost_so_far(state.ledger),
+            branch=session.world.git.branch() or "",
+            agent=state.fixture.agent,
+            busy=controller.busy,
+            queued=tuple(controller.inbox),
+            contents=hash(tuple(card.panel.whole_text() for card in state.cards.values())),
+            looks=(settings.theme, settings.mouse, settings.bell),
+            approve=settings.approve,
+            unconfined=settings.approve == "auto" and bool(session.world.processes.sandbox.known_fault),
+            working=controller.working,
+            running=Running.of(session.world),
+            todos=todos_of(state),
+            turns=tuple(meter.turns_of(state)),
+            children=tuple(session.conversation.children.values()),
         )
 
     def mode(self, approve: str = "") -> Row:
-        """Who works, unless it is the usual agent, and what goes unasked."""
+        """Draw the agent's name, unless it is the default, and the approval mode. `approve` overrides the mode."""
         approve = approve or self.approve
+        if not approve:
+            return []
         agent = "" if self.agent in ("", "default") else f"{clipped(self.agent, 12)} · "
-        style = "class:dim" if approve == "ask" else "class:bad" if approve == "all" else "class:warning"
-        approve += ", no sandbox" if approve == "auto" and self.unconfined else ""
-        return (
-            [("class:accent", agent), ("class:dim", "approve "), (f"{style} class:strong", approve)] if approve else []
-        )
+        style = {"ask": "class:dim", "all": "class:bad"}.get(approve, "class:warning")
+        if approve == "auto" and self.unconfined:
+            approve += ", no sandbox"
+        return [("class:accent", agent), ("class:dim", "approve "), (f"{style} class:strong", approve)]
 
     def gauge(self) -> Row:
+        """Draw how full the context is: a bar in two fragments, then the figures. With no budget there is no bar."""
         if not self.budget:
             return [("", short(self.estimate)), ("class:dim", " · window unknown")]
+        if self.estimate >= self.threshold:
+            colour = "class:bad"
+        elif self.estimate > self.threshold * _WARNING_SHARE:
+            colour = "class:warning"
+        else:
+            colour = "class:good"
         share = self.estimate / self.budget
-        colour = (
-            "class:bad"
-            if self.estimate >= self.threshold
-            else "class:warning"
-            if self.estimate > self.threshold * 0.8
-            else "class:good"
-        )
-        filled = bar(share, 8).rstrip()
-        figures = f" {share:.0%} {short(self.estimate)}/{short(self.budget)}"
+        filled = bar(share, _GAUGE_CELLS).rstrip()
         return [
             (f"class:chosen {colour}", filled),
-            ("class:chosen class:faint", "·" * (8 - len(filled))),
-            ("", figures),
+            ("class:chosen class:faint", "·" * (_GAUGE_CELLS - len(filled))),
+            ("", f" {share:.0%} {short(self.estimate)}/{short(self.budget)}"),
         ]

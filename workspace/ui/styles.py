@@ -6,24 +6,37 @@ import functools
 
 from prompt_toolkit.styles import Style
 
-_NAMES = (
-    "dim",
-    "faint",
-    "surface",
-    "chosen",
-    "blue",
-    "green",
-    "yellow",
-    "red",
-    "purple",
-    "cyan",
-    "orange",
-    "plus",
-    "minus",
-)
 _PALETTES = {
-    "dark": "#8a93a6 #464d5e #262b36 #39415a #7aa2f7 #9ece6a #e0af68 #f7768e #bb9af7 #6fd0d8 #ff9e64 #1e3224 #3d2229",
-    "light": "#626a7a #b9bfcc #e8eaf0 #cfd8f2 #2a5bd7 #387a1c #8f6400 #c42b45 #7a3fd1 #0b7680 #b35100 #dff3dc #fbe0e3",
+    "dark": {
+        "dim": "#8a93a6",
+        "faint": "#464d5e",
+        "surface": "#262b36",
+        "chosen": "#39415a",
+        "blue": "#7aa2f7",
+        "green": "#9ece6a",
+        "yellow": "#e0af68",
+        "red": "#f7768e",
+        "purple": "#bb9af7",
+        "cyan": "#6fd0d8",
+        "orange": "#ff9e64",
+        "plus": "#1e3224",
+        "minus": "#3d2229",
+    },
+    "light": {
+        "dim": "#626a7a",
+        "faint": "#b9bfcc",
+        "surface": "#e8eaf0",
+        "chosen": "#cfd8f2",
+        "blue": "#2a5bd7",
+        "green": "#387a1c",
+        "yellow": "#8f6400",
+        "red": "#c42b45",
+        "purple": "#7a3fd1",
+        "cyan": "#0b7680",
+        "orange": "#b35100",
+        "plus": "#dff3dc",
+        "minus": "#fbe0e3",
+    },
 }
 _RULES = {
     "dim": "{dim}",
@@ -74,5 +87,5 @@ _RULES = {
 
 @functools.cache
 def style_of(theme: str) -> Style:
-    palette = dict(zip(_NAMES, _PALETTES[theme].split(), strict=True))
+    palette = _PALETTES[theme]
     return Style([(name, rule.format(**palette)) for name, rule in _RULES.items()])

@@ -1,4 +1,4 @@
-"""The main area while an element is chosen: what the model gets of it, kept current, under the price of closing."""
+"""The main area while an element is chosen: the text that the model gets, kept current, and the price of closing it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from paneldeck.panels.base.deck import STATISTICS
 from paneldeck.workspace.events import Shown
 from paneldeck.workspace.ui import sidebar
 from paneldeck.workspace.ui.cells import Row, clipped, paragraphs
@@ -13,19 +14,25 @@ from paneldeck.workspace.ui.pager import Block, Pager, blocks_of
 from paneldeck.workspace.ui.session_thread import SessionThread
 from paneldeck.workspace.ui.snapshot import Snapshot
 
-_SETTLE_SECONDS, _PRICE_CHARS = 0.1, 240
+_SETTLE_SECONDS = 0.1  # how long a selection must stay the same before its price is computed
+_PRICE_CHARS = 240
 
 
 class Price:
-    """Of closing whatever is selected or typed. It is worked out once the choice has stood for a moment."""
+    """The price of closing whatever is selected or typed. It is computed in the background."""
 
     def __init__(self, thread: SessionThread, on_change: Callable[[], None]) -> None:
-        self._thread, self._on_change = thread, on_change
-        self._of = self._text = ""
+        self._thread = thread
+        self._on_change = on_change
+        self._subject = ""
+        self._text = ""
         self._loading: asyncio.Task[None] | None = None
 
     def ask(self, what: str) -> None:
-        self._of, self._text = what, self._text if what == self._of else ""
+        """Start to compute the price of closing `what`, which is an argument for /close. With "", show none."""
+        if what != self._subject:
+            self._subject = what
+            self._text = ""
         if self._loading:
             self._loading.cancel()
         self._loading = asyncio.create_task(self._load(what)) if what else None
@@ -40,17 +47,25 @@ class Price:
 
 
 class Viewer:
+    """The element that is chosen in the deck, its text, and the elements that are marked."""
+
     def __init__(self, thread: SessionThread, on_change: Callable[[], None]) -> None:
-        self._thread, self._on_change = thread, on_change
+        self._thread = thread
+        self._on_change = on_change
         self.id: str | None = None
         self.marked: list[str] = []
-        self.pager, self.shown, self._price = Pager(), Shown(""), Price(thread, on_change)
+        self.pager = Pager()
+        self.shown = Shown("")
+        self._price = Price(thread, on_change)
         self._loading: asyncio.Task[None] | None = None
 
     def choose(self, id: str | None, snapshot: Snapshot) -> None:
+        """Choose an element, or none, and reload its text and the price. Drop the marks of elements that have gone."""
         if id != self.id:
-            self.id, self.shown = id, Shown("")
-            self.pager.blocks, self.pager.top, self.pager.wanted = [], (0, 0), ""
+            self.id = id
+            self.shown = Shown("")
+            self.pager.show([])
+            self.pager.wanted = ""
         self.marked = [each for each in sidebar.ids_in(snapshot) if each in self.marked] if id else []
         if self._loading:
             self._loading.cancel()  # so an answer about another element, or another session, never lands
@@ -58,47 +73,61 @@ class Viewer:
         self._price.ask(" ".join(self.selected(snapshot, closed=False)))
 
     def selected(self, snapshot: Snapshot, closed: bool) -> list[str]:
-        """Of the marked rows, or else the chosen one, those that are closed, or those that can be."""
-        gone = {each.id for each in snapshot.closed}
-        return [id for id in self.marked or [self.id or ""] if sidebar.is_dynamic(id) and (id in gone) == closed]
+        """Return the marked ids, or else the chosen one. Keep the closed ones if `closed`, or else the closable."""
+        closed_ids = {panel.id for panel in snapshot.closed}
+        ids = self.marked or [self.id or ""]
+        return [id for id in ids if sidebar.is_dynamic(id) and (id in closed_ids) == closed]
 
     def mark(self, ids: list[str], snapshot: Snapshot) -> None:
-        """Marks them, unless all are marked already: then it takes the marks off."""
+        """Mark the elements, or unmark them if all are marked already."""
         ids = list(filter(sidebar.is_dynamic, ids))
-        self.marked = [*self.marked, *ids] if set(ids) - set(self.marked) else [m for m in self.marked if m not in ids]
+        if set(ids) <= set(self.marked):
+            self.marked = [id for id in self.marked if id not in ids]
+        else:
+            self.marked = [*self.marked, *ids]
         self.choose(self.id, snapshot)
 
     async def _load(self, id: str, snapshot: Snapshot) -> None:
-        if (shown := await self._thread.element(id)) != self.shown:
-            chart = [Block(partial(sidebar.chart, snapshot))] if id == "P3" else []
-            self.shown, self.pager.blocks = shown, chart + blocks_of(shown.text, shown.syntax, shown.name)
+        shown = await self._thread.element(id)
+        if shown != self.shown:
+            self.shown = shown
+            chart = [Block(partial(sidebar.chart, snapshot))] if id == STATISTICS else []
+            self.pager.blocks = chart + blocks_of(shown.text, shown.syntax, shown.name)
         self._on_change()
 
     def heading(self, snapshot: Snapshot, width: int) -> list[Row]:
-        row = next((row for row in snapshot.elements if row.id == self.id), None)
-        turn = next((turn for turn in snapshot.turns if f"T{turn.number}" == self.id), None)
-        gone = next((gone for gone in snapshot.closed if gone.id == self.id), None)
-        child = next((child for child in snapshot.children if child.id == self.id), None)
-        title, facts = "", []
-        if child:
-            title, facts = f"sub-agent  {child.name}", [child.status, f"{child.tokens:,} tokens in a deck of its own"]
-        elif row:
-            title = row.title if row.kind in row.title.lower() else f"{row.kind}  {row.title}"
-            share = f"{row.tokens / (snapshot.estimate or 1):.0%} of the request"
-            facts = [f"{row.tokens:,} tokens", share, *row.state.split()]
-        elif turn:
-            title, facts = f"turn  {turn.title}", [f"{turn.tokens:,} tokens, apart from its panels"]
-        elif gone:
-            title = f"{gone.kind}  {gone.title}"
-            facts = [f"Not in the context: {gone.reason}", f"r reopens it, for about {gone.tokens:,} tokens"]
+        """Draw the chosen element's id, title and figures, with a rule below them."""
+        title, facts = _title_and_facts(self.id, snapshot)
         name: Row = [("class:accent", f"{self.id}  "), ("class:strong", clipped(title, width - len(self.id or "") - 2))]
-        told = paragraphs(" · ".join(facts), "class:dim", width)
-        return [name, *told, [("class:faint", "─" * width)]]
+        return [name, *paragraphs(" · ".join(facts), "class:dim", width), [("class:faint", "─" * width)]]
 
     def price(self, snapshot: Snapshot, width: int) -> list[Row]:
-        """Below the deck, where it is seen at any width."""
-        back = sum(gone.tokens for gone in snapshot.closed if gone.id in self.marked)
-        marked = f"{len(self.marked)} selected: {' '.join(self.marked)}"
-        rows: list[Row] = [[("class:accent", clipped(marked, width))]] if self.marked else []
-        again = paragraphs(f"Reopening adds about {back:,} tokens.", "class:warning", width) if back else []
-        return [*rows, *self._price.rows(width), *again]
+        """Draw the selection, and what closing or reopening it costs. It goes below the deck, to show at any width."""
+        rows: list[Row] = []
+        if self.marked:
+            rows.append([("class:accent", clipped(f"{len(self.marked)} selected: {' '.join(self.marked)}", width))])
+        rows += self._price.rows(width)
+        reopened_tokens = sum(panel.tokens for panel in snapshot.closed if panel.id in self.marked)
+        if reopened_tokens:
+            rows += paragraphs(f"Reopening adds about {reopened_tokens:,} tokens.", "class:warning", width)
+        return rows
+
+
+def _title_and_facts(id: str | None, snapshot: Snapshot) -> tuple[str, list[str]]:
+    """Describe the sub-agent, element, turn or closed panel that has the id."""
+    for child in snapshot.children:
+        if child.id == id:
+            return f"sub-agent  {child.name}", [child.status, f"{child.tokens:,} tokens in a deck of its own"]
+    for row in snapshot.elements:
+        if row.id == id:
+            title = row.title if row.kind in row.title.lower() else f"{row.kind}  {row.title}"
+            share = f"{row.tokens / (snapshot.estimate or 1):.0%} of the request"
+            return title, [f"{row.tokens:,} tokens", share, *row.state.split()]
+    for turn in snapshot.turns:
+        if f"T{turn.number}" == id:
+            return f"turn  {turn.title}", [f"{turn.tokens:,} tokens, apart from its panels"]
+    for panel in snapshot.closed:
+        if panel.id == id:
+            facts = [f"Not in the context: {panel.reason}", f"r reopens it, for about {panel.tokens:,} tokens"]
+            return f"{panel.kind}  {panel.title}", facts
+    return "", []
