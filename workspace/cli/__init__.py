@@ -31,14 +31,16 @@ SUBCOMMANDS = {
     "acp": "serve an editor over the Agent Client Protocol",
     "completion": "print the completion script for bash, zsh or fish",
 }
+_BUDGET_FAILED = 70  # `budget` cannot exit 1 for an error, since 1 is one of its verdicts
 
 
 def make_parser(with_task: bool = True) -> Parser:
+    """Build the main parser. Shell completion leaves out the task, whose place the subcommands take."""
+    commands = "\n".join(f"  {name:<12}{text}" for name, text in SUBCOMMANDS.items())
     parser = Parser(
         prog="paneldeck",
         description="A terminal coding agent whose context is a deck of measured panels.",
-        epilog="commands, each with its own --help:\n"
-        + "\n".join(f"  {n:<12}{text}" for n, text in SUBCOMMANDS.items()),
+        epilog=f"commands, each with its own --help:\n{commands}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -60,10 +62,23 @@ def make_parser(with_task: bool = True) -> Parser:
 
 
 def _subcommand_like(word: str) -> str | None:
-    """A slip in one must not start a task, which costs money."""
+    """Return the subcommand or flag that the word resembles, if any. A typo must not start a task that costs money."""
     import difflib
 
-    return next(iter(difflib.get_close_matches(word.lower(), [*SUBCOMMANDS, "--help", "--version"], 1, 0.8)), None)
+    matches = difflib.get_close_matches(word.lower(), [*SUBCOMMANDS, "--help", "--version"], n=1, cutoff=0.8)
+    return matches[0] if matches else None
+
+
+def _check_task(parser: Parser, options: argparse.Namespace) -> None:
+    """Refuse a task without -p where the screen would not open, or where it looks like a mistyped subcommand."""
+    if not options.task:
+        return
+    first_word = options.task[0]
+    if options.prompt is not None or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        parser.error(f"cannot use {first_word!r}; a task goes after -p")
+    like = _subcommand_like(first_word) if len(options.task) == 1 else None
+    if like:
+        parser.error(f"{first_word!r} looks like the command `paneldeck {like}`, which goes first and is spelt so")
 
 
 def _run(arguments: Sequence[str]) -> int:
@@ -74,10 +89,7 @@ def _run(arguments: Sequence[str]) -> int:
     options, extra = parser.parse_known_intermixed_args(arguments)
     if extra:
         parser.error(f"cannot use {extra[0]!r}")
-    if options.task and (options.prompt is not None or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())):
-        parser.error(f"cannot use {options.task[0]!r}; a task goes after -p")
-    if len(options.task) == 1 and (like := _subcommand_like(options.task[0])):
-        parser.error(f"{options.task[0]!r} looks like the command `paneldeck {like}`, which goes first and is spelt so")
+    _check_task(parser, options)
     if options.version:
         print("paneldeck", importlib.import_module("importlib.metadata").version("paneldeck"))
         return DONE
@@ -90,15 +102,22 @@ def _run(arguments: Sequence[str]) -> int:
     return launch(options)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+def _prepare_output() -> None:
+    """Make stdout buffered, and make both streams able to print any text."""
+    raw = getattr(sys.stdout, "buffer", None)
+    if isinstance(raw, io.RawIOBase):
         # Under PYTHONUNBUFFERED, the rest of a write that a signal cuts short would be dropped.
         sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8" if "ascii" in stream.encoding.lower() else None, errors="replace")
-    failed = 70 if list(arguments[:1]) == ["budget"] else FAILED  # there, 1 is a verdict
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit code. An error is reported on stderr, without a traceback."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    _prepare_output()
+    failed = _BUDGET_FAILED if list(arguments[:1]) == ["budget"] else FAILED
     try:
         code = _run(arguments)
         sys.stdout.flush()

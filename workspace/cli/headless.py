@@ -25,13 +25,14 @@ from paneldeck.workspace.events import Done, Event, Failed, FromChild, Notice, R
 from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
 from paneldeck.workspace.session import Session
 
-_CODES = {"done": DONE, "failed": FAILED, "limit": LIMIT}
-_PIPE_SECONDS = 5
+_EXIT_CODES = {"done": DONE, "failed": FAILED, "limit": LIMIT}
+_PIPE_SECONDS = 5  # how long to wait for stdin when the task is on the command line
+_MAX_STDIN_BYTES = (MAX_CHARS + 1) * 4  # one character over the limit, at four bytes each
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
-class _AsJson(FrontEnd):
-    """`done` is held back until the session has closed, so that it is the last event."""
+class _JsonOutput(FrontEnd):
+    """The front end that prints one JSON event a line. It holds `done` back until `finish`, so that it comes last."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -56,27 +57,31 @@ class _AsJson(FrontEnd):
             self._write(self._done)
 
 
-class _AsText(FrontEnd):
+class _TextOutput(FrontEnd):
+    """The front end that prints the answer to the stream, and notices and errors to stderr."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def take(self, event: Event) -> None:
-        if isinstance(event, Notice | Failed):
-            complain(event.text if isinstance(event, Notice) else event.message)
-        elif isinstance(event, FromChild):
-            if isinstance(own := event.event, Notice) or (isinstance(own, Done) and own.reason):
-                complain(f"{event.label}: {own.text if isinstance(own, Notice) else own.reason}")
-        elif isinstance(event, Retrying):
-            complain(f"{event.reason} Trying again in {event.seconds:.0f} s.")
-        elif isinstance(event, Done):
-            if event.answer:
-                print(visible(event.answer), file=self._stream)
-            if event.status == "limit":
-                complain(event.reason)
+        match event:
+            case Notice(text) | Failed(text):
+                complain(text)
+            case FromChild(event=Notice(text)):
+                complain(f"{event.label}: {text}")
+            case FromChild(event=Done(reason=reason)) if reason:
+                complain(f"{event.label}: {reason}")
+            case Retrying():
+                complain(f"{event.reason} Trying again in {event.seconds:.0f} s.")
+            case Done():
+                if event.answer:
+                    print(visible(event.answer), file=self._stream)
+                if event.status == "limit":
+                    complain(event.reason)
 
 
-async def _task(session: Session, text: Prompt, deck: str | None) -> str:
-    """Loads the deck, and expands a command."""
+async def _prepare_task(session: Session, text: Prompt, deck: str | None) -> str:
+    """Load the saved deck, if one is named, and return the task with any /command in it expanded."""
     if deck is None and not text.lstrip().startswith("/"):
         return text
     from paneldeck.workspace.agent import own_commands, saved_decks
@@ -84,8 +89,9 @@ async def _task(session: Session, text: Prompt, deck: str | None) -> str:
     if deck is not None:
         await session.models.ready()
         session.models.configure()
-        for fault in (await saved_decks.load(session, deck))[1]:
-            session.events.notice(fault)
+        _, errors = await saved_decks.load(session, deck)
+        for error in errors:
+            session.events.notice(error)
     task = await own_commands.as_task(session, text)
     message = task if isinstance(task, Prompt) else Prompt(task)
     message.piped = text.piped.strip()
@@ -93,10 +99,17 @@ async def _task(session: Session, text: Prompt, deck: str | None) -> str:
 
 
 async def _run(open_session: Callable[[FrontEnd], Session], text: Prompt, front: FrontEnd, deck: str | None) -> int:
-    task, closing = asyncio.current_task(), False
-    assert task
+    """Open a session, run the task in it, close it, and return the exit code."""
+    main_task = asyncio.current_task()
+    assert main_task
+    closing = False
+
+    def on_signal() -> None:
+        if not closing:
+            main_task.cancel()
+
     for number in _SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, lambda: closing or task.cancel())
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
     try:
         session = open_session(front)
     except Problem as problem:
@@ -104,9 +117,10 @@ async def _run(open_session: Callable[[FrontEnd], Session], text: Prompt, front:
         return FAILED
     try:
         startup.start(session)
-        done = await loop.run(session, deque([await _task(session, text, deck)]), patient=True)
+        task = await _prepare_task(session, text, deck)
+        done = await loop.run(session, deque([task]), patient=True)
         session.events.check()
-        return _CODES[done.status]
+        return _EXIT_CODES[done.status]
     except SubscriberFailed as failure:  # stdout has closed, or is full
         raise failure.error from None
     except Problem as problem:
@@ -119,12 +133,12 @@ async def _run(open_session: Callable[[FrontEnd], Session], text: Prompt, front:
         await session.close()
 
 
-def _piped() -> str:
-    return decode(sys.stdin.buffer.read(MAX_CHARS * 4 + 4), "The text on stdin").text
+def _read_stdin() -> str:
+    return decode(sys.stdin.buffer.read(_MAX_STDIN_BYTES), "The text on stdin").text
 
 
-def _waiting_input() -> str | None:
-    """What is on stdin beside the task. None if it is a pipe that has closed with nothing in it."""
+def _stdin_beside_task() -> str | None:
+    """Return the text on stdin, or "" if there is none. Return None if stdin is a pipe that closed with no text."""
     if not sys.stdin or sys.stdin.isatty():
         return ""
     with selectors.SelectSelector() as stdin:  # the only kind that takes files and devices on every system
@@ -133,30 +147,39 @@ def _waiting_input() -> str | None:
             remedy = "With -p - it waits as long as it takes, and with < /dev/null not at all"
             complain(f"Nothing came on stdin within {_PIPE_SECONDS} s, so the task runs without it. {remedy}.")
             return ""
-    text = _piped()
-    return text if text.strip() else None if stat.S_ISFIFO(os.fstat(sys.stdin.fileno()).st_mode) else ""
+    text = _read_stdin()
+    if text.strip():
+        return text
+    is_pipe = stat.S_ISFIFO(os.fstat(sys.stdin.fileno()).st_mode)
+    return None if is_pipe else ""
 
 
 def main(open_session: Callable[[FrontEnd], Session], prompt: str, as_json: bool, deck: str | None = None) -> int:
-    typed, more = ([], _piped()) if prompt == "-" else ([prompt], _waiting_input())
-    task = Prompt("\n\n".join([*typed, more] if more else typed).rstrip("\r\n"))
-    task.piped = (more or "").rstrip("\r\n")
+    """Run `prompt`, followed by any text on stdin, and return the exit code. With "-", stdin is the whole task."""
+    piped = _read_stdin() if prompt == "-" else _stdin_beside_task()
+    parts = [] if prompt == "-" else [prompt]
+    if piped:
+        parts.append(piped)
+    task = Prompt("\n\n".join(parts).rstrip("\r\n"))
+    task.piped = (piped or "").rstrip("\r\n")
     code = _run_task(open_session, task, as_json, deck)
-    if more is None and code != FAILED:  # last, where it is read with the answer; a failure keeps to its one line
+    # This comes last, so that it is read with the answer. A failure prints only its own line.
+    if piped is None and code != FAILED:
         complain("Nothing came on stdin, so the task ran without it.")
     return code
 
 
 def _run_task(open_session: Callable[[FrontEnd], Session], prompt: Prompt, as_json: bool, deck: str | None) -> int:
+    """Run the task with the chosen output format, and keep everything else off stdout."""
     if not prompt.strip():
         raise WrongUsage("The task is empty.")
     if not as_json:
-        answering = _AsText(sys.stdout)
+        answering = _TextOutput(sys.stdout)
         with contextlib.redirect_stdout(sys.stderr):  # what a package prints is not the answer
             return asyncio.run(_run(open_session, prompt, answering, deck))
     with open(os.dup(1), "w", encoding="ascii") as events:
         os.dup2(2, 1)  # whatever a library prints, from Python or from C, goes to stderr
-        front = _AsJson(events)
+        front = _JsonOutput(events)
         try:
             return asyncio.run(_run(open_session, prompt, front, deck))
         finally:

@@ -1,4 +1,4 @@
-"""From the command line's options to a running session, in whichever front end they ask for."""
+"""The start of a session from the command line's options, in the front end that they ask for."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 
 
 def flags_in(options: argparse.Namespace) -> dict[str, object]:
+    """Return the options that are settings, by name."""
     return {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
 
 
 def checked_config(paths: Paths, options: argparse.Namespace) -> Config:
-    """Also sets the process up for a session."""
+    """Set up garbage collection and logging, and load the config. Raise `WrongUsage` for a bad setting."""
     gc.set_threshold(300_000)  # imports make many objects and no garbage
     if os.environ.get("PANELDECK_DEBUG"):
         logging.basicConfig()
@@ -51,11 +52,13 @@ def open_project(options: argparse.Namespace, paths: Paths) -> Project:
 
 
 def launch(options: argparse.Namespace) -> int:
-    loaded = checked_config(paths := Paths.of(), options)
+    """Run a session with -p, in the plain REPL or on the full screen, and return the exit code."""
+    paths = Paths.of()
+    loaded = checked_config(paths, options)
     if options.deck is not None:
         from paneldeck.workspace.deck import deck_file
 
-        deck_file.path_of(paths.root, options.deck)
+        deck_file.path_of(paths.root, options.deck)  # raises if there is no such deck, before anything starts
 
     def open_session(front: FrontEnd) -> Session:
         from paneldeck.workspace.session import open_session
@@ -66,7 +69,11 @@ def launch(options: argparse.Namespace) -> int:
         from paneldeck.workspace.cli import headless
 
         return headless.main(open_session, options.prompt, options.json, options.deck)
-    opening = list(filter(None, [options.deck and f"/deck load {options.deck}", " ".join(options.task)]))
+    opening = []
+    if options.deck:
+        opening.append(f"/deck load {options.deck}")
+    if task := " ".join(options.task):
+        opening.append(task)
     if options.plain or not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         from paneldeck.workspace.ui import plain
 

@@ -1,4 +1,4 @@
-"""What the command and its subcommands share: exit codes, a session's flags, and how a failure is said."""
+"""What the command and its subcommands share: exit codes, a session's flags, and error reporting."""
 
 from __future__ import annotations
 
@@ -9,19 +9,26 @@ from typing import NoReturn
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import visible
 
-DONE, FAILED, LIMIT, USAGE, INTERRUPTED = 0, 1, 3, 64, 130
+DONE = 0
+FAILED = 1
+LIMIT = 3  # the task reached one of its limits
+USAGE = 64  # the command line is wrong
+INTERRUPTED = 130
 
 
 class WrongUsage(Problem):
-    pass
+    """An error in the command line, for which the exit code is `USAGE`."""
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises `WrongUsage` instead of exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise WrongUsage(f"{message}. See `{self.prog} --help`.")
 
 
 def complain(message: object) -> None:
+    """Print a message to stderr, after the program's name."""
     print(f"paneldeck: {visible(str(message))}", file=sys.stderr)
 
 

@@ -13,7 +13,8 @@ from paneldeck.workspace.config.paths import Paths
 
 
 def make_parser() -> Parser:
-    add_session_flags(parser := Parser(prog="paneldeck acp", description=__doc__, allow_abbrev=False))
+    parser = Parser(prog="paneldeck acp", description=__doc__, allow_abbrev=False)
+    add_session_flags(parser)
     return parser
 
 

@@ -24,8 +24,10 @@ from paneldeck.workspace.cli.scripts.stored import reading
 from paneldeck.workspace.cli.usage import Parser
 from paneldeck.workspace.engine.meter import percentage
 
-DEFAULT_MAX, DEFAULT_WARNING, DIARY_DAYS = 130_000, 100_000, 7
-VERDICTS = {
+DEFAULT_MAX = 130_000  # tokens
+DEFAULT_WARNING = 100_000  # tokens, at the default maximum
+DIARY_DAYS = 7  # older diary files are not counted
+VERDICTS = {  # the exit code and the advice for each status
     "GOOD": (0, "There is plenty of room."),
     "OK": (0, "Over half is used. Keep an eye on it."),
     "WARNING": (1, "Compress or close something soon."),
@@ -40,27 +42,39 @@ class Counted:
     bytes: int
 
 
-def status_of(total: int, warn_at: int, most: int) -> str:
-    if total * 10 >= most * 9:
+@dataclass(frozen=True)
+class _Input:
+    path: str
+    label: str  # how the report names it
+    must_be_text: bool
+
+
+def status_of(total: int, warn_at: int, maximum: int) -> str:
+    """Return the verdict: CRITICAL from 90% of the maximum, WARNING from `warn_at`, OK from half, and else GOOD."""
+    if total * 10 >= maximum * 9:
         return "CRITICAL"
-    return "WARNING" if total >= warn_at else "OK" if total * 2 >= most else "GOOD"
+    if total >= warn_at:
+        return "WARNING"
+    return "OK" if total * 2 >= maximum else "GOOD"
 
 
-def _markdown(folder: Path, deep: bool = True) -> Iterator[Path]:
+def _markdown_files(folder: Path, deep: bool = True) -> Iterator[Path]:
     try:
         entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
         raise Problem(f"Cannot read {folder}: {error.strerror}.") from None
     for path in entries:
         if not path.is_dir():
-            yield from [path] if path.suffix.lower() in (".md", ".markdown") else []
+            if path.suffix.lower() in (".md", ".markdown"):
+                yield path
         elif deep and not path.is_symlink():
-            yield from _markdown(path)
+            yield from _markdown_files(path)
 
 
 def _is_recent(path: Path, today: date) -> bool:
-    """By the date in its path, or else by when it was last written."""
-    match = re.search(r"(\d{4})[-_/]?(\d\d)[-_/]?(\d\d)\D*$", "/".join(path.with_suffix("").parts[-3:]))
+    """Tell whether a diary file is recent, by the date in its path or else by when it was last written."""
+    path_end = "/".join(path.with_suffix("").parts[-3:])  # enough for year/month/day
+    match = re.search(r"(\d{4})[-_/]?(\d\d)[-_/]?(\d\d)\D*$", path_end)
     try:
         day = date.fromisoformat("-".join(match.groups()) if match else "")
     except ValueError:
@@ -69,40 +83,52 @@ def _is_recent(path: Path, today: date) -> bool:
 
 
 def memory_files(folder: Path, today: date) -> list[Path]:
-    found = sorted(_markdown(folder, deep=False), key=lambda path: path.name != "working.md")
+    """Return a memory folder's Markdown files: its own with working.md first, episodes, archives and recent diary."""
+    found = sorted(_markdown_files(folder, deep=False), key=lambda path: path.name != "working.md")
     for name in ("episodes", "archive", "archives", "diary"):
         if (folder / name).is_dir():
-            found += [path for path in _markdown(folder / name) if name != "diary" or _is_recent(path, today)]
+            found += [path for path in _markdown_files(folder / name) if name != "diary" or _is_recent(path, today)]
     return found
 
 
-def _counted(paths: Sequence[str], memory: str | None) -> list[Counted]:
-    """Each file once, however it is named. In a folder that is named, only what is text."""
-    names: list[tuple[str, str, bool]] = []
+def _inputs(paths: Sequence[str], memory_dir: str | None) -> list[_Input]:
+    """List the files to count. Those found inside a folder in `paths` need not be text."""
+    inputs = []
     for path in paths:
         if path == "-" or not os.path.isdir(path):
-            names.append((path, path, True))
+            inputs.append(_Input(path, path, must_be_text=True))
             continue
         folder = Path(path).resolve()
-        files = (folder / name for name in Folders(folder).files(folder).names())
-        names += [
-            (str(file), os.path.relpath(file), False) for file in files if file.is_file() and not file.is_symlink()
-        ]
-    if memory is not None:
-        names += [(str(file), str(file.relative_to(memory)), True) for file in memory_files(Path(memory), date.today())]
-    found: dict[str, Counted] = {}
-    for path, label, named in names:
-        if (real := os.path.realpath(path)) not in found:
-            try:
-                text, size = text_and_size(path)
-            except NotText:
-                if named:
-                    raise
-            else:
-                found[real] = Counted(
-                    label, count("\n".join(split_lines(text)) + ("\n" if text.endswith(("\n", "\r")) else "")), size
-                )
-    return list(found.values())
+        for name in Folders(folder).files(folder).names():
+            file = folder / name
+            if file.is_file() and not file.is_symlink():
+                inputs.append(_Input(str(file), os.path.relpath(file), must_be_text=False))
+    if memory_dir is not None:
+        for file in memory_files(Path(memory_dir), date.today()):
+            inputs.append(_Input(str(file), str(file.relative_to(memory_dir)), must_be_text=True))
+    return inputs
+
+
+def _with_unix_newlines(text: str) -> str:
+    ending = "\n" if text.endswith(("\n", "\r")) else ""
+    return "\n".join(split_lines(text)) + ending
+
+
+def _count_files(inputs: Sequence[_Input]) -> list[Counted]:
+    """Count each file once, however many names it has. Skip one that is not text, unless it must be."""
+    counted: dict[str, Counted] = {}
+    for file in inputs:
+        real_path = os.path.realpath(file.path)
+        if real_path in counted:
+            continue
+        try:
+            text, size = text_and_size(file.path)
+        except NotText:
+            if file.must_be_text:
+                raise
+            continue
+        counted[real_path] = Counted(file.label, count(_with_unix_newlines(text)), size)
+    return list(counted.values())
 
 
 def make_parser() -> Parser:
@@ -117,15 +143,17 @@ def make_parser() -> Parser:
     return parser
 
 
-def _session(options: argparse.Namespace) -> int:
-    """Its estimate. Its budget and threshold become the defaults."""
+def _measure_session(options: argparse.Namespace) -> int:
+    """Return the newest session's tokens. Without --max, its budget and threshold become the defaults in `options`."""
     with reading(None) as journal:
         state = journal.state()
     limits = state.setup.limits
     if options.max is None:
         if limits.budget is None:
             raise Problem("This session's window is unknown. Give --max.")
-        options.max, options.warn_at = limits.budget, limits.threshold if options.warn_at is None else options.warn_at
+        options.max = limits.budget
+        if options.warn_at is None:
+            options.warn_at = limits.threshold
     return state.estimate
 
 
@@ -134,33 +162,38 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     if options.max == 0:
         parser.error("--max must be above 0")
-    files, boot = _counted(options.paths, options.memory_dir), options.boot or 0
-    session = None if options.paths or options.memory_dir is not None or options.boot is not None else _session(options)
-    most = options.max or DEFAULT_MAX
-    warn_at = most * DEFAULT_WARNING // DEFAULT_MAX if options.warn_at is None else options.warn_at
+    files = _count_files(_inputs(options.paths, options.memory_dir))
+    boot = options.boot or 0
+    has_inputs = options.paths or options.memory_dir is not None or options.boot is not None
+    session = None if has_inputs else _measure_session(options)
+    maximum = options.max or DEFAULT_MAX
+    warn_at = maximum * DEFAULT_WARNING // DEFAULT_MAX if options.warn_at is None else options.warn_at
     in_files = sum(file.tokens for file in files)
     total = boot + in_files + (session or 0)
-    status = status_of(total, warn_at, most)
+    status = status_of(total, warn_at, maximum)
     code, advice = VERDICTS[status]
     if options.json:
         report = {
             "status": status,
             "total": total,
-            "max": most,
+            "max": maximum,
             "warn_at": warn_at,
-            "percentage": percentage(total, most),
+            "percentage": percentage(total, maximum),
+            "headroom": maximum - total,
+            "boot": boot,
+            "session": session,
+            "advice": advice,
+            "files": [vars(file) for file in files],
         }
-        report |= {"headroom": most - total, "boot": boot, "session": session, "advice": advice}
-        print(json.dumps({**report, "files": [vars(file) for file in files]}))
+        print(json.dumps(report))
         return code
-    parts = [f"Boot prompt: {boot:,}", f"Files: {in_files:,} ({plural(len(files), 'file')})"]
-    lines = [
-        f"Total: {total:,} / {most:,} tokens ({total / most:.0%})",
-        *(parts if session is None else [f"Session: {session:,}"]),
-    ]
-    lines += [f"Headroom: {most - total:,} tokens", advice]
-    lines += [
-        f"{file.tokens:>9,} tokens {file.bytes:>11,} bytes  {visible(file.path)}" for file in files if options.verbose
-    ]
+    lines = [f"Total: {total:,} / {maximum:,} tokens ({total / maximum:.0%})"]
+    if session is None:
+        lines += [f"Boot prompt: {boot:,}", f"Files: {in_files:,} ({plural(len(files), 'file')})"]
+    else:
+        lines.append(f"Session: {session:,}")
+    lines += [f"Headroom: {maximum - total:,} tokens", advice]
+    if options.verbose:
+        lines += [f"{file.tokens:>9,} tokens {file.bytes:>11,} bytes  {visible(file.path)}" for file in files]
     print("\n  ".join([f"Context budget: {status}", *lines]))
     return code

@@ -15,7 +15,7 @@ _CHOICES = {
     "effort": get_args(Effort),
     "repack": ("auto", "threshold", "always"),
 }
-_PATHS = ("file", "paths", "memory_dir")
+_PATH_ARGUMENTS = ("file", "paths", "memory_dir")
 
 
 def make_parser() -> Parser:
@@ -25,19 +25,22 @@ def make_parser() -> Parser:
 
 
 def _whole_command() -> argparse.ArgumentParser:
-    """One parser for all of it. The real ones stay apart, so that each command imports only its own."""
+    """Build one parser for the command and its subcommands. The real ones stay apart, so each imports only its own."""
     import shtab
 
     command = importlib.import_module("paneldeck.workspace.cli")
     whole = argparse.ArgumentParser("paneldeck", parents=[command.make_parser(with_task=False)], add_help=False)
-    parsers, subcommands = [whole], whole.add_subparsers()
+    parsers = [whole]
+    subcommands = whole.add_subparsers()
     for name, help in command.SUBCOMMANDS.items():
         own = importlib.import_module(f"paneldeck.workspace.cli.scripts.{name}").make_parser()
         parsers.append(subcommands.add_parser(name, help=help, parents=[own], add_help=False))
-    for action in (action for parser in parsers for action in parser._actions):
-        action.choices = _CHOICES.get(action.dest, action.choices)
-        action.metavar = None  # zsh would run what follows the colon of KIND:NAME
-        vars(action).update({"complete": shtab.FILE} if action.dest in _PATHS else {})
+    for parser in parsers:
+        for action in parser._actions:
+            action.choices = _CHOICES.get(action.dest, action.choices)
+            action.metavar = None  # zsh would run what follows the colon of KIND:NAME
+            if action.dest in _PATH_ARGUMENTS:
+                vars(action)["complete"] = shtab.FILE  # shtab's own attribute, which argparse does not declare
     return whole
 
 

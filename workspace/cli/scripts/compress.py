@@ -25,7 +25,8 @@ def make_parser() -> Parser:
 def main(arguments: Sequence[str]) -> int:
     parser = make_parser()
     options = parser.parse_args(arguments)
-    lines = split_lines(text_and_size(options.file)[0])
+    original, _ = text_and_size(options.file)
+    lines = split_lines(original)
 
     def text_of(numbers: Iterable[int]) -> str:
         return "".join(f"{lines[number]}\n" for number in sorted(numbers))

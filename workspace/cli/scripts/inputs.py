@@ -1,4 +1,4 @@
-"""Reads the text that a subcommand is given, in whatever encoding it was saved."""
+"""The inputs of subcommands: text in whatever encoding it was saved, and numbers of tokens."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from paneldeck.panels.sources.files.encodings import decode
 
 
 def text_and_size(name: str) -> tuple[str, int]:
-    """`-` is stdin. The size is in bytes."""
-    if name == "-" or _is_handed_over(name):
+    """Return a file's text and its size in bytes. The name `-` means stdin."""
+    if name == "-" or _is_shell_pipe(name):
         with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as stream:
             data = stream.read(disk.MAX_BYTES + 1)
         if len(data) > disk.MAX_BYTES:
@@ -26,12 +26,13 @@ def text_and_size(name: str) -> tuple[str, int]:
     return without_surrogates(decode(data, "stdin" if name == "-" else name).text), len(data)
 
 
-def _is_handed_over(name: str) -> bool:
-    """A pipe from the shell, as in `<(command)`. Any other pipe might never open."""
+def _is_shell_pipe(name: str) -> bool:
+    """Tell whether the name is a pipe from the shell, as in `<(command)`. Opening any other pipe might never return."""
     return name.startswith(("/dev/fd/", "/dev/stdin")) and os.path.exists(name) and stat.S_ISFIFO(os.stat(name).st_mode)
 
 
 def tokens_argument(text: str) -> int:
+    """Parse a number of tokens for argparse. It may contain commas or underscores."""
     digits = text.replace(",", "").replace("_", "")
     if not (digits.isascii() and digits.isdigit() and len(digits) < 16):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of tokens")

@@ -23,7 +23,8 @@ from paneldeck.workspace.config.policy import TRUSTED_ITEMS, Waiting
 from paneldeck.workspace.mcp import entries
 from paneldeck.workspace.project import Project
 
-SETTLE_SECONDS = 20
+SETTLE_SECONDS = 20  # how long to wait for the servers to connect
+_USER_FILE = "mcp.json"
 
 
 def make_parser() -> Parser:
@@ -45,13 +46,20 @@ def make_parser() -> Parser:
     return parser
 
 
-def _pairs(given: Sequence[str], sign: str) -> dict[str, str]:
-    if bad := [each for each in given if sign not in each]:
-        raise WrongUsage(f"Write NAME{sign}VALUE, not {bad[0].split()[0][:20] if bad[0].strip() else ''}….")
-    return {name.strip(): value.strip() for name, _, value in (each.partition(sign) for each in given)}
+def _pairs(arguments: Sequence[str], separator: str) -> dict[str, str]:
+    """Parse arguments such as NAME=VALUE. An error quotes only the start of one, which may hold a secret."""
+    pairs = {}
+    for argument in arguments:
+        name, found, value = argument.partition(separator)
+        if not found:
+            start = argument.split()[0][:20] if argument.strip() else ""
+            raise WrongUsage(f"Write NAME{separator}VALUE, not {start}….")
+        pairs[name.strip()] = value.strip()
+    return pairs
 
 
 def _entry(options: argparse.Namespace, words: list[str]) -> dict[str, Any]:
+    """Build a server's entry for mcp.json. `words` is its URL, or its command with the arguments."""
     if options.url or (len(words) == 1 and re.match(r"https?://", words[0])):
         given = {
             "type": options.transport or "http",
@@ -67,32 +75,39 @@ def _entry(options: argparse.Namespace, words: list[str]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value}
 
 
-def _change(path: Path, name: str, entry: dict[str, Any] | None) -> bool:
-    """Adds or removes a server, and keeps all else in the file. Gives whether it was there."""
-    data = object_in(path, text := text_of(path)) or {"mcpServers": {}}
+def _change_server(path: Path, name: str, entry: dict[str, Any] | None) -> bool:
+    """Add a server to the file, or remove it if `entry` is None, and return whether it was there before.
+
+    An existing server is never replaced, and everything else in the file is kept.
+    """
+    text = text_of(path)
+    data = object_in(path, text) or {"mcpServers": {}}
     key = next((key for key in data if plain_key(key) in ("mcpservers", "servers")), None)
-    if not isinstance(servers := data[key] if key else data, dict):
+    servers = data[key] if key else data
+    if not isinstance(servers, dict):
         raise Problem(f"{path}: the servers must be an object, by their names.")
-    if (name in servers) == (entry is not None):
+    adding = entry is not None
+    if (name in servers) == adding:  # there is nothing to change
         return name in servers
     if without_comments(text) != text:
         raise Problem(f"{path} has comments, which would be lost. Edit it by hand.")
-    there = servers.pop(name, None) is not None
-    servers.update({name: entry} if entry else {})
+    was_there = servers.pop(name, None) is not None
+    if entry:
+        servers[name] = entry
     mode = 0o666 if path.name == MCP_FILE else 0o600
     disk.write(path.resolve(), json.dumps(data, indent=2, ensure_ascii=False).encode() + b"\n", str(path), mode=mode)
-    return there
+    return was_there
 
 
 async def states(project: Project) -> list[dict[str, object]]:
-    """Connects to each server that may be started."""
+    """Connect to each server that may be started, and return every server's name, state and file."""
     try:
         project.connect()
         await project.servers.settle(SETTLE_SECONDS)
-        sources, found = project.mcp.sources, project.servers.states()
+        sources = project.mcp.sources
         return [
             {"name": name, "state": state, "file": str(sources[name]) if name in sources else None}
-            for name, state in found.items()
+            for name, state in project.servers.states().items()
         ]
     finally:
         await project.servers.close()
@@ -101,49 +116,77 @@ async def states(project: Project) -> list[dict[str, object]]:
 async def _log_in(project: Project, name: str) -> str:
     try:
         project.connect()
-        await (server := project.servers.named(name)).log_in(complain)
+        server = project.servers.named(name)
+        await server.log_in(complain)
         return f"MCP server {server.name}: {server.status}"
     finally:
         await project.servers.close()
 
 
-def _edited(options: argparse.Namespace, command: list[str], paths: Paths) -> str:
-    name, own, shared = options.name, paths.config / "mcp.json", paths.root / MCP_FILE
-    if options.action == "add":
-        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-            raise WrongUsage("A server's name takes letters, digits, dots and dashes.")
-        path, entry = shared if options.scope == "project" else own, _entry(options, [*options.target, *command])
-        if _change(path, name, entry):
-            raise Problem(f"{path} has a server {name} already. `paneldeck mcp remove {name}` removes it.")
-        if path == shared:  # the person has typed it
-            paths.create()
-            Grants(paths.project).add(TRUSTED_ITEMS, Waiting(path, f"{name} = {json.dumps(entry)}").mark)
-        return f"Added {name} to {path}. `paneldeck mcp list` tries it."
-    for path in [shared] if options.scope == "project" else [own, shared]:
-        if _change(path, name, None):
+def _add(options: argparse.Namespace, command: list[str], paths: Paths) -> str:
+    """Add a server, and return the message to print."""
+    name = options.name
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise WrongUsage("A server's name takes letters, digits, dots and dashes.")
+    project_file = paths.root / MCP_FILE
+    path = project_file if options.scope == "project" else paths.config / _USER_FILE
+    entry = _entry(options, [*options.target, *command])
+    if _change_server(path, name, entry):
+        raise Problem(f"{path} has a server {name} already. `paneldeck mcp remove {name}` removes it.")
+    if path == project_file:  # the user typed the entry, so it need not wait for trust
+        paths.create()
+        Grants(paths.project).add(TRUSTED_ITEMS, Waiting(path, f"{name} = {json.dumps(entry)}").mark)
+    return f"Added {name} to {path}. `paneldeck mcp list` tries it."
+
+
+def _remove(name: str, scope: str, paths: Paths) -> str:
+    """Remove a server, and return the message to print. The user scope falls back on the project's file."""
+    user_file = paths.config / _USER_FILE
+    project_file = paths.root / MCP_FILE
+    files = [project_file] if scope == "project" else [user_file, project_file]
+    for path in files:
+        if _change_server(path, name, None):
             return f"Removed {name} from {path}."
     if source := entries.load_setup(paths, load_config(paths, {})).sources.get(name):
         raise Problem(f"{name} is in {source}, which paneldeck does not change. Remove it there.")
-    raise Problem(f"Neither {own} nor {shared} has a server {name}.")
+    raise Problem(f"Neither {user_file} nor {project_file} has a server {name}.")
+
+
+def _print_list(project: Project, as_json: bool) -> None:
+    servers = asyncio.run(states(project))
+    for found in project.mcp.found:
+        if found.state == "skipped":
+            complain(f"Skipped: {found.why}")
+    if as_json:
+        print(json.dumps(servers))
+        return
+    lines = []
+    for server in servers:
+        where = f" ({server['file']})" if server["file"] else ""
+        lines.append(f"{server['name']}: {server['state']}{where}")
+    print(visible("\n".join(lines)) or "No MCP server is set up.")
 
 
 def main(arguments: Sequence[str]) -> int:
-    cut = list(arguments).index("--") if "--" in arguments else len(arguments)
-    options, command = (parser := make_parser()).parse_intermixed_args(arguments[:cut]), list(arguments[cut + 1 :])
-    if (options.action == "list") != (options.name is None) or (
-        options.action != "add" and (options.target or command)
-    ):
-        parser.error(f"{options.action} takes {'no name' if options.action == 'list' else 'the name of one server'}")
+    separator = list(arguments).index("--") if "--" in arguments else len(arguments)
+    parser = make_parser()
+    options = parser.parse_intermixed_args(arguments[:separator])
+    command = list(arguments[separator + 1 :])
+    takes_name = options.action != "list"
+    has_name = options.name is not None
+    has_stray_target = options.action != "add" and (options.target or command)
+    if takes_name != has_name or has_stray_target:
+        parser.error(f"{options.action} takes {'the name of one server' if takes_name else 'no name'}")
     paths = Paths.of()
     if options.action in ("add", "remove"):
         with Guard(paths.root, paths.project).own_change([(paths.root / MCP_FILE).resolve()]):
-            print(visible(_edited(options, command, paths)))
+            if options.action == "add":
+                message = _add(options, command, paths)
+            else:
+                message = _remove(options.name, options.scope, paths)
+            print(visible(message))
     elif options.action == "login":
         print(visible(asyncio.run(_log_in(Project(paths, {}), options.name))))
     else:
-        found = asyncio.run(states(project := Project(paths, {})))
-        for each in (each for each in project.mcp.found if each.state == "skipped"):
-            complain(f"Skipped: {each.why}")
-        lines = [f"{each['name']}: {each['state']}" + (f" ({each['file']})" if each["file"] else "") for each in found]
-        print(json.dumps(found) if options.json else visible("\n".join(lines)) or "No MCP server is set up.")
+        _print_list(Project(paths, {}), options.json)
     return DONE

@@ -11,18 +11,20 @@ from paneldeck.workspace.cli.usage import DONE, Parser, complain
 from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Unit
 
-_HITS = 3
+_HITS_SHOWN = 3  # for each session
 
 
 def _as_data(unit: Unit, undone: bool) -> dict[str, object]:
+    """Return a message, with its calls and their results, as data for JSON."""
     results = ["\n".join(part.text for part in result.parts) for result in unit.results]
+    made_calls = unit.reply.calls if unit.reply else ()
     calls = [
         {
             "name": call.name,
             "arguments": arguments_of(call.arguments) or {},
-            "result": results[n] if n < len(results) else None,
+            "result": results[number] if number < len(results) else None,
         }
-        for n, call in enumerate(unit.reply.calls if unit.reply else ())
+        for number, call in enumerate(made_calls)
     ]
     text = unit.reply.text if unit.reply else "\n".join(part.text for part in unit.parts)
     return {
@@ -39,14 +41,14 @@ def _export(id: str, as_json: bool) -> None:
     from paneldeck.workspace.engine.transcript import transcript
 
     with reading(id) as journal:
-        standing = journal.turns()
+        kept_turns = journal.turns()
         for unit in journal.units(annexes=True):
-            undone = bool(unit.turn) and unit.turn not in standing
-            print(
-                json.dumps(_as_data(unit, undone))
-                if as_json
-                else ("(undone) " if undone else "") + visible(transcript([unit])) + "\n"
-            )
+            undone = bool(unit.turn) and unit.turn not in kept_turns
+            if as_json:
+                print(json.dumps(_as_data(unit, undone)))
+            else:
+                prefix = "(undone) " if undone else ""
+                print(prefix + visible(transcript([unit])) + "\n")
 
 
 def _search(words: str, as_json: bool) -> None:
@@ -55,11 +57,12 @@ def _search(words: str, as_json: bool) -> None:
         if listed.fault:
             complain(f"Session {listed.id} was not searched. {listed.fault}")
             continue
-        found.append({**vars(listed), "hits": [vars(hit) for hit in hits[:_HITS]]})
+        found.append({**vars(listed), "hits": [vars(hit) for hit in hits[:_HITS_SHOWN]]})
         if not as_json:
-            lines = [f"    {hit.reference} {hit.title}: {hit.snippet}" for hit in hits[:_HITS]]
-            more = [f"    … and {len(hits) - _HITS:,} more"] if hits[_HITS:] else []
-            print(visible("\n".join([listed.line(), *lines, *more])), flush=True)
+            lines = [f"    {hit.reference} {hit.title}: {hit.snippet}" for hit in hits[:_HITS_SHOWN]]
+            if len(hits) > _HITS_SHOWN:
+                lines.append(f"    … and {len(hits) - _HITS_SHOWN:,} more")
+            print(visible("\n".join([listed.line(), *lines])), flush=True)
     if as_json:
         print(json.dumps(found))
     elif not found:
@@ -77,13 +80,12 @@ def make_parser() -> Parser:
 def main(arguments: Sequence[str]) -> int:
     parser = make_parser()
     options = parser.parse_intermixed_args(arguments)
-    words, needed = (
-        " ".join(options.words),
-        "words to look for" if options.action == "search" else "the id of a session",
-    )
-    if (options.action == "list") != (not words.strip()):
+    words = " ".join(options.words)
+    needed = "words to look for" if options.action == "search" else "the id of a session"
+    takes_words = options.action != "list"
+    if takes_words != bool(words.strip()):
         parser.error(f"{options.action} {'takes no id' if words else f'needs {needed}'}")
-    if options.action != "search" and options.words[1:]:
+    if options.action != "search" and len(options.words) > 1:
         parser.error(f"{options.action} takes one session")
     sessions = sessions_here()
     if options.action == "search":

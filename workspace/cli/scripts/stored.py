@@ -1,4 +1,4 @@
-"""Reads a session without opening it for work, so one that is running can be read too."""
+"""Access to stored sessions without opening them for work, so that a running one can be read too."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from paneldeck.workspace.store.sessions import Sessions
 
 
 def sessions_here() -> Sessions:
-    if news := relocation.follow(paths := Paths.of()):
+    """Return this folder's sessions. If the folder has moved, follow the move first and report it on stderr."""
+    paths = Paths.of()
+    if news := relocation.follow(paths):
         relocation.record(paths)
         complain(news)
     return Sessions(paths.project)
 
 
 def reading(id: str | None) -> contextlib.closing[Journal]:
-    """This folder's session with that id, or its newest."""
+    """Open the journal of this folder's session with that id, or of its newest session if `id` is None."""
     return sessions_here().reading(id)
