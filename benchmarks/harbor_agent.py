@@ -79,7 +79,7 @@ class Paneldeck(BaseInstalledAgent):
         )
 
     def populate_context_post_run(self, context):
-        """A sum with an unknown part stays unknown."""
+        """Fill in the run's usage and status from its events. A sum with an unknown part stays unknown."""
         if not (path := self.logs_dir / _EVENTS).exists():
             return
         whole_lines = path.read_text().split("\n")[:-1]  # a time limit may have cut the last

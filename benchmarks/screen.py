@@ -12,7 +12,7 @@ from tests.terminal import ESCAPE, InProcess, Terminal
 
 
 def _redraws(scene, lines):
-    """The median cost of a keystroke's redraw, and how many there are in five idle seconds."""
+    """Return the median cost of a keystroke's redraw, and the number of redraws in five idle seconds."""
     with InProcess({"model": f"compat:{MODEL}", "base_url": scene.server.url, **UNLIMITED}) as shown:
         screen, times = shown.screen, []
         eventually(lambda: screen.snapshot.estimate and not screen.snapshot.busy)

@@ -16,7 +16,7 @@ PATTERNS = {"a word": "rare_needle", "a regex": r"rare_\w+ = \d+"}
 
 
 def by_the_model(scene, pattern):
-    """The first search of a new session, so that nothing is cached."""
+    """Time the model's first search in a new session, so that nothing is cached."""
     times = []
 
     def ask(seen):

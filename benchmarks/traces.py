@@ -105,7 +105,7 @@ def _place_edits(calls, chance):
 
 
 def load(path):
-    """A trace as it is, or a transcript with all its text and names left behind.
+    """Load a trace, or convert a transcript to one, which drops all its text and names.
 
     A trace's places may also stand in a `needs.json` beside it, under its name, `edits` and each call's number.
     """
@@ -133,30 +133,45 @@ def _text(content):
     )
 
 
-def _from_transcript(records):
-    trace, waiting, names, last_id = [], {}, {}, None
-    calls, shown = [], {}  # by file and then by call's number, the text that the call read or wrote
+class _Calls:
+    """The tool calls of a transcript, each completed with the size of its result when that arrives."""
 
-    def called(block):
+    def __init__(self):
+        self._calls = []
+        self._names = {}
+        self._waiting = {}  # the number of each call that has no result yet, by its id
+        self._shown = {}  # by file and then by call's number, the text that the call read or wrote
+
+    def add(self, block):
+        number = len(self._calls)
         arguments = block.get("input") or block.get("arguments") or {}
-        call = _call(block["name"].lower(), arguments, names)
+        call = _call(block["name"].lower(), arguments, self._names)
         if call["op"] == "edit":
             old, new = (_sides(arguments, side) for side in ("old", "new"))
-            call |= _place_of(old[0], shown.get(call["file"], {})) if old else {}
-            shown.setdefault(call["file"], {})[len(calls)] = "\n".join(new)
+            if old:
+                call |= _place_of(old[0], self._shown.get(call["file"], {}))
+            self._shown.setdefault(call["file"], {})[number] = "\n".join(new)
         elif call["op"] == "write":
-            shown[call["file"]] = {len(calls): str(arguments.get("content", ""))}
-        waiting[block.get("id")] = len(calls)
-        calls.append(call)
+            self._shown[call["file"]] = {number: str(arguments.get("content", ""))}
+        self._waiting[block.get("id")] = number
+        self._calls.append(call)
         return call
 
-    def answered(id, content):
-        if (number := waiting.pop(id, None)) is not None:
-            call, text = calls[number], _text(content)
-            call |= {"out_chars": len(text), "out_lines": text.count("\n") + 1}
-            if call["op"] == "read":
-                shown.setdefault(call["file"], {})[number] = _LINE_NUMBER.sub("", text)
+    def add_result(self, id, content):
+        number = self._waiting.pop(id, None)
+        if number is None:
+            return
+        call = self._calls[number]
+        text = _text(content)
+        call |= {"out_chars": len(text), "out_lines": text.count("\n") + 1}
+        if call["op"] == "read":
+            self._shown.setdefault(call["file"], {})[number] = _LINE_NUMBER.sub("", text)
 
+
+def _from_transcript(records):
+    trace = []
+    calls = _Calls()
+    last_id = None
     for record in records:
         message = record.get("message")
         if (
@@ -170,24 +185,25 @@ def _from_transcript(records):
         blocks = [] if isinstance(content, str) else content
         if message.get("role") == "assistant":
             if not message.get("id") or message["id"] != last_id:  # Claude Code writes a line for each block
-                trace.append(step := {"op": "step", "say_chars": 0, "calls": []})
+                step = {"op": "step", "say_chars": 0, "calls": []}
+                trace.append(step)
                 with contextlib.suppress(KeyError, TypeError, ValueError):
                     step["at"] = datetime.fromisoformat(record["timestamp"]).timestamp()
             last_id = message.get("id")
             step["say_chars"] += len(_text(content))
-            step["calls"] += [called(block) for block in blocks if block.get("type") in ("tool_use", "toolCall")]
+            step["calls"] += [calls.add(block) for block in blocks if block.get("type") in ("tool_use", "toolCall")]
         elif message.get("role") == "toolResult":
-            answered(message.get("toolCallId"), content)
+            calls.add_result(message.get("toolCallId"), content)
         elif results := [block for block in blocks if block.get("type") == "tool_result"]:
             for result in results:
-                answered(result.get("tool_use_id"), result.get("content"))
+                calls.add_result(result.get("tool_use_id"), result.get("content"))
         elif message.get("role") == "user" and _text(content):
             trace.append({"op": "user", "chars": len(_text(content))})
     return trace
 
 
 def _sides(arguments, side):
-    """The old or the new text of each of a call's edits."""
+    """Return the old or the new text of each of a call's edits."""
     edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
     return [edit.get(f"{side}_string") or edit.get(f"{side}Text") or "" for edit in edits]
 

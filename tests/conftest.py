@@ -47,7 +47,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """A folder that is no git repository."""
+    """Make a folder that is not a git repository, and work in it."""
     folder = (tmp_path / "project").resolve()
     folder.mkdir()
     monkeypatch.chdir(folder)
@@ -70,7 +70,7 @@ def server():
 
 @pytest.fixture
 def start(project, server):
-    """Opens a session with the given settings."""
+    """Provide a function that opens a session with the given settings."""
     opened = []
 
     def open_rig(**options):
@@ -89,7 +89,7 @@ def rig(start):
 
 @pytest.fixture
 def cli(project, server):
-    """Runs the installed command, by default against the scripted model."""
+    """Provide a function that runs the installed command, by default against the scripted model."""
 
     def run(*arguments, stdin="", model=True):
         command = [PANELDECK, *arguments, *(model_flags(server) if model else ())]

@@ -30,7 +30,7 @@ TEMPLATE = """\
 
 
 def ensure(folder):
-    """Downloads and converts it, once. Gives the file, or raises with the reason."""
+    """Return the model's file, downloading and converting it the first time. Raise with the reason on failure."""
     path = Path(folder, "smol.gguf")
     if not path.exists():
         subprocess.run(

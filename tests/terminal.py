@@ -63,7 +63,7 @@ class Emulator:
             return Frame([[self.cells.buffer[y][x] for x in columns] for y in rows])
 
     def until(self, condition, complaint="it never happened"):
-        """The first frame of which the condition holds."""
+        """Wait for the first frame for which the condition holds, and return it."""
         try:
             return eventually(lambda: condition(frame := self.frame()) and frame)
         except AssertionError:
@@ -73,7 +73,7 @@ class Emulator:
         return self.until(lambda frame: (words in frame.text) != gone, f"{words!r} never {'left' if gone else 'came'}")
 
     def ready(self, words=""):
-        """The frame in which the words are shown and the turn is over."""
+        """Wait for a frame in which the words are shown and the turn is over, and return it."""
         return self.until(lambda frame: words in frame.text and "ready" in frame.status, f"never ready with {words!r}")
 
     def __enter__(self):
@@ -108,7 +108,7 @@ class Terminal(Emulator):
         os.write(self.master, keys.encode())
 
     def prompted(self, words, prompt="❯"):
-        """Waits for the plain REPL's prompt below the words. Before it, the terminal would cook what is typed."""
+        """Wait for the plain REPL's prompt below the words. Before it, the terminal would cook what is typed."""
         pattern = re.compile(rf"{re.escape(words)}.*^{re.escape(prompt)} +$", re.DOTALL | re.MULTILINE)
         self.until(lambda frame: pattern.search(frame.text), f"no prompt came after {words!r}")
 

@@ -54,7 +54,7 @@ class Editor:
 
 @pytest.fixture
 def editor(project, server, home):
-    """The agent is started in another folder than the project, as editors do."""
+    """Provide a way to connect to the agent, which starts in a folder other than the project, as under an editor."""
 
     @contextlib.asynccontextmanager
     async def connected(*flags):

@@ -20,7 +20,7 @@ def program(path, script=""):
 
 @pytest.fixture
 def checkout(project):
-    """The real `.ci/run` and README, with a stand-in for each program that installs or checks anything."""
+    """Copy the real `.ci/run` and README, and add a stand-in for each program that installs or checks anything."""
     shutil.copytree(ROOT / ".ci", project / ".ci")
     shutil.copy(ROOT / "README.md", project)
     for name in ("bin/rg", "bin/bwrap", "bin/python3", *(f".venv/bin/{n}" for n in ("pip", "ruff", "mypy", "python"))):

@@ -44,7 +44,7 @@ def policy(on, budget):
 
 class Chain:
     def __init__(self, folder, config, unseen, purse, tell):
-        """The model can read nothing in `unseen`."""
+        """Open a workspace in `folder`, in which the model can read nothing in `unseen`."""
         self.folder, self._purse, self._tell, self._attempt = folder, purse, tell, Attempt()
         denied = {"permissions": {"deny": [f"Read(/{place}/**)" for place in unseen]}}
         self.workspace = Workspace(folder, config=config | denied)
@@ -69,7 +69,7 @@ class Chain:
             self._tell(event.get("text") or f"{event['reason']} Trying again.")
 
     def attempt(self, task):
-        """A task to which no reply came says nothing of the model, so that ends the run."""
+        """Run a task and return the attempt. Raise if no reply came, since that says nothing of the model."""
         if linked := [
             path for path in task.given if not (self.folder / path).parent.resolve().is_relative_to(self.folder)
         ]:

@@ -91,7 +91,7 @@ def summary(pairs):
 
 
 def run(options, out, pairs, purse):
-    """Adds to `pairs` each task that both sessions have tried."""
+    """Run the set's tasks in both sessions, and append to `pairs` the two attempts at each."""
     folder = sets.fetched(options.set, out / "set")
     if odd := next((path for path in (folder, out) if re.search(r"[*?\[{]", str(path))), None):
         raise Problem(f"{odd} cannot be hidden from the model, since its path holds one of * ? [ {{.")

@@ -65,7 +65,7 @@ class Grader:
         return passed, cause[1][:200] if cause else re.sub(r" in [\d.]+s.*", "", last) or "no test ran"
 
     def standard(self, task):
-        """Gives the standard, or else why the task would prove nothing."""
+        """Return the standard that an attempt must meet, or else why the task would prove nothing."""
         began = time.monotonic()
         passed, fault = self._tested(task, task.answers, LONGEST)
         if fault:

@@ -28,7 +28,7 @@ class Task:
 
 
 def fetched(source, scratch):
-    """The folder of a set that is given as one, as a name in PUBLIC or as a git URL."""
+    """Return the folder of a set. `source` is a folder, or a name in PUBLIC or a git URL to clone into `scratch`."""
     if (folder := Path(source).expanduser()).is_dir():
         return folder.resolve()
     url = PUBLIC.get(source.lower(), source)
@@ -82,7 +82,7 @@ _LAYOUTS = {
 
 
 def tasks_in(folder):
-    """Gives the tasks in order of name, and a line for each that cannot be read."""
+    """Return the tasks in order of name, and a line for each that cannot be read."""
     pattern = next((pattern for pattern in _LAYOUTS if any(folder.glob(pattern))), None)
     if pattern is None:
         raise Problem(f"{folder} holds no set of tasks: nothing there matches {' or '.join(_LAYOUTS)}.")

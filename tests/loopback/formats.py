@@ -13,7 +13,7 @@ def require(condition, complaint):
 
 
 def chain(blocks):
-    """A digest of each prefix."""
+    """Yield a digest of each prefix of the blocks."""
     digest = b""
     for block in blocks:
         digest = hashlib.sha1(digest + f"{block.role} {block.id} {block.text}".encode()).digest()

@@ -49,7 +49,7 @@ class Server:
         self._cache.clear()
 
     def accept(self, format, body, headers, arrived):
-        """The request, and how many of its tokens were written to the cache."""
+        """Check and record a request. Return it with the number of its tokens that were written to the cache."""
         seen = Seen(body, format.blocks(body), headers, arrived=arrived)
         require(seen.tokens <= self.window, format.too_long(seen.tokens, self.window))
         digests, sizes = (
@@ -78,7 +78,7 @@ class Server:
         return list(format.events(say, calls, seen, written, output))
 
     def whole(self, say, seen):
-        """A chat completion that is not streamed."""
+        """Return a chat completion that is not streamed."""
         calls, output = self._spelt(say)
         made = [{"id": id, "function": {"name": name, "arguments": arguments}} for id, name, arguments in calls]
         message = {"role": "assistant", "content": say.text, "tool_calls": made}
@@ -122,6 +122,11 @@ class Handler(BaseHTTPRequestHandler):
             return self._send(reply.status, reply.headers, json.dumps(format.error(reply.kind, reply.message)).encode())
         if isinstance(reply, list):
             return self._send(200, {"Content-Type": "text/event-stream"}, self._encoded(reply))
+        return self._say(reply, format, body, seen, written)
+
+    def _say(self, reply, format, body, seen, written):
+        """Send a `Say` or a `Break`: whole if the request is not for a stream, or else as events."""
+        model = self.model
         if not body.get("stream"):
             return self._send(200, {}, json.dumps(model.whole(reply, seen)).encode())
         events = model.events(format, reply.say if isinstance(reply, Break) else reply, seen, written)

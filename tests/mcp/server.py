@@ -18,7 +18,7 @@ def repeat(word: str, times: int) -> str:
 
 @server.tool()
 def crash() -> str:
-    """Ends the server."""
+    """End the server."""
     os._exit(1)
 
 

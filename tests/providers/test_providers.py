@@ -342,7 +342,7 @@ def test_an_overflow_gives_up_its_figures(body, limit, used):
 
 
 def read_mixed_source(rig, project):
-    """Opens Python, Markdown, TOML and JSON, and gives the estimate's errors from the fourth request on."""
+    """Open Python, Markdown, TOML and JSON, and return the estimate's errors from the fourth request on."""
     library, checkout = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2]
     sources = [
         library / name for name in ("bisect.py", "shlex.py", "json/decoder.py", "colorsys.py", "queue.py", "token.py")

@@ -8,7 +8,7 @@ from paneldeck.workspace.engine.changes import Change
 
 
 def _lines(path, info):
-    """A class inside a change is stored without its name, so only the path to each value counts."""
+    """Yield a line for each stored value. A class inside a change is stored without its name, so only paths count."""
     if isinstance(info, inspect.DataclassType):
         for field in info.fields:
             optional = field.default is not NODEFAULT or field.default_factory is not NODEFAULT
@@ -25,10 +25,14 @@ def _lines(path, info):
         yield from _lines(f"{path}[]", info.item_type)
     elif isinstance(info, inspect.DictType):
         yield from _lines(f"{path}{{}}", info.value_type)
-    elif getattr(info, "cls", None) is Bulk:  # read from a string, or from the name of a `Kept` row
-        yield f"{path}: str"
     else:
-        yield f"{path}: {type(info).__name__.removesuffix('Type').replace('Custom', 'panel').lower()}"
+        yield f"{path}: {_type_name(info)}"
+
+
+def _type_name(info):
+    if getattr(info, "cls", None) is Bulk:  # read from a string, or from the name of a `Kept` row
+        return "str"
+    return type(info).__name__.removesuffix("Type").replace("Custom", "panel").lower()
 
 
 def stored_names():

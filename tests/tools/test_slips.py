@@ -50,7 +50,8 @@ def test_slips_are_forgiven_and_named(edit, ending):
     ]
     for old, new, change, words in slips:
         said, text = edit(SOURCE.replace("\n", ending), old, new)
-        assert text == SOURCE.replace(*change).replace("\n", ending) and words in said, said
+        assert text == SOURCE.replace(*change).replace("\n", ending), said
+        assert words in said
 
 
 def test_look_alikes_match_and_the_files_own_stay(edit):
@@ -75,7 +76,8 @@ def test_what_is_uncertain_changes_nothing(edit):
     ]
     for source, old, new, words in doubts:
         said, text = edit(source, old, new, replace_all=True)
-        assert text == source and words in said, said
+        assert text == source, said
+        assert words in said
 
 
 def test_numbers_that_belong_in_the_file_are_written(edit):
@@ -107,7 +109,8 @@ def test_a_miss_shows_the_first_line_that_differs_and_names_what_cannot_be_seen(
     ]
     for source, old, words in misses:
         said, text = edit(source, old, "new")
-        assert text == source and words in said, said
+        assert text == source, said
+        assert words in said
     assert "made already" in edit(rows, "value_1 = old()", rows.split("\n")[0])[0]
 
 
