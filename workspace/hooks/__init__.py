@@ -1,1 +1,1 @@
-"""The person's hooks, run with the input and read with the meanings that scripts for Claude Code expect."""
+"""Runs the user's hooks, with the input and output conventions that scripts for Claude Code expect."""

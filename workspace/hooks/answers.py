@@ -10,7 +10,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, plain_json
 
 _VERDICT_KEYS = ("permissionDecision", "decision")
-_KEY_FOR_US = re.compile(r"""["'{]\s*(hookSpecificOutput|decision|permissionDecision|continue)\\?["']?\s*:""")
+_ANSWER_KEY = re.compile(r"""["'{]\s*(hookSpecificOutput|decision|permissionDecision|continue)\\?["']?\s*:""")
 # What each word means. Where an answer has several, the first of these counts.
 _VERDICTS = {"deny": "deny", "block": "deny", "ask": "ask", "allow": "allow", "approve": "allow", "defer": ""}
 
@@ -18,10 +18,10 @@ _VERDICTS = {"deny": "deny", "block": "deny", "ask": "ask", "allow": "allow", "a
 def fields_in(printed: str) -> dict[str, Any] | None:
     """Return the fields of the JSON answer, with those of `hookSpecificOutput` among them, or None for plain text.
 
-    The JSON may follow other lines, if it is plainly meant for us.
+    The JSON may follow other lines, if it has one of the keys of an answer.
     """
     text = printed.strip().removeprefix("\ufeff")
-    if not text.startswith("{") and not _KEY_FOR_US.search(text):
+    if not text.startswith("{") and not _ANSWER_KEY.search(text):
         return None
     start = re.search(r"^\{", text, re.MULTILINE)
     try:
@@ -34,6 +34,7 @@ def fields_in(printed: str) -> dict[str, Any] | None:
 
 
 def object_at(fields: dict[str, Any], key: str) -> dict[str, Any] | None:
+    """Return the object under a key, or None if there is none. Raise `Problem` if the value is of another type."""
     value = fields.get(key)
     if value is not None and not isinstance(value, dict):
         raise Problem(f"printed a {key} that is not an object.")
@@ -48,8 +49,9 @@ def verdict_in(fields: dict[str, Any]) -> str:
         return verdict
     if unknown := [word for word in words if word not in _VERDICTS]:
         raise Problem(f"decided {one_line(unknown[0], 30)!r}, which is none of allow, ask, deny and block.")
-    if not words and (stray := [key for key, value in fields.items() if value in ("deny", "block", "ask")]):
-        raise Problem(f"gave its verdict as {one_line(stray[0], 30)!r}, and not as permissionDecision.")
+    wrong_keys = [key for key, value in fields.items() if value in ("deny", "block", "ask")]
+    if wrong_keys and not words:
+        raise Problem(f"gave its verdict as {one_line(wrong_keys[0], 30)!r}, and not as permissionDecision.")
     return verdict
 
 

@@ -1,4 +1,4 @@
-"""Our calls and conversation in Claude Code's names, which hook scripts look for."""
+"""Translates our tool calls and conversation into Claude Code's names, which hook scripts look for."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Permission
 from paneldeck.workspace.engine.request import arguments_of
-from paneldeck.workspace.engine.wire import Unit
+from paneldeck.workspace.engine.wire import Reply, Unit
 
 MODES = {"ask": "default", "edits": "acceptEdits", "auto": "auto", "all": "bypassPermissions"}
-_TOOLS = {
+_TOOL_NAMES = {
     "run_command": "Bash",
     "run_outside": "Bash",
     "open_file": "Read",
@@ -24,7 +24,7 @@ _TOOLS = {
     "todo": "TodoWrite",
     "ask_person": "AskUserQuestion",
 }
-_KEYS = {
+_ARGUMENT_NAMES = {
     "run_command": {"background": "run_in_background"},
     "open_file": {"path": "file_path", "start_line": "offset"},
     "edit_file": {"path": "file_path", "old_text": "old_string", "new_text": "new_string"},
@@ -36,29 +36,50 @@ _KEYS = {
 
 
 def call_as_theirs(tool: str, arguments: Mapping[str, Any], world: World) -> tuple[str, dict[str, Any]]:
-    given = {_KEYS.get(tool, {}).get(key, key): value for key, value in arguments.items() if value is not None}
-    for key in ("file_path", "path") if tool in _TOOLS else ():
-        if isinstance(path := given.get(key), str) and path.strip() and "\0" not in path:
-            given[key] = str(world.resolve(path))
-    if tool == "run_command" and isinstance(given.get("timeout"), int | float):
-        given["timeout"] = round(given["timeout"] * 1_000)
-    if tool == "open_file" and all(isinstance(given.get(key, 1), int) for key in ("offset", "end_line")):
-        given |= {"limit": given.pop("end_line") - given.get("offset", 1) + 1} if "end_line" in given else {}
+    """Return the tool name and the input that Claude Code would have for one of our calls."""
+    names = _ARGUMENT_NAMES.get(tool, {})
+    tool_input = {names.get(key, key): value for key, value in arguments.items() if value is not None}
+    if tool in _TOOL_NAMES:
+        _make_paths_absolute(tool_input, world)
+    if tool == "run_command" and isinstance(tool_input.get("timeout"), int | float):
+        tool_input["timeout"] = round(tool_input["timeout"] * 1_000)  # in milliseconds
+    if tool == "open_file":
+        _replace_end_line_with_limit(tool_input)
     if tool == "edit_file":
-        given.setdefault("old_string", "")
-    if tool == "search" and not given.get("pattern"):
-        return "Glob", {"pattern": given.pop("glob", "") or "*"} | {k: v for k, v in given.items() if k == "path"}
-    return _TOOLS.get(tool, tool), given
+        tool_input.setdefault("old_string", "")
+    if tool == "search" and not tool_input.get("pattern"):
+        return "Glob", _glob_input(tool_input)
+    return _TOOL_NAMES.get(tool, tool), tool_input
+
+
+def _make_paths_absolute(tool_input: dict[str, Any], world: World) -> None:
+    for key in ("file_path", "path"):
+        path = tool_input.get(key)
+        if isinstance(path, str) and path.strip() and "\0" not in path:
+            tool_input[key] = str(world.resolve(path))
+
+
+def _replace_end_line_with_limit(tool_input: dict[str, Any]) -> None:
+    start = tool_input.get("offset", 1)
+    if isinstance(start, int) and isinstance(tool_input.get("end_line"), int):
+        tool_input["limit"] = tool_input.pop("end_line") - start + 1
+
+
+def _glob_input(search_input: Mapping[str, Any]) -> dict[str, Any]:
+    glob_input = {"pattern": search_input.get("glob") or "*"}
+    if "path" in search_input:
+        glob_input["path"] = search_input["path"]
+    return glob_input
 
 
 def input_as_ours(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Only what `tools.habits` could misread."""
+    """Rename the keys of a hook's rewritten input that `tools.tool_aliases` could misread. It translates the rest."""
     keys = {"Bash": {"timeout": "timeout_ms"}, "Skill": {"skill": "name"}}.get(name, {})
     return {keys.get(key, key): value for key, value in given.items()}
 
 
 def permission_in(name: str, given: Mapping[str, Any]) -> Permission | None:
-    """What a hook's `if` is held against."""
+    """Return the action to test a hook's `if` against, or None if the call's input does not show one."""
     if name == "Bash":
         return Permission("command", str(given.get("command", "")))
     if name in ("Read", "Edit", "Write"):
@@ -67,24 +88,36 @@ def permission_in(name: str, given: Mapping[str, Any]) -> Permission | None:
 
 
 def response_as_theirs(name: str, given: Mapping[str, Any], text: str) -> dict[str, Any]:
+    """Return the `tool_response` that a PostToolUse hook gets for a call with that input and result."""
     if name == "Bash":
         return {"stdout": text, "stderr": "", "interrupted": False}
-    return {"success": True, "content": text} | ({"filePath": given["file_path"]} if "file_path" in given else {})
+    response = {"success": True, "content": text}
+    if "file_path" in given:
+        response["filePath"] = given["file_path"]
+    return response
 
 
 def transcript_of(units: Iterable[Unit]) -> Iterator[dict[str, Any]]:
-    def line(role: str, content: object) -> dict[str, Any]:
-        return {"type": role, "message": {"role": role, "content": content}}
-
+    """Yield the conversation as the lines of a Claude Code transcript."""
     for unit in units:
         if unit.speaker == "person":
-            yield line("user", unit.parts[0].text)
-        elif reply := unit.reply:
-            uses = [
-                {"type": "tool_use", "id": c.id, "name": _TOOLS.get(c.name, c.name), "input": arguments_of(c.arguments)}
-                for c in reply.calls
-            ]
-            yield line("assistant", [*([{"type": "text", "text": reply.text}] if reply.text else []), *uses])
+            yield _transcript_line("user", unit.parts[0].text)
+        elif unit.reply:
+            yield _transcript_line("assistant", _content_blocks(unit.reply))
             for result in unit.results:
                 text = "\n".join(part.text for part in result.parts)
-                yield line("user", [{"type": "tool_result", "tool_use_id": result.call, "content": text}])
+                yield _transcript_line("user", [{"type": "tool_result", "tool_use_id": result.call, "content": text}])
+
+
+def _transcript_line(role: str, content: object) -> dict[str, Any]:
+    return {"type": role, "message": {"role": role, "content": content}}
+
+
+def _content_blocks(reply: Reply) -> list[dict[str, Any]]:
+    blocks: list[dict[str, Any]] = []
+    if reply.text:
+        blocks.append({"type": "text", "text": reply.text})
+    for call in reply.calls:
+        name = _TOOL_NAMES.get(call.name, call.name)
+        blocks.append({"type": "tool_use", "id": call.id, "name": name, "input": arguments_of(call.arguments)})
+    return blocks

@@ -1,6 +1,7 @@
-"""Runs the hooks of an event, as callbacks are run, and gathers what they decide. It blocks, and heeds an interrupt.
+"""Runs the hooks of an event, as callbacks are run, and gathers what they decide.
 
-A hook that fails, hangs or prints nonsense is reported. If it is a guard, its failure is part of the decision.
+Running blocks the calling thread, and can be interrupted. A hook that fails, hangs or prints nonsense is reported. If
+it is a guard, its failure is part of the decision.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from paneldeck.panels.base.errors import Problem
@@ -26,48 +28,57 @@ from paneldeck.workspace.config.policy import Hook
 from paneldeck.workspace.hooks import answers, claude_code_format
 from paneldeck.workspace.store.journal import Journal
 
-MAX_CHARS, _MAX_BYTES, _SECONDS, _LEAVING_SECONDS = 10_000, 4_000_000, 600, 10
-_CRLF = r"required file not found|bad interpreter|\\r"
-_PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")
+MAX_CHARS = 10_000  # of each text that is passed on from a hook
+_MAX_BYTES = 4_000_000  # of a hook's stdout
+_TIMEOUT_SECONDS = 600
+_SESSION_END_TIMEOUT_SECONDS = 10
+_CRLF = r"required file not found|bad interpreter|\\r"  # what a shell says of a script with Windows line ends
+_PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")  # the events whose plain stdout goes to the model
 
 
 @dataclass
 class Decision:
+    """What the hooks of one event have decided between them."""
+
     blocks: list[str] = field(default_factory=list)  # the reasons
     context: list[str] = field(default_factory=list)  # for the model
-    asks: list[str] = field(default_factory=list)
+    asks: list[str] = field(default_factory=list)  # the reasons for asking the user
     failures: list[str] = field(default_factory=list)  # of the guards that gave no usable answer
     allows: bool = False
-    updated: dict[str, Any] | None = None
+    updated: dict[str, Any] | None = None  # the tool's input, if a hook has rewritten it
 
 
 @dataclass(frozen=True)
 class _Outcome:
+    """How one run of a hook's command ended, and what it printed."""
+
     code: int | None  # None if it had to be ended
     status: str
     printed: str
     cut: bool  # it printed more than was read
-    complaints: str
+    stderr: str
 
     @property
     def reason_for_blocking(self) -> str:
-        if self.complaints:
-            return self.complaints
+        if self.stderr:
+            return self.stderr
         with contextlib.suppress(Problem):  # the exit code has decided, whatever it printed
             return excerpt(answers.reason_in(answers.fields_in(self.printed) or {}), MAX_CHARS)
         return ""
 
     @property
     def failure(self) -> str:
-        told = f"failed: {self.status}."
-        if self.complaints:
-            told += f" It printed: {one_line(self.complaints[-300:], 300).rstrip('.')}."
-        if re.search(_CRLF, self.complaints):
-            told += " Does the script have Windows line ends?"
-        return told
+        message = f"failed: {self.status}."
+        if self.stderr:
+            message += f" It printed: {one_line(self.stderr[-300:], 300).rstrip('.')}."
+        if re.search(_CRLF, self.stderr):
+            message += " Does the script have Windows line ends?"
+        return message
 
 
 class Hooks:
+    """Runs the hooks of one session."""
+
     def __init__(
         self,
         world: World,
@@ -76,7 +87,10 @@ class Hooks:
         mode: Callable[[], str],
         notice: Callable[[str], None],
     ) -> None:
-        self._world, self._journal, self._every, self._mode = world, journal, every, mode
+        self._world = world
+        self._journal = journal
+        self._all_hooks = every
+        self._mode = mode
         self._notice: Callable[[str], None] = lambda text: notice(world.secrets.mask(text))
         self._transcript = journal.path.with_suffix(".jsonl")
         self._started = False
@@ -106,31 +120,38 @@ class Hooks:
         parent.halt = parent.halt or self.halt
 
     def of(self, event: str, *names: str) -> list[Hook]:
-        return [hook for hook in self._every() if hook.event == event and (not names or hook.matches(*names))]
+        """Return the hooks of an event. If names are passed, return only those whose matcher takes one of them."""
+        return [hook for hook in self._all_hooks() if hook.event == event and (not names or hook.matches(*names))]
 
     def run(self, hooks: Sequence[Hook], **fields: object) -> Decision:
+        """Run the hooks in order, with `fields` in their input. What an async hook decides is ignored."""
         decision = Decision()
-        if hooks and ("tool_name" not in fields or not self._transcript.exists()):  # not at each call: it is the whole
-            lines = (json.dumps(line) + "\n" for line in claude_code_format.transcript_of(self._journal.units()))
-            disk.write(self._transcript, "".join(lines).encode(), "the transcript for hooks", mode=0o600)
+        # The transcript holds the whole session, so it is not written again for each tool call.
+        if hooks and ("tool_name" not in fields or not self._transcript.exists()):
+            self._write_transcript()
         common = {
             "session_id": self._journal.id,
             "transcript_path": str(self._transcript),
             "cwd": str(self._world.root),
         }
         for hook in hooks:
-            given = {**common, "permission_mode": self._mode(), "hook_event_name": hook.event, **fields}
-            given |= {"tool_input": decision.updated} if decision.updated is not None else {}
+            hook_input = {**common, "permission_mode": self._mode(), "hook_event_name": hook.event, **fields}
+            if decision.updated is not None:
+                hook_input["tool_input"] = decision.updated
             if hook.waits:
-                self._one(hook, given, decision)
+                self._run_one(hook, hook_input, decision)
             else:
-                in_background(lambda hook=hook, given=given: self._one(hook, given, Decision()), threading.Event())  # type: ignore[misc]
+                in_background(partial(self._run_one, hook, hook_input, Decision()), threading.Event())
         return decision
 
-    def _one(self, hook: Hook, given: Mapping[str, object], decision: Decision) -> None:
+    def _write_transcript(self) -> None:
+        lines = (json.dumps(line) + "\n" for line in claude_code_format.transcript_of(self._journal.units()))
+        disk.write(self._transcript, "".join(lines).encode(), "the transcript for hooks", mode=0o600)
+
+    def _run_one(self, hook: Hook, hook_input: Mapping[str, object], decision: Decision) -> None:
         name = f"The {hook.event} hook `{one_line(hook.command, 60)}`"
         try:
-            self._heed(name, hook, self._outcome(hook, given), decision)
+            self._record(name, hook, self._outcome(hook, hook_input), decision)
         except Interrupted:
             raise
         except Problem as problem:
@@ -141,22 +162,23 @@ class Hooks:
             else:
                 self._notice(f"{failure} The work goes on without it.")
 
-    def _outcome(self, hook: Hook, given: Mapping[str, object]) -> _Outcome:
+    def _outcome(self, hook: Hook, hook_input: Mapping[str, object]) -> _Outcome:
         if hook.fault:
             raise Problem(f"cannot be run: {hook.fault}.")
         try:
-            return self._run_command(hook, given)
+            return self._run_command(hook, hook_input)
         except Interrupted:
             raise
         except (Problem, OSError) as problem:
             raise Problem(f"could not be run: {problem}") from None
 
-    def _run_command(self, hook: Hook, given: Mapping[str, object]) -> _Outcome:
-        processes, project = self._world.processes, str(hook.project)
+    def _run_command(self, hook: Hook, hook_input: Mapping[str, object]) -> _Outcome:
+        processes = self._world.processes
+        project = str(hook.project)
         words = (word.replace("${CLAUDE_PROJECT_DIR}", project) for word in (hook.command, *(hook.args or ())))
-        seconds = hook.timeout or (_LEAVING_SECONDS if hook.event == "SessionEnd" else _SECONDS)
+        seconds = hook.timeout or (_SESSION_END_TIMEOUT_SECONDS if hook.event == "SessionEnd" else _TIMEOUT_SECONDS)
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
-            stdin.write(json.dumps(plain_json(dict(given))).encode() + b"\n")
+            stdin.write(json.dumps(plain_json(dict(hook_input))).encode() + b"\n")
             stdin.seek(0)
             command = hook.command if hook.args is None else shlex.join(words)
             process = processes.start(
@@ -172,23 +194,25 @@ class Hooks:
             status=status or process.status or "",
             printed=printed.decode(errors="replace"),
             cut=len(printed) > _MAX_BYTES,
-            complaints=excerpt(process.output().strip(), MAX_CHARS),
+            stderr=excerpt(process.output().strip(), MAX_CHARS),
         )
 
-    def _heed(self, name: str, hook: Hook, outcome: _Outcome, decision: Decision) -> None:
-        """Add what the hook decided. Raise `Problem` if that cannot be known."""
+    def _record(self, name: str, hook: Hook, outcome: _Outcome, decision: Decision) -> None:
+        """Add what the hook decided to `decision`. Raise `Problem` if that cannot be known."""
         if outcome.code == 2:
             decision.blocks.append(outcome.reason_for_blocking or f"{name} exited with 2, and gave no reason.")
-        elif outcome.code != 0:
+            return
+        if outcome.code != 0:
             raise Problem(outcome.failure)
-        elif outcome.cut and hook.guards:
+        if outcome.cut and hook.guards:
             raise Problem(f"printed over {_MAX_BYTES:,} bytes, so its answer was cut.")
-        elif (fields := answers.fields_in(outcome.printed)) is not None:
-            self._heed_json(name, fields, decision)
+        fields = answers.fields_in(outcome.printed)
+        if fields is not None:
+            self._record_json(name, fields, decision)
         elif outcome.printed.strip() and hook.event in _PRINTS_CONTEXT:
             decision.context.append(excerpt(without_codes(outcome.printed).strip(), MAX_CHARS))
 
-    def _heed_json(self, name: str, fields: dict[str, Any], decision: Decision) -> None:
+    def _record_json(self, name: str, fields: dict[str, Any], decision: Decision) -> None:
         if context := fields.get("additionalContext"):
             decision.context.append(excerpt(str(context), MAX_CHARS))
         if message := fields.get("systemMessage"):
@@ -202,10 +226,12 @@ class Hooks:
         elif verdict == "ask":
             decision.asks.append(reason or f"{name} wants you asked.")
         decision.allows |= verdict == "allow"
-        if (updated := answers.object_at(fields, "updatedInput")) is not None:
+        updated = answers.object_at(fields, "updatedInput")
+        if updated is not None:
             decision.updated = updated
 
     def end(self, reason: str) -> None:
+        """Run the SessionEnd hooks if the session has started, and delete the transcript."""
         try:
             if self._started:
                 self._started = False
