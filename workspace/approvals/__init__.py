@@ -1,1 +1,1 @@
-"""Decides what may be done unasked, and asks about the rest. This is no sandbox."""
+"""Decides which actions may run without asking, and asks the user about the rest. This is not a sandbox."""

@@ -1,6 +1,6 @@
-"""Holds an action against the brackets in an agent's `tools` and `disallowedTools`.
+"""Checks an action against the brackets in an agent's `tools` and `disallowedTools`, such as `Bash(git log *)`.
 
-They only take away. What they leave still meets the person's rules and approvals.
+Brackets only restrict. An action within them is still subject to the user's rules and approvals.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ _ABOUT_COMMANDS = " Each part of a command must match, with no substitution, var
 
 
 class AgentLimits:
+    """The brackets of one agent, as rules."""
+
     def __init__(self, tools: AgentTools, root: Path) -> None:
         def rule(verdict: str, text: str, field: str) -> Rule:
             return replace(Rule.of(verdict, text, f"the agent's {field}", root), root=root)
@@ -30,9 +32,9 @@ class AgentLimits:
         self._only = [rule("allow", text, "tools") for text in tools.only_for]
         self._allowing = Rulebook(self._only, root)
         self._denying = Rulebook([rule("deny", text, "disallowedTools") for text in tools.never_for], root)
-        self._readable = self._limits("read")
+        self._readable = self._rules_for("read")
         if self._readable:  # an edit reads its file first
-            self._readable += self._limits("edit", "write")
+            self._readable += self._rules_for("edit", "write")
 
     @property
     def limits_reading(self) -> bool:
@@ -43,43 +45,45 @@ class AgentLimits:
         listed = not self._readable or any(rule.matches_path(path) for rule in self._readable)
         if listed or os.path.isdir(path) or str(path) == os.devnull:
             return self._denying.denying_read(path)
-        return _named(self._readable)
+        return _describe(self._readable)
 
     def check(self, permission: Permission, tool: str) -> None:
         """Raise `Problem` if the action, which that tool is about to take, is beyond the limits."""
         if objection := self._denying.objection("deny", permission) or self._objection(permission, tool):
-            hint = _ABOUT_COMMANDS if permission.kind in RUNS and self._limits("bash") else ""
+            hint = _ABOUT_COMMANDS if permission.kind in RUNS and self._rules_for("bash") else ""
             raise Problem(f"Denied by {objection}. Nothing was done.{hint}")
 
-    def _limits(self, *tools: str) -> list[Rule]:
+    def _rules_for(self, *tools: str) -> list[Rule]:
         return [rule for rule in self._only if rule.tool in tools]
 
     def _objection(self, permission: Permission, tool: str) -> str:
-        kind, subject = permission.kind, permission.subject
+        """Name the brackets in `tools` that the action is outside of, or return an empty string."""
+        kind = permission.kind
+        subject = permission.subject
         if kind in RUNS:
-            rules = self._limits("bash")
+            rules = self._rules_for("bash")
             within = kind != "keys" and self._may_run(subject)  # what keys do depends on the program that gets them
         elif kind == "read":
             if denial := self.denying_read(Path(subject)):
                 return denial
-            rules = self._limits("grep") if tool == "search" else []
+            rules = self._rules_for("grep") if tool == "search" else []
             within = any(rule.matches_path(Path(subject, each)) for rule in rules for each in ("", "any"))
         elif kind == "edit":
-            rules = self._limits("edit", "write") if tool == "write_file" else self._limits("edit")
+            rules = self._rules_for("edit", "write") if tool == "write_file" else self._rules_for("edit")
             within = any(rule.matches_path(Path(subject)) for rule in rules)
         else:
-            rules = self._limits(_RULE_TOOLS.get(kind, kind))
+            rules = self._rules_for(_RULE_TOOLS.get(kind, kind))
             within = any(self._allowing.meets(rule, permission) for rule in rules)
-        return "" if within or not rules else _named(rules)
+        return "" if within or not rules else _describe(rules)
 
     def _may_run(self, command: str) -> bool:
-        if not self._limits("bash") or self._allowing.allows(Permission("command", command)):
+        if not self._rules_for("bash") or self._allowing.allows(Permission("command", command)):
             return True
         verdict = analyze(command, self._root)
         return verdict.understood and all(map(self._allowing.allows_part, verdict.commands))
 
 
-def _named(rules: list[Rule]) -> str:
+def _describe(rules: list[Rule]) -> str:
     return f"the agent's limit to {', '.join(rule.text for rule in rules)}"
 
 

@@ -1,4 +1,4 @@
-"""The files that a command would read or change, as far as its words tell. A script or a variable hides them."""
+"""Finds the files that a command would read or change, as far as its words tell. A script or a variable hides them."""
 
 from __future__ import annotations
 
@@ -14,22 +14,26 @@ from paneldeck.workspace.approvals.read_only_commands import is_reader
 from paneldeck.workspace.approvals.shell_analysis import Words
 from paneldeck.workspace.approvals.subcommands import Parts, paths_in, unwrapped
 
-_NAMES_ONLY = "ls stat find du tree echo printf basename dirname realpath which true"
+_NAMES_ONLY = "ls stat find du tree echo printf basename dirname realpath which true"  # they print no file's content
 _OTHER_READERS = "less more awk base64 xxd od hexdump strings bat cp egrep fgrep dd"
 _WRITERS = ("tee", "rm", "mv", "touch", "truncate")
-_NO_CONTENT = re.compile(r"--(stat|numstat|shortstat|name-\w+|no-patch)|-s")
-_MOST_FOLDERS, _LISTING_SECONDS = 50_000, 10
+_NO_CONTENT = re.compile(r"--(stat|numstat|shortstat|name-\w+|no-patch)|-s")  # git's options for a summary
+_MAX_FOLDERS = 50_000  # that are walked below one starting folder
+_LISTING_SECONDS = 10  # the timeout of `git ls-files`
 
 
 def plainly(words: Words) -> Words:
-    """Without the program's folder, and without git's options before its verb."""
+    """Return the command without the program's folder, and without the options between `git` and its subcommand."""
     words = (os.path.basename(words[0]), *words[1:])
     while words[0] == "git" and words[1:] and words[1].startswith("-"):
-        words = ("git", *words[3 if words[1] in ("-C", "-c") else 2 :])
+        takes_value = words[1] in ("-C", "-c")
+        rest = words[3:] if takes_value else words[2:]
+        words = ("git", *rest)
     return words
 
 
 def changed_by(parts: Parts, root: Path) -> Iterator[Path]:
+    """Yield the files that the command would write, move or delete."""
     names = list(parts.outputs)
     for name, *rest in parts.commands:
         if name in _WRITERS or (name == "sed" and any(word.startswith("-i") for word in rest)):
@@ -40,84 +44,97 @@ def changed_by(parts: Parts, root: Path) -> Iterator[Path]:
 
 
 def moved_by(parts: Parts, root: Path) -> Iterator[Path]:
+    """Yield the files and folders that the command would move away with `mv`."""
     for name, *rest in parts.commands:
         if name == "mv":
-            yield from _places(_operands(rest)[:-1], parts.folders(root))
+            yield from _existing_paths(_operands(rest)[:-1], parts.folders(root))
 
 
 def read_by(parts: Parts, root: Path) -> Iterator[Path]:
+    """Yield the files whose content the command would print or copy."""
     folders = parts.folders(root)
     yield from (path for name in parts.inputs for path in paths_in(name, folders))
     for name, *rest in map(plainly, parts.commands):
-        if name == "git" and _git_prints(rest):
+        if name == "git" and _git_prints_content(rest):
             yield from (path for word in rest for path in paths_in(word, folders))
-            starts = _places(_operands(rest)[2 if rest[0] == "grep" else 1 :], folders)
-            yield from _below(starts or [ignores.top_of(root) or root], ["--cached"])
-        elif name != "git" and _prints(name):
-            yield from _places(rest, folders)
-            yield from _recursed(name, rest, folders)
+            starts = _existing_paths(_operands(rest)[2 if rest[0] == "grep" else 1 :], folders)
+            yield from _files_below(starts or [ignores.top_of(root) or root], ["--cached"])
+        elif name != "git" and _prints_content(name):
+            yield from _existing_paths(rest, folders)
+            yield from _read_recursively(name, rest, folders)
     if any(map(_feeds_a_reader, parts.commands)):
-        yield from _fed(parts, folders)
+        yield from _files_fed(parts, folders)
 
 
 def _operands(words: Sequence[str]) -> list[str]:
     return [word for word in words if not word.startswith("-")]
 
 
-def _places(words: Sequence[str], folders: list[Path]) -> list[Path]:
+def _existing_paths(words: Sequence[str], folders: list[Path]) -> list[Path]:
     return [path for word in words for path in paths_in(word, folders) if os.path.lexists(path)]
 
 
-def _prints(name: str) -> bool:
+def _prints_content(name: str) -> bool:
     return name not in _NAMES_ONLY.split() and (is_reader(name) or name in _OTHER_READERS.split())
 
 
-def _git_prints(words: Sequence[str]) -> bool:
-    if any(re.match(r"-[pLU]|--patch", word) for word in words):
-        return words[0] in ("diff", "show", "log", "blame", "cat-file", "stash")
-    summary = any(map(_NO_CONTENT.fullmatch, words))
-    return bool(words) and (words[0] in ("grep", "blame", "cat-file") or (words[0] in ("diff", "show") and not summary))
+def _git_prints_content(arguments: Sequence[str]) -> bool:
+    if not arguments:
+        return False
+    subcommand = arguments[0]
+    if any(re.match(r"-[pLU]|--patch", word) for word in arguments):
+        return subcommand in ("diff", "show", "log", "blame", "cat-file", "stash")
+    if subcommand in ("diff", "show"):
+        return not any(map(_NO_CONTENT.fullmatch, arguments))
+    return subcommand in ("grep", "blame", "cat-file")
 
 
-def _recursed(name: str, words: Sequence[str], folders: list[Path]) -> Iterator[Path]:
+def _read_recursively(name: str, words: Sequence[str], folders: list[Path]) -> Iterator[Path]:
     recursive = any(re.fullmatch(r"-\w*[rR]\w*|--recursive", word) for word in words)
     if name == "diff" or (name == "cp" and (recursive or "-a" in words)):
-        yield from _below(_places(_operands(words), folders))
+        yield from _files_below(_existing_paths(_operands(words), folders))
     elif name == "rg" or (name.endswith("grep") and recursive):
-        heeds_git = name == "rg" and not any(re.match(r"-\w*u|--no-ignore|-g|--glob", word) for word in words)
-        yield from _below(
-            _places(_operands(words)[1:], folders) or folders, ["--cached", "--others"] if heeds_git else []
-        )
+        skips_ignored = name == "rg" and not any(re.match(r"-\w*u|--no-ignore|-g|--glob", word) for word in words)
+        starts = _existing_paths(_operands(words)[1:], folders) or folders
+        yield from _files_below(starts, ["--cached", "--others"] if skips_ignored else [])
 
 
 def _feeds_a_reader(words: Words) -> bool:
+    """Tell whether this is an `xargs` or a `find -exec` that passes files to a program that prints them."""
     if words[0] == "xargs":
-        return _prints(unwrapped(words, any_wrapper=True)[0])
+        return _prints_content(unwrapped(words, any_wrapper=True)[0])
     return words[0] == "find" and any(
-        word.startswith("-exec") and _prints(run) for word, run in itertools.pairwise(words)
+        word.startswith("-exec") and _prints_content(run) for word, run in itertools.pairwise(words)
     )
 
 
-def _fed(parts: Parts, folders: list[Path]) -> Iterator[Path]:
-    """What a `find` would pass on, by its folders and names. From any other source, it may be any file."""
+def _files_fed(parts: Parts, folders: list[Path]) -> Iterator[Path]:
+    """Yield the files that a `find` would pass on, going by its folders and names. With no `find`, yield every file."""
     finds = [words[1:] for words in parts.commands if words[0] == "find"]
-    for words in finds or [()]:
-        names = [name.lower() for test, name in itertools.pairwise(words) if test in ("-name", "-iname")]
-        names = names if names and not {"!", "-not", "-prune"} & set(words) else ["*"]
-        starts = _places(list(itertools.takewhile(lambda word: word[:1] not in "-(!", words)), folders)
-        yield from (
-            path for path in _below(starts or folders) if any(fnmatch.fnmatch(path.name.lower(), n) for n in names)
-        )
+    for arguments in finds or [()]:
+        globs = [name.lower() for test, name in itertools.pairwise(arguments) if test in ("-name", "-iname")]
+        if not globs or {"!", "-not", "-prune"} & set(arguments):
+            globs = ["*"]
+        before_tests = list(itertools.takewhile(lambda word: word[:1] not in "-(!", arguments))
+        for path in _files_below(_existing_paths(before_tests, folders) or folders):
+            if any(fnmatch.fnmatch(path.name.lower(), glob) for glob in globs):
+                yield path
 
 
-def _below(starts: Sequence[Path], listed: Sequence[str] = ()) -> Iterator[Path]:
-    """The files that `git ls-files` gives with those options, or without any all of them, the shallowest first."""
+def _files_below(starts: Sequence[Path], git_options: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield the files that `git ls-files` lists with those options. With no options or no listing, yield all files."""
     for start in filter(os.path.isdir, starts):
-        if listed and (names := ignores.ls_files(start, listed, _LISTING_SECONDS)) is not None:
+        names = ignores.ls_files(start, git_options, _LISTING_SECONDS) if git_options else None
+        if names is None:
+            yield from _walk(start)
+        else:
             yield from (start / name for name in names)
-            continue
-        waiting = [start]
-        for folder in itertools.islice(waiting, _MOST_FOLDERS):
-            _, inner, files = next(os.walk(folder), ("", [], []))
-            waiting += [folder / name for name in inner if name != ".git" and not os.path.islink(folder / name)]
-            yield from (folder / name for name in files)
+
+
+def _walk(start: Path) -> Iterator[Path]:
+    """Yield the files below a folder, the shallowest first. Skip `.git` and links to folders."""
+    queue = [start]
+    for folder in itertools.islice(queue, _MAX_FOLDERS):
+        _, subfolders, files = next(os.walk(folder), ("", [], []))
+        queue += [folder / name for name in subfolders if name != ".git" and not os.path.islink(folder / name)]
+        yield from (folder / name for name in files)

@@ -1,4 +1,4 @@
-"""Which actions go ahead, which ask, and what "always" then covers."""
+"""Decides which actions go ahead, which ask the user, and what the answer "always" then covers."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import Settings
 
-LIVE_COMMANDS = "live commands"
-_GUARDED = {".git", ".paneldeck", ".mcp.json", ".cursorignore"}
-_MET_AT_THE_DEED = ("bash", "read", "edit", "webfetch", "skill", "agent", "*")
-_VERBS = {
+LIVE_COMMANDS = "live commands"  # the kind of grant that lets a deck run a command whenever files change
+_GUARDED_NAMES = {".git", ".paneldeck", ".mcp.json", ".cursorignore"}
+_CHECKED_PER_ACTION = ("bash", "read", "edit", "webfetch", "skill", "agent", "*")
+_TITLES = {
     "read": "Read this",
     "edit": "Change {}",
     "web": "Open this page",
@@ -37,19 +37,28 @@ _VERBS = {
 
 
 def _within(path: Path, places: Iterable[Path | str]) -> bool:
-    return folded(f"{path}/").startswith(
-        tuple(folded(os.path.join(real, "")) for real in map(os.path.realpath, places))
-    )
+    """Tell whether the path is one of those places or lies below one, in any letter case."""
+    prefixes = tuple(folded(os.path.join(os.path.realpath(place), "")) for place in places)
+    return folded(f"{path}/").startswith(prefixes)
 
 
 def _refuse_if_denied(permission: Permission, rulebook: Rulebook) -> None:
-    """A deny holds in every mode."""
+    """Raise `Problem` if a deny rule matches the action. That holds in every mode."""
     if denial := rulebook.objection("deny", permission):
         remedy = " search, open_file and git pass over what is denied." if "it would read" in denial else ""
         raise Problem(f"Denied by {denial}. Nothing was done.{remedy}")
 
 
+def _question_for_ask_rule(permission: Permission, rule: str) -> Question:
+    kind = permission.kind
+    action = _TITLES.get(kind, "Run this").format(permission.subject)
+    detail = permission.preview() if kind in ("edit", "mcp") else permission.subject
+    return Question(f"{action}? It meets {rule}.", detail, "diff" if kind == "edit" else "text", "")
+
+
 class Gate:
+    """Applies the rules, the approval mode and the user's earlier answers to each action."""
+
     def __init__(
         self,
         paths: Paths,
@@ -59,77 +68,91 @@ class Gate:
         sandbox: Sandbox,
     ) -> None:
         self._rule_files = rule_files
-        self._paths, self._settings, self._rulebook, self._sandbox = paths, settings, rulebook, sandbox
-        sandbox.wanted, sandbox.wishes = lambda: settings().approve == "auto", self._wishes
+        self._paths = paths
+        self._settings = settings
+        self._rulebook = rulebook
+        self._sandbox = sandbox
+        sandbox.wanted = lambda: settings().approve == "auto"
+        sandbox.wishes = self._sandbox_settings
         self.grants = Grants(paths.project)
-        self.for_session: set[tuple[str, str]] = set()
+        self.for_session: set[tuple[str, str]] = set()  # "always" answers: ("read", folder) and ("edit", "")
 
-    def _wishes(self) -> SandboxSettings:
+    def _sandbox_settings(self) -> SandboxSettings:
         paths = self._paths
-        listed = tuple(disk.resolve(paths.root, each) for each in self._settings().sandbox_writable)
-        own = [paths.config / name for name in ("config.toml", "mcp.json", "credentials.json")]
+        writable = tuple(disk.resolve(paths.root, each) for each in self._settings().sandbox_writable)
+        own_files = [paths.config / name for name in ("config.toml", "mcp.json", "credentials.json")]
         rulebook = self._rulebook()
-        governing = (
-            paths.config,
-            *map(Path, self._rule_files()),
-            *(rulebook.ignores.paths if rulebook.ignores else ()),
-        )
-        hidden = (paths.state, *own, *rulebook.denied_places("read"))
-        return SandboxSettings(listed, governing, tuple(rulebook.denied_places("edit")), hidden, READER_NAMES)
+        governing = (paths.config, *map(Path, self._rule_files()))
+        if rulebook.ignores:
+            governing += tuple(rulebook.ignores.paths)
+        hidden = (paths.state, *own_files, *rulebook.denied_places("read"))
+        return SandboxSettings(writable, governing, tuple(rulebook.denied_places("edit")), hidden, READER_NAMES)
 
     def check(self, permission: Permission) -> None:
+        """Raise `Problem` if a deny rule matches the action."""
         _refuse_if_denied(permission, self._rulebook())
 
     def asks_for_tool(self, tool: str) -> str:
-        """Why a tool asks whatever it is about to do. The rules for the other tools are met at the deed."""
+        """Return why every call of a tool must ask, or an empty string.
+
+        Rules about the tools that request a permission are left to `question`, which sees the action itself.
+        """
         rule = self._rulebook().about_tool("ask", tool)
-        if not rule or rule.tool in _MET_AT_THE_DEED or rule.tool.startswith("mcp__"):
+        if not rule or rule.tool in _CHECKED_PER_ACTION or rule.tool.startswith("mcp__"):
             return ""
         return "" if rule.imported and self._settings().approve == "all" else f"It meets {rule}."
 
     def question(
         self, permission: Permission, read_only: bool, readable: Callable[[], list[Path]], vouched: bool = False
     ) -> Question | None:
-        """None if it may go ahead. `readable` gives the folders of the loaded skills, and a hook may have `vouched`."""
-        kind, subject, rulebook = permission.kind, permission.subject, self._rulebook()
+        """Return what to ask the user, or None if the action may go ahead. Raise `Problem` if it is refused.
+
+        `readable` returns the folders of the loaded skills. `vouched` means that a hook has approved the call.
+        """
+        kind = permission.kind
+        rulebook = self._rulebook()
         _refuse_if_denied(permission, rulebook)
-        if read_only and kind not in ("read", "web", "skill", "agent"):
-            if kind != "command" or not analyze(subject, self._paths.root).reads_only:
-                raise Problem("This agent is read-only, and that might change something.")
+        if read_only and not self._only_reads(permission):
+            raise Problem("This agent is read-only, and that might change something.")
         if kind == "outside":
             why = one_line(permission.preview(), 200)
-            return Question(
-                f"Run this outside the sandbox, with all your rights? The model says: {why}", subject, "bash", ""
-            )
-        if why := rulebook.objection("ask", permission, imported=self._settings().approve != "all"):
-            title = f"{_VERBS.get(kind, 'Run this').format(subject)}? It meets {why}."
-            shown = permission.preview() if kind in ("edit", "mcp") else subject
-            return Question(title, shown, "diff" if kind == "edit" else "text", "")
+            title = f"Run this outside the sandbox, with all your rights? The model says: {why}"
+            return Question(title, permission.subject, "bash", "")
+        if ask_rule := rulebook.objection("ask", permission, imported=self._settings().approve != "all"):
+            return _question_for_ask_rule(permission, ask_rule)
         allowed = vouched or (permission.confined and self._sandbox.wanted()) or rulebook.allows(permission)
         if kind == "edit":
-            return self._edit(Path(subject), permission, allowed)
-        if (
-            allowed
-            or kind in ("skill", "agent")
-            or self._settings().approve == "all"
-            or (read_only and kind == "command")
-        ):
+            return self._edit(Path(permission.subject), permission, allowed)
+        if allowed or kind in ("skill", "agent") or self._settings().approve == "all":
             return None
+        if read_only and kind == "command":  # it was found above to only read
+            return None
+        return self._question_by_kind(permission, readable)
+
+    def _only_reads(self, permission: Permission) -> bool:
+        if permission.kind == "command":
+            return analyze(permission.subject, self._paths.root).reads_only
+        return permission.kind in ("read", "web", "skill", "agent")
+
+    def _question_by_kind(self, permission: Permission, readable: Callable[[], list[Path]]) -> Question | None:
+        """Return the question for an action that no rule or mode has settled, or None if it needs none."""
+        kind = permission.kind
+        subject = permission.subject
         if kind == "read":
             return self._read(Path(subject), readable)
         if kind == "command":
             return self._command(subject)
         if kind == "web":
-            asked = Question("Open this page?", subject, "text", "")
-            return rules.for_name(asked, "open", "sites", site_of(subject), self.grants)
+            question = Question("Open this page?", subject, "text", "")
+            return rules.for_name(question, "open", "sites", site_of(subject), self.grants)
         if kind == "mcp":
-            asked = Question(f"Call {subject}?", permission.preview(), "text", "")
-            return rules.for_name(asked, "call", "mcp", subject, self.grants)
+            question = Question(f"Call {subject}?", permission.preview(), "text", "")
+            return rules.for_name(question, "call", "mcp", subject, self.grants)
         if kind == "tool":
             if permission.only_edits and self._settings().approve != "ask":
                 return None
-            asked = Question(f"Call {subject}?", permission.preview(), "text", "")
-            return rules.for_name(asked, "call", "tools", subject, self.grants)
+            question = Question(f"Call {subject}?", permission.preview(), "text", "")
+            return rules.for_name(question, "call", "tools", subject, self.grants)
         if kind == "live":
             return self._live(subject, permission.preview())
         verb = "Send these keys" if kind == "keys" else "Run this"
@@ -139,7 +162,8 @@ class Gate:
         if self.grants.has(LIVE_COMMANDS, command) or analyze(command, self._paths.root).reads_only:
             return None
         title = f"Run this command from {source}, now and whenever files change?"
-        always, labels = "let decks run exactly this command in this project", {"y": "Yes, while its panel is open"}
+        always = "let decks run exactly this command in this project"
+        labels = {"y": "Yes, while its panel is open"}
         return Question(title, command, "bash", always, lambda: self.grants.add(LIVE_COMMANDS, command), labels)
 
     def _read(self, path: Path, readable: Callable[[], list[Path]]) -> Question | None:
@@ -149,28 +173,38 @@ class Gate:
         return rules.for_folder(path, self._paths.root, lambda folder: self.for_session.add(("read", str(folder))))
 
     def _edit(self, path: Path, permission: Permission, allowed: bool) -> Question | None:
-        paths, mode = self._paths, self._settings().approve
-        inside = path.is_relative_to(paths.root)
-        name = path.relative_to(paths.root) if inside else path
-        places = [f"{paths.config}/config.toml", f"{paths.config}/mcp.json", str(paths.state)]
-        own = _within(path, places + [each for each in self._rule_files() if each.endswith(".json")])
-        own |= _within(path, [paths.config]) and not _within(paths.root, [paths.config])
-        own |= inside and mode == "auto" and self._sandbox.policy().guards(path)
-        if own or (mode != "all" and _GUARDED & set(map(folded, name.parts))):
-            return Question(
-                f"Change {name}? It governs git, paneldeck or another program.", permission.preview(), "diff", ""
-            )
-        if allowed or mode == "all" or (inside and (mode in ("edits", "auto") or ("edit", "") in self.for_session)):
+        root = self._paths.root
+        mode = self._settings().approve
+        inside = path.is_relative_to(root)
+        name = path.relative_to(root) if inside else path
+        guarded_by_sandbox = inside and mode == "auto" and self._sandbox.policy().guards(path)
+        guarded_by_name = mode != "all" and not _GUARDED_NAMES.isdisjoint(map(folded, name.parts))
+        if self._governs_paneldeck(path) or guarded_by_sandbox or guarded_by_name:
+            title = f"Change {name}? It governs git, paneldeck or another program."
+            return Question(title, permission.preview(), "diff", "")
+        if allowed or mode == "all":
             return None
         if not inside:
             return Question(f"Change {name}, outside the project?", permission.preview(), "diff", "")
+        if mode in ("edits", "auto") or ("edit", "") in self.for_session:
+            return None
         always = "edit project files for this session"
         return Question(
             f"Change {name}?", permission.preview(), "diff", always, lambda: self.for_session.add(("edit", ""))
         )
 
+    def _governs_paneldeck(self, path: Path) -> bool:
+        """Tell whether the path is in paneldeck's own config or state, or is a JSON file of rules."""
+        paths = self._paths
+        places = [f"{paths.config}/config.toml", f"{paths.config}/mcp.json", str(paths.state)]
+        places += [file for file in self._rule_files() if file.endswith(".json")]
+        if _within(path, places):
+            return True
+        return _within(path, [paths.config]) and not _within(paths.root, [paths.config])
+
     def _command(self, command: str) -> Question | None:
-        verdict, grants = analyze(command, self._paths.root), self.grants.all()
+        verdict = analyze(command, self._paths.root)
+        grants = self.grants.all()
         allowed = [tuple(prefix.split()) for prefix in self._settings().allow_commands]
         allowed += [tuple(shlex.split(prefix)) for prefix in grants.get("commands", ())]
         acting = [words for words in verdict.acting if not rules.covered(words, allowed)]

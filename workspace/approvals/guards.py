@@ -1,7 +1,7 @@
 """The rules and hooks in force while paneldeck runs.
 
 A change to their files tightens at once. It never loosens by itself: a deny, an ask rule, a guard hook or a pattern of
-`.cursorignore` that leaves its file holds until the person lifts it, and a file that breaks keeps all that it had.
+`.cursorignore` that leaves its file holds until the user lifts it, and a file that breaks keeps all that it had.
 """
 
 from __future__ import annotations
@@ -22,11 +22,11 @@ from paneldeck.workspace.config.settings import Settings
 from paneldeck.workspace.config.settings_files import load_policy
 
 Item = TypeVar("Item", Rule, Hook)
-_NAMED = 5  # in one message
+_MAX_NAMED = 5  # in one message
 
 
 class Guards:
-    """It is handed on from one session to the next, so that /new lifts nothing."""
+    """The rules and hooks in force. One object is handed on from session to session, so that /new lifts nothing."""
 
     def __init__(self, paths: Paths, settings: Settings) -> None:
         self._paths = paths
@@ -41,16 +41,17 @@ class Guards:
 
     @property
     def faults(self) -> list[Fault]:
+        """The errors in files that may be meant to restrict the agent."""
         return [*self.policy.faults, *(self._ignores.faults if self._ignores else ())]
 
     def require_readable(self, consequence: str) -> None:
         """Raise `Problem` if a file that may restrict the agent cannot be read."""
         if faults := self.faults:
-            told = " ".join(fault.why for fault in faults[:_NAMED])
-            raise Problem(f"{told} {consequence}, since a restriction could be lost. Mend the file, or remove it.")
+            reasons = " ".join(fault.why for fault in faults[:_MAX_NAMED])
+            raise Problem(f"{reasons} {consequence}, since a restriction could be lost. Mend the file, or remove it.")
 
     def take_news(self) -> list[str]:
-        """Return what the person has yet to be told."""
+        """Return what the user has yet to be told."""
         with self._lock:
             news, self._news = self._news, []
         return news
@@ -78,7 +79,7 @@ class Guards:
             return self.rulebook
 
     def lift(self) -> list[str]:
-        """Put the files in force just as they were last read, and name what that ends."""
+        """Put the files in force just as they were last read. Return the names of the restrictions that this ends."""
         with self._lock:
             lifted = list(map(str, self._held))
             if self._ignores:
@@ -91,14 +92,16 @@ class Guards:
         return lifted
 
     def end_trust(self) -> None:
-        """Let go of the hooks and allow rules, which were in force only by the person's trust."""
+        """Drop the hooks and allow rules, which were in force only by the user's trust."""
         with self._lock:
             self.policy = replace(self.policy, rules=[rule for rule in self.policy.rules if _restricts(rule)], hooks=[])
             self._read()
 
     def _read(self) -> None:
+        """Load the files. Keep the restrictions that have left them, and all that a file had before it broke."""
         stamps = list(map(disk.stamp, self.files))
-        old, new = self.policy, load_policy(self._paths, self._settings)
+        old = self.policy
+        new = load_policy(self._paths, self._settings)
         broken = {fault.path for fault in new.faults}
         rules = [rule for rule in _missing(old.rules, new.rules) if _restricts(rule) or rule.file in broken]
         hooks = [hook for hook in _missing(old.hooks, new.hooks) if hook.guards or hook.file in broken]
@@ -109,7 +112,7 @@ class Guards:
                 self._news.append(f"{fault.why} Until it is mended, its earlier rules and hooks stay in force.")
         if gone := [str(item) for item in held if item not in self._held]:
             self._news.append(
-                f"The settings have changed, and no longer have {some(gone, _NAMED)}. "
+                f"The settings have changed, and no longer have {some(gone, _MAX_NAMED)}. "
                 "That stays in force until you /trust the files as they are now."
             )
         self._stamps = stamps

@@ -1,4 +1,4 @@
-"""A request for the person's approval, and their answer."""
+"""A request for the user's approval, and their answer."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from paneldeck.panels.base.diffs import Edit
 
 @dataclass(frozen=True)
 class Question:
+    """What the user is shown before an action, and what the answer "always" would store."""
+
     title: str
     detail: str
     syntax: str  # diff, bash or text
     always: str  # what that answer would allow; empty if it is not on offer
     remember: Callable[[], None] = lambda: None
     labels: Mapping[str, str] = field(default_factory=dict)  # for y, a or n, where the usual words would mislead
-    rule: str = ""  # what `remember` stores, as the person can edit it
+    rule: str = ""  # what `remember` stores, as the user can edit it
     rule_hint: str = ""
     with_rule: Callable[[str], Question] | None = None  # raises `Problem` if an edited rule would not cover the action
     granted: Callable[[], bool] = lambda: False  # whether it need no longer be asked
@@ -31,6 +33,6 @@ class Question:
 @dataclass(frozen=True)
 class Answer:
     verdict: Literal["once", "always", "no"]
-    reason: str = ""  # for no, in the person's own words
-    rule: str = ""  # for always, if the person has edited it
-    cause: str = ""  # for a no that is not the person's
+    reason: str = ""  # for no, in the user's own words
+    rule: str = ""  # for always, if the user has edited it
+    cause: str = ""  # for a no that is not the user's

@@ -11,37 +11,45 @@ from paneldeck.panels.sources.files.git import fault_in
 
 @dataclass(frozen=True)
 class Reader:
+    """The options with which a program only reads."""
+
     letters: str  # of its harmless short options; digits are always harmless
     words: str = ""  # its harmless long options
     valued: str = ""  # the letters that take a value which is no file
-    operands: int | None = None  # any more would be written to
-    pattern_first: bool = False  # its first operand is no path, unless -e gave the pattern
+    operands: int | None = None  # how many it may have; any more would be written to
+    pattern_first: bool = False  # its first operand is no path, unless -e supplied the pattern
 
     def paths(self, arguments: Sequence[str]) -> list[str] | None:
-        """The arguments that may name files, or None if the command may do more than read."""
+        """Return the arguments that may name files, or None if the command may do more than read."""
         operands: list[str] = []
-        patterned, rest = not self.pattern_first, iter(arguments)
+        first_is_path = not self.pattern_first
+        rest = iter(arguments)
         for argument in rest:
             if argument == "--":
                 operands += rest
             elif argument.startswith("--"):
                 if argument[2:].partition("=")[0] not in self.words.split():
                     return None
-                patterned |= argument == "--files"
+                first_is_path |= argument == "--files"
             elif argument.startswith("-") and argument != "-":
-                for place, letter in enumerate(argument[1:], 2):
-                    if letter in self.valued:
-                        patterned |= letter == "e"
-                        if place == len(argument):
-                            next(rest, None)
-                        break
-                    if letter not in self.letters and not letter.isdigit():
-                        return None
+                flags, valued_letter, value = self._split_short_options(argument[1:])
+                if not all(letter in self.letters or letter.isdigit() for letter in flags):
+                    return None
+                first_is_path |= valued_letter == "e"
+                if valued_letter and not value:
+                    next(rest, None)  # the value is the next argument
             else:
                 operands.append(argument)
         if self.operands is not None and len(operands) > self.operands:
             return None
-        return operands if patterned else operands[1:]
+        return operands if first_is_path else operands[1:]
+
+    def _split_short_options(self, letters: str) -> tuple[str, str, str]:
+        """Split at the first letter that takes a value, as grep's `inA3` into `in`, `A` and `3`."""
+        for index, letter in enumerate(letters):
+            if letter in self.valued:
+                return letters[:index], letter, letters[index + 1 :]
+        return letters, "", ""
 
 
 _MATCHING = (
@@ -57,19 +65,17 @@ _READERS = {
     "grep": Reader(
         "acEFGhHiIlLnoPqrsvwx",
         f"{_MATCHING} recursive include exclude exclude-dir extended-regexp",
-        "ABCem",
-        None,
-        True,
+        valued="ABCem",
+        pattern_first=True,
     ),
     "rg": Reader(
         "cFhHiIlnNoPqsSuUvwx",
         f"{_MATCHING} files glob type hidden no-ignore no-heading smart-case",
-        "ABCegmMtT",
-        None,
-        True,
+        valued="ABCegmMtT",
+        pattern_first=True,
     ),
     "sort": Reader("bdfghMnrsuV", "reverse unique numeric-sort", "kt"),
-    "uniq": Reader("cdiu", "count", "", 1),
+    "uniq": Reader("cdiu", "count", operands=1),
     "cut": Reader("s", "", "bcdf"),
     "tr": Reader("cds"),
     "nl": Reader("", "", "bnw"),
@@ -106,18 +112,19 @@ _FIND_TESTS = {
 }
 _FIND_WORDS = {"-not", "-o", "-or", "-a", "-and", "-prune", "-print", "-print0", "-empty", "-ls"}
 _GIT_LISTINGS = {
-    "branch": Reader("arv", "all list show-current remotes", "", 0),
-    "tag": Reader("l", "list", "", 0),
-    "remote": Reader("v", "", "", 0),
+    "branch": Reader("arv", "all list show-current remotes", operands=0),
+    "tag": Reader("l", "list", operands=0),
+    "remote": Reader("v", operands=0),
     "rev-parse": Reader("", "abbrev-ref short show-toplevel verify is-inside-work-tree"),
     "ls-files": Reader("cdmo", "cached modified others exclude-standard"),
     "merge-base": Reader(""),
-    "grep": Reader("cEFhiIlnovw", _MATCHING, "ABCe", None, True),
+    "grep": Reader("cEFhiIlnovw", _MATCHING, valued="ABCe", pattern_first=True),
 }
 
 
 def _find(arguments: Sequence[str]) -> list[str] | None:
-    paths, rest = [], iter(arguments)
+    paths = []
+    rest = iter(arguments)
     for argument in rest:
         if argument in _FIND_TESTS:
             next(rest, None)
@@ -129,25 +136,27 @@ def _find(arguments: Sequence[str]) -> list[str] | None:
 
 
 def _sed(arguments: Sequence[str]) -> list[str] | None:
-    """Only printing lines by number: a script can write files and run commands."""
+    """Accept only a script that prints lines by number. Any other can write files and run commands."""
     printing = len(arguments) > 1 and arguments[0] == "-n" and re.fullmatch(r"(\d+(,(\d+|\$))?p;?)+", arguments[1])
     return Reader("").paths(arguments[2:]) if printing else None
 
 
 def _jq(arguments: Sequence[str]) -> list[str] | None:
-    """A filter can load files by itself, and print the environment."""
-    reaching = any(re.search(r"(?<![\w.])(import|include|modulemeta|env|ENV)\b", each) for each in arguments)
-    return None if reaching else Reader("cenrsS", "raw-output compact-output", "", None, True).paths(arguments)
+    """Accept only a filter that neither loads files by itself nor prints the environment."""
+    if any(re.search(r"(?<![\w.])(import|include|modulemeta|env|ENV)\b", each) for each in arguments):
+        return None
+    return Reader("cenrsS", "raw-output compact-output", pattern_first=True).paths(arguments)
 
 
 def _git(arguments: Sequence[str]) -> list[str] | None:
-    arguments = arguments[1:] if arguments[:1] == ["--no-pager"] else arguments
+    if arguments[:1] == ["--no-pager"]:
+        arguments = arguments[1:]
     if arguments and arguments[0] in _GIT_LISTINGS:
         return _GIT_LISTINGS[arguments[0]].paths(arguments[1:])
     return None if fault_in(arguments) else [word for word in arguments[1:] if not word.startswith("-")]
 
 
-_SPECIAL: dict[str, Callable[[Sequence[str]], list[str] | None]] = {
+_CUSTOM_READERS: dict[str, Callable[[Sequence[str]], list[str] | None]] = {
     "find": _find,
     "sed": _sed,
     "jq": _jq,
@@ -158,16 +167,17 @@ _SPECIAL: dict[str, Callable[[Sequence[str]], list[str] | None]] = {
     "printf": lambda arguments: None if not arguments or re.search(r"^-|%[^a-z]*n", arguments[0]) else [],
 }
 
-READER_NAMES = (*_SPECIAL, *_READERS)
+READER_NAMES = (*_CUSTOM_READERS, *_READERS)
 
 
 def paths_read(words: Sequence[str]) -> list[str] | None:
-    """What the command may read, if reading is all that it does."""
+    """Return the paths that the command may read, or None if it may do more than read."""
     name, *arguments = words
-    if name in _SPECIAL:
-        return _SPECIAL[name](arguments)
+    if name in _CUSTOM_READERS:
+        return _CUSTOM_READERS[name](arguments)
     return _READERS[name].paths(arguments) if name in _READERS else None
 
 
 def is_reader(name: str) -> bool:
-    return name in _SPECIAL or name in _READERS
+    """Tell whether the program only reads, provided that its options are harmless."""
+    return name in _CUSTOM_READERS or name in _READERS

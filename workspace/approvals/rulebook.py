@@ -1,4 +1,4 @@
-"""Holds an action against the allow, ask and deny rules. Deny beats ask, and ask beats allow."""
+"""Checks an action against the allow, ask and deny rules. Deny beats ask, and ask beats allow."""
 
 from __future__ import annotations
 
@@ -18,16 +18,17 @@ from paneldeck.workspace.approvals.subcommands import parts_of, unwrapped
 from paneldeck.workspace.config.cursor_ignore import CursorIgnores
 from paneldeck.workspace.config.permissions import Rule
 
-RUNS = ("command", "callback", "live", "keys", "outside")
+RUNS = ("command", "callback", "live", "keys", "outside")  # the kinds of action whose subject is a command
 
 
 class Rulebook:
+    """A fixed list of rules, with the `.cursorignore` files that also deny reading."""
+
     def __init__(self, rules: Sequence[Rule], root: Path, ignores: CursorIgnores | None = None) -> None:
-        self._rules, self._root, self.ignores = rules, root, ignores
-        about_reading = (
-            rule for rule in rules if rule.tool in ("read", "*") or (rule.tool == "grep" and rule.specifier)
-        )
-        self._read_denials = [rule for rule in about_reading if rule.verdict == "deny"]
+        self._rules = rules
+        self._root = root
+        self.ignores = ignores
+        self._read_denials = [rule for rule in rules if rule.verdict == "deny" and _is_about_reading(rule)]
 
     @property
     def denies_reads(self) -> bool:
@@ -35,6 +36,7 @@ class Rulebook:
         return bool(self._read_denials or (self.ignores and self.ignores.paths))
 
     def denying_read(self, path: Path) -> str:
+        """Name the rule or pattern that denies reading the path, or return an empty string."""
         for rule in self._read_denials:
             if rule.matches_path(path):
                 return str(rule)
@@ -49,14 +51,18 @@ class Rulebook:
         return places
 
     def tool_rules(self, verdict: str) -> list[Rule]:
-        """The rules that are only a tool's name."""
+        """Return the rules with that verdict that are only a tool's name, with no brackets."""
         return [rule for rule in self._rules if rule.verdict == verdict and not rule.specifier]
 
     def about_tool(self, verdict: str, tool: str) -> Rule | None:
+        """Return the first rule with that verdict that covers every use of the tool."""
         return next((rule for rule in self.tool_rules(verdict) if rule.names(tool)), None)
 
     def objection(self, verdict: str, permission: Permission, imported: bool = True) -> str:
-        """The deny or ask rule that the action meets, and how."""
+        """Name the deny or ask rule that matches the action, and how it does. Return an empty string if none does.
+
+        Without `imported`, the rules from Claude Code's settings are left out.
+        """
         rules = [rule for rule in self._rules if rule.verdict == verdict and (imported or not rule.imported)]
         objection = self._objection_among(rules, permission)
         if verdict == "deny" and self.ignores and not objection:
@@ -81,6 +87,7 @@ class Rulebook:
         return ""
 
     def allows(self, permission: Permission) -> bool:
+        """Tell whether an allow rule covers the whole action. For the parts of a command, see `allows_part`."""
         rules = [rule for rule in self._rules if rule.verdict == "allow"]
         if permission.kind not in RUNS:
             return any(self.meets(rule, permission) for rule in rules)
@@ -88,14 +95,15 @@ class Rulebook:
         return any(rule.specifier in ("", permission.subject.strip()) for rule in exact)
 
     def allows_part(self, words: Words) -> bool:
-        """Of a command that is wholly understood."""
-        spellings = [join(each) for each in (words, unwrapped(words)) for join in (shlex.join, " ".join)]
-        return any(
-            r.verdict == "allow" and r.names("run_command") and r.matches_command(spellings) for r in self._rules
-        )
+        """Tell whether an allow rule covers one simple command. The command around it must be wholly understood."""
+        texts = _as_texts(words, unwrapped(words))
+        allowing = (rule for rule in self._rules if rule.verdict == "allow" and rule.names("run_command"))
+        return any(rule.matches_command(texts) for rule in allowing)
 
     def meets(self, rule: Rule, permission: Permission) -> bool:
-        kind, subject = permission.kind, permission.subject
+        """Tell whether the rule matches the action. For a command, a match with any part of it is enough."""
+        kind = permission.kind
+        subject = permission.subject
         if kind in RUNS:
             return next(self._objections_to_command([rule], subject), None) is not None
         if kind == "web":
@@ -103,37 +111,48 @@ class Rulebook:
         if kind == "mcp":
             return rule.names("mcp__" + "__".join(subject.rsplit(" ", 1)))
         if kind == "skill":
-            return rule.names("load_skill") and fnmatch.fnmatch(
-                subject.lower(), re.sub(r"[ :]\*$", "", rule.specifier.lower()) or "*"
-            )
+            pattern = re.sub(r"[ :]\*$", "", rule.specifier.lower()) or "*"
+            return rule.names("load_skill") and fnmatch.fnmatch(subject.lower(), pattern)
         if kind == "tool":
             return rule.tool == "*"
         if kind == "agent":
             wanted = rule.specifier.lower() or "*"
             patterns = (wanted, THEIR_AGENTS.get(wanted, wanted))
             return rule.names("delegate") and any(fnmatch.fnmatch(subject.lower(), each) for each in patterns)
-        tools = {
-            "read": ("read", "*"),
-            "edit": ("edit", "*", *(("write",) if rule.specifier or rule.verdict == "allow" else ())),
-        }[kind]
-        if rule.tool == "write" and not rule.specifier and os.path.exists(subject):
-            return False  # it allows new files, not every edit
-        unreadable = kind == "edit" and rule.verdict == "deny" and rule.tool == "read"
-        searched = kind == "read" and rule.tool == "grep" and bool(rule.specifier)
-        return (rule.tool in tools or unreadable or searched) and rule.matches_path(Path(subject))
+        applies = {"read": _is_about_reading(rule), "edit": _is_about_editing(rule, subject)}[kind]
+        return applies and rule.matches_path(Path(subject))
 
     def _objections_to_command(self, rules: Sequence[Rule], command: str) -> Iterator[str]:
+        """Name the rules that match a part of the command, and then those that match a file that it would touch."""
         parts = parts_of(command)
-        spellings = [command]
+        texts = [command]
         for words in parts.commands:
-            plain = command_paths.plainly(words)
-            spellings += [join(each) for each in (words, plain) for join in (shlex.join, " ".join)]
-        yield from (str(rule) for rule in rules if rule.names("run_command") and rule.matches_command(spellings))
-        for verb, tools, paths in (
+            texts += _as_texts(words, command_paths.plainly(words))
+        yield from (str(rule) for rule in rules if rule.names("run_command") and rule.matches_command(texts))
+        for verb, tools, find_paths in (
             ("read", ("read",), command_paths.read_by),
             ("change", ("read", "edit", "write"), command_paths.changed_by),
         ):
-            if about := [rule for rule in rules if rule.tool in tools and (rule.specifier or rule.tool == "read")]:
-                for path in paths(parts, self._root):
-                    if rule := next((rule for rule in about if rule.matches_path(path)), None):
-                        yield f"{rule}, as it would {verb} {os.path.relpath(path, self._root)}"
+            path_rules = [rule for rule in rules if rule.tool in tools and (rule.specifier or rule.tool == "read")]
+            if not path_rules:
+                continue
+            for path in find_paths(parts, self._root):
+                if rule := next((rule for rule in path_rules if rule.matches_path(path)), None):
+                    yield f"{rule}, as it would {verb} {os.path.relpath(path, self._root)}"
+
+
+def _as_texts(*commands: Words) -> list[str]:
+    """Format each command twice, with shell quoting and without, since a rule may be written either way."""
+    return [join(words) for words in commands for join in (shlex.join, " ".join)]
+
+
+def _is_about_reading(rule: Rule) -> bool:
+    return rule.tool in ("read", "*") or (rule.tool == "grep" and bool(rule.specifier))
+
+
+def _is_about_editing(rule: Rule, path: str) -> bool:
+    if rule.tool == "read":
+        return rule.verdict == "deny"  # a file that cannot be read cannot be edited either
+    if rule.tool == "write" and not rule.specifier:
+        return rule.verdict == "allow" and not os.path.exists(path)  # it allows new files, not every edit
+    return rule.tool in ("edit", "write", "*")

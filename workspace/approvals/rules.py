@@ -1,4 +1,4 @@
-"""What "always" stores for a command, a site, a tool or a folder: first as we suggest it, then as the person edits it.
+"""Builds the rule that the answer "always" stores for a command, a site, a tool or a folder. The user may edit it.
 
 An edited rule must cover the action that was asked about, since one that does not is likely to be a slip.
 """
@@ -43,69 +43,97 @@ _WITH_SUBCOMMANDS = {
 }
 
 
-def _prefix(words: Words) -> Words | None:
+def _suggested_prefix(words: Words) -> Words | None:
+    """Return the first words that "always" should allow, or None if it should allow only the exact command."""
+    if is_reader(words[0]) and words[0] != "git":  # a reader asks only because of its arguments
+        return None
     name = os.path.basename(words[0])
     if name.startswith("python") and words[1:2] == ("-m",) and len(words) > 2:
         return words[:3]
     if _OPEN_ENDED.fullmatch(name):
         return None
-    length = 3 if words[1:2] in (("run",), ("exec",)) else 2 if name in _WITH_SUBCOMMANDS else 1
-    plain = len(words) >= length and all(re.fullmatch(r"\w[\w:.-]*", word) for word in words[1:length])
-    return words[:length] if plain and not (length == 3 and _OPEN_ENDED.fullmatch(words[2])) else None
+    runs_another = words[1:2] in (("run",), ("exec",))
+    if runs_another:
+        length = 3
+    elif name in _WITH_SUBCOMMANDS:
+        length = 2
+    else:
+        length = 1
+    if len(words) < length or not all(re.fullmatch(r"\w[\w:.-]*", word) for word in words[1:length]):
+        return None
+    if runs_another and _OPEN_ENDED.fullmatch(words[2]):
+        return None
+    return words[:length]
 
 
 def covered(words: Words, prefixes: Sequence[Words]) -> bool:
+    """Tell whether the command starts with one of the prefixes."""
     return any(prefix and words[: len(prefix)] == prefix for prefix in prefixes)
 
 
 def for_command(command: str, acting: Sequence[Words] | None, grants: Grants) -> Question:
-    """`acting` are its parts that nothing allows yet, or None if it is not wholly understood."""
+    """Return the question about a command, with a suggested rule.
+
+    `acting` holds its parts that nothing allows yet. It is None if the command is not wholly understood.
+    """
     hint = "whole words, then * for whatever follows them" if acting else "only the exact command can be allowed"
 
-    def exactly() -> Question:
+    def offer_exact() -> Question:
         always = "run exactly this command in this project"
         return offer(always, command, lambda: grants.add("exact commands", command))
 
-    def starting(prefixes: Sequence[Words]) -> Question:
-        spelt = list(dict.fromkeys(map(shlex.join, prefixes)))
-        always = f"run {' and '.join(f'`{prefix} *`' for prefix in spelt)} in this project"
-        return offer(always, ", ".join(f"{prefix} *" for prefix in spelt), lambda: grants.add("commands", *spelt))
+    def offer_prefixes(prefixes: Sequence[Words]) -> Question:
+        texts = list(dict.fromkeys(map(shlex.join, prefixes)))
+        always = f"run {' and '.join(f'`{prefix} *`' for prefix in texts)} in this project"
+        return offer(always, ", ".join(f"{prefix} *" for prefix in texts), lambda: grants.add("commands", *texts))
 
     def offer(always: str, rule: str, remember: Callable[[], None]) -> Question:
-        return Question("Run this command?", command, "bash", always, remember, {}, rule, hint, edited)
+        title = "Run this command?"
+        return Question(title, command, "bash", always, remember, rule=rule, rule_hint=hint, with_rule=offer_edited)
 
-    def edited(rule: str) -> Question:
+    def offer_edited(rule: str) -> Question:
         if rule.strip() == command.strip():
-            return exactly()
-        if not acting:
-            raise Problem("What this command runs cannot be told from its first words, so the rule must be all of it.")
-        if not rule.rstrip().endswith("*"):
-            raise Problem("End the rule with * for any command that starts that way, or give the whole command.")
-        try:
-            prefixes = [tuple(shlex.split(each)) for each in re.split(r"[ :]?\*\s*(?:,|$)", rule.strip())[:-1]]
-        except ValueError as error:
-            raise Problem(f"The rule cannot be read: {error}.") from None
-        if not all(prefixes):
-            raise Problem("Put the command's first words before the *. To allow everything, /set approve all.")
-        if missed := next((words for words in acting if not covered(words, prefixes)), None):
-            raise Problem(
-                f"That rule does not cover `{shlex.join(missed)}`. "
-                f"Give whole words before the *, as in `{shlex.join(missed[:2])} *`."
-            )
-        return starting(prefixes)
+            return offer_exact()
+        return offer_prefixes(_parse_prefixes(rule, acting))
 
-    usual = [None if is_reader(words[0]) and words[0] != "git" else _prefix(words) for words in acting or ()]
-    return starting([prefix for prefix in usual if prefix]) if usual and None not in usual else exactly()
+    suggested = [_suggested_prefix(words) for words in acting or ()]
+    if not suggested or None in suggested:
+        return offer_exact()
+    return offer_prefixes([prefix for prefix in suggested if prefix])
+
+
+def _parse_prefixes(rule: str, acting: Sequence[Words] | None) -> list[Words]:
+    """Parse an edited rule such as `npm test *, make *`. Raise `Problem` unless it covers all of `acting`."""
+    if not acting:
+        raise Problem("What this command runs cannot be told from its first words, so the rule must be all of it.")
+    if not rule.rstrip().endswith("*"):
+        raise Problem("End the rule with * for any command that starts that way, or give the whole command.")
+    try:
+        prefixes = [tuple(shlex.split(each)) for each in re.split(r"[ :]?\*\s*(?:,|$)", rule.strip())[:-1]]
+    except ValueError as error:
+        raise Problem(f"The rule cannot be read: {error}.") from None
+    if not all(prefixes):
+        raise Problem("Put the command's first words before the *. To allow everything, /set approve all.")
+    if missed := next((words for words in acting if not covered(words, prefixes)), None):
+        raise Problem(
+            f"That rule does not cover `{shlex.join(missed)}`. "
+            f"Give whole words before the *, as in `{shlex.join(missed[:2])} *`."
+        )
+    return prefixes
 
 
 def for_name(asked: Question, verb: str, kind: str, name: str, grants: Grants) -> Question | None:
-    """A site or a tool. None if it is allowed already. Patterns are kept apart, so that no stored name becomes one."""
+    """Add an "always" rule to the question about a site or a tool. Return None if that name is allowed already.
+
+    Patterns are stored apart from names, so that no stored name is read as a pattern.
+    """
     patterns = f"{kind} patterns"
     if grants.has(kind, name) or any(fnmatch.fnmatchcase(name, each) for each in grants.all().get(patterns, ())):
         return None
 
     def offer(rule: str) -> Question:
-        if (rule := rule.strip()) != name and not fnmatch.fnmatchcase(name, rule):
+        rule = rule.strip()
+        if rule != name and not fnmatch.fnmatchcase(name, rule):
             raise Problem(f"That rule does not cover {name}.")
         return replace(
             asked,
@@ -120,11 +148,21 @@ def for_name(asked: Question, verb: str, kind: str, name: str, grants: Grants) -
 
 
 def for_folder(path: Path, root: Path, allow: Callable[[Path], None]) -> Question:
+    """Return the question about reading outside the project. The answer "always" calls `allow` with a folder."""
+
     def offer(rule: str) -> Question:
-        if not path.is_relative_to(folder := disk.resolve(root, rule.strip())):
+        folder = disk.resolve(root, rule.strip())
+        if not path.is_relative_to(folder):
             raise Problem(f"{path} is not in {folder}.")
-        always, hint = f"read in {folder} for this session", "a folder, with all below it"
-        title = "Read outside the project?"
-        return Question(title, str(path), "text", always, lambda: allow(folder), {}, str(folder), hint, offer)
+        return Question(
+            "Read outside the project?",
+            str(path),
+            "text",
+            always=f"read in {folder} for this session",
+            remember=lambda: allow(folder),
+            rule=str(folder),
+            rule_hint="a folder, with all below it",
+            with_rule=offer,
+        )
 
     return offer(str(path if path.is_dir() else path.parent))

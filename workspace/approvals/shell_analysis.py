@@ -1,4 +1,4 @@
-"""Judges a shell command with a real parser. Only what is wholly understood can go unasked."""
+"""Analyzes a shell command with a real parser. Only a command that is wholly understood can run without asking."""
 
 from __future__ import annotations
 
@@ -17,20 +17,24 @@ from paneldeck.workspace.approvals.read_only_commands import is_reader, paths_re
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
-MAX_CHARS, _MAX_MATCHES = 10_000, 2_000
+MAX_CHARS = 10_000  # a longer command is not analyzed
+_MAX_MATCHES = 2_000  # of one wildcard
+_MAX_FOLDERS = 16  # that the shell may be in, before another `cd`
 _JOINERS = {"&&", "||", ";", "|", "|&", "\n"}
-_UNPLAIN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0]|\\\n")  # here the parser and the shell may disagree
+_AMBIGUOUS_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0]|\\\n")  # here the parser and the shell may disagree
 _PLAIN_WORD = re.compile(r"(?:[^\s\\$`'\"{}~<>|&;()#]|(?<=[^=:])~|(?<=.)#|\\[!-~ ])+")
 _FIRST_WORD = re.compile(r"[\w./+-]+(?= |$)")
 Words = tuple[str, ...]
 
 
 class _Unclear(Exception):
-    pass
+    """The command holds something whose effect the analysis cannot be sure of."""
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """What the analysis found out about a command."""
+
     understood: bool
     acting: tuple[Words, ...] = ()  # the commands in it that may do more than read the project
     writes_nothing: bool = False  # though it may read elsewhere, or a secret
@@ -50,7 +54,8 @@ def parser() -> Parser:
 
 
 def analyze(command: str, root: Path) -> Verdict:
-    if len(command) > MAX_CHARS or _UNPLAIN.search(command):
+    """Find out whether a command is wholly understood, and which of its parts may do more than read below `root`."""
+    if len(command) > MAX_CHARS or _AMBIGUOUS_TEXT.search(command):
         return Verdict(False)
     walk = _Walk(root, command.encode())
     try:
@@ -61,15 +66,19 @@ def analyze(command: str, root: Path) -> Verdict:
 
 
 def writes_nothing(command: str, root: Path) -> bool:
-    """Most commands that may write are known by their first word, with no parsing."""
-    if (first := _FIRST_WORD.match(command)) and not (first[0] == "cd" or is_reader(first[0])):
+    """Tell whether the command is sure to write nothing. Most that may write are known by their first word."""
+    first = _FIRST_WORD.match(command)
+    if first and not (first[0] == "cd" or is_reader(first[0])):
         return False
     return analyze(command, root).writes_nothing
 
 
 class _Walk:
+    """One pass over a command's syntax tree. It collects the simple commands, or raises `_Unclear`."""
+
     def __init__(self, root: Path, source: bytes) -> None:
-        self.root, self.source = root, source
+        self.root = root
+        self.source = source
         self.folders = {root}  # where the shell may be: a `cd` can fail, be skipped, or sit in a subshell
         self.acting: list[Words] = []
         self.commands: list[Words] = []
@@ -79,10 +88,12 @@ class _Walk:
         return self.source[node.start_byte : node.end_byte].decode()
 
     def _children(self, node: Node, gap: bytes) -> list[Node]:
-        """They must account for every byte: only `gap` may lie between them."""
+        """Return a node's children. They must account for every byte: only those in `gap` may lie between them."""
         start, end = (0, len(self.source)) if node.parent is None else (node.start_byte, node.end_byte)
-        edges = [start, *(edge for child in node.children for edge in (child.start_byte, child.end_byte)), end]
-        if node.has_error or any(self.source[a:b].strip(gap) for a, b in zip(edges[::2], edges[1::2], strict=True)):
+        gap_starts = [start, *(child.end_byte for child in node.children)]
+        gap_ends = [*(child.start_byte for child in node.children), end]
+        between = (self.source[first:last] for first, last in zip(gap_starts, gap_ends, strict=True))
+        if node.has_error or any(text.strip(gap) for text in between):
             raise _Unclear
         return node.children
 
@@ -101,10 +112,12 @@ class _Walk:
             raise _Unclear
 
     def _redirect(self, node: Node) -> None:
+        """Accept only output to /dev/null, joining stdout and stderr, and input from a readable file."""
         parts = [child for child in self._children(node, b" \t") if child.type != "file_descriptor"]
         if len(parts) != 2:
             raise _Unclear
-        operator, targets = parts[0].type, self._words(parts[1])
+        operator = parts[0].type
+        targets = self._words(parts[1])
         discards = operator in (">", ">>", "&>") and targets == ["/dev/null"]
         joins = operator == ">&" and targets in (["1"], ["2"])
         if not (discards or joins or (operator == "<" and all(map(self._readable, targets)))):
@@ -112,54 +125,57 @@ class _Walk:
 
     def _command(self, node: Node) -> None:
         children = self._children(node, b" \t")
-        if children[0].type != "command_name" or any(
-            a.end_byte == b.start_byte for a, b in itertools.pairwise(children)
-        ):
+        words_touch = any(left.end_byte == right.start_byte for left, right in itertools.pairwise(children))
+        if children[0].type != "command_name" or words_touch:
             raise _Unclear
         name = self._text(children[0])
         if not re.fullmatch(r"[\w./+-]+", name):
             raise _Unclear
         words = (name, *(word for child in children[1:] for word in self._words(child)))
         if name == "cd":
-            return self._move(words)
+            self._change_folder(words)
+            return
         self.commands.append(words)
         paths = paths_read(words)
         if paths is None or not all(map(self._readable, paths)) or self._reaches_further(name, paths):
             self.acting.append(words)
             self.may_write |= paths is None or name == "git"  # another repository's config can start programs
-        return None
 
     def _reaches_further(self, name: str, paths: list[str]) -> bool:
+        """Tell whether a reader could get beyond the paths that it names."""
         if name == "diff":  # it follows the links in a folder
             return any(os.path.isdir(folder / path) for folder in self.folders for path in paths)
         return name == "git" and self._in_foreign_repository()
 
-    def _move(self, words: Words) -> None:
+    def _change_folder(self, words: Words) -> None:
         if len(words) != 2 or words[1].startswith("-") or not self._readable(words[1]) or os.environ.get("CDPATH"):
             raise _Unclear
         logical = {Path(os.path.normpath(folder / words[1])) for folder in self.folders}
-        if len(self.folders) > 16 or any(
-            os.path.realpath(f) != str(f) or not f.is_relative_to(self.root) for f in logical
-        ):
+        through_link = any(os.path.realpath(folder) != str(folder) for folder in logical)
+        leaves_root = any(not folder.is_relative_to(self.root) for folder in logical)
+        if len(self.folders) > _MAX_FOLDERS or through_link or leaves_root:
             raise _Unclear
         self.folders |= logical
 
     def _in_foreign_repository(self) -> bool:
-        """A folder can pass for a bare repository, whose config would then start programs."""
+        """Tell whether the shell may be in a folder that passes for a bare repository, whose config starts programs."""
         inner = {
             path for folder in self.folders for path in (folder, *folder.parents) if path.is_relative_to(self.root)
         }
         return any(os.path.lexists(folder / "HEAD") for folder in inner)
 
     def _readable(self, path: str) -> bool:
-        """A secret file asks too: masking cannot follow a value that a pipeline has cut up."""
+        """Tell whether the path is /dev/null, or is inside the project and is no secret file.
+
+        A secret file asks, because masking cannot follow a value that a pipeline has cut up.
+        """
         real = [Path(os.path.realpath(folder / path)) for folder in self.folders]
         names = (file.name.rpartition(":")[2] for file in real)  # git takes REVISION:NAME
         inside = all(file.is_relative_to(self.root) for file in real)
         return path == "/dev/null" or (inside and not any(map(holds_secrets, names)))
 
     def _words(self, node: Node) -> list[str]:
-        """What the shell makes of one argument, with its wildcards expanded."""
+        """Return the words that the shell makes of one argument, with its wildcards expanded."""
         pieces = self._children(node, b"") if node.type == "concatenation" else [node]
         texts = [self._piece(piece) for piece in pieces]
         literal = "".join(text for text, _ in texts)
@@ -174,6 +190,7 @@ class _Walk:
         return sorted(found) or [literal]
 
     def _piece(self, node: Node) -> tuple[str, bool]:
+        """Return the unquoted text of one piece of an argument, and whether it holds wildcards."""
         text = self._text(node)
         if node.type == "raw_string":
             return text[1:-1], False
