@@ -1,1 +1,1 @@
-"""Settings, where they and the state are kept, and what the person has allowed."""
+"""Settings, where they and the state are kept, and what the user has allowed."""

@@ -32,7 +32,7 @@ _NEEDED_BY_COMMANDS = re.compile(
     r"|.*cache_*|.*\.(egg-info|log|lockb?|tsbuildinfo|o|a|so|jar|class|pyc)|.*-lock\.(json|yaml)|go\.sum"
 )
 _MARKS_OF_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")  # in a virtual environment or a cache of any name
-_MOST_PLACES = 200  # each is a mount
+_MAX_PLACES = 200  # each is a mount
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class _Pattern:
     glob: str  # from the file's folder
     excludes: bool
     folders_only: bool
-    said: str  # how a refusal names it
+    description: str  # how a refusal names it
 
     @property
     def meaning(self) -> tuple[str, bool]:
@@ -48,18 +48,18 @@ class _Pattern:
 
 
 def _patterns_in(path: Path, text: str) -> Iterator[_Pattern]:
-    """Parse gitignore syntax, and also take a line as people mean it: indented, with a remark, or with backslashes."""
+    """Parse gitignore syntax, and also accept a line that is indented, ends in a comment, or has backslashes."""
     for number, line in enumerate(text.split("\n"), 1):
         line = re.sub(r"^\s+|(?<!\\)\s+$", "", line)
         if not line or line.startswith("#"):
             continue
-        for spelling in dict.fromkeys([line, re.split(r"\s+#", line)[0]]):
-            glob = re.sub(r"\\(?=[\w.]|$)", "/", spelling.removeprefix("!"))
+        for variant in dict.fromkeys([line, re.split(r"\s+#", line)[0]]):
+            glob = re.sub(r"\\(?=[\w.]|$)", "/", variant.removeprefix("!"))
             anchored = "/" in glob.rstrip("/")
             inside = re.sub(r"(?<=/\*\*)$", "/*", glob.removeprefix("./").strip("/"))
             if inside:
-                said = f"the pattern {one_line(spelling, 80)} ({path}, line {number})"
-                yield _Pattern(inside if anchored else f"**/{inside}", line[0] != "!", glob.endswith("/"), said)
+                description = f"the pattern {one_line(variant, 80)} ({path}, line {number})"
+                yield _Pattern(inside if anchored else f"**/{inside}", line[0] != "!", glob.endswith("/"), description)
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,15 @@ class _Version:
         ]
 
     def last_match(self, inside: str, is_folder: bool) -> _Pattern | None:
+        """Return the last pattern that matches a path, which is relative to the file's folder."""
         for regex, pattern in self._regexes:
             if (is_folder or not pattern.folders_only) and regex.match(inside):
                 return pattern
         return None
 
     def loosens(self, old: _Version) -> bool:
+        """Tell whether this version has lost an exclusion of the old one, or has gained an exception."""
+
         def meanings(version: _Version, excludes: bool) -> set[tuple[str, bool]]:
             return {pattern.meaning for pattern in version.patterns if pattern.excludes == excludes}
 
@@ -93,13 +96,16 @@ class _Version:
 
 @dataclass(frozen=True)
 class _File:
+    """One `.cursorignore`, with the versions of it that are still in force."""
+
     path: Path
     stamp: disk.Stamp | None = None
     current: _Version = _Version()
-    earlier: tuple[_Version, ...] = ()  # what these excluded stays excluded until the person lifts it
+    earlier: tuple[_Version, ...] = ()  # what these excluded stays excluded until the user lifts it
     fault: str = ""
 
     def verdict(self, inside: str, is_folder: bool) -> _Pattern | None:
+        """Return the pattern that decides about a path. An exclusion in any version beats an exception."""
         matches = [version.last_match(inside, is_folder) for version in (self.current, *self.earlier)]
         return next((pattern for pattern in matches if pattern and pattern.excludes), matches[0])
 
@@ -110,6 +116,8 @@ class _File:
 
 @dataclass(frozen=True)
 class _Folder:
+    """The ignore files that apply in a folder, and the pattern that excludes the folder itself, if one does."""
+
     files: tuple[tuple[int, _File], ...] = ()  # each with the length of its folder's path, the nearest first
     excluded_by: str = ""
 
@@ -119,15 +127,17 @@ class _Folder:
             return self.excluded_by
         for start, file in self.files:
             if pattern := file.verdict(folded(path[start:]), is_folder):
-                return pattern.said if pattern.excludes else ""
+                return pattern.description if pattern.excludes else ""
         return ""
 
 
 class CursorIgnores:
+    """All the `.cursorignore` files that have been met. `tell` is called with news of them for the user."""
+
     def __init__(self, paths: Paths, tell: Callable[[str], None]) -> None:
         self._root = str(paths.root)
         self._top = os.path.join(paths.levels[0], "")
-        self._spellings = {str(level): str(spelt(level, NAME)) for level in paths.levels}
+        self._level_files = {str(level): str(spelt(level, NAME)) for level in paths.levels}  # as named on disk
         self._tell = tell
         self._lock = threading.RLock()
         self._files: dict[str, _File] = {}  # by folder
@@ -145,8 +155,10 @@ class CursorIgnores:
 
     @property
     def found(self) -> list[Found]:
-        sound = [file for file in self._files.copy().values() if not file.fault]
-        return [Found("ignores", file.path, "loaded", plural(len(file.current.patterns), "pattern")) for file in sound]
+        readable = [file for file in self._files.copy().values() if not file.fault]
+        return [
+            Found("ignores", file.path, "loaded", plural(len(file.current.patterns), "pattern")) for file in readable
+        ]
 
     def refresh(self) -> None:
         """Look again at the files that are known, and at those that speak for the working folder."""
@@ -178,32 +190,37 @@ class CursorIgnores:
         """Return what can be found without a walk and commands can do without, for the sandbox to hide."""
         found = (place for file in self._files.copy().values() for place in _named_by(file))
         wanted = (place for place in found if place.is_relative_to(self._top) and self.excluding(place))
-        return list(dict.fromkeys(itertools.islice(wanted, _MOST_PLACES)))
+        return list(dict.fromkeys(itertools.islice(wanted, _MAX_PLACES)))
 
     def _folder(self, folder: str) -> _Folder:
+        """Return what applies in a folder, after loading each folder on the way down to it."""
         if known := self._folders.get(folder):
             return known
-        known = _Folder()
+        current = _Folder()
         with self._lock:
-            for each in itertools.accumulate(folder.split("/"), "{}/{}".format):
-                known = self._folders[each] = self._folders.get(each) or self._entered(each, known)
-        return known
+            for ancestor in itertools.accumulate(folder.split("/"), "{}/{}".format):
+                current = self._folders.get(ancestor) or self._load_folder(ancestor, current)
+                self._folders[ancestor] = current
+        return current
 
-    def _entered(self, folder: str, parent: _Folder) -> _Folder:
+    def _load_folder(self, folder: str, parent: _Folder) -> _Folder:
         holds_the_project = self._top.startswith(f"{folder}/")
-        if not holds_the_project and (pattern := parent.excluding(folder, is_folder=True)):
-            return _Folder(parent.files, pattern)
+        if not holds_the_project:
+            if pattern := parent.excluding(folder, is_folder=True):
+                return _Folder(parent.files, pattern)
         own = self._file_in(folder)
         return _Folder(((len(folder) + 1, own), *parent.files)) if own else parent
 
     def _file_in(self, folder: str) -> _File | None:
-        path = self._spellings.get(folder) or f"{folder}/{NAME}"
+        """Return the folder's own ignore file, read again if it has changed. Tell the user if it broke or loosened."""
+        path = self._level_files.get(folder) or f"{folder}/{NAME}"
         old = self._files.get(folder)
         if old is None and not os.path.lexists(path):
             return None
         if old and old.stamp == disk.stamp(path) and not old.fault:
             return old
-        new = self._files[folder] = _read(Path(path), old)
+        new = _read(Path(path), old)
+        self._files[folder] = new
         if new != old:
             self.edition += 1
         if new.fault and not (old and old.fault):
@@ -215,6 +232,7 @@ class CursorIgnores:
 
 
 def _read(path: Path, old: _File | None) -> _File:
+    """Read an ignore file, and carry over the versions that it had before."""
     stamp = disk.stamp(path)
     try:
         current = _Version(tuple(_patterns_in(path, text_if_there(path) or "")))

@@ -1,4 +1,4 @@
-"""Reads the files that people write, however their editor saved them, and finds the line that a complaint is about."""
+"""Reads the files that users write, however their editor saved them, and finds the line that an error is about."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from paneldeck.panels.sources.files.encodings import decode
 
 MAX_BYTES = 1_000_000
 _STRING = r'("(?:[^"\\\n]|\\.)*+")'
-_COMMENT, _LAST_COMMA = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)"), re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
+# Each of these matches a whole string first, as group 1, so that nothing inside a string is touched.
+_COMMENT = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
 
 
 def text_of(path: Path, limit: int = MAX_BYTES) -> str:
@@ -24,9 +26,11 @@ def text_of(path: Path, limit: int = MAX_BYTES) -> str:
     if os.path.isdir(path) and not os.listdir(path):
         return ""
     try:
-        return "\n".join(split_lines(without_surrogates(decode(disk.read(path, str(path), limit), str(path)).text)))
+        data = disk.read(path, str(path), limit)
     except disk.Missing:
         return ""
+    text = without_surrogates(decode(data, str(path)).text)
+    return "\n".join(split_lines(text))
 
 
 def text_if_there(path: Path) -> str | None:
@@ -43,17 +47,17 @@ def text_if_there(path: Path) -> str | None:
 
 
 def without_comments(text: str) -> str:
-    """Each line stays where it was, so that an error can name it."""
+    """Remove the comments from JSON. Each line stays where it was, so that an error can name it."""
     return _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
 
 
-def _joined(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A second `deny` or `hooks` adds to the first, where JSON would drop that."""
+def _merge_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build an object in which a second `deny` or `hooks` adds to the first, where plain JSON would drop the first."""
     found: dict[str, Any] = {}
     for key, value in pairs:
         old = found.get(key)
         if isinstance(old, dict) and isinstance(value, dict):
-            value = _joined([*old.items(), *value.items()])
+            value = _merge_repeated_keys([*old.items(), *value.items()])
         elif isinstance(old, list) and key != "args":
             value = [*old, *(value if isinstance(value, list) else [value])]
         found[key] = value
@@ -61,37 +65,45 @@ def _joined(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def object_in(path: Path, text: str) -> dict[str, Any]:
-    """TOML, or else JSON with comments and trailing commas."""
+    """Parse a `.toml` file as TOML, and any other as JSON with comments and trailing commas."""
     try:
         if path.suffix == ".toml":
             return tomllib.loads(text)
         plain = _LAST_COMMA.sub(lambda match: match[1] or "", without_comments(text))
-        found = json.loads(plain, object_pairs_hook=_joined) if plain.strip() else {}
+        found = json.loads(plain, object_pairs_hook=_merge_repeated_keys) if plain.strip() else {}
     except json.JSONDecodeError as error:
         raise Problem(f"{path}, line {error.lineno}: {error.msg}.") from None
     except (ValueError, RecursionError) as error:
-        place, reason = re.search(r" \(at line (\d+).*", str(error)), re.sub(r" \(at .*", "", str(error))
-        raise Problem(f"{path}, line {place[1] if place else text.count(chr(10)) + 1}: {reason}.") from None
+        place = re.search(r" \(at line (\d+).*", str(error))
+        line = place[1] if place else text.count("\n") + 1
+        reason = re.sub(r" \(at .*", "", str(error))
+        raise Problem(f"{path}, line {line}: {reason}.") from None
     if not isinstance(found, dict):
         raise Problem(f"{path}, line 1: expected an object, in braces.")
     return found
 
 
 def plain_key(key: str) -> str:
+    """Return the key in lower case, without underscores, spaces and hyphens."""
     return re.sub(r"[_ -]", "", key.lower())
 
 
 def member(holder: dict[str, Any], name: str, default: Any = None) -> Any:
-    """Whatever the key's letter case, and with or without underscores."""
-    return _joined([(name, value) for key, value in holder.items() if plain_key(key) == plain_key(name)]).get(
-        name, default
-    )
+    """Return the value of a key, comparing keys by `plain_key`. Several that match are merged."""
+    matching = [(name, value) for key, value in holder.items() if plain_key(key) == plain_key(name)]
+    return _merge_repeated_keys(matching).get(name, default)
 
 
 def place_of(path: Path, text: str, *trail: object) -> str:
-    """The file and the line at which the last of these keys or values stands, after those before it."""
-    at, lowered = 0, text.lower()
-    for each in trail:
-        spellings = (json.dumps(each, ensure_ascii=False), json.dumps(each), f"'{each}'", f".{each}", str(each))
-        at = next((found for spelt in spellings if (found := lowered.find(spelt.lower(), at)) >= 0), at)
-    return f"{path}, line {lowered.count(chr(10), 0, at) + 1}"
+    """Return "FILE, line N" for the last key or value in `trail`. Each is searched for from the one before it."""
+    lowered = text.lower()
+    position = 0
+    for item in trail:
+        forms = (json.dumps(item, ensure_ascii=False), json.dumps(item), f"'{item}'", f".{item}", str(item))
+        for form in forms:
+            found = lowered.find(form.lower(), position)
+            if found >= 0:
+                position = found
+                break
+    line = lowered.count("\n", 0, position) + 1
+    return f"{path}, line {line}"

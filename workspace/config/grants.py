@@ -1,4 +1,4 @@
-"""What the person has allowed for good in one project: trust, and "always" answers. Kept outside the project."""
+"""What the user has allowed for good in one project: trust, and "always" answers. Kept outside the project."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from paneldeck.panels.sources.files import disk
 
 
 class Grants:
+    """Lists of allowed values by kind, such as "commands" or "sites". The file is read on each use."""
+
     def __init__(self, project_state: Path) -> None:
         self._path = project_state / "grants.json"
 

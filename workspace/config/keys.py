@@ -1,4 +1,4 @@
-"""Keys that the person has pasted, each for one server: in the keyring, or else in a file that only they can read."""
+"""Keys that the user has pasted, each for one server: in the keyring, or else in a file that only they can read."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class StoredKeys:
         self._path = config / "credentials.json"
 
     def _entries(self) -> dict[str, str | None]:
-        """By the server's origin. None stands for a key in the keyring, which is slow to load."""
+        """Return the keys by their server's origin. None stands for a key in the keyring, which is slow to load."""
         try:
             data = disk.read(self._path, str(self._path)).decode("utf-8-sig")
             return msgspec.json.decode(data.strip() or "{}", type=dict[str, str | None])
@@ -31,12 +31,15 @@ class StoredKeys:
         return origin in self._entries()
 
     def in_file(self) -> list[str]:
+        """Return the keys that are in the file, and not in the keyring."""
         with contextlib.suppress(Problem):  # that is reported when a key is needed
             return list(filter(None, self._entries().values()))
         return []
 
     def get(self, origin: str) -> str:
-        if (key := self._entries().get(origin, "")) is not None:
+        """Return the server's key, or an empty string if none is stored."""
+        key = self._entries().get(origin, "")
+        if key is not None:
             return key
         try:
             import keyring
@@ -46,7 +49,7 @@ class StoredKeys:
             raise Problem(f"The key for {origin} is in the keyring, which did not open: {error}") from None
 
     def put(self, origin: str, key: str) -> str:
-        """Gives where it was stored."""
+        """Store a key, in the keyring if that works. Return where it went, in words for the user."""
         entries = self._entries() | {origin: key}
         with contextlib.suppress(Exception):  # it is not installed, or there is no desktop
             import keyring

@@ -29,7 +29,9 @@ from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.config.settings import LIMITS, NO_MODEL, ModelSettings, Permissions, Settings, kind_of
 
-PROJECT_FILE, MCP_FILE = ".paneldeck/config.toml", ".mcp.json"
+PROJECT_FILE = ".paneldeck/config.toml"
+MCP_FILE = ".mcp.json"
+# The settings that a project's config may set before it is trusted.
 HARMLESS = {"window", "budget", "threshold", "repack", "effort", "number_every_line", "theme", "mouse", "bell"}
 FROM_ENVIRONMENT = (
     "model",
@@ -44,8 +46,8 @@ FROM_ENVIRONMENT = (
     "max_cost",
     "theme",
 )
-_WINDOW_NAMES = ("context_window", "max_context_tokens", "context_window_tokens")  # the last has the most say
-Layer = dict[str, Any]
+_WINDOW_NAMES = ("context_window", "max_context_tokens", "context_window_tokens")  # aliases; the last one wins
+Layer = dict[str, Any]  # the settings from one source, by name
 
 
 class BadSetting(Problem):
@@ -54,50 +56,78 @@ class BadSetting(Problem):
 
 @dataclass(frozen=True)
 class Config:
+    """The merged settings, with where they came from and what still waits for trust."""
+
     settings: Settings
-    chosen: frozenset[str]  # the settings that a flag or a variable gave, and max_cost wherever it was set
+    chosen: frozenset[str]  # the settings that a flag or a variable set, and max_cost wherever it was set
     withheld: tuple[str, ...]  # what the project asks for and does not get until it is trusted
     trusted: bool
     fingerprint: str  # of the project's files, so that trust ends when they change
 
 
+@dataclass(frozen=True)
+class _SettingError:
+    name: str
+    reason: str
+    table: str = ""  # the name of a model's table, the number of a callback's, or "permissions"
+
+
 def load_config(paths: Paths, flags: Mapping[str, object], prefix: str = "") -> Config:
-    """`prefix` goes before a flag's name in a complaint."""
+    """Read and merge every source of settings. `prefix`, such as `--`, goes before a flag's name in an error."""
+    user_path = paths.config / "config.toml"
     project_path = paths.root / PROJECT_FILE
-    project_text, servers = text_of(project_path), text_of(paths.root / MCP_FILE)
-    user = _file(paths.config / "config.toml", text_of(paths.config / "config.toml"))
-    project = _file(project_path, project_text) if project_path.parent != paths.config else {}
-    for own in (user, project):  # they have a trust of their own, and a deny needs none
-        own.pop("permissions", None)
+    project_text = text_of(project_path)
+    servers = text_of(paths.root / MCP_FILE)
+    user = _parse_file(user_path, text_of(user_path))
+    project = _parse_file(project_path, project_text) if project_path.parent != paths.config else {}
+    for layer in (user, project):  # permissions have a trust of their own, and a deny needs none
+        layer.pop("permissions", None)
+
     risky = {name: value for name, value in project.items() if name not in HARMLESS}
     fingerprint = Grants.fingerprint(json.dumps([risky, servers], sort_keys=True))
     trusted = Grants(paths.project).has("trust", fingerprint)
     withheld = [] if trusted else [f"{name} = {json.dumps(value)}" for name, value in risky.items()]
     project = {name: value for name, value in project.items() if trusted or name in HARMLESS}
-    variables = {name: value for name in FROM_ENVIRONMENT if (value := os.environ.get(f"PANELDECK_{name.upper()}"))}
-    given = _aliased({name: value for name, value in flags.items() if value is not None})
-    if fault := _fault(variables):
-        raise BadSetting(f"PANELDECK_{fault[0].upper()}: {fault[1]}.")
-    if fault := _fault(given):
-        raise BadSetting(f"{prefix}{fault[0].replace('_', '-') if prefix else fault[0]}: {fault[1]}.")
+
+    from_environment = _environment_layer()
+    from_flags = _flags_layer(flags, prefix)
     merged: Layer = {}
-    for layer in (user, project, variables, given):
-        merged = _over(merged, layer)
+    for layer in (user, project, from_environment, from_flags):
+        merged = _merge(merged, layer)
     settings = msgspec.convert(merged, Settings, strict=False)
-    chosen = frozenset({*variables, *given, *merged.keys() & {"max_cost"}})
-    return Config(settings, chosen, tuple(withheld), trusted, fingerprint)
+    chosen = {*from_environment, *from_flags}
+    if "max_cost" in merged:
+        chosen.add("max_cost")
+    return Config(settings, frozenset(chosen), tuple(withheld), trusted, fingerprint)
+
+
+def _environment_layer() -> Layer:
+    values = {name: os.environ.get(f"PANELDECK_{name.upper()}") for name in FROM_ENVIRONMENT}
+    layer = {name: value for name, value in values.items() if value}
+    if error := _first_error(layer):
+        raise BadSetting(f"PANELDECK_{error.name.upper()}: {error.reason}.")
+    return layer
+
+
+def _flags_layer(flags: Mapping[str, object], prefix: str) -> Layer:
+    layer = _normalized({name: value for name, value in flags.items() if value is not None})
+    if error := _first_error(layer):
+        name = error.name.replace("_", "-") if prefix else error.name
+        raise BadSetting(f"{prefix}{name}: {error.reason}.")
+    return layer
 
 
 def with_setting(settings: Settings, name: str, value: object) -> Settings:
-    value = _aliased({name: value})[name]
-    if fault := _fault({name: value}):
-        raise BadSetting(f"{name}: {fault[1]}.")
-    return dataclasses.replace(
-        settings, **{name: getattr(msgspec.convert({name: value}, Settings, strict=False), name)}
-    )
+    """Return the settings with one of them changed. Raise `BadSetting` if the value is wrong."""
+    layer = {name: _normalized({name: value})[name]}
+    if error := _first_error(layer):
+        raise BadSetting(f"{name}: {error.reason}.")
+    converted = getattr(msgspec.convert(layer, Settings, strict=False), name)
+    return dataclasses.replace(settings, **{name: converted})
 
 
-def _over(lower: Layer, upper: Layer) -> Layer:
+def _merge(lower: Layer, upper: Layer) -> Layer:
+    """Lay one layer over another. Tables are merged and lists are joined; for anything else the upper layer wins."""
     merged = lower | upper
     if "model" in upper and "model" in lower and upper["model"].split(":")[0] != lower["model"].split(":")[0]:
         merged["base_url"] = upper.get("base_url")  # the lower one's address is for another kind of server
@@ -109,75 +139,107 @@ def _over(lower: Layer, upper: Layer) -> Layer:
 
 
 def size_in(text: str) -> int | None:
-    """A number of tokens, as in 30000, 30,000, 30k or 1.5M."""
+    """Parse a number of tokens, as in 30000, 30,000, 30k or 1.5M. Return None if the text is no such number."""
     if match := re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]{1,3})?) ?([km])", text, re.IGNORECASE):
-        return round(float(match[1]) * (1_000 if match[2] in "kK" else 10**6))
-    return int(re.sub("[,_]", "", text)) if re.fullmatch(r"[0-9]{1,9}|[0-9]{1,3}([,_][0-9]{3}){1,2}", text) else None
+        unit = 1_000 if match[2] in "kK" else 10**6
+        return round(float(match[1]) * unit)
+    if re.fullmatch(r"[0-9]{1,9}|[0-9]{1,3}([,_][0-9]{3}){1,2}", text):
+        return int(re.sub("[,_]", "", text))
+    return None
 
 
-def _aliased(layer: Layer) -> Layer:
+def _normalized(layer: Layer) -> Layer:
+    """Return the layer with each setting under its own name, and with sizes such as 30k as numbers."""
     layer = {name.replace("-", "_"): value for name, value in layer.items()}
     windows = [layer.pop(name) for name in _WINDOW_NAMES if name in layer]
     for name in LIMITS:
-        if isinstance(layer.get(name), str) and (size := size_in(layer[name])):
-            layer[name] = size
-    if isinstance(models := layer.get("models"), dict):
-        layer["models"] = {spec: _aliased(own) if isinstance(own, dict) else own for spec, own in models.items()}
-    return {"window": windows[-1]} | layer if windows else layer
+        if isinstance(layer.get(name), str):
+            layer[name] = size_in(layer[name]) or layer[name]
+    models = layer.get("models")
+    if isinstance(models, dict):
+        layer["models"] = {spec: _normalized(own) if isinstance(own, dict) else own for spec, own in models.items()}
+    if windows:
+        return {"window": windows[-1]} | layer
+    return layer
 
 
-def _file(path: Path, text: str) -> Layer:
-    layer = _aliased(object_in(path, text))
-    if fault := _fault(layer):
-        name, reason, nth = fault
-        raise Problem(f"{path}, line {_line_of(name, text, nth)}: {name}: {reason}.")
+def _parse_file(path: Path, text: str) -> Layer:
+    """Parse and check a config file. Raise `Problem`, naming the line, for a wrong setting or rule."""
+    layer = _normalized(object_in(path, text))
+    if error := _first_error(layer):
+        raise Problem(f"{path}, line {_line_of(error.name, text, error.table)}: {error.name}: {error.reason}.")
     for verdict, rules in layer.get("permissions", {}).items():
         for rule in rules:
             Rule.of(verdict, rule, place_of(path, text, "permissions", verdict, rule), path.parent, strict=True)
     return layer
 
 
-def _line_of(name: str, text: str, within: str) -> int:
-    """`within` is the name of a model's table, or the number of a callback's."""
-    tables = [match.start() for match in re.finditer(r"\[\[\s*callbacks", text)]
-    start = tables[int(within)] if within.isdigit() and int(within) < len(tables) else max(0, text.find(within))
+def _line_of(name: str, text: str, table: str) -> int:
+    """Return the number of the line that sets `name`. `table` is as in `_SettingError`."""
+    callback_starts = [match.start() for match in re.finditer(r"\[\[\s*callbacks", text)]
+    if table.isdigit() and int(table) < len(callback_starts):
+        start = callback_starts[int(table)]
+    else:
+        start = max(0, text.find(table))
     names = "|".join(("window", *_WINDOW_NAMES)) if name == "window" else re.escape(name).replace("_", "[-_]")
     match = re.compile(rf"^[ \t\[\"']*({names})\b", re.MULTILINE).search(text, start)
     return text.count("\n", 0, match.start() if match else start) + 1
 
 
-def _fault(layer: Layer) -> tuple[str, str, str] | None:
-    """The first setting that is wrong, what is wrong with it, and the table that it is in."""
-    models, callbacks = layer.get("models"), layer.get("callbacks")
-    tables: list[tuple[str, Any, type]] = (
-        [(spec, own, ModelSettings) for spec, own in models.items()] if isinstance(models, dict) else []
-    )
-    tables += [(str(n), own, Callback) for n, own in enumerate(callbacks)] if isinstance(callbacks, list) else []
-    tables += [("permissions", layer["permissions"], Permissions)] if "permissions" in layer else []
-    for within, table, kind in (*tables, ("", layer, Settings)):
-        known = [field.name for field in dataclasses.fields(kind)]
-        for name in [name for name in table if name not in known] if isinstance(table, dict) else []:
-            like = difflib.get_close_matches(name, known, 1)
-            return name, "there is no such setting" + (f" (did you mean {like[0]}?)" if like else ""), within
-        try:
-            msgspec.convert(table, kind, strict=False)
-        except msgspec.ValidationError as error:
-            reason, _, place = str(error).partition(" - at `$.")
-            name = re.split(r"\W", place)[0] or {Callback: "callbacks", Permissions: "permissions"}.get(kind, "models")
-            if "enum" in reason:
-                reason = "choose from " + ", ".join(re.findall(r"'(\w+)'", str(typing.get_type_hints(kind)[name])))
-            return name, reason.replace(" | null", "").replace("`", ""), within
+def _first_error(layer: Layer) -> _SettingError | None:
+    """Return the first setting that is wrong, or None if all are right."""
+    for table_name, table, kind in _tables_in(layer):
+        if error := _unknown_setting(table_name, table, kind) or _wrong_value(table_name, table, kind):
+            return error
     for name in ("model", "child_model"):
         try:
             if layer.get(name, NO_MODEL) != NO_MODEL:
                 kind_of(layer[name])
         except Problem as problem:
-            return name, str(problem).rstrip("."), ""
+            return _SettingError(name, str(problem).rstrip("."))
+    return None
+
+
+def _tables_in(layer: Layer) -> list[tuple[str, Any, type]]:
+    """Return the name, content and dataclass of each table in the layer. The layer itself comes last."""
+    tables: list[tuple[str, Any, type]] = []
+    if isinstance(layer.get("models"), dict):
+        tables += [(spec, table, ModelSettings) for spec, table in layer["models"].items()]
+    if isinstance(layer.get("callbacks"), list):
+        tables += [(str(number), table, Callback) for number, table in enumerate(layer["callbacks"])]
+    if "permissions" in layer:
+        tables.append(("permissions", layer["permissions"], Permissions))
+    tables.append(("", layer, Settings))
+    return tables
+
+
+def _unknown_setting(table_name: str, table: Any, kind: type) -> _SettingError | None:
+    if not isinstance(table, dict):
+        return None
+    known = [field.name for field in dataclasses.fields(kind)]
+    for name in table:
+        if name not in known:
+            similar = difflib.get_close_matches(name, known, 1)
+            hint = f" (did you mean {similar[0]}?)" if similar else ""
+            return _SettingError(name, f"there is no such setting{hint}", table_name)
+    return None
+
+
+def _wrong_value(table_name: str, table: Any, kind: type) -> _SettingError | None:
+    try:
+        msgspec.convert(table, kind, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).partition(" - at `$.")
+        name = re.split(r"\W", place)[0] or {Callback: "callbacks", Permissions: "permissions"}.get(kind, "models")
+        if "enum" in reason:
+            choices = re.findall(r"'(\w+)'", str(typing.get_type_hints(kind)[name]))
+            reason = "choose from " + ", ".join(choices)
+        return _SettingError(name, reason.replace(" | null", "").replace("`", ""), table_name)
     return None
 
 
 def remember_model(paths: Paths, model: str, base_url: str | None) -> str | None:
-    """Writes the choice into the user's config, and keeps all else there. Gives an address that a new one replaced."""
+    """Write the model into the user's config, keeping all else there. Return the address that was replaced, if any."""
     import tomlkit
 
     path = paths.config / "config.toml"
@@ -185,7 +247,9 @@ def remember_model(paths: Paths, model: str, base_url: str | None) -> str | None
     document = tomlkit.parse("".join(f"{line}\n" for line in split_lines(old.text)))
     key = "base-url" if "base-url" in document else "base_url"
     replaced = document.get(key) if base_url else None
-    document.update({"model": model, key: base_url} if base_url else {"model": model})
+    document["model"] = model
+    if base_url:
+        document[key] = base_url
     ending = "\r\n" if "\r\n" in old.text else "\n"
     try:
         data = old.bom + old.encode(tomlkit.dumps(document).replace("\n", ending))

@@ -21,6 +21,7 @@ class Paths:
 
     @classmethod
     def of(cls, root: Path | str = ".") -> Paths:
+        """Return the paths for a project. PANELDECK_HOME, if it is set, holds both the config and the state."""
         try:
             real = Path(os.path.realpath(root, strict=True))
         except OSError as error:
@@ -36,13 +37,14 @@ class Paths:
 
     @property
     def project(self) -> Path:
-        """The state that this project's sessions share."""
+        """The folder for the state that this project's sessions share."""
         name = re.sub(r"[^A-Za-z0-9]+", "-", self.root.name)[:40]
-        return self.state / "projects" / f"{name}-{hashlib.sha256(os.fsencode(self.root)).hexdigest()[:12]}"
+        digest = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:12]
+        return self.state / "projects" / f"{name}-{digest}"
 
     @property
     def levels(self) -> list[Path]:
-        """From the repository's top down to the project."""
+        """The folders from the repository's top down to the project."""
         top = top_of(self.root) or self.root
         return [*(up for up in reversed(self.root.parents) if up.is_relative_to(top)), self.root]
 
@@ -60,7 +62,10 @@ class Paths:
             ) from None
 
     def salt(self) -> bytes:
-        """Keeps a secret's placeholder stable on this machine, and useless for guessing it anywhere else."""
+        """Return this installation's random salt, creating it on first use.
+
+        It keeps a secret's placeholder stable here, and useless for guessing the secret anywhere else.
+        """
         path = self.state / "salt"
         try:
             if not path.exists():

@@ -1,6 +1,6 @@
-"""One allow, ask or deny rule, as Claude Code spells them, and what it matches.
+"""One allow, ask or deny rule, in Claude Code's syntax, and what it matches.
 
-Where a spelling can be read two ways, an allow takes the narrower, and the others both.
+Where a rule can be read two ways, an allow takes the narrower reading, and an ask or a deny takes both.
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import folded, one_line
 
 _RULE = re.compile(r"((?i:mcp__)[^\s(),]+|[A-Za-z][\w*-]*|\*)\s*(?:\(([^\0]*)\))?")
+_MAX_RULE_CHARS = 10_000
+_WILDCARD = re.compile(r"[*?\[{]")
 # Each name in a rule, with the tools of ours that it stands for.
 TOOLS = {
     "bash": ("run_command", "run_outside", "callback"),
@@ -32,7 +34,7 @@ TOOLS = {
     "askuserquestion": ("ask_person",),
     "todowrite": ("todo",),
 }
-_SAME = {
+_ALIASES = {
     "run_command": "bash",
     "shell": "bash",
     "open_file": "read",
@@ -46,8 +48,20 @@ _SAME = {
     "task": "agent",
     "delegate": "agent",
 }
-_OURS = ("git", "github", "console", "callback", "memory", "note", "todo", "tree", "recall", "set_timer", "mcp")
-_ABSENT = (
+_OTHER_OWN_TOOLS = (
+    "git",
+    "github",
+    "console",
+    "callback",
+    "memory",
+    "note",
+    "todo",
+    "tree",
+    "recall",
+    "set_timer",
+    "mcp",
+)
+_TOOLS_WE_LACK = (
     "websearch",
     "notebookedit",
     "notebookread",
@@ -79,28 +93,33 @@ def _closes_early(specifier: str) -> bool:
 class Rule:
     verdict: str  # allow, ask or deny
     tool: str  # a key of TOOLS, one of our own tools, or an MCP name; empty for a tool that we lack
-    specifier: str
-    text: str
-    place: str
+    specifier: str  # what its brackets hold; empty if it covers every use of the tool
+    text: str  # as it was written
+    place: str  # the file and line, for messages
     base: Path  # where `/x` starts
     root: Path = Path("/")  # the working folder
-    imported: bool = False
+    imported: bool = False  # it comes from Claude Code's settings
     file: Path | None = None  # the settings that hold it
 
     @classmethod
     def of(cls, verdict: str, text: object, place: str, base: Path, strict: bool = False) -> Rule:
-        """With `strict`, a tool that we lack is a mistake too."""
-        if not (isinstance(text, str) and len(text) < 10_000 and (match := _RULE.fullmatch(text.strip()))):
+        """Parse a rule, or raise `Problem`. With `strict`, a Claude Code tool that we lack is an error too."""
+        match = _RULE.fullmatch(text.strip()) if isinstance(text, str) and len(text) < _MAX_RULE_CHARS else None
+        if not match:
             raise Problem(f"{place}: {one_line(str(text), 60)} is no rule. Write Tool, or Tool(specifier).")
-        tool, specifier = _SAME.get(name := match[1].lower(), name), (match[2] or "").strip()
-        if not (tool in (*TOOLS, *_OURS, "*") or tool.startswith("mcp__")):
-            if strict or tool not in _ABSENT:
-                error = Problem if misspelling_of(tool, [*TOOLS, *_SAME]) else NoSuchTool
+        text = str(text)
+        name = match[1].lower()
+        tool = _ALIASES.get(name, name)
+        specifier = (match[2] or "").strip()
+        if not (tool in (*TOOLS, *_OTHER_OWN_TOOLS, "*") or tool.startswith("mcp__")):
+            if strict or tool not in _TOOLS_WE_LACK:
+                error = Problem if misspelling_of(tool, [*TOOLS, *_ALIASES]) else NoSuchTool
                 raise error(f"{place}: there is no tool {match[1]}. Try Bash, Read, Edit, WebFetch or mcp__SERVER.")
             tool = ""
         if verdict != "allow" and _closes_early(specifier):
             raise Problem(f"{place}: the brackets of {one_line(text, 60)} do not pair up. Write one rule in a string.")
-        specifier = "" if specifier in ("*", "*:*", ":*", "domain:*") else specifier
+        if specifier in ("*", "*:*", ":*", "domain:*"):
+            specifier = ""
         if specifier and tool and tool not in _WITH_SPECIFIERS:
             raise Problem(f"{place}: {match[1]} takes nothing in brackets.")
         return cls(verdict, tool, specifier, one_line(text, 200), place, base)
@@ -114,18 +133,21 @@ class Rule:
         return self.verdict, self.tool, self.specifier, self.base, self.imported
 
     @property
-    def _broad(self) -> bool:
+    def _restricts(self) -> bool:
         return self.verdict != "allow"
 
     def names(self, tool: str) -> bool:
-        """Whether it speaks of that tool of ours, or of a server's."""
+        """Tell whether the rule is about that tool, which is one of ours or an MCP server's."""
         if self.tool.startswith("mcp__"):
             wanted, name = (re.sub(r"[^\w*-]", "_", each.lower()) for each in (self.tool, tool))
             return fnmatch.fnmatchcase(name, wanted) or (wanted.count("__") == 1 and name.startswith(f"{wanted}__"))
         return self.tool == "*" or tool in TOOLS.get(self.tool, (self.tool,))
 
     def matches_command(self, spellings: Sequence[str]) -> bool:
-        """`ls *` and `ls:*` take whole words, and `ls*` does not."""
+        """Tell whether the rule matches a command in any of those forms.
+
+        `ls *` and `ls:*` match `ls` as a whole word, with or without arguments. `ls*` also matches `lsof`.
+        """
         return not self.specifier or any(self._command_matches(" ".join(each.split())) for each in spellings)
 
     def _command_matches(self, command: str) -> bool:
@@ -134,44 +156,59 @@ class Rule:
         return any(fnmatch.fnmatchcase(command, each) for each in (literal, literal.removesuffix(" *")))
 
     def matches_site(self, host: str) -> bool:
+        """Tell whether the rule matches the host, with or without its port. An ask or a deny covers subdomains too."""
         wanted = re.sub(r"^(domain:|\w+://)\s*|/.*|\.$", "", self.specifier.lower())
+        if not wanted:
+            return True
         hosts = {host, re.sub(r"\.?(:\d+)?$", "", host)}
-        return not wanted or any(
-            fnmatch.fnmatchcase(h, wanted) or (self._broad and h.endswith(f".{wanted}")) for h in hosts
-        )
+        if self._restricts and any(each.endswith(f".{wanted}") for each in hosts):
+            return True
+        return any(fnmatch.fnmatchcase(each, wanted) for each in hosts)
 
     def matches_path(self, path: Path) -> bool:
-        return not self.specifier or self._path_matcher(folded(str(path)) if self._broad else str(path))
+        """Tell whether the rule matches the path or a folder above it. An ask or a deny ignores letter case."""
+        return not self.specifier or self._path_matcher(folded(str(path)) if self._restricts else str(path))
 
     @cached_property
     def _path_matcher(self) -> Callable[[str], bool]:
         from wcmatch import glob
 
-        spelt, globs = self.specifier.rstrip("/") or "/", []
-        for base, pattern in self._anchored(spelt):
+        globs = []
+        for base, pattern in self._anchored(self.specifier.rstrip("/") or "/"):
             parts = pattern.split("/")
-            named = next((n for n, part in enumerate(parts) if re.search(r"[*?\[{]", part)), len(parts))
-            start = os.path.normpath(base.joinpath(*parts[:named]))
-            for folder in {start, os.path.realpath(start)} if self._broad else {os.path.realpath(start)}:
-                whole = "/".join([glob.escape(folder).rstrip("/"), *parts[named:]])
+            literal = list(itertools.takewhile(lambda part: not _WILDCARD.search(part), parts))
+            start = os.path.normpath(base.joinpath(*literal))
+            folders = {os.path.realpath(start)}
+            if self._restricts:
+                folders.add(start)
+            for folder in folders:
+                whole = "/".join([glob.escape(folder).rstrip("/"), *parts[len(literal) :]])
                 globs += [whole, f"{whole}/**"]
-        globs = list(map(folded, globs)) if self._broad else globs
+        if self._restricts:
+            globs = list(map(folded, globs))
         return glob.compile(globs, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE, limit=0).match
 
     @cached_property
     def places(self) -> list[Path]:
-        spellings = self._anchored(self.specifier.removesuffix("/**").rstrip("/") or "/") if self.specifier else []
-        return [base / pattern for base, pattern in spellings if not re.search(r"[*?\[{]", pattern)]
+        """The files and folders that the rule names without a wildcard."""
+        if not self.specifier:
+            return []
+        readings = self._anchored(self.specifier.removesuffix("/**").rstrip("/") or "/")
+        return [base / pattern for base, pattern in readings if not _WILDCARD.search(pattern)]
 
-    def _anchored(self, spelt: str) -> list[tuple[Path, str]]:
-        if spelt.startswith("//"):
-            return [(Path("/"), spelt.lstrip("/"))]
-        if spelt == "~" or spelt.startswith("~/"):
-            return [(Path(os.path.expanduser("~")), spelt[2:])]
-        if spelt.startswith("/"):
-            return [(base, spelt[1:]) for base in (self.base, *([Path("/")] if self._broad else []))]
-        plain = spelt.removeprefix("./")
-        if not self._broad:
-            return [(self.root, plain if "/" in spelt else f"**/{plain}")]
-        anywhere = [(Path("/"), f"**/{plain}")] if "/" not in plain or plain.startswith("**/") else []
-        return [(self.root, plain), (self.base, plain), *anywhere]
+    def _anchored(self, pattern: str) -> list[tuple[Path, str]]:
+        """Return each reading of a path pattern, as a folder and a glob below it."""
+        if pattern.startswith("//"):
+            return [(Path("/"), pattern.lstrip("/"))]
+        if pattern == "~" or pattern.startswith("~/"):
+            return [(Path(os.path.expanduser("~")), pattern[2:])]
+        if pattern.startswith("/"):
+            bases = [self.base, Path("/")] if self._restricts else [self.base]
+            return [(base, pattern[1:]) for base in bases]
+        relative = pattern.removeprefix("./")
+        if not self._restricts:
+            return [(self.root, relative if "/" in pattern else f"**/{relative}")]
+        readings = [(self.root, relative), (self.base, relative)]
+        if "/" not in relative or relative.startswith("**/"):
+            readings.append((Path("/"), f"**/{relative}"))
+        return readings

@@ -1,7 +1,7 @@
 """The permission rules and hooks in force, from our own config and from Claude Code's settings.
 
-Denying and asking hold at once. Whatever allows or runs something waits for the person's trust, item by item, unless
-it is in their own paneldeck config.
+Deny and ask rules hold at once. Whatever allows or runs something waits for the user's trust, item by item,
+unless it is in their own paneldeck config.
 """
 
 from __future__ import annotations
@@ -19,37 +19,38 @@ from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.config.settings import Amount, Settings
 
-TRUSTED_ITEMS = "trusted items"
+TRUSTED_ITEMS = "trusted items"  # the kind of grant that holds the marks of `Waiting` items
 GUARD_EVENT = "PreToolUse"
 EVENTS = (GUARD_EVENT, "PostToolUse", "UserPromptSubmit", "Stop", "SessionStart", "SessionEnd", "PreCompact")
 
 
 @dataclass(frozen=True)
 class Waiting:
-    """Something that the person has yet to trust. Its mark changes with it."""
+    """An allow rule, a hook or a switch that the user has yet to trust."""
 
     path: Path
     what: str
 
     @property
     def mark(self) -> str:
+        """The fingerprint under which trust is stored. It changes whenever the item does."""
         return Grants.fingerprint(f"{self.path}\n{self.what}")
 
 
 @dataclass(frozen=True)
 class Hook:
+    """One command that is to run on an event."""
+
     event: str
     matcher: str
     command: str
-    place: str
-    project: Path
-    folder: Path | None = (
-        None  # where it runs, if not in the working folder: that of the project whose settings hold it
-    )
+    place: str  # the file and line, for messages
+    project: Path  # its CLAUDE_PROJECT_DIR
+    folder: Path | None = None  # it runs in the project whose settings hold it, or with None in the working folder
     args: tuple[str, ...] | None = None
     timeout: Amount | None = None
     only_if: Rule | None = None
-    waits: bool = True
+    waits: bool = True  # False for an async hook
     file: Path | None = None  # the settings that hold it
     fault: str = ""  # why it cannot be run; only a guard is kept in spite of one
 
@@ -68,6 +69,7 @@ class Hook:
         return self.event, self.matcher, self.command, self.args, condition, self.waits, self.fault
 
     def matches(self, *names: str) -> bool:
+        """Tell whether the matcher takes one of the names. It is a list of names in any letter case, or a regex."""
         if self.matcher in ("", "*"):
             return True
         if re.fullmatch(r"[\w\s|,-]+", self.matcher):
@@ -85,6 +87,8 @@ class Fault:
 
 @dataclass
 class Policy:
+    """All that the settings files hold: what is in force, what waits for trust, and what could not be read."""
+
     rules: list[Rule] = field(default_factory=list)
     hooks: list[Hook] = field(default_factory=list)
     waiting: list[Waiting] = field(default_factory=list)
@@ -93,9 +97,12 @@ class Policy:
 
 
 def files_of(paths: Paths, settings: Settings) -> dict[Path, Path]:
-    """Each file that may hold rules, with the folder that its `/x` starts from."""
+    """Return each file that may hold rules, with the folder that a path such as `/x` in its rules starts from."""
     own = {paths.config / "config.toml": paths.root, paths.root / PROJECT_FILE: paths.root}
+    if not settings.other_agents:
+        return own
     home = Path(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
     names = ("settings.json", "settings.local.json")
-    theirs = {spelt(level / ".claude", name): level for level in paths.levels for name in names}
-    return own | (theirs | {spelt(home, name): home for name in names} if settings.other_agents else {})
+    in_project = {spelt(level / ".claude", name): level for level in paths.levels for name in names}
+    at_home = {spelt(home, name): home for name in names}
+    return own | in_project | at_home

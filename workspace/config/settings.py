@@ -14,7 +14,8 @@ KINDS = (
     *("anthropic", "openai", "deepseek", "openrouter", "gemini", "xai", "mistral", "groq"),
     *("bedrock", "foundry", "vertex", "azure", "ollama", "lmstudio", "local", "compat"),
 )
-NO_MODEL, LIMITS = "none", ("window", "budget", "threshold")
+NO_MODEL = "none"
+LIMITS = ("window", "budget", "threshold")  # the settings that are numbers of tokens
 Count = Annotated[int, Meta(gt=0, le=10**9)]
 Amount = Annotated[float, Meta(gt=0, le=10**9)]
 Price = Annotated[float, Meta(ge=0, le=10**6)]
@@ -24,11 +25,13 @@ Approve = Literal["ask", "edits", "auto", "all"]
 
 
 def next_mode(mode: str) -> str:
+    """Return the approval mode after this one. The first follows the last."""
     modes: tuple[str, ...] = get_args(Approve)
     return modes[(modes.index(mode) + 1) % len(modes)]
 
 
 def kind_of(spec: str) -> str:
+    """Return the KIND of a model written as KIND:NAME. Raise `Problem` if it is not written so."""
     kind, colon, name = spec.partition(":")
     if kind not in KINDS or not colon or not (name.strip() or kind == "local"):
         raise Problem(f"{spec!r} is not a model. Write KIND:NAME, where KIND is one of {', '.join(KINDS)}.")
@@ -96,4 +99,5 @@ class Settings:
     callbacks: tuple[Callback, ...] = ()
 
     def window_for(self, spec: str | None) -> int | None:
+        """Return the window that the user has set, for all models or else for this one."""
         return self.window or self.models.get(spec or "", ModelSettings()).window

@@ -1,7 +1,7 @@
 """Reads the rules and hooks of each settings file.
 
 What cannot be read is skipped and named if it could only have allowed something. If it may have been meant to
-restrict, it is a fault.
+restrict, it is an error, and is recorded as a `Fault`.
 """
 
 from __future__ import annotations
@@ -28,12 +28,12 @@ from paneldeck.workspace.config.policy import EVENTS, GUARD_EVENT, TRUSTED_ITEMS
 from paneldeck.workspace.config.settings import Settings
 
 _VERDICTS = ("deny", "ask", "allow")
-_FOLDERS = "additionaldirectories"
-_READ = ("permissions", "hooks", "disableallhooks", "disabledmcpjsonservers", "$schema")
-_RESTRICTING = ("permissions", "hooks", "deny", "ask", "pretooluse")
-_MISPLACED = r"(dis)?allow(edtools)?|ignorepatterns|perm\w*|posttooluse|stop|userpromptsubmit"
+_FOLDERS_KEY = "additionaldirectories"
+_KNOWN_KEYS = ("permissions", "hooks", "disableallhooks", "disabledmcpjsonservers", "$schema")
+_RESTRICTING_KEYS = ("permissions", "hooks", "deny", "ask", "pretooluse")
+_MISPLACED_KEYS = r"(dis)?allow(edtools)?|ignorepatterns|perm\w*|posttooluse|stop|userpromptsubmit"
 _THEIR_TOOLS = "Bash Read Edit Write Grep Glob WebFetch Skill TodoWrite AskUserQuestion Agent Task"
-_UNREAD = {
+_UNREAD_FILES = {  # what a user may expect to be read, and why it is not
     ".codex/agents": "only the agents in .claude/agents and .paneldeck/agents are read",
     **{f".claude/{name}": f"the folder must be called {name}s" for name in ("command", "skill", "rule", "agent")},
     **dict.fromkeys((".cursor/cli.json", ".codex/rules"), "it restricts nothing here; deny rules do"),
@@ -51,46 +51,76 @@ def load_policy(paths: Paths, settings: Settings) -> Policy:
             rule = Rule.of(verdict, text, "permissions", paths.root, strict=True)
             policy.rules.append(replace(rule, root=paths.root))
     if settings.other_agents:
-        policy.found += _unread(paths)
+        policy.found += _unread_files(paths)
     readers = [_Reader(policy, paths, path, base, trusted) for path, base in files_of(paths, settings).items()]
     for reader in readers:
         reader.read()
-    silenced = any(reader.silences_hooks for reader in readers)
-    policy.hooks = [] if silenced else list({hook.identity: hook for hook in policy.hooks}.values())
+    if any(reader.silences_hooks for reader in readers):
+        policy.hooks = []
+    else:
+        policy.hooks = list({hook.identity: hook for hook in policy.hooks}.values())  # without duplicates
     return policy
 
 
-def _unread(paths: Paths) -> Iterator[Found]:
+def _unread_files(paths: Paths) -> Iterator[Found]:
     for level in dict.fromkeys((*paths.levels, Path(os.path.expanduser("~")))):
-        for name, why in _UNREAD.items():
+        for name, why in _UNREAD_FILES.items():
             if os.path.lexists(f"{level}/{name}") and (level in paths.levels or name[0] == "."):
                 yield Found("other", level / name, "skipped", f"{level / name}: {why}.")
 
 
-def _listed(value: object) -> list[Any]:
+def _as_list(value: object) -> list[Any]:
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
 
 
 def _may_hold_denies(key: str, value: object) -> bool:
-    """Judge an unknown key of `permissions`. Rules under it may be denies, unless it is plainly about allowing."""
+    """Tell whether an unknown key of `permissions` may hold denies. One that is plainly about allowing does not."""
     if not value or "comment" in key or not key[:1].isalpha():
         return False
-    if key.startswith("allow") or misspelling_of(key, ["allow", _FOLDERS]):
+    if key.startswith("allow") or misspelling_of(key, ["allow", _FOLDERS_KEY]):
         return False
     return isinstance(value, list | dict) or "(" in str(value) or bool(misspelling_of(key, ["deny", "ask"]))
 
 
+def _hook_entries(groups: object) -> Iterator[tuple[object, object]]:
+    """Yield each entry of an event with its group's matcher. A group with no `hooks` is taken as an entry itself."""
+    for group in _as_list(groups):
+        if isinstance(group, dict):
+            for entry in _as_list(member(group, "hooks", [group])):
+                yield member(group, "matcher"), entry
+        else:
+            yield "", group
+
+
+def _describe_for_trust(hook: Hook) -> str:
+    """Return the text that the user is asked to trust. Trust is stored by this text, so any change to it ends that."""
+    scope = hook.event
+    if hook.matcher:
+        scope += f" {hook.matcher}"
+    if hook.only_if:
+        scope += f" if {hook.only_if.text}"
+    arguments = f" {json.dumps(hook.args)}" if hook.args else ""
+    return f"run on {scope}: {hook.command}{arguments}"
+
+
 def _never_matches(hook: Hook) -> bool:
+    """Tell whether a tool hook's matcher takes no built-in tool, and cannot be meant for an MCP tool either."""
     if not hook.event.endswith("ToolUse") or "__" in hook.matcher or "mcp" in hook.matcher:
         return False
     return not hook.matches(*_THEIR_TOOLS.split(), *(tool.name for tool in built_in()))
 
 
 class _Reader:
+    """Adds what one settings file holds to a `Policy`."""
+
     def __init__(self, policy: Policy, paths: Paths, path: Path, base: Path, trusted: set[str]) -> None:
-        self._policy, self._paths, self._path, self._base, self._trusted = policy, paths, path, base, trusted
+        self._policy = policy
+        self._paths = paths
+        self._path = path
+        self._base = base  # where `/x` in a rule starts
+        self._trusted = trusted  # the marks of the items that the user has trusted
         self._imported = path.suffix != ".toml"
         self._text = ""
         self._notes: list[str] = []
@@ -98,33 +128,34 @@ class _Reader:
 
     def read(self) -> None:
         try:
-            if (text := text_if_there(self._path)) is None:
+            text = text_if_there(self._path)
+            if text is None:
                 return
             data = object_in(self._path, text)
         except Problem as problem:
-            self._fault(str(problem))
+            self._add_error(str(problem))
             return
         self._text = text
         for key, value in self._table(data, "permissions").items():
-            self._permissions(key, value)
+            self._read_permissions(key, value)
         if self._imported:
             for event, groups in self._table(data, "hooks").items():
-                self._hooks(event, groups)
-            self._other_keys({key: value for key, value in data.items() if plain_key(key) not in _READ})
+                self._read_hooks(event, groups)
+            self._check_other_keys({key: value for key, value in data.items() if plain_key(key) not in _KNOWN_KEYS})
         if member(data, "disableAllHooks") is True:
-            self.silences_hooks = self._in_force("switch off all hooks")
-        self._sum_up()
+            self.silences_hooks = self._check_trust("switch off all hooks")
+        self._add_summary()
 
-    def _sum_up(self) -> None:
+    def _add_summary(self) -> None:
         rules = sum(rule.file == self._path for rule in self._policy.rules)
         hooks = sum(hook.file == self._path for hook in self._policy.hooks)
         waiting = sum(item.path == self._path for item in self._policy.waiting)
-        told = [f"{plural(rules, 'rule')} and {plural(hooks, 'hook')} in force"]
+        counts = [f"{plural(rules, 'rule')} and {plural(hooks, 'hook')} in force"]
         if waiting:
-            told.append(f"{waiting} waiting for /trust")
+            counts.append(f"{waiting} waiting for /trust")
         broken = any(fault.path == self._path for fault in self._policy.faults)
         if (self._imported or rules or waiting) and not broken:
-            why = "; ".join([*told, *self._notes])
+            why = "; ".join([*counts, *self._notes])
             self._policy.found.append(Found("permissions", self._path, "waiting" if waiting else "loaded", why))
 
     def _place(self, *trail: object) -> str:
@@ -133,83 +164,85 @@ class _Reader:
     def _skip(self, why: str) -> None:
         self._policy.found.append(Found("permissions", self._path, "skipped", why))
 
-    def _fault(self, why: str) -> None:
+    def _add_error(self, why: str) -> None:
         self._policy.faults.append(Fault(self._path, why))
 
     def _reject(self, why: str, restricts: bool) -> None:
+        """Record something unreadable: as an error if it may be meant to restrict, and otherwise as skipped."""
         if restricts:
-            self._fault(why)
+            self._add_error(why)
         else:
             self._skip(why)
 
     def _table(self, data: dict[str, Any], key: str) -> dict[str, Any]:
         value = member(data, key)
         if value and not isinstance(value, dict):
-            self._fault(f"{self._place(key)}: {key} must be an object, in braces.")
+            self._add_error(f"{self._place(key)}: {key} must be an object, in braces.")
         return value if isinstance(value, dict) else {}
 
-    def _other_keys(self, others: dict[str, Any]) -> None:
+    def _check_other_keys(self, others: dict[str, Any]) -> None:
         for key, value in others.items():
-            meant_for_us = misspelling_of(plain_key(key), _RESTRICTING) is not None
-            if meant_for_us or re.fullmatch(_MISPLACED, plain_key(key)):
+            may_restrict = misspelling_of(plain_key(key), _RESTRICTING_KEYS) is not None
+            if may_restrict or re.fullmatch(_MISPLACED_KEYS, plain_key(key)):
                 why = f'{self._place(key)}: {key} has no effect there. Rules go in "permissions", and hooks in "hooks".'
-                self._reject(why, restricts=meant_for_us and bool(value))
+                self._reject(why, restricts=may_restrict and bool(value))
         if others:
             self._notes.append(f"ignores {', '.join(others)}")
 
-    def _in_force(self, what: str) -> bool:
+    def _check_trust(self, what: str) -> bool:
+        """Tell whether an item that needs trust is in force. If it is not, list it as waiting."""
         item = Waiting(self._path, what)
         if self._path == self._paths.config / "config.toml" or item.mark in self._trusted:
             return True
         self._policy.waiting.append(item)
         return False
 
-    def _permissions(self, key: str, value: object) -> None:
+    def _read_permissions(self, key: str, value: object) -> None:
         name = plain_key(key)
         if name in _VERDICTS:
-            for item in _listed(value):
-                self._rule(name, item, self._place("permissions", key, item))
-        elif name == _FOLDERS:
-            for item in _listed(value):
+            for item in _as_list(value):
+                self._read_rule(name, item, self._place("permissions", key, item))
+        elif name == _FOLDERS_KEY:
+            for item in _as_list(value):
                 folder = os.path.realpath(self._base / os.path.expanduser(str(item).replace("\0", "")))
-                self._rule("allow", f"Read(/{folder})", self._place("permissions", key, item))
+                self._read_rule("allow", f"Read(/{folder})", self._place("permissions", key, item))
         elif name.startswith(("default", "disable")):
             self._notes.append(f"ignores {key}, since approve sets the mode")
         else:
             why = f"{self._place('permissions', key)}: {key} is none of allow, ask and deny."
             self._reject(why, restricts=_may_hold_denies(name, value))
 
-    def _rule(self, verdict: str, item: object, place: str) -> None:
+    def _read_rule(self, verdict: str, item: object, place: str) -> None:
         try:
             rule = Rule.of(verdict, item, place, self._base)
         except Problem as problem:
-            is_remark = isinstance(item, str) and re.match(r"\s*($|#|// )", item) is not None
-            self._reject(str(problem), restricts=verdict != "allow" and not (is_remark or type(problem) is NoSuchTool))
+            is_comment = isinstance(item, str) and re.match(r"\s*($|#|// )", item) is not None
+            self._reject(str(problem), restricts=verdict != "allow" and not (is_comment or type(problem) is NoSuchTool))
             return
         if not rule.tool or (verdict == "allow" and rule.tool == "write" and rule.specifier and self._imported):
             self._notes.append(f"{rule.text} has no effect here")
-        elif verdict != "allow" or self._in_force(f"allow {str(item).strip()}"):
+        elif verdict != "allow" or self._check_trust(f"allow {str(item).strip()}"):
             self._policy.rules.append(replace(rule, root=self._paths.root, imported=self._imported, file=self._path))
 
-    def _hooks(self, key: str, groups: object) -> None:
+    def _read_hooks(self, key: str, groups: object) -> None:
         event = next((each for each in EVENTS if plain_key(each) == plain_key(key)), None)
         if event is None:
             why = f"{self._place('hooks', key)}: {key} hooks are not run, as there is no such event here."
             meant = misspelling_of(plain_key(key), map(plain_key, EVENTS))
             self._reject(why, restricts=meant == plain_key(GUARD_EVENT) and bool(groups))
             return
-        for group in _listed(groups):
-            matcher = member(group, "matcher") if isinstance(group, dict) else ""
-            for entry in _listed(member(group, "hooks", [group]) if isinstance(group, dict) else [group]):
-                sought = (member(entry, "command") or member(entry, "type")) if isinstance(entry, dict) else entry
-                self._entry(event, matcher, entry, self._place("hooks", key, sought))
+        for matcher, entry in _hook_entries(groups):
+            landmark = entry  # the value by which its line is found
+            if isinstance(entry, dict):
+                landmark = member(entry, "command") or member(entry, "type")
+            self._read_hook_entry(event, matcher, entry, self._place("hooks", key, landmark))
 
-    def _entry(self, event: str, matcher: object, entry: object, place: str) -> None:
+    def _read_hook_entry(self, event: str, matcher: object, entry: object, place: str) -> None:
         try:
-            hook = self._hook(event, matcher, entry, place)
+            hook = self._parse_hook(event, matcher, entry, place)
         except (Problem, msgspec.ValidationError, re.error) as problem:
             fault = str(problem).rstrip(".").replace("`$.", "`")
-            hook = self._stand_in(event, matcher, entry, place, fault)
+            hook = self._failing_hook(event, matcher, entry, place, fault)
             outcome = " Once it is trusted, the calls that it guards ask." if hook.guards else ""
             self._skip(f"{place}: this {event} hook is not run: {fault}.{outcome}")
             if not hook.guards:
@@ -217,28 +250,33 @@ class _Reader:
         if _never_matches(hook):
             self._skip(f"{place}: this {event} hook never runs, as {hook.matcher} matches none of our tools.")
             return
-        scope = " ".join(filter(None, [event, hook.matcher, f"if {hook.only_if.text}" if hook.only_if else ""]))
-        if self._in_force(f"run on {scope}: {hook.command}{f' {json.dumps(hook.args)}' if hook.args else ''}"):
+        if self._check_trust(_describe_for_trust(hook)):
             self._policy.hooks.append(replace(hook, file=self._path))
 
-    def _hook(self, event: str, matcher: object, entry: object, place: str) -> Hook:
+    def _parse_hook(self, event: str, matcher: object, entry: object, place: str) -> Hook:
         if not isinstance(entry, dict):
             raise Problem("it must be an object with a command")
-        if (kind := str(member(entry, "type", "command")).lower()) != "command":
+        kind = str(member(entry, "type", "command")).lower()
+        if kind != "command":
             raise Problem(f"its type is {one_line(kind, 30)}, and only commands are run")
-        given = {name: member(entry, name) for name in ("command", "args", "timeout")}
-        given |= {"event": event, "matcher": matcher or "", "place": place, "waits": member(entry, "async") is not True}
-        hook = msgspec.convert(given | {"project": self._base}, Hook, strict=False, dec_hook=lambda _, value: value)
+        fields = {name: member(entry, name) for name in ("command", "args", "timeout")}
+        fields |= {
+            "event": event,
+            "matcher": matcher or "",
+            "place": place,
+            "waits": member(entry, "async") is not True,
+        }
+        hook = msgspec.convert(fields | {"project": self._base}, Hook, strict=False, dec_hook=lambda _, value: value)
         if not hook.command.strip():
             raise Problem("its command is empty")
-        hook.matches("")
+        hook.matches("")  # raises `re.error` if the matcher is an invalid regex
         condition = member(entry, "if")
         only_if = replace(Rule.of("ask", condition, "if", self._base), root=self._paths.root) if condition else None
         folder = self._base if self._base in self._paths.levels else None
         project = folder or self._paths.levels[0]
         return replace(hook, matcher=hook.matcher.strip(), only_if=only_if, project=project, folder=folder)
 
-    def _stand_in(self, event: str, matcher: object, entry: object, place: str, fault: str) -> Hook:
+    def _failing_hook(self, event: str, matcher: object, entry: object, place: str, fault: str) -> Hook:
         """Make a hook that always fails, for an entry that cannot be run. With no usable matcher it meets all calls."""
         fields = entry if isinstance(entry, dict) else {}
         command = member(fields, "command")
