@@ -1,4 +1,4 @@
-"""What happens between repacks: panels and their corrections join the end, and a panel near the end can be cut."""
+"""Changes between repacks: panels and their corrections join the end, and a panel near the end can be cut out."""
 
 from __future__ import annotations
 
@@ -11,19 +11,25 @@ from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Cut, Dealt, Draft, Marked
 from paneldeck.workspace.engine.packing import noted, rewritten
 from paneldeck.workspace.engine.state import State
-from paneldeck.workspace.engine.wire import Part
+from paneldeck.workspace.engine.wire import Part, Unit
 
-CHEAP_TOKENS = 2_000
+CHEAP_TOKENS = 2_000  # less than this is cheap enough to send again
+_CORRECTION_SLACK_CHARS = 200  # by which a correction may be longer than the whole panel
 
 
 def opened(draft: Draft, card: Card, closed: Panel | None = None, answering: bool = False) -> Part:
-    """Deal the card, and return what the wire still lacks of it. `closed` is the last panel of an id that has left."""
+    """Add the card to the deck, and return what the wire still lacks of it.
+
+    `closed` is the panel that this id last had, if the id has left the deck.
+    """
     state = draft.state
     old = state.cards.get(card.id)
-    panel, again = card.panel, 0
-    text, earlier = panel.content, old.panel if old else closed
+    panel = card.panel
+    text = panel.content
+    resent_tokens = 0
+    earlier = old.panel if old else closed
     if earlier is not None and type(earlier) is type(panel):
-        panel, again = panel.succeeding(earlier, still_open=old is not None)
+        panel, resent_tokens = panel.succeeding(earlier, still_open=old is not None)
     if old and not old.standing.outdated and type(old.panel) is type(panel):
         panel, text = panel.joined(old.panel)
     card = replace(card.used(state.step, state.turn), panel=panel)
@@ -33,42 +39,53 @@ def opened(draft: Draft, card: Card, closed: Panel | None = None, answering: boo
     else:
         part = frames.pointer(card.id, frames.label_of(card), frames.UNCHANGED)
     unchanged = old is not None and old.panel == panel
-    draft.add(Marked(card.id, card.standing) if unchanged else Dealt(card, min(again, part.tokens)))
+    draft.add(Marked(card.id, card.standing) if unchanged else Dealt(card, min(resent_tokens, part.tokens)))
     return part
 
 
 def corrected(draft: Draft, card: Card, fresh: Panel) -> Part | None:
-    """Brings a card up to date, and gives what the model must be told."""
-    old, text = card.panel, ""
-    new = replace(card, panel=fresh)
+    """Bring a card up to date, and return what the model must be told of that, if anything."""
+    updated, text = _updated(card, fresh)
+    draft.add(Dealt(updated))
+    return frames.update(updated, text) if text else None
+
+
+def _updated(card: Card, fresh: Panel) -> tuple[Card, str]:
+    """Return the card with its fresh panel, and the text of the correction, which may be empty."""
     if card.standing.outdated:
-        new = replace(new, panel=fresh.printed(False))
-    elif text := fresh.correction(old) if old.content else fresh.content:
-        new = new.marked(changed=True)
-        if len(text) > len(fresh.content) + 200 and not fresh.live and old.content:
-            if fresh.tokens < CHEAP_TOKENS or card.core:
-                new = replace(new, panel=fresh.printed(True))
-                text = f"All of it changed. It now reads ({fresh.detail or 'whole'}):\n{fresh.content}"
-            else:
-                new = replace(new.marked(outdated=True), panel=fresh.printed(False))
-                text = "Outdated: most of it changed. Disregard the copy above, and open it again if you need it."
-    draft.add(Dealt(new))
-    return frames.update(new, text) if text else None
+        return replace(card, panel=fresh.printed(False)), ""
+    old = card.panel
+    text = fresh.correction(old) if old.content else fresh.content
+    if not text:
+        return replace(card, panel=fresh), ""
+    changed = replace(card, panel=fresh).marked(changed=True)
+    if len(text) <= len(fresh.content) + _CORRECTION_SLACK_CHARS or fresh.live or not old.content:
+        return changed, text
+    if fresh.tokens < CHEAP_TOKENS or card.core:
+        text = f"All of it changed. It now reads ({fresh.detail or 'whole'}):\n{fresh.content}"
+        return replace(changed, panel=fresh.printed(True)), text
+    text = "Outdated: most of it changed. Disregard the copy above, and open it again if you need it."
+    return replace(changed.marked(outdated=True), panel=fresh.printed(False)), text
 
 
 def cut(state: State, card: Card, reason: str) -> Cut | None:
-    """The panel's removal, if what follows it is cheap to send again and holds no signed reasoning."""
-    in_head = next((n for n, part in enumerate(state.head) if part.owner == card.id), None)
-    first = next((n for n, unit in enumerate(state.units) if card.id in unit.size.tokens), len(state.units))
-    start = 0 if in_head is not None else first
-    later = state.units[start:] if in_head is not None else state.units[start + 1 :]
-    after = sum(unit.size.tokens.total() - unit.size.tokens[card.id] for unit in state.units[start:])
-    if in_head is None and start < len(state.units):
-        unit = state.units[start]
-        ahead = itertools.takewhile(lambda part: part.owner != card.id, unit.all_parts())
-        after -= unit.reply_tokens + unit.reasoning_tokens + sum(part.tokens for part in ahead)
-    after += sum(part.tokens for part in state.head[in_head + 1 :]) if in_head is not None else 0
-    if any(unit.signed for unit in later) or after >= max(state.size.tokens[card.id], CHEAP_TOKENS):
+    """Return the change that removes a panel at once, without a repack.
+
+    Return None if what follows the panel is costly to send again, or holds signed reasoning.
+    """
+    head_index = next((n for n, part in enumerate(state.head) if part.owner == card.id), None)
+    if head_index is None:
+        start = next((n for n, unit in enumerate(state.units) if card.id in unit.size.tokens), len(state.units))
+        later_units = state.units[start + 1 :]
+        resent_tokens = _tokens_of_others(state.units[start:], card.id)
+        if start < len(state.units):
+            resent_tokens -= _tokens_before(state.units[start], card.id)
+    else:
+        start = 0
+        later_units = state.units
+        resent_tokens = _tokens_of_others(state.units, card.id)
+        resent_tokens += sum(part.tokens for part in state.head[head_index + 1 :])
+    if any(unit.signed for unit in later_units) or resent_tokens >= max(state.size.tokens[card.id], CHEAP_TOKENS):
         return None
 
     def remove(part: Part) -> Part | None:
@@ -76,6 +93,17 @@ def cut(state: State, card: Card, reason: str) -> Cut | None:
             return frames.pointer(card.id, noted(part.label, card), frames.CLOSED)
         return None if card.id in (part.owner, part.label) else part
 
-    head = None if in_head is None else tuple(part for part in state.head if part.owner != card.id)
+    head = None if head_index is None else tuple(part for part in state.head if part.owner != card.id)
     units = tuple(filter(None, (rewritten(old, remove) for old in state.units[start:])))
     return Cut(card.id, reason, state.rows.get(card.id, 0), head, start, units)
+
+
+def _tokens_of_others(units: tuple[Unit, ...], panel_id: str) -> int:
+    """Count the tokens in the units that do not belong to the panel."""
+    return sum(unit.size.tokens.total() - unit.size.tokens[panel_id] for unit in units)
+
+
+def _tokens_before(unit: Unit, panel_id: str) -> int:
+    """Count the tokens in the unit that come before the panel's first part."""
+    parts = itertools.takewhile(lambda part: part.owner != panel_id, unit.all_parts())
+    return unit.reply_tokens + unit.reasoning_tokens + sum(part.tokens for part in parts)

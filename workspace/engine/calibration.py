@@ -9,12 +9,21 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-_MEMORY = 0.9
-_PLAUSIBLE = (0.7, 3.2)  # reported over o200k; outside this the server has cut the prompt, or counts something else
+_DECAY = 0.9  # the weight that older reports keep at each new one
+# Reported tokens over o200k tokens. Outside this range the server has cut the prompt, or counts something else.
+_MIN_RATIO = 0.7
+_MAX_RATIO = 3.2
+_MIN_GROWTH_TOKENS = 150  # growth of this much between two reports is a sample of its own
+_CHARS_PER_TOKEN = 4  # brings the two terms to a similar size
+# Small priors, so that tokens explain everything until there is evidence.
+_TOKEN_PRIOR = 1e-5
+_CHAR_PRIOR = 3e-4
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """The fit so far. `tokens`, `chars` and `reported` describe the last request that the provider counted."""
+
     sums: tuple[float, ...] = (0, 0, 0, 0, 0)  # the normal equations of a least-squares fit on relative error
     tokens: int = 0
     chars: int = 0
@@ -22,19 +31,28 @@ class Calibration:
     exact: bool = False  # the last figure came from the model's tokenizer, before sending
 
     @cached_property
-    def _terms(self) -> tuple[float, float]:
-        tt, tc, cc, t, c = self.sums
-        tt, t, cc = tt + 1e-5, t + 1e-5, cc + 3e-4  # until there is evidence, tokens explain it all
+    def _coefficients(self) -> tuple[float, float]:
+        """The model's tokens per o200k token and per character. If one would be negative, the other is fitted alone."""
+        tt, tc, cc, t, c = self.sums  # sums of the token term t, the character term c, and their products
+        tt += _TOKEN_PRIOR
+        t += _TOKEN_PRIOR
+        cc += _CHAR_PRIOR
         determinant = tt * cc - tc * tc
-        per_token, per_char = (t * cc - c * tc) / determinant, (c * tt - t * tc) / determinant
+        per_token = (t * cc - c * tc) / determinant
+        per_char = (c * tt - t * tc) / determinant
         if per_char < 0:
             return t / tt, 0
-        return (0, c / cc / 4) if per_token < 0 else (per_token, per_char / 4)
+        if per_token < 0:
+            return 0, c / cc / _CHARS_PER_TOKEN
+        return per_token, per_char / _CHARS_PER_TOKEN
 
     def fitted(self, tokens: int, chars: int) -> float:
-        return self._terms[0] * tokens + self._terms[1] * chars
+        """Return the model's tokens for a text, by the fit alone."""
+        per_token, per_char = self._coefficients
+        return per_token * tokens + per_char * chars
 
     def estimate(self, tokens: int, chars: int) -> int:
+        """Return the model's tokens for a whole request, starting from the last report."""
         if not self.reported:
             return tokens
         if tokens >= self.tokens:
@@ -42,12 +60,14 @@ class Calibration:
         return round(self.fitted(tokens, chars) * self.reported / self.fitted(self.tokens, self.chars))
 
     def observed(self, tokens: int, chars: int, reported: int, exact: bool = False) -> Calibration:
+        """Return the calibration with one more report. An implausible report is ignored."""
         if not _plausible(tokens, reported):
             return self
-        sums = _with([value * _MEMORY for value in self.sums], tokens, chars, reported)
-        grown = tokens - self.tokens, chars - self.chars, reported - self.reported
-        if self.reported and grown[0] >= 150 and _plausible(grown[0], grown[2]):
-            sums = _with(sums, *grown)
+        sums = _with_sample([value * _DECAY for value in self.sums], tokens, chars, reported)
+        more_tokens = tokens - self.tokens
+        more_reported = reported - self.reported
+        if self.reported and more_tokens >= _MIN_GROWTH_TOKENS and _plausible(more_tokens, more_reported):
+            sums = _with_sample(sums, more_tokens, chars - self.chars, more_reported)
         return replace(self, sums=tuple(sums), tokens=tokens, chars=chars, reported=reported, exact=exact)
 
     @property
@@ -58,9 +78,10 @@ class Calibration:
 
 
 def _plausible(tokens: int, reported: int) -> bool:
-    return tokens > 0 and _PLAUSIBLE[0] <= reported / tokens <= _PLAUSIBLE[1]
+    return tokens > 0 and _MIN_RATIO <= reported / tokens <= _MAX_RATIO
 
 
-def _with(sums: list[float], tokens: int, chars: int, reported: int) -> list[float]:
-    t, c = tokens / reported, chars / 4 / reported
+def _with_sample(sums: list[float], tokens: int, chars: int, reported: int) -> list[float]:
+    t = tokens / reported
+    c = chars / _CHARS_PER_TOKEN / reported
     return [old + new for old, new in zip(sums, (t * t, t * c, c * c, t, c), strict=True)]

@@ -9,7 +9,9 @@ from paneldeck.panels.base.deck import SYSTEM, Card
 from paneldeck.panels.base.panel import Picture
 from paneldeck.workspace.engine.state import State
 
-MAX_PICTURES, MAX_PICTURE_CHARS = 20, 20_000_000  # in one request; providers refuse not far above
+# Both are for one request. Providers refuse one that is not far above them.
+MAX_PICTURES = 20
+MAX_PICTURE_CHARS = 20_000_000
 _CORE_SHARE = 0.6  # of the threshold; past it, the core panels would crowd out the work itself
 
 
@@ -18,7 +20,7 @@ def _too_many(pictures: Sequence[Picture]) -> bool:
 
 
 def too_many_pictures(state: State) -> bool:
-    """On the wire, where a closed or changed image stays until a repack."""
+    """Tell whether the wire holds too many images. A closed or changed image stays there until a repack."""
     if state.size.pictures < 2:
         return False
     parts = (*state.head, *(part for unit in state.units for part in unit.all_parts()))
@@ -26,15 +28,16 @@ def too_many_pictures(state: State) -> bool:
 
 
 def spare_pictures(state: State) -> list[Card]:
-    """The images that must close: those used longest ago, and the person's pins last."""
+    """Return the images that must close: those used longest ago first, and the user's pins last."""
     cards = [card for card in state.dynamic() if card.panel.picture]
     cards.sort(key=lambda card: (card.standing.pin == "person", card.standing.step))
     pictures = [card.panel.picture for card in cards if card.panel.picture]
-    return cards[: next(n for n in range(len(cards) + 1) if not _too_many(pictures[n:]))]
+    closing = next(n for n in range(len(cards) + 1) if not _too_many(pictures[n:]))
+    return cards[:closing]
 
 
 def with_core_capped(state: State, scale: float) -> State:
-    """The core panels whole, if there is room, or else each within its share."""
+    """Return the state with the core panels whole if there is room, and otherwise with each cut to its share."""
     whole = {card.id: card.panel.in_full() for card in state.cards.values() if card.core}
     tokens = sum(panel.tokens for panel in whole.values()) + sum(tool.tokens for tool in state.fixture.tools)
     threshold = state.setup.limits.threshold
@@ -50,7 +53,7 @@ def _is_cut(card: Card | None) -> bool:
 
 
 def newly_cut(state: State, before: State) -> list[str]:
-    """What the person and the model are told."""
+    """Return a notice, for the user and the model, of each core panel that is cut and was not cut `before`."""
     return [
         "Some rules were cut to fit. Opening a file shows it whole."
         if card.id == SYSTEM

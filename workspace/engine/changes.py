@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from paneldeck.panels.base.deck import Card, CardStatus
 from paneldeck.workspace.engine.calibration import Calibration
-from paneldeck.workspace.engine.ledger import KEPT_SIZES, Record
+from paneldeck.workspace.engine.ledger import COLD_REQUESTS, Record
 from paneldeck.workspace.engine.prices import Rates, Usage
 from paneldeck.workspace.engine.savings import RequestFacts
 from paneldeck.workspace.engine.state import Setup, State
@@ -14,6 +14,8 @@ from paneldeck.workspace.engine.wire import Part, Result, Unit
 
 
 class Change:
+    """One entry of the journal. By default it is only a record, and leaves the state as it is."""
+
     def apply(self, state: State) -> State:
         return state
 
@@ -25,6 +27,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Added(Change):
+    """A message, a reply or a note joins the conversation."""
+
     unit: Unit
 
     def apply(self, state: State) -> State:
@@ -35,11 +39,14 @@ class Added(Change):
 
     @property
     def subject(self) -> tuple[str, str]:
-        return f"S{self.unit.step}" if self.unit.step else self.unit.speaker, f"T{self.unit.turn}"
+        reference = f"S{self.unit.step}" if self.unit.step else self.unit.speaker
+        return reference, f"T{self.unit.turn}"
 
 
 @dataclass(frozen=True)
 class Answered(Change):
+    """One call of the last reply gets its result."""
+
     step: int
     turn: int
     result: Result
@@ -68,6 +75,8 @@ class Annexed(Change):
 
 @dataclass(frozen=True)
 class Dealt(Change):
+    """A card is added to the deck, or replaces the one with its id."""
+
     card: Card
     again: int = 0  # the tokens sent with it that had been sent before, and were tidied away
 
@@ -83,6 +92,8 @@ class Dealt(Change):
 
 @dataclass(frozen=True)
 class Marked(Change):
+    """A card's status changes, and its panel does not."""
+
     id: str
     standing: CardStatus
 
@@ -98,11 +109,12 @@ class Cut(Change):
     reason: str
     tokens: int
     head: tuple[Part, ...] | None  # None if the head is untouched
-    start: int
-    units: tuple[Unit, ...]
+    start: int  # the index of the first unit that is replaced
+    units: tuple[Unit, ...]  # what replaces the units from there on
 
     def apply(self, state: State) -> State:
-        head, units = state.head if self.head is None else self.head, (*state.units[: self.start], *self.units)
+        head = state.head if self.head is None else self.head
+        units = (*state.units[: self.start], *self.units)
         state = state.without(self.id, self.reason, self.tokens)
         if self.head is None and self.start == len(state.units):  # it never stood on the wire
             return state
@@ -123,6 +135,8 @@ class Checkpoint(Change):
 
 @dataclass(frozen=True)
 class Compacted(Change):
+    """A compaction is recorded in the ledger."""
+
     record: Record
 
     def apply(self, state: State) -> State:
@@ -131,6 +145,8 @@ class Compacted(Change):
 
 @dataclass(frozen=True)
 class Noted(Change):
+    """The model has been told the size of its context."""
+
     size: int
 
     def apply(self, state: State) -> State:
@@ -153,28 +169,37 @@ class Counted(Change):
 
 @dataclass(frozen=True)
 class Sent(Change):
+    """A request has been sent. `waste` is what its `removable` tokens cost, and `expired` is about the cache."""
+
     time: float
     waste: float
     expired: bool
     removable: int = 0
 
     def apply(self, state: State) -> State:
-        ledger, size = state.ledger, -state.estimate if state.rewritten and state.started else state.estimate
-        miss = "the cache had expired" if self.expired else state.rewritten if state.started else "first request"
+        ledger = state.ledger.with_size(state.estimate, after_repack=bool(state.rewritten) and state.started)
+        miss = self._cause_of_miss(state)
         savings = ledger.savings.missed_by_both() if self.expired else ledger.savings
         ledger = replace(
             ledger,
             last_sent=self.time,
-            sizes=(*ledger.sizes, size)[-KEPT_SIZES:],
             miss=miss or ledger.miss,
             rows={} if miss else ledger.rows,
             savings=replace(savings, removable=self.removable),
         )
         return replace(state, started=True, frozen=True, rewritten="", waste=state.waste + self.waste, ledger=ledger)
 
+    def _cause_of_miss(self, state: State) -> str:
+        """Return why the request cannot hit the cache, or an empty string if it can."""
+        if self.expired:
+            return "the cache had expired"
+        return state.rewritten if state.started else "first request"
+
 
 @dataclass(frozen=True)
 class Billed(Change):
+    """A model call is added to the bill."""
+
     usage: Usage | None
     rates: Rates | None
     aside: bool = False  # a summary, a failed reply or a keep-alive: it is paid for, but says nothing about the context
@@ -182,21 +207,19 @@ class Billed(Change):
     presumed_cost: float = 0  # where no usage was reported: by our own count of the tokens, for the cost limit
 
     def apply(self, state: State) -> State:
-        usage, ledger = self.usage, state.ledger.charged(self.usage, self.rates, self.presumed_cost)
+        usage = self.usage
+        ledger = state.ledger.charged(usage, self.rates, self.presumed_cost)
         if usage and self.tidying:
             ledger = replace(ledger, savings=ledger.savings.spent_on_tidying(usage, self.rates))
         if self.aside:
             return replace(state, ledger=ledger)
         if usage and not self.tidying:
             fixed_tokens = round((state.tool_tokens + state.system.tokens) * state.scale)
-            caching = ledger.cold < 3 and bool(ledger.cached or usage.written)
+            caching = ledger.cold < COLD_REQUESTS and bool(ledger.cached or usage.written)
             request = RequestFacts(state.estimate, state.setup.limits.threshold, fixed_tokens, caching)
             ledger = replace(ledger, savings=ledger.savings.billed(usage, self.rates, request))
-        readable = sum(ledger.rows.values())
-        if usage and usage.cached is not None and readable > 4096:  # no provider caches less for certain
-            missed = usage.cached < readable // 4
-            miss = "the provider did not use its cache" if missed else ledger.miss
-            ledger = replace(ledger, cold=ledger.cold + 1 if missed else 0, miss=miss)
+        if usage and usage.cached is not None:
+            ledger = ledger.with_cache_read(usage.cached)
         ledger = replace(ledger.attributed(state.rows, usage, self.rates), last_input=usage.input if usage else None)
         state = replace(state, ledger=ledger)
         return Counted(usage.input, state.calibration.exact).apply(state) if usage else state
@@ -204,6 +227,8 @@ class Billed(Change):
 
 @dataclass(frozen=True)
 class Configured(Change):
+    """The setup changes. Another model starts with no calibration and no cache."""
+
     setup: Setup
 
     def apply(self, state: State) -> State:
@@ -260,6 +285,8 @@ class Kept(Change):
 
 @dataclass(frozen=True)
 class Undone(Change):
+    """A turn has been undone."""
+
     turn: int
 
     @property
@@ -269,7 +296,7 @@ class Undone(Change):
 
 @dataclass(frozen=True)
 class Undoing(Change):
-    """Opens an undo's rows. The state before it is what /redo goes back to."""
+    """The start of an undo's rows. The state before it is what /redo goes back to."""
 
     turns: tuple[int, ...]
 
@@ -288,6 +315,8 @@ class Withdrawn(Change):
 
 @dataclass(frozen=True)
 class Redone(Change):
+    """An undone turn has been brought back."""
+
     turn: int
 
     @property
@@ -299,7 +328,8 @@ class Draft:
     """Changes in the making. They take effect together when the session commits them, or not at all."""
 
     def __init__(self, state: State) -> None:
-        self.base = self.state = state
+        self.base = state
+        self.state = state  # with the changes applied
         self.changes: list[Change] = []
 
     def add(self, change: Change) -> None:

@@ -16,25 +16,30 @@ _ROOMY_TOKENS = 2_000  # a history smaller than this takes the next stretch too
 
 
 def entries_of(units: Iterable[Unit]) -> Iterator[Entry]:
+    """Yield the entries that the units become in a history."""
     for unit in units:
         if unit.reply:
-            calls, edited = (tuple(line[column] for line in unit.lines) for column in (0, 1))
+            calls = tuple(line for line, _ in unit.lines)
+            edited = tuple(path for _, path in unit.lines)
             yield Entry("model", unit.turn, unit.reply.text, unit.step, calls, edited=edited)
             yield from (Entry("person", unit.turn, said, unit.step) for each in unit.results for said in each.words)
         elif unit.speaker == "person":
             yield Entry("person", unit.turn, unit.parts[0].text)
-        elif told := _told(unit):
-            yield Entry("note", unit.turn, f"({told})")
+        elif summary := _summary_of_note(unit):
+            yield Entry("note", unit.turn, f"({summary})")
 
 
-def _told(note: Unit) -> str:
-    """Its notifications, and the panels that came with them or from the person."""
-    added = {part.label for part in note.parts if not part.panel}
-    return " ".join(
-        f"{'The person opened' if part.panel in added else 'Opened:'} {part.label}." if part.panel else text
-        for part in note.parts
-        if (text := frames.notification(part)) or part.panel
-    )
+def _summary_of_note(note: Unit) -> str:
+    """Return a note's notifications, and the names of the panels that came with them or from the user."""
+    added_by_user = {part.label for part in note.parts if not part.panel}
+    sentences = []
+    for part in note.parts:
+        if part.panel:
+            opening = "The person opened" if part.panel in added_by_user else "Opened:"
+            sentences.append(f"{opening} {part.label}.")
+        elif text := frames.notification(part):
+            sentences.append(text)
+    return " ".join(sentences)
 
 
 def can_fold(state: State, unit: Unit, result: Result) -> bool:
@@ -48,23 +53,27 @@ def edits_folded(state: State) -> State:
 
     The call goes whole, since a model would copy a mark of omission from shortened arguments into its next edit.
     """
+    seen = (_with_edits_folded(state, unit) for unit in state.units[: state.unseen])
+    return replace(state, units=(*seen, *state.units[state.unseen :]))
 
-    def fold(unit: Unit) -> Unit:
-        folding = [can_fold(state, unit, result) for result in unit.results]
-        if not (unit.reply and any(folding)):
-            return unit
-        applied = [result for result, folds in zip(unit.results, folding, strict=True) if folds]
-        calls = tuple(call for call, folds in zip(unit.reply.calls, folding, strict=True) if not folds)
-        results = tuple(result for result, folds in zip(unit.results, folding, strict=True) if not folds)
-        first = folding.index(False) if results else 0
-        lines = (f"[S{unit.step}] {r.line}{' (Before the calls above.)' * (n < first)}" for n, r in enumerate(applied))
-        later_parts = (part for result in applied for part in result.parts[1:])
-        annexed = (part for part in later_parts if part.owner != CHAT or part.label)
-        parts = (frames.note("\n".join(lines), CHAT), *annexed, *unit.parts)
-        fresh = Unit.replying(replace(unit.reply, calls=calls, native=None, stripped=True), unit.turn, unit.step)
-        return replace(fresh, parts=parts, results=results, record=unit.lines)
 
-    return replace(state, units=(*map(fold, state.units[: state.unseen]), *state.units[state.unseen :]))
+def _with_edits_folded(state: State, unit: Unit) -> Unit:
+    foldable = [can_fold(state, unit, result) for result in unit.results]
+    if not (unit.reply and any(foldable)):
+        return unit
+    applied = [result for result, folds in zip(unit.results, foldable, strict=True) if folds]
+    kept_calls = tuple(call for call, folds in zip(unit.reply.calls, foldable, strict=True) if not folds)
+    kept_results = tuple(result for result, folds in zip(unit.results, foldable, strict=True) if not folds)
+    first_kept = foldable.index(False) if kept_results else 0
+    lines = []
+    for number, result in enumerate(applied):
+        order = " (Before the calls above.)" if number < first_kept else ""
+        lines.append(f"[S{unit.step}] {result.line}{order}")
+    later_parts = (part for result in applied for part in result.parts[1:])
+    annexed = (part for part in later_parts if part.owner != CHAT or part.label)
+    parts = (frames.note("\n".join(lines), CHAT), *annexed, *unit.parts)
+    fresh = Unit.replying(replace(unit.reply, calls=kept_calls, native=None, stripped=True), unit.turn, unit.step)
+    return replace(fresh, parts=parts, results=kept_results, record=unit.lines)
 
 
 def histories(state: State) -> list[tuple[Card, History]]:
@@ -74,12 +83,18 @@ def histories(state: State) -> list[tuple[Card, History]]:
 
 
 def fold_point(state: State, keep: int) -> int:
-    """Return where the last `keep` steps start, with the message that led to them."""
+    """Return the index of the unit where the last `keep` steps start, with the message that led to them.
+
+    Unless `keep` is 0, the units that the model has not yet replied to are kept too.
+    """
+    if not keep:
+        return with_its_message(state, len(state.units))
     steps = [number for number, unit in enumerate(state.units) if unit.step]
-    if keep and len(steps) <= keep and keep >= RECENT_STEPS:
+    if len(steps) <= keep and keep >= RECENT_STEPS:
         return 0
-    point = steps[-keep] if 0 < keep <= len(steps) else steps[0] if keep and steps else len(state.units)
-    return with_its_message(state, min(point, state.unseen) if keep else point)
+    kept_steps = steps[-keep:]
+    point = kept_steps[0] if kept_steps else len(state.units)
+    return with_its_message(state, min(point, state.unseen))
 
 
 def with_its_message(state: State, point: int) -> int:
@@ -90,39 +105,63 @@ def with_its_message(state: State, point: int) -> int:
 
 
 def with_history(state: State, panel: History) -> State:
+    """Add a history to the deck, under a new id."""
     return state.dealt(Card(f"P{state.next_id}", panel, CardStatus(state.step, state.turn)))
 
 
 def folded(state: State, point: int, keep_latest: bool = True) -> State:
     """Turn the units before `point` into history. The latest message stays, unless its turn is over and goes whole."""
-    old, kept = state.units[:point], state.units[point:]
+    old = state.units[:point]
+    kept = state.units[point:]
     keep_latest = keep_latest and (state.at_work or any(unit.reply for unit in kept))
-    asked = [unit for unit in state.units if unit.speaker == "person"][-1:]
-    staying = [unit for unit in old if keep_latest and any(unit is latest for latest in asked)]
+    latest = next((unit for unit in reversed(state.units) if unit.speaker == "person"), None)
+    staying = [unit for unit in old if keep_latest and unit is latest]
     entries = list(entries_of(old))
     if len(entries) <= len(staying):
         return state
-    turn = staying[0].turn if staying else None
-    for card, panel in histories(state):
-        awaited = {entry.turn for entry in panel.entries if entry.below}
-        for entry in [entry for entry in entries if entry.is_message and entry.turn in awaited]:
-            entries.remove(entry)
-            if entry.turn != turn:
-                panel = replace(panel, entries=tuple(entry if e.below else e for e in panel.entries))
-                state = state.dealt(replace(card, panel=panel))
-    entries = [replace(e, below=True) if e.is_message and e.turn == turn else e for e in entries]
-    last = [(card, panel) for card, panel in histories(state) if panel.form == "full"][-1:]
-    if last and last[0][1].tokens < _ROOMY_TOKENS and _adjacent(last[0][1], entries):
-        state = state.dealt(replace(last[0][0], panel=History.of((*last[0][1].entries, *entries))))
-    else:
-        state = with_history(state, History.of(tuple(entries)))
+    staying_turn = staying[0].turn if staying else None
+    state, entries = _fill_placeholders(state, entries, staying_turn)
+    entries = [
+        replace(entry, below=True) if entry.is_message and entry.turn == staying_turn else entry for entry in entries
+    ]
+    state = _add_to_histories(state, entries)
     if staying:
         gap = frames.note("Your earlier steps on this message were folded into a history; recall finds them.", CHAT)
         staying = [replace(staying[0], parts=(staying[0].parts[0], gap))]
     return replace(state, units=(*staying, *kept))
 
 
+def _fill_placeholders(state: State, entries: list[Entry], staying_turn: int | None) -> tuple[State, list[Entry]]:
+    """Move each message that outstayed an earlier fold into the history that holds its place. Also return the rest.
+
+    The message of `staying_turn` stays in the conversation again, so its placeholder stays too.
+    """
+    rest = list(entries)
+    for card, panel in histories(state):
+        awaited_turns = {entry.turn for entry in panel.entries if entry.below}
+        for message in [entry for entry in rest if entry.is_message and entry.turn in awaited_turns]:
+            rest.remove(message)
+            if message.turn != staying_turn:
+                panel = replace(panel, entries=tuple(message if entry.below else entry for entry in panel.entries))
+                state = state.dealt(replace(card, panel=panel))
+    return state, rest
+
+
+def _add_to_histories(state: State, entries: list[Entry]) -> State:
+    """Append the entries to the latest full history, if it is small and they follow on from it, or start a new one."""
+    full = [(card, panel) for card, panel in histories(state) if panel.form == "full"]
+    if full:
+        card, panel = full[-1]
+        if panel.tokens < _ROOMY_TOKENS and _adjacent(panel, entries):
+            return state.dealt(replace(card, panel=History.of((*panel.entries, *entries))))
+    return with_history(state, History.of(tuple(entries)))
+
+
 def _adjacent(earlier: History, entries: list[Entry]) -> bool:
-    last = max(entry.step for entry in earlier.entries)
-    following = min((entry.step for entry in entries if entry.step), default=0)
-    return not entries or (entries[0].turn - earlier.entries[-1].turn in (0, 1) and (not last or following <= last + 1))
+    """Tell whether the entries follow on from the history, with no turn or step missing between them."""
+    if not entries:
+        return True
+    last_step = max(entry.step for entry in earlier.entries)
+    next_step = min((entry.step for entry in entries if entry.step), default=0)
+    turns_apart = entries[0].turn - earlier.entries[-1].turn
+    return turns_apart in (0, 1) and (not last_step or next_step <= last_step + 1)

@@ -8,15 +8,26 @@ from dataclasses import dataclass, field, replace
 from paneldeck.workspace.engine.prices import CAUTIOUS, TYPICAL, Rates, Usage, cost_of
 from paneldeck.workspace.engine.savings import Savings
 
-KEPT_RECORDS, KEPT_SIZES = 50, 400
+KEPT_RECORDS = 50  # of compactions
+KEPT_SIZES = 400  # of requests
+COLD_REQUESTS = 3  # after so many misses in a row, the provider is taken not to use its cache
+_SURELY_CACHED_TOKENS = 4096  # no provider caches less for certain
 
 
 @dataclass(frozen=True)
 class Record:
+    """One compaction, with the size of the request before and after it."""
+
     time: str
     cause: str
     before: int
     after: int
+
+
+@dataclass(frozen=True)
+class RequestSize:
+    tokens: int
+    after_repack: bool  # it was the first request after a repack, or after a panel was cut out
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Ledger:
     miss: str = ""  # the cause of the last cache miss
     spent: dict[str, tuple[int, float]] = field(default_factory=dict)  # by element: tokens sent in all, and their cost
     rows: dict[str, int] = field(default_factory=dict)  # by element: the tokens that the next request can read back
-    sizes: tuple[int, ...] = ()  # of the latest requests; negative for the first after a repack
+    sizes: tuple[int, ...] = ()  # the stored form of `request_sizes`: a minus sign marks the first after a repack
     compactions: int = 0
     records: tuple[Record, ...] = ()
     savings: Savings = Savings()
@@ -48,6 +59,25 @@ class Ledger:
     def uncounted(self) -> int:
         """The requests that the cost leaves out, for want of their usage or of a price."""
         return self.requests - self.reported + self.unpriced
+
+    @property
+    def request_sizes(self) -> tuple[RequestSize, ...]:
+        """The sizes of the latest requests, the oldest first."""
+        return tuple(RequestSize(abs(size), after_repack=size < 0) for size in self.sizes)
+
+    def with_size(self, tokens: int, after_repack: bool) -> Ledger:
+        """Record the size of a request that has been sent."""
+        stored = -tokens if after_repack else tokens
+        return replace(self, sizes=(*self.sizes, stored)[-KEPT_SIZES:])
+
+    def with_cache_read(self, cached: int) -> Ledger:
+        """Record whether a request hit the cache. It missed if it read less than a quarter of what it could have."""
+        readable = sum(self.rows.values())
+        if readable <= _SURELY_CACHED_TOKENS:
+            return self
+        if cached < readable // 4:
+            return replace(self, cold=self.cold + 1, miss="the provider did not use its cache")
+        return replace(self, cold=0)
 
     def compacted(self, record: Record) -> Ledger:
         records = (*self.records, record)[-KEPT_RECORDS:]
@@ -71,12 +101,12 @@ class Ledger:
         )
 
     def attributed(self, rows: Mapping[str, int], usage: Usage | None, rates: Rates | None) -> Ledger:
-        """Shares a request's input cost among its elements, by how much of each was new."""
-        weigh = rates if rates and rates.cache_write else TYPICAL
+        """Share a request's input cost among its elements, by how much of each was new."""
+        weighting = rates if rates and rates.cache_write else TYPICAL
         weights = {}
         for name, tokens in rows.items():
             old = min(tokens, self.rows.get(name, 0))
-            weights[name] = old * weigh.cache_read + (tokens - old) * weigh.cache_write
+            weights[name] = old * weighting.cache_read + (tokens - old) * weighting.cache_write
         per_weight = rates.of_input(usage) / (sum(weights.values()) or 1) if rates and usage else 0
         spent = {}
         for name, tokens in rows.items():

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-MAX_THRESHOLD, MAX_RESERVE = 140_000, 32_000
-PICTURE_TOKENS = 1_600  # room that an image is given; providers charge up to about this
+MAX_THRESHOLD = 140_000  # unless the user sets a higher one
+MAX_RESERVE = 32_000
+NO_CEILING = 10**9  # stands in for the ceiling in arithmetic, where the budget is unknown
+PICTURE_TOKENS = 1_600  # the room that is kept for an image; providers charge up to about this
 
 
 @dataclass(frozen=True)
@@ -16,15 +18,17 @@ class Limits:
 
     @classmethod
     def of(cls, window: int | None, budget: int | None = None, threshold: int | None = None) -> Limits:
+        """Work out the limits. The threshold defaults to 70% of the budget, and is never above the ceiling."""
         budget = min(filter(None, (window, budget)), default=None)
         if budget is None:
             return cls(threshold=threshold or MAX_THRESHOLD)
         threshold = threshold or min(budget * 7 // 10, MAX_THRESHOLD)
-        return cls(window, budget, min(threshold, cls(window, budget).ceiling or threshold))
+        ceiling = cls(window, budget).ceiling
+        return cls(window, budget, min(threshold, ceiling or threshold))
 
     @property
     def reserve(self) -> int | None:
-        """Kept within the budget for the reply and its reasoning."""
+        """The tokens that are kept within the budget for the reply and its reasoning."""
         return min(MAX_RESERVE, self.budget // 4) if self.budget else None
 
     @property

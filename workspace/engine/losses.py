@@ -1,4 +1,4 @@
-"""What fitting took that the person and the model must both be told of."""
+"""What fitting took that the user and the model must both be told of."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 
 from paneldeck.panels.base.text import some
 
-_NAMED = 8
+_MAX_NAMED = 8  # in one notice
 
 
 @dataclass
 class Losses:
     """Each list holds ids, some with their titles, in the order in which they were taken."""
 
-    paged: list[str] = field(default_factory=list)  # every panel that shows less now, whatever its tier
+    paged: list[str] = field(default_factory=list)  # every panel that was cut down, whatever its tier
     cut: list[str] = field(default_factory=list)  # those of them that lost work in hand, a pin's text or unseen text
     closed: list[str] = field(default_factory=list)  # panels of that kind that closed altogether
     running: list[str] = field(default_factory=list)  # those of them with a process behind them
     images: list[str] = field(default_factory=list)
     pastes: list[str] = field(default_factory=list)  # made of text that was too long for its message
-    words: list[str] = field(default_factory=list)  # the turns and steps in which the person's words were cut
+    words: list[str] = field(default_factory=list)  # the turns and steps in which the user's words were cut
     steps: list[str] = field(default_factory=list)  # folded before the model had seen their results
     others: list[str] = field(default_factory=list)  # whole sentences
 
@@ -38,10 +38,10 @@ class Losses:
             (self.steps, "{} was too large to show, and stands as a line. Reopening it shows its calls and results."),
             (self.words, "The person's words in {} were cut to fit. Reopening a turn or step shows them whole."),
         )
-        told = [sentence.format(some(list(dict.fromkeys(ids)), _NAMED)) for ids, sentence in sentences if ids]
-        return [*self.others, *told]
+        notices = [sentence.format(some(list(dict.fromkeys(ids)), _MAX_NAMED)) for ids, sentence in sentences if ids]
+        return [*self.others, *notices]
 
     @property
     def tokens(self) -> int:
-        """More than the notices take in a request."""
+        """An upper estimate of the tokens that the notices take in a request."""
         return sum(len(notice) for notice in self.notices) // 2

@@ -28,7 +28,7 @@ class Element:
 
 @dataclass(frozen=True)
 class Turn:
-    """Its tokens are a part of other rows: of the conversation's, or of a history's."""
+    """One turn in the meter. Its tokens are a part of other rows: of the conversation's, or of a history's."""
 
     number: int
     title: str
@@ -36,10 +36,12 @@ class Turn:
 
 
 def turns_of(state: State) -> list[Turn]:
-    """The turns of which the context holds the person's words or the model's, the oldest first."""
-    tokens, titles = Counter[int](), dict[int, str]()
+    """Return the turns of which the context holds the user's words or the model's, the oldest first."""
+    tokens: Counter[int] = Counter()
+    titles: dict[int, str] = {}
     for card in state.of_kind(History):
-        for entry in card.panel.entries if isinstance(card.panel, History) else ():
+        assert isinstance(card.panel, History)
+        for entry in card.panel.entries:
             if entry.speaker != "note":
                 tokens[entry.turn] += entry.tokens
             if entry.is_message:
@@ -69,20 +71,21 @@ def _state_of(card: Card) -> str:
 
 
 def elements(state: State) -> list[Element]:
-    """Every element in priority order."""
-    rows, ledger = state.rows, state.ledger
-    named = [(c.id, c.panel.kind, c.panel.title, _state_of(c)) for c in in_priority_order(state.cards.values())]
-    named += [(name, name, title, "") for name, title in _CONVERSATION.items()]
-    found = []
-    for id, kind, title, flags in named:
-        sent, cost = ledger.spent.get(id, (0, 0.0))
-        found.append(Element(id, kind, title, rows.get(id, 0), flags, sent, None if ledger.cost is None else cost))
-    return found
+    """Return every row of the meter: the panels in priority order, and then the conversation."""
+
+    def element(id: str, kind: str, title: str, flags: str = "") -> Element:
+        sent, cost = state.ledger.spent.get(id, (0, 0.0))
+        return Element(id, kind, title, state.rows.get(id, 0), flags, sent, None if state.ledger.cost is None else cost)
+
+    cards = in_priority_order(state.cards.values())
+    panels = [element(card.id, card.panel.kind, card.panel.title, _state_of(card)) for card in cards]
+    return panels + [element(name, name, title) for name, title in _CONVERSATION.items()]
 
 
 def status(state: State) -> dict[str, object]:
-    """The meter as plain data. It holds no text of any message or panel, not even a title."""
-    limits, ledger = state.setup.limits, state.ledger
+    """Return the meter as plain data. It holds no text of any message or panel, not even a title."""
+    limits = state.setup.limits
+    ledger = state.ledger
     return {
         "model": state.setup.model,
         "window": limits.window,

@@ -17,11 +17,13 @@ from paneldeck.workspace.engine.ranking import unseen_panels
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Part, Result, Unit
 
-_OUTDATED, _MARK = "Now outdated: ", "Outdated by a later change to a file."
+_OUTDATED = "Now outdated: "  # starts the note that names what a change has outdated
+_MARK = "Outdated by a later change to a file."  # is put on a small result itself, at a repack
+_MAX_NAMED = 8  # in one note
 
 
 class _SearchResult(Output):
-    """Stands for a search whose result was too small to become a panel."""
+    """A stand-in panel for a search whose result was too small to become one."""
 
     def is_outdated_by(self, change: FileChange) -> bool:
         return change.is_quoted_in(self.content)
@@ -29,7 +31,9 @@ class _SearchResult(Output):
 
 def mark_replaced(draft: Draft, newer: Panel) -> None:
     """Mark each open snapshot that answers the same question as the newer one."""
-    for card in list(draft.state.dynamic()) if newer.question else ():
+    if not newer.question:
+        return
+    for card in list(draft.state.dynamic()):
         if card.panel.question == newer.question and not card.standing.replaced:
             draft.add(Marked(card.id, card.marked(replaced=True, spent=True).standing))
 
@@ -39,7 +43,8 @@ def mark_outdated(draft: Draft, change: FileChange, just_now: bool) -> Part | No
 
     Unless it was made `just_now`, the results that the model has yet to see may be newer than it, and are spared.
     """
-    state, named = draft.state, []
+    state = draft.state
+    named = []
     newer = set() if just_now else unseen_panels(state)
     for card in state.of_kind(Output):
         if card.id in newer or change.path in card.standing.changed_files or not card.panel.is_outdated_by(change):
@@ -47,23 +52,25 @@ def mark_outdated(draft: Draft, change: FileChange, just_now: bool) -> Part | No
         changed_files = (*card.standing.changed_files, change.path)
         spent = card.standing.spent or not card.staleness
         draft.add(Marked(card.id, card.marked(changed_files=changed_files, spent=spent).standing))
-        named += [] if card.staleness or card.standing.closing else [card.id]
+        if not (card.staleness or card.standing.closing):
+            named.append(card.id)
     named += _outdated_small_results(state.units if just_now else state.units[: state.unseen], change)
-    return frames.note(f"{_OUTDATED}{some(named, 8)}.", STATISTICS) if named else None
+    return frames.note(f"{_OUTDATED}{some(named, _MAX_NAMED)}.", STATISTICS) if named else None
 
 
 def with_marks_in_place(state: State) -> State:
     """Mark each small result that a later note calls outdated. A repack drops the notes, since it moves the edits."""
-    later_notes, units = "", []
+    later_notes = ""
+    units = []
     for unit in reversed(state.units):
-        later_notes += _notes(unit.parts)
+        later_notes += _outdating_notes(unit.parts)
         results = []
         for result in reversed(unit.results):
             if _name(result) in later_notes and not _is_marked(result) and any(_as_snapshot(result)):
                 results.append(replace(result, parts=(*result.parts, frames.note(_MARK, CHAT))))
             else:
                 results.append(result)
-            later_notes += _notes(result.parts)
+            later_notes += _outdating_notes(result.parts)
         units.append(replace(unit, results=tuple(reversed(results))) if later_notes else unit)
     return replace(state, units=tuple(reversed(units)))
 
@@ -86,10 +93,10 @@ def _outdated_small_results(units: Iterable[Unit], change: FileChange) -> list[s
     names: list[str] = []
     for unit in units:
         for result in unit.results:
-            names = [name for name in names if name not in _notes(result.parts)]
+            names = [name for name in names if name not in _outdating_notes(result.parts)]
             if not _is_marked(result) and any(each.is_outdated_by(change) for each in _as_snapshot(result)):
                 names.append(_name(result))
-        names = [name for name in names if name not in _notes(unit.parts)]
+        names = [name for name in names if name not in _outdating_notes(unit.parts)]
     return list(dict.fromkeys(names))
 
 
@@ -97,7 +104,7 @@ def _name(result: Result) -> str:
     return f"the result of `{result.call_line}`"
 
 
-def _notes(parts: Iterable[Part]) -> str:
+def _outdating_notes(parts: Iterable[Part]) -> str:
     return "".join(unescape_frames(part.text) for part in parts if part.owner == STATISTICS and _OUTDATED in part.text)
 
 
@@ -106,6 +113,7 @@ def _is_marked(result: Result) -> bool:
 
 
 def _as_snapshot(result: Result) -> Iterator[Panel]:
+    """Yield a panel that stands for a small result, if it is a command's or a search's."""
     if console := small_console(result):
         yield console
     elif result.line.startswith("search ") and not result.parts[0].panel:

@@ -17,52 +17,80 @@ _SEAM = "Repacked here: the lines in the file panels at the top are as they stoo
 
 
 def noted(label: str, card: Card) -> str:
+    """Return the label with the note that was left on the card, if there is one."""
     note = card.standing.note
     return f"{label}; your note: {note}" if note and note not in label else label
 
 
 def rewritten(unit: Unit, rewrite: Callable[[Part], Part | None]) -> Unit | None:
-    """The unit with each part replaced or dropped. A note with nothing left goes altogether."""
+    """Return the unit with each part replaced or dropped. Return None if it has no reply and nothing is left."""
 
-    def each(parts: tuple[Part, ...]) -> tuple[Part, ...]:
-        return tuple(new for part in parts if (new := rewrite(part)))
+    def rewrite_all(parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        return tuple(filter(None, map(rewrite, parts)))
 
-    parts = each(unit.parts)
-    results = tuple(replace(r, parts=each(r.parts) or (frames.plain("Done."),)) for r in unit.results)
+    parts = rewrite_all(unit.parts)
+    results = tuple(
+        replace(result, parts=rewrite_all(result.parts) or (frames.plain("Done."),)) for result in unit.results
+    )
     if unit.reply is None and not parts:
         return None
     return unit if (parts, results) == (unit.parts, unit.results) else replace(unit, parts=parts, results=results)
 
 
 def stripped(unit: Unit, model: str | None) -> Unit:
-    """Without reasoning that was signed against the old prefix, or that another model wrote."""
+    """Return the unit without reasoning that was signed against the old prefix, or that another model wrote."""
     if unit.reply is None or not (unit.signed or (unit.reasoning_tokens and unit.reply.origin != model)):
         return unit
     return replace(unit, reply=replace(unit.reply, stripped=True), reasoning_tokens=0)
 
 
 def _in_order(state: State) -> list[Card]:
-    """Within a rank, what is unlikely to change comes first, so that the cache keeps more of the head."""
-    was = {part.owner: place for place, part in enumerate(state.head)}
+    """Return the cards by priority. Within a rank, what is unlikely to change comes first, so more stays cached."""
+    old_places = {part.owner: place for place, part in enumerate(state.head)}
 
     def place(card: Card) -> tuple[int, ...]:
         if isinstance(card.panel, History):
             return (card.panel.form == "full", *card.panel.start)
-        if card.id in was and not card.standing.changed:
-            return 0, was[card.id]
-        return 1, card.standing.pin is None, card.standing.changed, int(card.id[1:]) if not card.core else 0
+        if card.id in old_places and not card.standing.changed:
+            return 0, old_places[card.id]
+        number = 0 if card.core else int(card.id[1:])
+        return 1, card.standing.pin is None, card.standing.changed, number
 
     return in_priority_order(sorted(state.cards.values(), key=place))
 
 
 def laid_out(state: State, before: State) -> State:
-    """`before` is the state whose request was last on the wire."""
+    """Return the state with its head and conversation written afresh. `before` had the last request on the wire."""
     cards = {
         id: Card(id, card.panel.printed(True), replace(card.standing, changed=False, outdated=False))
         for id, card in state.cards.items()
     }
-    waiting = state.units[state.unseen :]
-    in_place = {part.panel: part for unit in waiting for r in unit.results for part in r.parts if part.panel in cards}
+    # A panel in a result that the model has yet to see stays there, and is left out of the head.
+    unseen_parts = (part for unit in state.units[state.unseen :] for result in unit.results for part in result.parts)
+    in_place = {part.panel: part for part in unseen_parts if part.panel in cards}
+    units = _with_pointers(state, cards, in_place)
+    order = [cards[card.id] for card in _in_order(replace(state, head=before.head))]
+    shown = [card for card in order if card.panel.content and card.id not in (SYSTEM, *in_place)]
+    head = [frames.shown(card) for card in shown]
+    steps = [number for number, unit in enumerate(units) if unit.step]
+    if steps and any(card.panel.rank == Rank.FILE for card in shown):
+        units[steps[-1]] = units[steps[-1]].annexed((frames.note(_SEAM, STATISTICS),))
+    first_difference = next((n for n, (new, old) in enumerate(zip(head, before.head, strict=False)) if new != old), 0)
+    prompt = cards[SYSTEM].panel
+    return replace(
+        state,
+        cards=cards,
+        system=Part(prompt.content, prompt.tokens, SYSTEM),
+        tool_tokens=sum(tool.tokens for tool in state.fixture.tools),
+        head=tuple(head),
+        stable=first_difference,
+        units=tuple(units),
+        frozen=False,
+    )
+
+
+def _with_pointers(state: State, cards: dict[str, Card], in_place: dict[str, Part]) -> list[Unit]:
+    """Return the units with pointers in place of panels, and without corrections and the notes that have been seen."""
 
     def rewrite(part: Part, seen: bool) -> Part | None:
         if not part.panel and part.label:
@@ -74,24 +102,9 @@ def laid_out(state: State, before: State) -> State:
         where = frames.whereabouts(cards.get(part.panel), "below" if part.panel in in_place else "above")
         return frames.pointer(part.panel, part.label, where, part)
 
-    units, unseen = [], state.unseen
+    first_unseen = state.unseen
+    units = []
     for number, old in enumerate(state.units):
-        if unit := rewritten(stripped(old, state.fixture.model), partial(rewrite, seen=number < unseen)):
+        if unit := rewritten(stripped(old, state.fixture.model), partial(rewrite, seen=number < first_unseen)):
             units.append(unit)
-    order = [cards[card.id] for card in _in_order(replace(state, head=before.head))]
-    shown = [card for card in order if card.panel.content and card.id not in (SYSTEM, *in_place)]
-    head = [frames.shown(card) for card in shown]
-    steps = [number for number, unit in enumerate(units) if unit.step]
-    if steps and any(card.panel.rank == Rank.FILE for card in shown):
-        units[steps[-1]] = units[steps[-1]].annexed((frames.note(_SEAM, STATISTICS),))
-    prompt = cards[SYSTEM].panel
-    return replace(
-        state,
-        cards=cards,
-        system=Part(prompt.content, prompt.tokens, SYSTEM),
-        tool_tokens=sum(tool.tokens for tool in state.fixture.tools),
-        head=tuple(head),
-        stable=next((n for n, (a, b) in enumerate(zip(head, before.head, strict=False)) if a != b), 0),
-        units=tuple(units),
-        frozen=False,
-    )
+    return units

@@ -1,4 +1,4 @@
-"""What a repack takes unasked: the panels that the ranking gives it, old steps, and applied edits."""
+"""What a repack removes without being asked: spent and idle panels, old steps, and applied edits."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from paneldeck.workspace.engine.wire import Part, Result
 
 
 def without_closing(state: State, before: State) -> State:
-    """Remove the panels that someone has closed. Only the person can close their own words."""
+    """Remove the panels that someone has closed. Only the user can close their own words."""
     for card in [card for card in state.dynamic() if card.standing.closing]:
         reason = card.standing.reason or "closed"
         state = _with_its_note(state, card)
@@ -28,6 +28,8 @@ def without_closing(state: State, before: State) -> State:
 
 
 def _with_its_note(state: State, card: Card) -> State:
+    """Put the note on a closing card into the labels of its parts, so that the pointers to it keep the note."""
+
     def leave_note(part: Part) -> Part:
         return replace(part, text="", label=noted(part.label, card)) if part.panel == card.id else part
 
@@ -47,11 +49,14 @@ def tidied(state: State, before: State) -> tuple[State, list[Card]]:
             state = state.dealt(replace(card, panel=rest))
         else:
             state = state.without(card.id, _reason(state, layer), before.rows.get(card.id, 0))
-            idle_files += [card.marked(idle=True)] if card.panel.rank == Rank.FILE else []
-    for layer in ranked(state) if idle_files else ():  # an outline is spent once its file has gone
-        if layer.tier == Tier.SPENT:
-            state = state.without(layer.card.id, _reason(state, layer), before.rows.get(layer.card.id, 0))
-    return folding.edits_folded(folding.folded(state, folding.fold_point(state, RECENT_STEPS))), idle_files
+            if card.panel.rank == Rank.FILE:
+                idle_files.append(card.marked(idle=True))
+    if idle_files:  # an outline is spent once its file has gone
+        for layer in ranked(state):
+            if layer.tier == Tier.SPENT:
+                state = state.without(layer.card.id, _reason(state, layer), before.rows.get(layer.card.id, 0))
+    state = folding.folded(state, folding.fold_point(state, RECENT_STEPS))
+    return folding.edits_folded(state), idle_files
 
 
 def _reason(state: State, layer: Ranked) -> str:
@@ -61,8 +66,9 @@ def _reason(state: State, layer: Ranked) -> str:
 
 
 def with_failure_as_panel(state: State) -> State:
-    """Give the task's latest failing command a panel, if it was too small to have one, so that it outlasts its step."""
-    if (found := _latest_small_failure(state)) is None:
+    """Make a panel of the task's latest failing command, if it was too small for one, so that it outlasts its step."""
+    found = _latest_small_failure(state)
+    if found is None:
         return state
     number, result, console = found
     unit = state.units[number]
@@ -75,7 +81,10 @@ def with_failure_as_panel(state: State) -> State:
 
 
 def _latest_small_failure(state: State) -> tuple[int, Result, Console] | None:
-    """Return its unit's place, its result and its output. Return None if the latest failure has a panel already."""
+    """Return the unit's index, the result and the output of the task's latest failing command that was not run again.
+
+    Return None if there is none, or if the latest failure has a panel already.
+    """
     this_task = ((number, unit) for number, unit in enumerate(state.units) if unit.turn >= state.task_start)
     run_again: set[str] = set()
     for number, result in reversed([(number, result) for number, unit in this_task for result in unit.results]):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Usage:
-    """As the provider reported it. `input` is the whole prompt; `cached` and `written` are parts of it."""
+    """The tokens of one call, as reported. `input` is the whole prompt; `cached` and `written` are parts of it."""
 
     input: int
     output: int = 0
@@ -19,7 +19,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Rates:
-    """Per million tokens, for a prompt of more than `above` tokens."""
+    """Prices per million tokens, for a prompt of more than `above` tokens."""
 
     input: float
     output: float
@@ -28,11 +28,13 @@ class Rates:
     above: int = 0
 
     def of_input(self, usage: Usage) -> float:
+        """Return the cost of the prompt alone."""
         cached = usage.cached or 0
         fresh = max(0, usage.input - cached - usage.written)
         return (fresh * self.input + cached * self.cache_read + usage.written * self.cache_write) / 1e6
 
     def of(self, usage: Usage) -> float:
+        """Return the cost of the prompt and the output."""
         return self.of_input(usage) + usage.output * self.output / 1e6
 
 
@@ -42,9 +44,14 @@ CAUTIOUS = Rates(15, 75, 1.5, 18.75)  # what a cost limit assumes for such a mod
 
 
 def rates_for(prices: Prices, tokens: int) -> Rates | None:
-    return next((rates for rates in reversed(prices) if tokens > rates.above), prices[0] if prices else None)
+    """Return the tier for a prompt of that size, or None if the prices are unknown."""
+    if not prices:
+        return None
+    return next((rates for rates in reversed(prices) if tokens > rates.above), prices[0])
 
 
 def cost_of(usage: Usage, rates: Rates | None) -> float | None:
-    """What the provider states, or else what the rates give."""
-    return usage.cost if usage.cost is not None else rates.of(usage) if rates else None
+    """Return the cost that the provider states, or else the cost at those rates. Return None if there is neither."""
+    if usage.cost is not None:
+        return usage.cost
+    return rates.of(usage) if rates else None

@@ -20,7 +20,7 @@ _LISTS_SHARE = 0.15  # of the threshold, for the lists that the model is working
 
 
 class Tier(IntEnum):
-    """The lowest goes first. From `IN_HAND` on only fitting takes anything, and it says so."""
+    """How much a panel matters. The lowest goes first. From `IN_HAND` on only fitting takes anything, and says so."""
 
     SPENT = 1  # snapshots that are replaced or outdated, and outlines of closed files
     IDLE = 2  # results, then files that were only read, then edited ones, then earlier turns' attachments
@@ -28,7 +28,7 @@ class Tier(IntEnum):
     IN_USE = 4
     IN_HAND = 5  # this task's edits, its latest failure, its attachments and the lists that it works through
     PROTECTED = 6  # pins, skills, summaries, and results that the model has not seen
-    WORDS = 7  # the person's
+    WORDS = 7  # the user's
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def unseen_panels(state: State) -> set[str]:
 
 
 def is_recent(use: Use, state: State) -> bool:
-    """Tell whether it belongs to this task, or to a step that a repack leaves in the conversation."""
+    """Tell whether a use of lines belongs to this task, or to a step that a repack leaves in the conversation."""
     if use.turn >= state.task_start:
         return True
     return use.step > state.step - RECENT_STEPS and any(unit.step == use.step for unit in state.units)
@@ -61,7 +61,8 @@ def is_recent(use: Use, state: State) -> bool:
 
 def ranked(state: State, unseen: set[str] | None = None) -> list[Ranked]:
     """Rank every panel that can leave, the first to go first."""
-    unseen = unseen_panels(state) if unseen is None else unseen
+    if unseen is None:
+        unseen = unseen_panels(state)
     in_hand = _attached(state) | _latest_failures(state) | _lists_in_use(state)
     layers = [
         layer for card in state.dynamic() for layer in _layers(state, card, card.id in unseen, card.id in in_hand)
@@ -75,19 +76,23 @@ def taken_by_policy(state: State) -> list[Ranked]:
 
 
 def is_older_steps(state: State, card: Card) -> bool:
-    """Tell whether it is a history that the cap can take, which one that is pinned or just reopened is not."""
+    """Tell whether the card is a history that the cap can take. One that is pinned or just reopened is not."""
     layers = _layers(state, card, card.id in unseen_panels(state), card.id in _attached(state))
     return next(layers).tier == Tier.OLDER_STEPS
 
 
 def _order(layer: Ranked) -> tuple[int, ...]:
-    """Within a tier, go by kind if it is idle, then by how long it has gone unused. Size only breaks ties."""
+    """Return the sort key: the tier, the kind if it is idle, and how long it has gone unused. Size only breaks ties."""
     panel = layer.card.panel
-    kind = (layer.card.standing.attached_until > 0, getattr(panel, "edited", False), panel.rank == Rank.FILE)
-    return layer.tier, *(kind if layer.tier == Tier.IDLE else ()), layer.card.standing.step, -len(panel.content)
+    standing = layer.card.standing
+    kind: tuple[bool, ...] = ()
+    if layer.tier == Tier.IDLE:
+        kind = (standing.attached_until > 0, getattr(panel, "edited", False), panel.rank == Rank.FILE)
+    return layer.tier, *kind, standing.step, -len(panel.content)
 
 
 def _layers(state: State, card: Card, unseen: bool, in_hand: bool) -> Iterator[Ranked]:
+    """Yield a card's layers, the lowest first: the panel itself, its edited lines, and the lines not yet seen."""
     panel = card.panel
     edited = panel.lines_used(lambda use: use.wrote and is_recent(use, state))
     awaited = panel.lines_used(lambda use: not use.wrote) if unseen else []
@@ -106,15 +111,17 @@ def _layers(state: State, card: Card, unseen: bool, in_hand: bool) -> Iterator[R
 
 
 def _ordinary_rank(state: State, card: Card) -> Ranked:
-    panel, standing = card.panel, card.standing
+    panel = card.panel
+    standing = card.standing
     if isinstance(panel, History):
         return Ranked(card, {"full": Tier.OLDER_STEPS, "summary": Tier.PROTECTED, "digest": Tier.WORDS}[panel.form])
     if standing.spent or (panel.companion and not state.holding(panel.companion)):
         return Ranked(card, Tier.SPENT)
-    life, unused = panel.patience(standing.turn >= state.task_start), state.step - standing.step
-    if life is None or unused < min(life, IN_USE_STEPS):
+    allowed_steps = panel.patience(standing.turn >= state.task_start)
+    unused_steps = state.step - standing.step
+    if allowed_steps is None or unused_steps < min(allowed_steps, IN_USE_STEPS):
         return Ranked(card, Tier.IN_USE)
-    return Ranked(card, Tier.IDLE, expired=unused >= life)
+    return Ranked(card, Tier.IDLE, expired=unused_steps >= allowed_steps)
 
 
 def _attached(state: State) -> set[str]:

@@ -11,31 +11,34 @@ from paneldeck.panels.base.text import one_line, some
 from paneldeck.workspace.engine import folding, frames, outdating, policy, statistics
 from paneldeck.workspace.engine.changes import Annexed
 from paneldeck.workspace.engine.fitting import Fitting, load
+from paneldeck.workspace.engine.limits import NO_CEILING
 from paneldeck.workspace.engine.packing import laid_out
 from paneldeck.workspace.engine.savings import Savings
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Part, Unit
 
-_THOUGHT_CHARS = 1_200
+_THOUGHT_CHARS = 1_200  # of the model's reasoning, handed back after a repack
 
 
 @dataclass(frozen=True)
 class Repack:
+    """The outcome of a repack."""
+
     state: State
     cause: str
-    before: int
+    before: int  # the tokens of the request before it
     rebilled: int  # the tokens that were cached, or would have been, and are now written again
     closed: tuple[str, ...]
     notices: tuple[str, ...]
-    written: tuple[Card, ...]  # what the journal must be given: new panels, changed histories and idle files
-    paged: tuple[str, ...] = ()  # the panels of which less is now shown, each with what is left
+    written: tuple[Card, ...]  # what the journal must store: new panels, changed histories and idle files
+    paged: tuple[str, ...] = ()  # the panels of which less is shown, each with what is left
 
     @property
     def freed(self) -> int:
         return self.before - self.state.estimate
 
     def report(self, turns: Sequence[str] = ()) -> str:
-        """`turns` were closed with it."""
+        """Describe the repack in a line. `turns` names the turns that were closed with it."""
         change = f"freed {self.freed:,}" if self.freed >= 0 else f"added {-self.freed:,}"
         closed = f" Closed {some([*self.closed, *turns], 30)}." if self.closed or turns else ""
         paged = f" Cut down, with the rest to be paged or opened again: {some(self.paged, 10)}." if self.paged else ""
@@ -48,11 +51,15 @@ def repack(
 ) -> Repack:
     """Repack `state`, which is `before` with the changes that call for that. Without `tidy`, nothing goes unasked.
 
-    With a `size`, it comes as near to that as it can while the pins and the person's words stay whole.
+    With a `size`, it comes as near to that as it can while the pins and the user's words stay whole.
     """
-    state = outdating.with_marks_in_place(policy.with_failure_as_panel(policy.without_closing(state, before)))
+    state = policy.without_closing(state, before)
+    state = policy.with_failure_as_panel(state)
+    state = outdating.with_marks_in_place(state)
     made = [card for card in state.dynamic() if card.id not in before.cards]
-    state, idle_files = policy.tidied(state, before) if tidy else (state, [])
+    idle_files: list[Card] = []
+    if tidy:
+        state, idle_files = policy.tidied(state, before)
     fitting = Fitting(state.dealt(Card(STATISTICS, Statistics())), before)
     fitting.fit(to_threshold)
     if size:
@@ -77,9 +84,10 @@ def _with_notes(fitted: State, before: State, notices: Sequence[str]) -> State:
         state = laid_out(fitted.dealt(Card(STATISTICS, Statistics((statistics.brief(state),)))), before)
     if notices and not (state.units and state.units[-1].unanswered):
         state = Annexed((frames.note(" ".join(notices)),)).apply(state)
-    if thought := _thought_in_hand(before, state):
+    if thought := _reasoning_reminder(before, state):
         noted = Annexed((frames.note(thought),)).apply(state)
-        state = noted if load(noted) <= (state.setup.limits.ceiling or 10**9) else state
+        if load(noted) <= (state.setup.limits.ceiling or NO_CEILING):
+            state = noted
     return state
 
 
@@ -92,16 +100,19 @@ def _savings(state: State, before: State) -> Savings:
     return savings if state.fixture == before.fixture else savings.missed_by_both()
 
 
-def _thought_in_hand(before: State, state: State) -> str:
-    """A repack in the middle of a task strips the signed reasoning, so the end of its summary is handed back."""
+def _reasoning_reminder(before: State, state: State) -> str:
+    """Return a note with the end of the model's reasoning summary, if a repack in mid-task strips signed reasoning."""
     if not before.in_signed_round or not state.units or state.units[-1].unanswered:
         return ""
     replies = (unit.reply for unit in reversed(before.units) if unit.reply and unit.signed)
     thought = next((reply.reasoning for reply in replies if reply.reasoning), "")
-    return thought and f"The repack has removed your reasoning. It last came to this: {thought[-_THOUGHT_CHARS:]}"
+    if not thought:
+        return ""
+    return f"The repack has removed your reasoning. It last came to this: {thought[-_THOUGHT_CHARS:]}"
 
 
 def _common_tokens(state: State, before: State) -> int:
+    """Count the tokens of the prefix that the two requests share."""
     if (state.fixture, state.system) != (before.fixture, before.system):
         return 0
     tokens = state.tool_tokens + state.system.tokens

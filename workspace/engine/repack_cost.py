@@ -12,34 +12,56 @@ from paneldeck.panels.base.deck import CHAT
 from paneldeck.panels.base.panel import Panel
 from paneldeck.workspace.engine import digest
 from paneldeck.workspace.engine.folding import can_fold, fold_point
+from paneldeck.workspace.engine.ledger import COLD_REQUESTS
 from paneldeck.workspace.engine.prices import TYPICAL, Prices, Rates, rates_for
 from paneldeck.workspace.engine.ranking import RECENT_STEPS, taken_by_policy
 from paneldeck.workspace.engine.repack import Repack
 from paneldeck.workspace.engine.state import State
 
-WORTH_REMOVING = 0.1  # of the request, and no less than:
-_LEAST_TOKENS = 1_500
-_COLD_REQUESTS = 3
+WORTH_REMOVING = 0.1  # a repack must free this share of the request
+_LEAST_TOKENS = 1_500  # and it must free this many tokens
 _MARGIN = 1.15  # on the cost of rewriting, since some of what a repack closes is sent again
 
 
 @dataclass(frozen=True)
 class Forecast:
-    size: int
+    """What a repack would do, in the model's tokens."""
+
+    size: int  # of the request as it stands
     removable: int
-    rewritten: int
+    rewritten: int  # what would stay, and have to be written to the cache again
 
 
 def forecast(state: State) -> Forecast:
-    tokens = state.size.tokens
+    remains = _panels_after_repack(state)
+    removable = _removable_from_panels(state, remains) + _removable_from_conversation(state)
+    rewritten = max(0, state.size.tokens.total() - removable - _unchanged_prefix(state, remains))
+    return Forecast(state.estimate, round(removable * state.scale), round(rewritten * state.scale))
+
+
+def _panels_after_repack(state: State) -> dict[str, Panel | None]:
+    """Return, by id, what would remain of each panel that a repack would change. None means that it would close."""
     remains: dict[str, Panel | None] = {card.id: card.panel for card in state.dynamic() if card.standing.changed}
     for layer in taken_by_policy(state):
-        if (rest := layer.remainder(layer.card.panel)) is not layer.card.panel:
+        rest = layer.remainder(layer.card.panel)
+        if rest is not layer.card.panel:
             remains[layer.card.id] = rest
     remains.update((card.id, None) for card in state.dynamic() if card.standing.closing)
+    return remains
+
+
+def _removable_from_panels(state: State, remains: dict[str, Panel | None]) -> int:
     removable = 0
     for id, rest in remains.items():
-        removable += tokens[id] - (len(rest.content) if rest else 0) * tokens[id] // (state.size.chars[id] or 1)
+        tokens = state.size.tokens[id]
+        remaining_chars = len(rest.content) if rest else 0
+        removable += tokens - remaining_chars * tokens // (state.size.chars[id] or 1)
+    return removable
+
+
+def _removable_from_conversation(state: State) -> int:
+    """Estimate the o200k tokens that folding edits, folding old steps and capping the histories would free."""
+    removable = 0
     point = fold_point(state, RECENT_STEPS)
     for unit in state.units[point : state.unseen]:
         if unit.reply and any(result.edited for result in unit.results):
@@ -48,15 +70,18 @@ def forecast(state: State) -> Forecast:
             removable += unit.size.tokens[CHAT] * chars // (unit.size.chars[CHAT] or 1)
     removable += sum(unit.foldable for unit in state.units[:point])
     history = digest.expendable_tokens(state) + sum(unit.folded_tokens for unit in state.units[:point] if unit.step)
-    removable += history - round(digest.size_after_repack(history, digest.cap(state, state.scale)))
-    kept = state.tool_tokens + state.system.tokens
+    return removable + history - round(digest.size_after_repack(history, digest.cap(state, state.scale)))
+
+
+def _unchanged_prefix(state: State, remains: dict[str, Panel | None]) -> int:
+    """Count the o200k tokens at the start of the request that a repack would leave as they are."""
+    unchanged = state.tool_tokens + state.system.tokens
     for part in state.head:
-        held = state.cards.get(part.owner)
-        if held is None or held.id in remains or held.standing.changed or tokens[held.id] != part.tokens:
+        card = state.cards.get(part.owner)
+        if card is None or card.id in remains or card.standing.changed or state.size.tokens[card.id] != part.tokens:
             break
-        kept += part.tokens
-    scale = state.scale
-    return Forecast(state.estimate, round(removable * scale), round(max(0, tokens.total() - removable - kept) * scale))
+        unchanged += part.tokens
+    return unchanged
 
 
 def _rates(prices: Prices, tokens: int) -> Rates:
@@ -65,17 +90,18 @@ def _rates(prices: Prices, tokens: int) -> Rates:
 
 
 def carrying_cost(ahead: Forecast, prices: Prices) -> float:
-    """What one more request costs over what it would after a repack."""
+    """Return how much more the next request costs than it would after a repack, in millionths of a dollar."""
     after = ahead.size - ahead.removable
     return max(0, ahead.size * _rates(prices, ahead.size).cache_read - after * _rates(prices, after).cache_read)
 
 
 def is_cold(state: State) -> bool:
-    """The provider has not been using its cache."""
-    return state.ledger.cold >= _COLD_REQUESTS
+    """Tell whether the provider has not been using its cache."""
+    return state.ledger.cold >= COLD_REQUESTS
 
 
 def pays(state: State, ahead: Forecast, prices: Prices, expired: bool) -> bool:
+    """Tell whether it is time to repack in order to save money. `expired` says that the cache has expired."""
     if ahead.removable < max(_LEAST_TOKENS, ahead.size * WORTH_REMOVING):
         return False
     waiting = state.units[state.unseen :]
@@ -89,7 +115,10 @@ def pays(state: State, ahead: Forecast, prices: Prices, expired: bool) -> bool:
 
 
 def steps_to_pay(packed: Repack, prices: Prices) -> int | None:
-    """After how many requests the cheaper reads have made up for the rewriting. None is never."""
+    """Return after how many requests the cheaper reads have made up for the rewriting, or None if they never do."""
     rates = _rates(prices, packed.state.estimate)
-    cost, saving = packed.rebilled * max(0, rates.cache_write - rates.cache_read), packed.freed * rates.cache_read
-    return 0 if not cost and packed.freed >= 0 else math.ceil(cost / saving) if saving > 0 else None
+    cost = packed.rebilled * max(0, rates.cache_write - rates.cache_read)
+    saving = packed.freed * rates.cache_read
+    if not cost and packed.freed >= 0:
+        return 0
+    return math.ceil(cost / saving) if saving > 0 else None

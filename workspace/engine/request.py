@@ -1,4 +1,4 @@
-"""The one place where state becomes a request. Providers spell it in their own format."""
+"""The one place where state becomes a request. Providers serialize it in their own format."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from paneldeck.workspace.engine.limits import PICTURE_TOKENS
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Definition, Message
 
+_ESTIMATE_MARGIN = 1.2  # the true size of a request may be this much above its estimate
+
 
 @dataclass(frozen=True)
 class Request:
@@ -25,7 +27,7 @@ class Request:
     room: int | None = None  # the most output that the budget leaves room for
 
     def as_chat(self) -> dict[str, Any]:
-        """`messages` and `tools`, as Chat Completions takes them. Images are left out."""
+        """Return `messages` and `tools`, as Chat Completions takes them. Images are left out."""
         messages: list[dict[str, Any]] = [{"role": "system", "content": self.system}]
         for message in self.messages:
             messages.append({"role": message.role, "content": message.text})
@@ -45,20 +47,25 @@ class Request:
 
 
 def request_of(state: State, cache_key: str = "") -> Request:
+    """Build the request that stands on the wire.
+
+    Cache boundaries go after the panels that the last repack left unchanged, and after the file panels.
+    """
     head = [part.message for part in state.head]
     ranks = [state.cards[part.owner].panel.rank if part.owner in state.cards else Rank.CHAT for part in state.head]
     for end in (state.stable, sum(rank <= Rank.FILE for rank in ranks)):
         if end:
             head[end - 1] = replace(head[end - 1], boundary=True)
     messages = tuple(itertools.chain(head, *[unit.messages for unit in state.units]))
-    limits, setup = state.setup.limits, state.setup
-    spare = (limits.budget or 0) - int(state.estimate * 1.2) - PICTURE_TOKENS * state.size.pictures
+    setup = state.setup
+    limits = setup.limits
+    spare = (limits.budget or 0) - int(state.estimate * _ESTIMATE_MARGIN) - PICTURE_TOKENS * state.size.pictures
     room = max(spare, limits.reserve) if limits.reserve else None
     return Request(state.system.text, messages, state.fixture.tools, limits.reserve, setup.effort, cache_key, room)
 
 
 def arguments_of(text: str) -> dict[str, Any] | None:
-    """A call's arguments, if they are the JSON object that every provider insists on. NaN is no JSON."""
+    """Parse a call's arguments. Return None unless they are the JSON object that providers demand; NaN is no JSON."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

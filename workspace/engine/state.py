@@ -17,7 +17,7 @@ from paneldeck.workspace.engine.savings import Savings
 from paneldeck.workspace.engine.wire import MESSAGE_TOKENS, Call, Definition, Part, Size, Unit
 
 P = TypeVar("P", bound=Panel)
-KEPT_CLOSED = 20
+KEPT_CLOSED = 20  # how many closed panels the state remembers
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Setup:
     limits: Limits = Limits()
     learnt: dict[str, int] = field(default_factory=dict)  # by model, the window that a refusal revealed
     groups: dict[str, bool] = field(default_factory=dict)  # tool groups that were switched, by name
-    forbidden: tuple[str, ...] = ()  # the groups that the person switched off
-    told: int | None = None  # the window as the person has set it
+    forbidden: tuple[str, ...] = ()  # the groups that the user switched off
+    told: int | None = None  # the window as the user has set it
     chosen: dict[str, int] = field(default_factory=dict)  # the limits that were set for this session, not in a file
 
 
@@ -105,23 +105,28 @@ class State:
     @cached_property
     def rows(self) -> Mapping[str, int]:
         """Each element's part of the estimate. They add up to it exactly."""
-        size, fitted = self.size, self.calibration.fitted
+        size = self.size
+        fitted = self.calibration.fitted
         weights = {name: fitted(tokens, size.chars[name]) for name, tokens in size.tokens.items() if tokens}
         scale = self.estimate / (sum(weights.values()) or 1)
         rows = {name: round(weight * scale) for name, weight in weights.items()}
         if rows:
-            rows[max(rows, key=rows.__getitem__)] += self.estimate - sum(rows.values())
+            largest = max(rows, key=rows.__getitem__)
+            rows[largest] += self.estimate - sum(rows.values())  # it takes the rounding error
         return rows
 
     @property
     def scale(self) -> float:
+        """The model's tokens per o200k token, in this request."""
         return self.estimate / (self.size.tokens.total() or 1) or 1
 
     @property
     def unseen(self) -> int:
-        """Where the units start whose results or words the model has not yet replied to."""
-        last = next((n for n in reversed(range(len(self.units))) if self.units[n].reply), None)
-        return 0 if last is None else last if self.units[last].step else last + 1
+        """The index of the first unit whose results or words the model has not yet replied to."""
+        last_reply = next((n for n in reversed(range(len(self.units))) if self.units[n].reply), None)
+        if last_reply is None:
+            return 0
+        return last_reply if self.units[last_reply].step else last_reply + 1
 
     @property
     def unanswered(self) -> tuple[Call, ...]:
@@ -130,27 +135,30 @@ class State:
 
     @property
     def at_work(self) -> bool:
-        """The model has not yet given its answer to the latest message."""
+        """True while the model has not yet answered the latest message."""
         last = next((unit for unit in reversed(self.units) if unit.speaker != "note"), None)
         return last is not None and (last.reply is None or bool(last.step) or last.reply.stop == "interrupted")
 
     @property
     def in_signed_round(self) -> bool:
-        """The model is between two steps, on a train of thought that any change to the prefix would cut."""
+        """True if the model is between two steps, with signed reasoning that any change to the prefix would cut."""
         waiting = self.units[self.unseen :]
         if not (waiting and waiting[0].step) or any(unit.speaker == "person" for unit in waiting):
             return False
         return any(unit.signed for unit in takewhile(lambda unit: unit.speaker != "person", reversed(self.units)))
 
     def core(self, id: str, kind: type[P]) -> P:
+        """Return the core panel with that id, which must be of that class."""
         panel = self.cards[id].panel
         assert isinstance(panel, kind)
         return panel
 
     def dynamic(self) -> Iterator[Card]:
+        """Yield the cards that are not core panels."""
         return (card for card in self.cards.values() if not card.core)
 
     def holding(self, key: str) -> Card | None:
+        """Return the card whose panel has that key, if one is open."""
         card = next((self.cards[ids[key]] for ids in self._ids.values() if key in ids), None)
         return card if card and card.panel.key else None
 
@@ -161,11 +169,13 @@ class State:
         return replace(self, ledger=replace(self.ledger, savings=savings))
 
     def dealt(self, card: Card) -> State:
+        """Return the state with the card added, or put in place of the one with its id."""
         next_id = self.next_id if card.core else max(self.next_id, int(card.id[1:]) + 1)
         closed = self.closed if card.id in self.cards else tuple(gone for gone in self.closed if gone.id != card.id)
         return replace(self, cards={**self.cards, card.id: card}, next_id=next_id, closed=closed)
 
     def without(self, id: str, reason: str, tokens: int) -> State:
+        """Return the state with a card removed from the deck, and listed as closed."""
         panel = self.cards[id].panel
         closed = (*self.closed, ClosedPanel(id, panel.kind, panel.title, tokens, reason))[-KEPT_CLOSED:]
         return replace(self, cards={key: card for key, card in self.cards.items() if key != id}, closed=closed)

@@ -1,21 +1,26 @@
-"""P3 in words: the full report for whoever asks, and the brief note that the model gets unasked."""
+"""The text of P3, the statistics panel: the full report for whoever asks, and the brief note that the model gets."""
 
 from __future__ import annotations
 
 from paneldeck.panels.base.text import one_line, plural
 from paneldeck.workspace.engine.ledger import Ledger
-from paneldeck.workspace.engine.meter import elements, percentage
+from paneldeck.workspace.engine.meter import Element, elements, percentage
 from paneldeck.workspace.engine.ranking import Tier, ranked
 from paneldeck.workspace.engine.savings import Savings
 from paneldeck.workspace.engine.state import State
 
+_MIN_GROWTH_TOKENS = 2_500  # between two notes to the model
+_COST_WIDTH = 9  # of the table's column
+
 
 def money(dollars: float | None) -> str:
-    return "unknown" if dollars is None else f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.4f}"
+    if dollars is None:
+        return "unknown"
+    return f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.4f}"
 
 
 def cost_so_far(ledger: Ledger) -> str:
-    """A plus says that some requests are not in it."""
+    """Format the cost, with a plus sign if some requests are not in it."""
     return money(ledger.cost) + ("+" if ledger.cost is not None and ledger.uncounted else "")
 
 
@@ -28,21 +33,24 @@ def usage_line(state: State) -> str:
 
 
 def brief(state: State) -> str:
+    """Return the note that tells the model the size of its context, and its three largest idle panels."""
     rows = state.rows
     idle = (layer.card for layer in ranked(state) if layer.tier <= Tier.IDLE and not layer.keep)
     largest = sorted((card for card in idle if not card.standing.closing), key=lambda card: -rows.get(card.id, 0))[:3]
     named = ", ".join(f"{card.id} {one_line(card.panel.title, 30)} ({rows.get(card.id, 0):,})" for card in largest)
-    return f"Context after step {state.step}: {usage_line(state)}." + (
-        f" Largest idle panels: {named}." if named else ""
-    )
+    text = f"Context after step {state.step}: {usage_line(state)}."
+    if named:
+        text += f" Largest idle panels: {named}."
+    return text
 
 
 def worth_noting(state: State) -> bool:
-    """Whether the picture has changed enough since the model was last told."""
-    return state.estimate - state.noted > max(state.setup.limits.threshold // 4, 2_500)
+    """Tell whether the context has grown enough since the model was last told of its size."""
+    return state.estimate - state.noted > max(state.setup.limits.threshold // 4, _MIN_GROWTH_TOKENS)
 
 
 def readings(state: State) -> list[str]:
+    """Return the lines of the meter's three readings: the next request, the last reported input, and the bill."""
     last = state.ledger.last_input
     return [*fullness(state), f"Last reported input: {'unknown' if last is None else format(last, ',')}", *bill(state)]
 
@@ -64,9 +72,9 @@ def bill(state: State) -> list[str]:
     total = f"Bill: {plural(ledger.requests, 'request')}"
     if ledger.reported:
         total += f", {ledger.input:,} tokens in, {ledger.output:,} out, cost {cost_so_far(ledger)}"
-    lines = [
-        total + (f" ({ledger.requests - ledger.reported} without usage)" if ledger.reported < ledger.requests else "")
-    ]
+    if ledger.reported < ledger.requests:
+        total += f" ({ledger.requests - ledger.reported} without usage)"
+    lines = [total]
     if ledger.reported and ledger.cost is None:
         lines.append("This model's prices are unknown. input_price and output_price in the config give them.")
     elif ledger.unpriced:
@@ -83,25 +91,41 @@ def bill(state: State) -> list[str]:
 def _saving(savings: Savings) -> str:
     if not savings.dollars:
         return f"{round(savings.tokens):,} input tokens' worth"
-    return f"{'-' * (savings.dollars < 0)}{money(abs(savings.dollars))}"
+    sign = "-" if savings.dollars < 0 else ""
+    return sign + money(abs(savings.dollars))
 
 
 def records(state: State, most: int) -> list[str]:
+    """Return the number of compactions, and a line for each of the latest `most`."""
     shown = state.ledger.records[-most:]
     lines = [f"  {r.time[:19].replace('T', ' ')} UTC  {r.before:,} → {r.after:,}  {r.cause}" for r in shown]
     return [f"Compactions: {state.ledger.compactions}", *lines]
 
 
 def table(state: State, costs: bool = False, empty: bool = True) -> list[str]:
-    lines = [f"{'id':<10}{'tokens':>8}{'share':>7}{'so far' if costs else '':>{9 * costs}}  element"]
-    for row in (row for row in elements(state) if empty or row.tokens):
-        spent = "" if not costs else f"{row.sent:,}" if row.cost is None else money(row.cost)
-        dynamic = row.id in state.cards and not state.cards[row.id].core
-        name = f"{row.kind} {row.title}" if dynamic else row.title
-        extent = f" ({panel.extent})" if dynamic and (panel := state.cards[row.id].panel).extent else ""
-        cells = f"{row.id:<10}{row.tokens:>8,}{row.tokens / (state.estimate or 1):>7.1%}{spent:>{9 * costs}}"
-        lines.append(f"{cells}  {f'[{row.state}] ' if row.state else ''}{one_line(name, 70)}{extent}")
+    """Return the meter as a table. `costs` adds what each element has cost, and `empty` keeps rows with no tokens."""
+    cost_heading = "so far".rjust(_COST_WIDTH) if costs else ""
+    lines = [f"{'id':<10}{'tokens':>8}{'share':>7}{cost_heading}  element"]
+    for row in elements(state):
+        if empty or row.tokens:
+            share = row.tokens / (state.estimate or 1)
+            cost = _spent_on(row).rjust(_COST_WIDTH) if costs else ""
+            lines.append(f"{row.id:<10}{row.tokens:>8,}{share:>7.1%}{cost}  {_description(state, row)}")
     return [*lines, f"{'total':<10}{state.estimate:>8,}"]
+
+
+def _spent_on(row: Element) -> str:
+    """Format an element's cost so far, or its tokens sent so far if the cost is unknown."""
+    return f"{row.sent:,}" if row.cost is None else money(row.cost)
+
+
+def _description(state: State, row: Element) -> str:
+    flags = f"[{row.state}] " if row.state else ""
+    card = state.cards.get(row.id)
+    if card is None or card.core:
+        return flags + one_line(row.title, 70)
+    extent = f" ({card.panel.extent})" if card.panel.extent else ""
+    return flags + one_line(f"{row.kind} {row.title}", 70) + extent
 
 
 def recently_closed(state: State, most: int = 8) -> list[str]:

@@ -9,21 +9,24 @@ from paneldeck.workspace.engine.wire import Part, Unit
 
 
 def transcript(units: Iterable[Unit], panels: bool = True) -> str:
-    """Without `panels`, each is named and not shown, since its copy may be outdated by now."""
+    """Format the units as plain text. Without `panels`, each is only named, since its copy may be outdated."""
 
-    def written(parts: Iterable[Part]) -> list[str]:
+    def texts_of(parts: Iterable[Part]) -> list[str]:
         if panels:
             return [part.text for part in parts]
-        return [f"[{p.label}]" if p.panel else p.text for p in parts if p.panel or p.owner == deck.CHAT]
+        kept = (part for part in parts if part.panel or part.owner == deck.CHAT)
+        return [f"[{part.label}]" if part.panel else part.text for part in kept]
 
     lines = []
     for unit in units:
         if unit.reply is None:
-            lines += ([f"[T{unit.turn}] Person:"] if unit.speaker == "person" else []) + written(unit.parts)
+            if unit.speaker == "person":
+                lines.append(f"[T{unit.turn}] Person:")
+            lines += texts_of(unit.parts)
             continue
         if unit.reply.text:
             lines.append(f"Model: {unit.reply.text}")
         for call, result in zip(unit.reply.calls, unit.results, strict=False):
-            lines += [f"[S{unit.step}] {call.name} {call.arguments}", *written(result.parts)]
-        lines += written(unit.parts)
+            lines += [f"[S{unit.step}] {call.name} {call.arguments}", *texts_of(result.parts)]
+        lines += texts_of(unit.parts)
     return "\n".join(lines)

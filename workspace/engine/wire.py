@@ -16,11 +16,13 @@ from paneldeck.panels.base.tokens import count
 from paneldeck.workspace.engine.prices import Usage
 
 MESSAGE_TOKENS = 4  # the role and delimiters that a chat template puts round a message
-CALL_TOKENS = 8
+CALL_TOKENS = 8  # the same for a tool call
 
 
 @dataclass(frozen=True)
 class Part:
+    """A piece of a message's text, with its o200k tokens."""
+
     text: str
     tokens: int
     owner: str = CHAT  # the element that it counts towards
@@ -34,7 +36,7 @@ class Part:
 
     @cached_property
     def message(self) -> Message:
-        """As it stands in the head, by itself."""
+        """The part as a message by itself, as it stands in the head."""
         return Message.of((self,))
 
 
@@ -66,6 +68,8 @@ class Reply:
 
 @dataclass(frozen=True)
 class Result:
+    """The result of one tool call. `call` is the call's id."""
+
     call: str
     parts: tuple[Part, ...]
     line: str  # the call and its outcome, for a history
@@ -75,23 +79,25 @@ class Result:
     effects: tuple[str, ...] = ()  # all else that it did which undo cannot take back
     quoting: bool = False  # it only repeats what the session holds, so recall passes over it
     edited: str = ""  # the file, if the call was an edit of which there is nothing more to say
-    words: tuple[str, ...] = ()  # what the person said in it: why they refused, or their answer to a question
+    words: tuple[str, ...] = ()  # what the user said in it: why they refused, or their answer to a question
 
     @property
     def call_line(self) -> str:
-        """Its line without the outcome."""
+        """The call's line, without the outcome."""
         return self.line.removesuffix(f" → {self.outcome}")
 
     @property
     def history_line(self) -> str:
-        """Where the person's words follow it whole, it does not give their start as its outcome."""
+        """The line for a history. If the user's words follow it whole, their start is not repeated as its outcome."""
         if self.words and self.outcome.startswith("failed: Refused"):
             return f"{self.call_line} → refused"
-        return f"{self.call_line} → answered" if self.words and self.line.startswith("ask_person") else self.line
+        if self.words and self.line.startswith("ask_person"):
+            return f"{self.call_line} → answered"
+        return self.line
 
     @property
     def ended_badly(self) -> bool:
-        """To the model, a command that failed is a call that worked. To the person it is not."""
+        """True if the call or its command failed. Only to the model is a failed command a call that worked."""
         return self.failed or bool(self.commands and BAD_END.match(self.outcome))
 
 
@@ -116,7 +122,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Unit:
-    """A message from the person, a note, or a reply with its results. Cuts fall only between units."""
+    """A message from the user, a note, or a reply with its results. Cuts fall only between units."""
 
     speaker: Literal["person", "model", "note"]
     turn: int
@@ -131,10 +137,12 @@ class Unit:
 
     @classmethod
     def replying(cls, reply: Reply, turn: int, step: int = 0) -> Unit:
+        """Make the unit for a reply, with no results yet."""
         tokens = count(reply.text) + sum(count(f"{call.name} {call.arguments}") for call in reply.calls)
         return cls("model", turn, step, reply=replace(reply, usage=None), reply_tokens=tokens)
 
     def annexed(self, parts: tuple[Part, ...]) -> Unit:
+        """Return the unit with the parts added to its last result, or to its own parts if it has no result."""
         if not self.results:
             return replace(self, parts=(*self.parts, *parts))
         last = self.results[-1]
@@ -147,6 +155,7 @@ class Unit:
 
     @property
     def lines(self) -> tuple[tuple[str, str], ...]:
+        """Each call's line for a history, with the file that it edited, if any."""
         return self.record or tuple((result.history_line, result.edited) for result in self.results)
 
     @property
@@ -161,17 +170,22 @@ class Unit:
     def messages(self) -> tuple[Message, ...]:
         if self.reply is None:
             return (Message.of(self.parts),)
-        silent = self.record and not (self.reply.text or self.reply.calls)
-        said = [] if silent else [Message("assistant", self.reply.text, reply=self.reply)]
-        results = (Message.of(result.parts, result) for result in self.results)
-        return (*said, *results, *([Message.of(self.parts)] if self.parts else ()))
+        folded_away = self.record and not (self.reply.text or self.reply.calls)
+        messages = []
+        if not folded_away:
+            messages.append(Message("assistant", self.reply.text, reply=self.reply))
+        messages += [Message.of(result.parts, result) for result in self.results]
+        if self.parts:
+            messages.append(Message.of(self.parts))
+        return tuple(messages)
 
     @cached_property
     def folded_tokens(self) -> int:
         """About how many tokens its prose and call lines would take in a history."""
         if self.reply is None:
             return 0
-        return (len(self.reply.text) + sum(len(line) + 8 for line, _ in self.lines)) * 2 // 7
+        chars = len(self.reply.text) + sum(len(line) + 8 for line, _ in self.lines)  # 8 for what surrounds a line
+        return chars * 2 // 7  # at 3.5 characters a token
 
     @cached_property
     def foldable(self) -> int:
@@ -203,14 +217,16 @@ class Size:
         self.pictures = 0
 
     def add(self, owner: str, tokens: int, chars: int | None = None, pictures: int = 0) -> None:
+        """Add to an element's totals. Without `chars`, a token counts as four characters."""
         self.tokens[owner] += tokens
         self.chars[owner] += tokens * 4 if chars is None else chars
         self.pictures += pictures
 
     def include(self, other: Size) -> None:
-        tokens, chars = self.tokens, self.chars
-        for (owner, more), longer in zip(other.tokens.items(), other.chars.values(), strict=True):
-            tokens[owner], chars[owner] = tokens.get(owner, 0) + more, chars.get(owner, 0) + longer
+        """Add another size to this one."""
+        for owner, tokens in other.tokens.items():
+            self.tokens[owner] = self.tokens.get(owner, 0) + tokens
+            self.chars[owner] = self.chars.get(owner, 0) + other.chars[owner]
         self.pictures += other.pictures
 
 
