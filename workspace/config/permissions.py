@@ -83,6 +83,11 @@ def misspelling_of(word: str, names: Iterable[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word, alike, 1, 0.75)), None)
 
 
+def takes_specifier(name: str) -> bool:
+    """Tell whether a rule about the tool of that name may have something in brackets."""
+    return _ALIASES.get(name.lower(), name.lower()) in _WITH_SPECIFIERS
+
+
 def _closes_early(specifier: str) -> bool:
     """Tell whether a bracket ends the rule before its end, as with two rules in one string."""
     brackets = re.findall(r"(?<!\\)[()]", specifier)

@@ -22,6 +22,7 @@ from paneldeck.panels.sources.files.setup_files import Found
 from paneldeck.tools.built_in import built_in
 from paneldeck.workspace.config.files import member, object_in, place_of, plain_key, text_if_there
 from paneldeck.workspace.config.grants import Grants
+from paneldeck.workspace.config.hook_matchers import looks_like_rule, split_rule
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.permissions import NoSuchTool, Rule, misspelling_of
 from paneldeck.workspace.config.policy import EVENTS, GUARD_EVENT, TRUSTED_ITEMS, Fault, Hook, Policy, Waiting, files_of
@@ -103,6 +104,10 @@ def _describe_for_trust(hook: Hook) -> str:
         scope += f" if {hook.only_if.text}"
     arguments = f" {json.dumps(hook.args)}" if hook.args else ""
     return f"run on {scope}: {hook.command}{arguments}"
+
+
+def _has_rule_as_matcher(hook: Hook) -> bool:
+    return hook.event.endswith("ToolUse") and looks_like_rule(hook.matcher)
 
 
 def _never_matches(hook: Hook) -> bool:
@@ -269,8 +274,11 @@ class _Reader:
         hook = msgspec.convert(fields | {"project": self._base}, Hook, strict=False, dec_hook=lambda _, value: value)
         if not hook.command.strip():
             raise Problem("its command is empty")
-        hook.matches("")  # raises `re.error` if the matcher is an invalid regex
         condition = member(entry, "if")
+        if _has_rule_as_matcher(hook):
+            tool_names, condition = split_rule(hook.matcher, condition)
+            hook = replace(hook, matcher=tool_names)
+        hook.matches("")  # raises `re.error` if the matcher is an invalid regex
         only_if = replace(Rule.of("ask", condition, "if", self._base), root=self._paths.root) if condition else None
         folder = self._base if self._base in self._paths.levels else None
         project = folder or self._paths.levels[0]
@@ -289,6 +297,8 @@ class _Reader:
             waits=member(fields, "async") is not True,
             fault=fault,
         )
+        if _has_rule_as_matcher(hook):
+            return replace(hook, matcher="")
         try:
             hook.matches("")
         except re.error:
