@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fnmatch
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -111,8 +110,8 @@ class Rulebook:
         if kind == "mcp":
             return rule.names("mcp__" + "__".join(subject.rsplit(" ", 1)))
         if kind == "skill":
-            pattern = re.sub(r"[ :]\*$", "", rule.specifier.lower()) or "*"
-            return rule.names("load_skill") and fnmatch.fnmatch(subject.lower(), pattern)
+            names = [pattern.lower().removesuffix(" *") or "*" for pattern in rule.word_patterns]
+            return rule.names("load_skill") and any(fnmatch.fnmatch(subject.lower(), name) for name in names)
         if kind == "tool":
             return rule.tool == "*"
         if kind == "agent":

@@ -156,13 +156,28 @@ class Rule:
         return not self.specifier or any(self._command_matches(" ".join(each.split())) for each in spellings)
 
     def _command_matches(self, command: str) -> bool:
-        pattern = re.sub(r":\*$", " *", " ".join(self.specifier.split()))
-        literal = pattern.replace("[", "[[]").replace("?", "[?]")
-        return any(fnmatch.fnmatchcase(command, each) for each in (literal, literal.removesuffix(" *")))
+        for pattern in self.word_patterns:
+            escaped = pattern.replace("[", "[[]").replace("?", "[?]")
+            if any(fnmatch.fnmatchcase(command, each) for each in (escaped, escaped.removesuffix(" *"))):
+                return True
+        return False
+
+    @cached_property
+    def word_patterns(self) -> list[str]:
+        """The readings of the specifier as words, each with a final `:*` written as ` *`.
+
+        In `rm: *` or `rm :*`, the space may be a slip, or the colon may belong to the command. An ask or a deny takes
+        both readings, and an allow is not widened.
+        """
+        written = " ".join(self.specifier.split())
+        patterns = [re.sub(r":\*$", " *", written)]
+        if self._restricts:
+            patterns.append(re.sub(r" ?: ?\*$", " *", written).lstrip())
+        return patterns
 
     def matches_site(self, host: str) -> bool:
         """Tell whether the rule matches the host, with or without its port. An ask or a deny covers subdomains too."""
-        wanted = re.sub(r"^(domain:|\w+://)\s*|/.*|\.$", "", self.specifier.lower())
+        wanted = re.sub(r"^(domain\s*:|\w+://)\s*|/.*|\.$", "", self.specifier.lower())
         if not wanted:
             return True
         hosts = {host, re.sub(r"\.?(:\d+)?$", "", host)}
