@@ -13,12 +13,17 @@ from pathlib import Path
 from paneldeck.panels.agent_tools import AgentTools
 from paneldeck.panels.base.errors import Problem
 from paneldeck.tools.context import Permission
+from paneldeck.workspace.approvals.command_paths import git_outputs
 from paneldeck.workspace.approvals.rulebook import RUNS, Rulebook
-from paneldeck.workspace.approvals.shell_analysis import analyze
+from paneldeck.workspace.approvals.shell_analysis import Words, analyze
+from paneldeck.workspace.approvals.subcommands import unwrapped
 from paneldeck.workspace.config.permissions import Rule
 
 _RULE_TOOLS = {"web": "webfetch", "skill": "skill", "agent": "agent"}  # by the kind of action
-_ABOUT_COMMANDS = " Each part of a command must match, with no substitution, variable or redirection to a file."
+_ABOUT_COMMANDS = (
+    " Each part of a command must match, with no substitution, variable or redirection to a file."
+    " git may not use --output or run under xargs."
+)
 
 
 class AgentLimits:
@@ -80,7 +85,18 @@ class AgentLimits:
         if not self._rules_for("bash") or self._allowing.allows(Permission("command", command)):
             return True
         verdict = analyze(command, self._root)
-        return verdict.understood and all(map(self._allowing.allows_part, verdict.commands))
+        if not verdict.understood or any(map(_may_redirect_git, verdict.commands)):
+            return False
+        return all(map(self._allowing.allows_part, verdict.commands))
+
+
+def _may_redirect_git(words: Words) -> bool:
+    """Tell whether the command is git with `--output`, or git under `xargs`, whose input could add that option."""
+    command = unwrapped(words, any_wrapper=True)
+    wrappers = words[: len(words) - len(command)]
+    if os.path.basename(command[0]) == "git" and "xargs" in map(os.path.basename, wrappers):
+        return True
+    return bool(git_outputs(command))
 
 
 def _describe(rules: list[Rule]) -> str:

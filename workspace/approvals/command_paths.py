@@ -40,7 +40,20 @@ def changed_by(parts: Parts, root: Path) -> Iterator[Path]:
             names += _operands(rest)
         elif name == "cp":
             names += rest[-1:]
+        names += git_outputs((name, *rest))
     return (path for name in names if name != "/dev/null" for path in paths_in(name, parts.folders(root)))
+
+
+def git_outputs(words: Words) -> list[str]:
+    """Return the files that a git command names with `--output`, which writes them as a redirection does."""
+    if os.path.basename(words[0]) != "git":
+        return []
+    files = []
+    for word, next_word in itertools.pairwise((*words, "")):
+        option, equals, value = word.partition("=")
+        if option == "--output":
+            files.append(value if equals else next_word)
+    return files
 
 
 def moved_by(parts: Parts, root: Path) -> Iterator[Path]:
