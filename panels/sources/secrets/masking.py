@@ -31,66 +31,79 @@ from paneldeck.panels.sources.secrets.secret_clues import (
 )
 from paneldeck.panels.sources.secrets.secret_files import Secret, holds_secrets, secrets_in, secrets_in_patches
 from paneldeck.panels.sources.secrets.secret_search import SecretSearch, secret_files_at
-from paneldeck.panels.sources.secrets.secret_shapes import shapes_in
+from paneldeck.panels.sources.secrets.secret_shapes import Span, shapes_in
 from paneldeck.panels.sources.system import launcher
 
 PLACEHOLDER = re.compile(r"\[secret:[0-9a-f]{8}\]")
 ESCAPED_PLACEHOLDER = re.compile(r"(?:\\*\[|%5B)secret(?:\\*:|%3A)([0-9a-f]{8})(?:\\*\]|%5D)")  # for sed, or in a URL
 MISSPELT_PLACEHOLDER = re.compile(r"\[secret:(?:[0-9a-fA-F]{0,12}(?:…|\.\.\.)?|x+|\*+)\]")  # or a right one
-_SEARCH_SECONDS, _OUTPUT_SEARCH_SECONDS = 2, 20  # for listing folders; a search that is cut short goes on later
-_UNFINISHED = (
+# Time limits for listing folders. A search that is cut short goes on later.
+_SEARCH_SECONDS = 2
+_OUTPUT_SEARCH_SECONDS = 20  # before a command's output is masked
+_UNFINISHED_SEARCH = (
     "{} is too large to search for secret files at once. The search goes on as it is used. Until then, the secrets in "
     "its furthest folders are masked only where their shape or name gives them away."
 )
-_HISTORY = ["git", "-c", "log.showSignature=false", "log", "--all", "--reflog", "-p", "-m", "--no-color"]
-_HISTORY += ["--no-ext-diff", "--no-textconv", "--format=", "--"]
-_STAGED = ["git", "-c", "core.fsmonitor=", "diff", "--staged", "--no-color", "--no-ext-diff", "--no-textconv", "--"]
-_HISTORY_SECONDS, _REMEMBERED, _REMEMBERED_CHARS = 20, 8, 100_000
-_OLD_TEXT = re.compile(
+_GIT_HISTORY = ["git", "-c", "log.showSignature=false", "log", "--all", "--reflog", "-p", "-m", "--no-color"]
+_GIT_HISTORY += ["--no-ext-diff", "--no-textconv", "--format=", "--"]
+_GIT_STAGED = ["git", "-c", "core.fsmonitor=", "diff", "--staged", "--no-color", "--no-ext-diff", "--no-textconv", "--"]
+_HISTORY_SECONDS = 20
+_MAX_CLEAN_TEXTS = 8  # how many texts are remembered as holding no secret
+_MAX_CLEAN_TEXT_CHARS = 100_000
+_MIN_KEY_CHARS = 8
+_MAX_COMMAND_CHARS = 4_000  # how much of a command the pattern below is tried on
+# Git commands that can print a file's old text without the diff header that names the file.
+_PRINTS_WITHOUT_HEADERS = re.compile(
     r"\bgit\b.*\b(grep|cat-file|word-diff|color-words|no-prefix|(diff|log|show|stash)\b.*\|)", re.DOTALL
 )
 
 
 class Secrets:
+    """The secrets that are known in one project, and the placeholders that stand for them."""
+
     def __init__(self, root: Path, salt: bytes) -> None:
-        self._root, self._salt = root, salt
-        self._allowed: set[Path] = set()
-        self._keys: set[str] = set()
-        self._files: dict[Path, disk.Stamp | None] = {}
-        self._held: dict[Path, set[Secret]] = {}  # now or earlier: a replaced secret is still one
+        self._root = root
+        self._salt = salt
+        self._allowed: set[Path] = set()  # files that the user lets the model read unmasked
+        self._allowed_values: set[str] = set()  # the secrets in those files
+        self._provider_keys: set[str] = set()
+        self._stamps: dict[Path, disk.Stamp | None] = {}  # of each secret file; None if it must be read again
+        self._by_file: dict[Path, set[Secret]] = {}  # past values too: a replaced secret is still one
         self._printed: set[Secret] = set()  # known only from a command's output
         self._searches: dict[Path, SecretSearch] = {}
-        self._searching = threading.Lock()
-        self._originals: dict[str, str] = {}
-        self._known: KnownSecrets | None = None
-        self._public: set[str] = set()
-        self._clean = deque[str](maxlen=_REMEMBERED)  # the latest texts that held none, as each route masks again
-        self._looked_back: set[str] = set()
+        self._search_lock = threading.Lock()
+        self._originals: dict[str, str] = {}  # the secret for each placeholder
+        self._known: KnownSecrets | None = None  # built when it is needed
+        # The latest texts that held no secret. The same text is masked again on each route that it takes.
+        self._clean_texts: deque[str] = deque(maxlen=_MAX_CLEAN_TEXTS)
+        self._history_read: set[str] = set()  # file names and globs whose git history has been read
         self._lock = threading.RLock()
         self.edition = 0  # grows whenever the same text might be masked differently
         self.faults: dict[Path, str] = {}  # why the secrets in a file or folder could not be learnt
 
     def withhold(self, key: str) -> None:
-        """A provider's key: masked everywhere, and kept out of every command's environment."""
+        """Mask a provider's key everywhere, and keep it out of every command's environment."""
         with self._lock:
-            if len(key) >= 8 and key not in self._keys:
-                self._keys.add(key)
-                self._changed()
+            if len(key) >= _MIN_KEY_CHARS and key not in self._provider_keys:
+                self._provider_keys.add(key)
+                self._invalidate()
 
     def allow(self, path: Path) -> None:
+        """Stop masking a file, and its values wherever they appear. Providers' keys stay masked in other text."""
         with self._lock:
             if path not in self._allowed:
                 self._allowed.add(path)
                 self._learn(path)
-                self._changed()
+                self._invalidate()
 
     def environment(self) -> dict[str, str]:
-        return {name: value for name, value in os.environ.items() if value not in self._keys}
+        """Return the environment for a command, without the variables that hold a provider's key."""
+        return {name: value for name, value in os.environ.items() if value not in self._provider_keys}
 
     def look_around(self, command: str = "") -> None:
         """Learn the project's secret files that are new or changed, and those that a command names."""
         self._search(self._root, _SEARCH_SECONDS)
-        self._learn_all([*self._files, *self._named_in(command)])
+        self._learn_all([*self._stamps, *self._files_named_in(command)])
 
     def look_in(self, folder: Path) -> None:
         """Learn the secret files in a folder outside the project, which is about to be read."""
@@ -104,27 +117,37 @@ class Secrets:
         self._search(self._root, _OUTPUT_SEARCH_SECONDS)
         self._look_outside(command)
         quoted = list(quoted_files(text))
-        self._learn_all([*self._files, *self._named_in(command), *(self._root / path for path, _ in quoted)])
+        quoted_paths = [self._root / path for path, _ in quoted]
+        self._learn_all([*self._stamps, *self._files_named_in(command), *quoted_paths])
         with self._lock:
-            printed = set(printed_settings(text)).union(*(found for _, found in quoted))
-            if new := printed - self._every():
+            printed = set(printed_settings(text))
+            for _, found in quoted:
+                printed |= found
+            if new := printed - self._all_secrets():
                 self._printed |= new
-                self._changed()
+                self._invalidate()
         return self.mask(text)
 
     def look_back(self, command: str) -> None:
-        """Learns what secret files have held, before git prints old values without the header that would tell."""
-        names = {Path(word).name for word in _secret_files_in(command)} if re.search(r"\bgit\b", command) else set()
-        if _OLD_TEXT.search(command[:4000]):
+        """Learn the past values of secret files before a git command runs.
+
+        Git may print those values without the header that would show which file they are from.
+        """
+        names: set[str] = set()
+        if re.search(r"\bgit\b", command):
+            names = {Path(word).name for word in _secret_paths_in(command)}
+        if _PRINTS_WITHOUT_HEADERS.search(command[:_MAX_COMMAND_CHARS]):
             with self._lock:
-                every = {".env*", "*.env", *(path.name for path in self._held)} - self._looked_back
-                self._looked_back |= every
-            names |= every
-        for git in (_HISTORY, _STAGED) if names else ():
+                unread = {".env*", "*.env", *(path.name for path in self._by_file)} - self._history_read
+                self._history_read |= unread
+            names |= unread
+        if not names:
+            return
+        pathspecs = [f":(top,glob)**/{name}" for name in sorted(names)]
+        for git_command in (_GIT_HISTORY, _GIT_STAGED):
             with contextlib.suppress(OSError):
-                everywhere = [f":(top,glob)**/{name}" for name in sorted(names)]
-                ran = launcher.run([*git, *everywhere], self._root, _HISTORY_SECONDS, disk.MAX_BYTES)
-                self._learn_patches(ran.output.decode(errors="replace"))
+                result = launcher.run([*git_command, *pathspecs], self._root, _HISTORY_SECONDS, disk.MAX_BYTES)
+                self._learn_patches(result.output.decode(errors="replace"))
 
     def _look_outside(self, command: str) -> None:
         """Learn the secret files at the places that a command names. Go no deeper than it does: `ls ~` stays quick."""
@@ -136,35 +159,37 @@ class Secrets:
             else:
                 self._learn_all(secret_files_at(place))
 
-    def _named_in(self, command: str) -> list[Path]:
-        return [self._root / word for word in _secret_files_in(command)]
+    def _files_named_in(self, command: str) -> list[Path]:
+        return [self._root / word for word in _secret_paths_in(command)]
 
     def _search(self, top: Path, seconds: float) -> None:
-        with self._searching:  # a lock of its own, so that masking for the screen does not wait
+        with self._search_lock:  # a lock of its own, so that masking for the screen does not wait
             search = self._searches.setdefault(top, SecretSearch(top))
             self._learn_all(search.advance(seconds))
             if search.finished:
                 self.faults.pop(top, None)
             else:
-                self.faults[top] = _UNFINISHED.format(top)
+                self.faults[top] = _UNFINISHED_SEARCH.format(top)
 
     def _learn_all(self, paths: Iterable[Path]) -> None:
         with self._lock:
             for path in dict.fromkeys(paths):
                 self._learn(path)
 
-    def _every(self) -> set[Secret]:
-        return self._printed.union(*self._held.values())
+    def _all_secrets(self) -> set[Secret]:
+        return self._printed.union(*self._by_file.values())
 
     def _learn(self, path: Path) -> None:
+        """Read the secrets in a file, unless it is unchanged since it was last read."""
         stamp = disk.stamp(path)
-        if stamp is None and os.path.islink(path):  # its target may yet come, and its folder will not show that
-            self._files[path] = None
-        if stamp is None or stamp == self._files.get(path) or not os.path.isfile(path):
+        if stamp is None and os.path.islink(path):  # its target may yet appear, and its folder will not show that
+            self._stamps[path] = None
+        if stamp is None or stamp == self._stamps.get(path) or not os.path.isfile(path):
             return
-        self._files[path] = stamp if stamp.settled else None
+        self._stamps[path] = stamp if stamp.settled else None
         try:
-            self._hold(path, secrets_in(path.name, decode(disk.read(path, str(path)), str(path)).text))
+            text = decode(disk.read(path, str(path)), str(path)).text
+            self._add_secrets(path, secrets_in(path.name, text))
         except NotText:
             pass
         except Problem as problem:
@@ -173,78 +198,103 @@ class Secrets:
     def _learn_patches(self, text: str) -> None:
         with self._lock:
             for name, found in secrets_in_patches(text):
-                self._hold(self._root / name, found)
+                self._add_secrets(self._root / name, found)
 
-    def _hold(self, path: Path, found: set[Secret]) -> None:
-        if not found <= (held := self._held.setdefault(path, set())):
-            held |= found
-            self._changed()
+    def _add_secrets(self, path: Path, found: set[Secret]) -> None:
+        known = self._by_file.setdefault(path, set())
+        if not found <= known:
+            known.update(found)
+            self._invalidate()
 
-    def _changed(self) -> None:
-        self._known, self._clean = None, deque(maxlen=_REMEMBERED)
+    def _invalidate(self) -> None:
+        """Drop what was computed from the set of secrets, which has changed."""
+        self._known = None
+        self._clean_texts = deque(maxlen=_MAX_CLEAN_TEXTS)
         self.edition += 1
 
-    def _compiled(self) -> KnownSecrets:
+    def _known_secrets(self) -> KnownSecrets:
+        """Return the secrets to mask. After a change, compute them and `_allowed_values` again."""
         if self._known is None:
-            self._public = {each.value for path in self._allowed for each in self._held.get(path, ())} - self._keys
-            every = {each for each in self._every() if each.value not in self._public}
-            self._known = KnownSecrets(every | set(map(Secret, self._keys)))
+            allowed = {secret.value for path in self._allowed for secret in self._by_file.get(path, ())}
+            self._allowed_values = allowed - self._provider_keys
+            to_mask = {secret for secret in self._all_secrets() if secret.value not in self._allowed_values}
+            self._known = KnownSecrets(to_mask | set(map(Secret, self._provider_keys)))
         return self._known
 
     def mask(self, text: str, source: Path | None = None) -> str:
-        """The text with a placeholder for each secret. Lines keep their numbers."""
+        """Return the text with a placeholder for each secret. Lines keep their numbers.
+
+        `source` is the file that the text is from, if any.
+        """
         with self._lock:
             if source and holds_secrets(source.name):
                 self._learn(source)
                 if source in self.faults:  # too large to learn at once, so it is learnt as it is read
-                    self._hold(source, secrets_in(source.name, text))
-            if source in self._allowed or text in self._clean:
+                    self._add_secrets(source, secrets_in(source.name, text))
+            if source in self._allowed or text in self._clean_texts:
                 return text
             self._learn_patches(text)
-            known, public, clean = self._compiled(), self._public, self._clean
-        spans = [*known.spans_in(text), *(span for span in shapes_in(text) if text[slice(*span)] not in public)]
-        if not spans and len(text) <= _REMEMBERED_CHARS:
+            # Take these under the lock: another thread may replace them while the text is searched.
+            known = self._known_secrets()
+            allowed_values = self._allowed_values
+            clean_texts = self._clean_texts
+        spans = list(known.spans_in(text))
+        spans += [(start, end) for start, end in shapes_in(text) if text[start:end] not in allowed_values]
+        if not spans and len(text) <= _MAX_CLEAN_TEXT_CHARS:
             with self._lock:
-                clean.append(text)
-        if spans and "[secret:" in text:  # masking twice changes nothing
-            masked = {place for match in PLACEHOLDER.finditer(text) for place in range(*match.span())}
-            spans = [(start, end) for start, end in spans if start not in masked or end - 1 not in masked]
-        pieces, done = [], 0
+                clean_texts.append(text)
+        return self._replace_spans(text, _outside_placeholders(text, spans))
+
+    def _replace_spans(self, text: str, spans: list[Span]) -> str:
+        """Replace each span with a placeholder. Where spans overlap, the later one covers only what is left."""
+        pieces = []
+        position = 0
         for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-            if end > done:
-                pieces += [text[done:start], self._placeholder(text[max(start, done) : end])]
-                done = end
-        return "".join([*pieces, text[done:]])
+            if end > position:
+                pieces.append(text[position:start])
+                pieces.append(self._placeholder(text[max(start, position) : end]))
+                position = end
+        pieces.append(text[position:])
+        return "".join(pieces)
 
     def _placeholder(self, value: str) -> str:
-        placeholder = f"[secret:{hmac.new(self._salt, value.encode(errors='replace'), hashlib.sha256).hexdigest()[:8]}]"
+        """Return the value's placeholder, and remember what it stands for."""
+        digest = hmac.new(self._salt, value.encode(errors="replace"), hashlib.sha256).hexdigest()
+        placeholder = f"[secret:{digest[:8]}]"
         self._originals[placeholder] = value
         return placeholder
 
     def unmask(self, text: str, file_text: str, path: Path | None = None) -> str:
-        """Text bound for a file, with its secrets put back. A secret goes only where it is, or has been."""
+        """Put the secrets back into text that is to be written to a file, whose current text is `file_text`.
+
+        Raise `Problem` unless the file holds the secret, or has held it.
+        """
 
         @functools.cache
         def original(placeholder: str) -> str:
             if placeholder in file_text:
                 return placeholder
-            if (value := self._originals.get(placeholder)) is None:
+            value = self._originals.get(placeholder)
+            if value is None:
                 if not PLACEHOLDER.fullmatch(placeholder) and self.mask(file_text) == file_text:
-                    return placeholder  # there is nothing for it to land on
+                    return placeholder  # the file has no secret that this could be meant for
                 raise Problem(f"{placeholder} stands for no secret. Copy the placeholder exactly as the file shows it.")
-            if value not in file_text and not (path and any(value == each.value for each in self._held.get(path, ()))):
+            if value not in file_text and not self._has_held(path, value):
                 raise Problem(f"{placeholder} stands for a secret that is not in this file. Ask the person to add it.")
             return value
 
         return MISSPELT_PLACEHOLDER.sub(lambda match: original(match[0]), text)
 
+    def _has_held(self, path: Path | None, value: str) -> bool:
+        return path is not None and any(secret.value == value for secret in self._by_file.get(path, ()))
+
     def restored(self, command: str) -> str:
-        """A command that was stored masked, as it was typed."""
+        """Return a command that was stored masked, as it was typed. Raise `Problem` if a secret is not known."""
 
         def original(match: re.Match[str]) -> str:
             if match[0] not in self._originals:
-                with self._lock:
-                    for value in {*self._keys, *(each.value for each in self._every())}:
+                with self._lock:  # the placeholder may be from an earlier session, so compute every known one
+                    for value in {*self._provider_keys, *(each.value for each in self._all_secrets())}:
                         self._placeholder(value)
             if match[0] not in self._originals:
                 raise Problem(f"{match[0]} stands for a secret that is no longer known, so the command was not run.")
@@ -253,5 +303,13 @@ class Secrets:
         return PLACEHOLDER.sub(original, command)
 
 
-def _secret_files_in(command: str) -> list[str]:
+def _outside_placeholders(text: str, spans: list[Span]) -> list[Span]:
+    """Drop the spans that start and end inside placeholders, so that masking twice changes nothing."""
+    if not spans or "[secret:" not in text:
+        return spans
+    masked = {offset for match in PLACEHOLDER.finditer(text) for offset in range(*match.span())}
+    return [(start, end) for start, end in spans if start not in masked or end - 1 not in masked]
+
+
+def _secret_paths_in(command: str) -> list[str]:
     return [path for path in paths_in(command) if holds_secrets(os.path.basename(path))]

@@ -1,4 +1,4 @@
-"""Which files hold secrets, and which of their values count. A value is judged by what it is, and then by its name."""
+"""Decides which files hold secrets, and which of their values count: first by the value, and then by its name."""
 
 from __future__ import annotations
 
@@ -17,27 +17,35 @@ _NAMES = (
     r"\.env(rc|[._-].*)?|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass)"
     r"|\.git-credentials|\.dev\.vars|credentials(\.(json|ya?ml|toml|ini))?|secrets?(\.(json|ya?ml|toml|ini))?"
 )
-_FILE, _PART_OF_A_FILE = re.compile(rf".*{_ENDINGS}|{_NAMES}"), re.compile(f"{_ENDINGS}|{_NAMES}")
+_SECRET_FILE = re.compile(rf".*{_ENDINGS}|{_NAMES}")
+_PART_OF_SECRET_FILE = re.compile(f"{_ENDINGS}|{_NAMES}")
 _SAMPLE_FILE = re.compile(r".*[._-](example|sample|template|dist|defaults)(\.\w+)?")
+# The groups are the name, and then the value in double quotes, in single quotes or bare.
 _SETTING = re.compile(
     r"""^[ \t#-]*+(?:(?:export|set|SET|setx|declare -x)[ \t]+|\$env:)?["']?([\w./:@-]{1,200}?)["']?[ \t]*[=:][ \t]*"""
     r"""(?:"((?:\\.|[^"\\])*+)"|'([^']*)'|(.*))""",
     re.MULTILINE,
 )
-_INNER = re.compile(r'"([\w.-]{1,200})"\s*:\s*"([^"\\\n]+)"')
-_IN_CONNECTION = re.compile(r"""[;?& ](password|pwd|\w{0,20}(?:key|secret|token))=([^;&\s"']{4,200})""", re.IGNORECASE)
+_JSON_PAIR = re.compile(r'"([\w.-]{1,200})"\s*:\s*"([^"\\\n]+)"')
+_CONNECTION_PARAMETER = re.compile(
+    r"""[;?& ](password|pwd|\w{0,20}(?:key|secret|token))=([^;&\s"']{4,200})""", re.IGNORECASE
+)
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}):([^\s/\"']{4,200})@")
-_NOUN = re.compile(
+_SECRET_NOUN = re.compile(
     r"(secrets?|tokens?|passw(or)?d|pwd|keys?|credentials?|salt|passphrase)$|^(pass|auth|dsn|webhook|private)$"
 )
-_ORDINARY = re.compile(
+_COMMON_VALUE = re.compile(
     r"true|false|yes|no|on|off|null|none|enabled|disabled|localhost|development|production|staging|test|debug"
     r"|password|secret|changeme|postgres|admin|root|\d{1,5}|\d+[smhd]|\d+(\.\d+)+|\$\{?\w+\}?|(\.{0,2}|~)/[\w./-]{0,80}\.\w+",
     re.IGNORECASE,
 )
-_WORDS = re.compile(r"[A-Za-z][a-z]{0,13}|[a-z]{1,10}([_. -][a-z]{1,10}|[A-Z][a-z]{1,9})|[A-Z]{1,14}(_[A-Z]{1,10})?")
+_PLAIN_WORDS = re.compile(
+    r"[A-Za-z][a-z]{0,13}|[a-z]{1,10}([_. -][a-z]{1,10}|[A-Z][a-z]{1,9})|[A-Z]{1,14}(_[A-Z]{1,10})?"
+)
 _PATCHED_FILE = re.compile(r"^(?:--- |\+\+\+ )\"?([^\t\n\"]+)", re.MULTILINE)
 _PATCH_END = re.compile(r"^(?![-+ @\\\r\n])|^--- .*\n\+\+\+ ", re.MULTILINE)
+_MIN_SECRET_CHARS = 4
+_LONG_VALUE_CHARS = 12  # from this length, a word such as "key" anywhere in its name makes a value a password
 
 
 class Secret(NamedTuple):
@@ -47,68 +55,117 @@ class Secret(NamedTuple):
 
 @functools.lru_cache(maxsize=4_096)
 def holds_secrets(name: str) -> bool:
+    """Tell whether a file of this name holds secrets. A backup of one does, and an example file does not."""
     name = re.sub(r"^#|[#~]$|\.(bak|old|orig|save|backup)$", "", folded(name))  # an editor's copy
-    return bool(_FILE.fullmatch(name)) and not _SAMPLE_FILE.fullmatch(name)
+    return bool(_SECRET_FILE.fullmatch(name)) and not _SAMPLE_FILE.fullmatch(name)
 
 
 def those_with_secrets(names: list[str]) -> list[str]:
-    """Return the names that `holds_secrets`. One look at them all comes first, which saves 200 ms in 100,000."""
-    return list(filter(holds_secrets, names)) if _PART_OF_A_FILE.search(folded("/".join(names))) else []
+    """Return the names for which `holds_secrets` is true."""
+    if not _PART_OF_SECRET_FILE.search(folded("/".join(names))):  # saves 200 ms in 100,000 names
+        return []
+    return list(filter(holds_secrets, names))
 
 
 def is_ordinary(value: str) -> bool:
-    """Return whether the value is a word, an example or a common setting."""
-    return bool(_WORDS.fullmatch(value) or _ORDINARY.fullmatch(value)) or is_sample(value)
+    """Tell whether the value is a word, an example or a common setting."""
+    return bool(_PLAIN_WORDS.fullmatch(value) or _COMMON_VALUE.fullmatch(value)) or is_sample(value)
 
 
-def _password(value: str, after: str) -> Secret:
-    return Secret(value, after if _WORDS.fullmatch(value) or is_sample(value) else "")
+def _password_secret(value: str, after: str) -> Secret:
+    """Return a password as a secret. One that is also a word or an example is masked only where it follows `after`."""
+    if _PLAIN_WORDS.fullmatch(value) or is_sample(value):
+        return Secret(value, after)
+    return Secret(value)
 
 
-def _setting(name: str, value: str) -> Secret | None:
+def _setting_secret(name: str, value: str) -> Secret | None:
+    """Return a setting's value as a secret, or None if neither the value nor the name suggests one."""
     if looks_random(value):
         return Secret(value)
     words = words_of(name)
-    if not any(map(_NOUN.search, words)) or only_describes(words) or re.match(r"\w+://", value):
+    if not any(map(_SECRET_NOUN.search, words)) or only_describes(words) or re.match(r"\w+://", value):
         return None
-    return _password(value, name) if _NOUN.search(words[-1]) or len(value) >= 12 else Secret(value, name)
+    if _SECRET_NOUN.search(words[-1]) or len(value) >= _LONG_VALUE_CHARS:
+        return _password_secret(value, name)
+    return Secret(value, name)
 
 
-def _candidates(name: str, text: str) -> Iterator[Secret | None]:
+def _embedded_secrets(text: str) -> Iterator[Secret | None]:
+    """Yield the candidates inside URLs, connection strings and JSON."""
     for user, value in _URL_PASSWORD.findall(text):
-        yield from (_password(spelling, user) for spelling in (value, unquote(value)))
-    yield from (_setting(key, value) for key, value in _IN_CONNECTION.findall(text))
-    yield from (_setting(key, value) for key, value in _INNER.findall(text) if not _URL_PASSWORD.search(value))
+        yield _password_secret(value, user)
+        yield _password_secret(unquote(value), user)
+    for name, value in _CONNECTION_PARAMETER.findall(text):
+        yield _setting_secret(name, value)
+    for name, value in _JSON_PAIR.findall(text):
+        if not _URL_PASSWORD.search(value):
+            yield _setting_secret(name, value)
+
+
+def _key_secrets(file_name: str, text: str) -> Iterator[Secret]:
+    """Yield each line of a private key, or the whole of a `.key` file that holds one word."""
     if "-----BEGIN" in text:
-        yield from (Secret(text[start:end]) for start, end in key_lines(text))
-    elif name.endswith(".key") and len(text.split(maxsplit=1)) == 1:
+        for start, end in key_lines(text):
+            yield Secret(text[start:end])
+    elif file_name.endswith(".key") and len(text.split(maxsplit=1)) == 1:
         yield Secret(text.strip())
-    if name.endswith(".pem"):
-        return
-    if name == ".netrc":
-        yield from (_password(value, "password") for value in re.findall(r"password\s+(\S+)", text))
-    if name == ".pgpass":
-        yield from (_password(value, rest) for rest, _, value in (line.rpartition(":") for line in text.split()))
-    for key, double, single, bare in _SETTING.findall(text):
-        value = double or single or re.split(r"\s#", bare, maxsplit=1)[0].strip()
-        if "-----BEGIN" not in value and not _URL_PASSWORD.search(value) and not _INNER.search(value):
-            yield from (_setting(key, line.strip()) for line in value.split("\n"))
+
+
+def _login_secrets(file_name: str, text: str) -> Iterator[Secret]:
+    """Yield the passwords in `.netrc` and `.pgpass`, which have formats of their own."""
+    if file_name == ".netrc":
+        for value in re.findall(r"password\s+(\S+)", text):
+            yield _password_secret(value, "password")
+    if file_name == ".pgpass":
+        for line in text.split():
+            login, _, value = line.rpartition(":")
+            yield _password_secret(value, login)
+
+
+def _assigned_secrets(text: str) -> Iterator[Secret | None]:
+    """Yield the candidates on `name=value` and `name: value` lines."""
+    for name, double_quoted, single_quoted, bare in _SETTING.findall(text):
+        value = double_quoted or single_quoted or re.split(r"\s#", bare, maxsplit=1)[0].strip()
+        if "-----BEGIN" in value or _URL_PASSWORD.search(value) or _JSON_PAIR.search(value):
+            continue  # only a part of it is secret, which `_key_secrets` or `_embedded_secrets` finds
+        for line in value.split("\n"):
+            yield _setting_secret(name, line.strip())
+
+
+def _candidates(file_name: str, text: str) -> Iterator[Secret | None]:
+    yield from _embedded_secrets(text)
+    yield from _key_secrets(file_name, text)
+    if not file_name.endswith(".pem"):
+        yield from _login_secrets(file_name, text)
+        yield from _assigned_secrets(text)
 
 
 def secrets_in(name: str, text: str) -> set[Secret]:
-    """`name` is of a file that `holds_secrets`."""
-    found = list(filter(None, _candidates(folded(name), re.sub(r"\r\n?", "\n", text))))
-    for value, after in [secret for secret in found if not secret.value.isascii()]:  # `cat` may garble the rest
-        found += [_password(run, after) for run in re.findall(r"[!-~]{6,}", value)]
-    return {secret for secret in found if len(secret.value) >= 4 and not _ORDINARY.fullmatch(secret.value)}
+    """Return the secrets in the text of a file for whose `name` `holds_secrets` is true."""
+    text = re.sub(r"\r\n?", "\n", text)
+    found = [secret for secret in _candidates(folded(name), text) if secret]
+    not_ascii = [secret for secret in found if not secret.value.isascii()]
+    for value, after in not_ascii:  # `cat` may garble the other characters, so each ASCII run is a secret too
+        found += [_password_secret(run, after) for run in re.findall(r"[!-~]{6,}", value)]
+    return {
+        secret
+        for secret in found
+        if len(secret.value) >= _MIN_SECRET_CHARS and not _COMMON_VALUE.fullmatch(secret.value)
+    }
 
 
 def secrets_in_patches(text: str) -> Iterator[tuple[str, set[Secret]]]:
-    """For each secret file that a diff in the text shows, its name and the values on either side."""
-    done = 0
-    for header in _PATCHED_FILE.finditer(text) if "\n+++ " in text else ():
-        if header.start() >= done and holds_secrets(name := os.path.basename(header[1].rstrip())):
-            end = _PATCH_END.search(text, header.end())
-            done = end.start() if end else len(text)
-            lines = re.sub(r"(?m)^(@@+ [^@\n]*@@+ ?|[-+ ])", "", text[header.end() : done])
-            yield header[1].rstrip().removeprefix("a/").removeprefix("b/"), secrets_in(name, lines)
+    """Yield the path and the secrets, old and new, of each secret file that a diff in the text shows."""
+    if "\n+++ " not in text:
+        return
+    patch_end = 0
+    for header in _PATCHED_FILE.finditer(text):
+        path = header[1].rstrip()
+        name = os.path.basename(path)
+        if header.start() < patch_end or not holds_secrets(name):
+            continue
+        end_match = _PATCH_END.search(text, header.end())
+        patch_end = end_match.start() if end_match else len(text)
+        without_diff_marks = re.sub(r"(?m)^(@@+ [^@\n]*@@+ ?|[-+ ])", "", text[header.end() : patch_end])
+        yield path.removeprefix("a/").removeprefix("b/"), secrets_in(name, without_diff_marks)

@@ -16,7 +16,7 @@ from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.ignores import VERSION_CONTROL
 from paneldeck.panels.sources.secrets.secret_files import holds_secrets, those_with_secrets
 
-_NO_FILES = ("/dev", "/proc", "/sys")
+_SYSTEM_FOLDERS = ("/dev", "/proc", "/sys")
 
 
 def secret_files_at(place: Path) -> list[Path]:
@@ -28,11 +28,13 @@ def secret_files_at(place: Path) -> list[Path]:
 
 
 class SecretSearch:
+    """A search below one folder, which can be paused and which notices later changes."""
+
     def __init__(self, top: Path) -> None:
         self._top = top
         self._listed: dict[str, disk.Stamp | None] = {}  # None where the listing may already be outdated
         self._waiting = deque([str(top)])
-        self._linked = deque[str]()  # folders elsewhere come last, since they may be vast
+        self._linked: deque[str] = deque()  # folders behind links come last, since they may be vast
 
     @property
     def finished(self) -> bool:
@@ -48,16 +50,18 @@ class SecretSearch:
         deadline = time.monotonic() + seconds
         while not self.finished and time.monotonic() < deadline:
             folder = (self._waiting or self._linked).popleft()
-            if folder not in self._listed and folder not in _NO_FILES:
+            if folder not in self._listed and folder not in _SYSTEM_FOLDERS:
                 found += self._list(folder)
         return found
 
     def _list(self, folder: str) -> list[Path]:
+        """Return the secret files in one folder, and queue its subfolders."""
         stamp = disk.stamp(folder)
         if stamp is None:  # if it comes back, its parent changes
             return []
         self._listed[folder] = stamp if stamp.settled else None
-        names, links = list[str](), list[str]()
+        names: list[str] = []
+        links: list[str] = []
         with contextlib.suppress(OSError), os.scandir(folder) as entries:  # a command cannot list it either
             for entry in entries:
                 if not entry.is_dir(follow_symlinks=False):
@@ -66,7 +70,8 @@ class SecretSearch:
                         links.append(entry.path)
                 elif entry.name not in VERSION_CONTROL:
                     self._waiting.append(entry.path)
-        return [*(Path(folder, name) for name in those_with_secrets(names)), *self._follow(links)]
+        secret_files = [Path(folder, name) for name in those_with_secrets(names)]
+        return secret_files + self._follow(links)
 
     def _follow(self, links: list[str]) -> list[Path]:
         """Queue the folders that the links lead to, and return the secret files."""
