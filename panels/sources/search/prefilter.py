@@ -1,4 +1,4 @@
-"""Has rg, or else git grep, rule out the files that cannot match. A file that neither has read stays on the list."""
+"""Uses rg, or else git grep, to rule out files that cannot match. A file that neither has read stays on the list."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import bisect
 import os
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -15,59 +16,89 @@ from paneldeck.panels.sources.files.folders import Files
 from paneldeck.panels.sources.system import launcher
 
 MAX_SECONDS = 10
-_WIDE = r"\x00"  # lists binary files and UTF-16, which are told apart when they are read
-_MOST_EXCLUDED = 500
-_WORTH_A_SECOND_RUN = 500  # untracked files
+_NUL_BYTE = r"\x00"  # lists binary files and UTF-16, which are told apart when they are read
+_MAX_EXCLUDED = 500
+_MANY_UNTRACKED = 500  # more untracked files than this are worth a second run of git grep
 _RG = ["rg", "--no-config", "--no-ignore", "--hidden", "--text", "--encoding=none", "--files-with-matches", "--null"]
 _GIT = ["git", "-c", "core.fsmonitor=", "grep", "--no-color", "--no-full-name", "--no-recurse-submodules", "-zlaP"]
 
 
 def shortlist(start: Path, sieve: str | None, listing: Future[Files], ignored: Sequence[str]) -> list[str]:
-    """The listed files that may match. The listing is made meanwhile, and `ignored` only saves rg some time."""
-    found = None
+    """Return the listed files that may match `sieve`, a pattern from `loosened`. Without one, return them all.
+
+    The listing is made while the program runs. `ignored` only saves rg some time.
+    """
     if sieve:
         found = _by_rg(start, sieve, listing, ignored)
-        found = _by_git(start, sieve, listing) if found is None else found
-    return listing.result().names() if found is None else sorted(found)
+        if found is None:
+            found = _by_git(start, sieve, listing)
+        if found is not None:
+            return sorted(found)
+    return listing.result().names()
 
 
-def _matching(command: Sequence[str], start: Path) -> set[str] | None:
-    """None unless the program has read every file without a complaint."""
+def _files_listed_by(command: Sequence[str], start: Path) -> set[str] | None:
+    """Run a search program, and return the files that it names. Return None if it failed or printed any error."""
     try:
-        ran = launcher.run(command, start, MAX_SECONDS, env={**os.environ, "LC_ALL": "C"})
+        result = launcher.run(command, start, MAX_SECONDS, env={**os.environ, "LC_ALL": "C"})
     except OSError:
         return None
-    if ran.code not in (0, 1) or ran.complaints:
+    if result.code not in (0, 1) or result.complaints:
         return None
-    return {name.removeprefix("./") for name in os.fsdecode(ran.output).split("\0")[:-1]}
+    return {name.removeprefix("./") for name in os.fsdecode(result.output).split("\0")[:-1]}
 
 
 def _by_rg(start: Path, sieve: str, listing: Future[Files], ignored: Sequence[str]) -> set[str] | None:
-    """It is not left to read .gitignore, where it differs from git: it would miss a tracked file that a rule names."""
+    """Return the files that rg does not rule out, or None if rg is missing or fails.
+
+    rg must not read .gitignore itself: unlike git, it would skip a tracked file that a rule names.
+    """
     if shutil.which("rg") is None:
         return None
-    plain = [path for path in ignored if re.fullmatch(r"[\w./+@-]+", path)]
-    excluded = sorted(plain, key=lambda path: (path.count("/", 0, -1), path[-1] != "/"))[:_MOST_EXCLUDED]
+    excluded = _paths_to_exclude(ignored)
     globs = [f"--glob=!{name}" for name in ignores.VERSION_CONTROL] + [f"--glob=!/{path}" for path in excluded]
-    found = _matching([*_RG, *globs, "-e", f"(?i-u:{sieve})|{_WIDE}", "."], start)
+    found = _files_listed_by([*_RG, *globs, "-e", f"(?i-u:{sieve})|{_NUL_BYTE}", "."], start)
     if found is None:
         return None
     files = listing.result()
     found = {name for name in found if name in files.tracked or name in files.others}
-    names = files.names() if excluded else []
-    for path in excluded:  # the rules may have changed since `ignored` was made
-        found.update(names[bisect.bisect_left(names, path) : bisect.bisect_left(names, path + chr(0x10FFFF))])
-    return found | {name for name in files.others if os.path.islink(os.path.join(start, name))}
+    if excluded:  # the rules may have changed since `ignored` was made, so rg may have skipped listed files
+        names = files.names()
+        for path in excluded:
+            found.update(_starting_with(path, names))
+    return found | _links_among(files.others, start)
+
+
+def _paths_to_exclude(ignored: Sequence[str]) -> list[str]:
+    """Choose the ignored paths for rg to skip: those with no special character, shallow ones and folders first."""
+    plain = [path for path in ignored if re.fullmatch(r"[\w./+@-]+", path)]
+    plain.sort(key=lambda path: (path.count("/", 0, -1), not path.endswith("/")))
+    return plain[:_MAX_EXCLUDED]
+
+
+def _starting_with(prefix: str, sorted_names: list[str]) -> list[str]:
+    first = bisect.bisect_left(sorted_names, prefix)
+    end = bisect.bisect_left(sorted_names, prefix + chr(sys.maxunicode))
+    return sorted_names[first:end]
+
+
+def _links_among(names: set[str], start: Path) -> set[str]:
+    """Return the symbolic links, which neither program follows."""
+    return {name for name in names if os.path.islink(os.path.join(start, name))}
 
 
 def _by_git(start: Path, sieve: str, listing: Future[Files]) -> set[str] | None:
-    patterns = ["-e", f"(?i){sieve}", "-e", _WIDE]
-    if not ignores.top_of(start) or (found := _matching([*_GIT, *patterns], start)) is None:
+    """Return the files that git grep does not rule out, or None if there is no repository or git fails."""
+    if not ignores.top_of(start):
+        return None
+    patterns = ["-e", f"(?i){sieve}", "-e", _NUL_BYTE]
+    found = _files_listed_by([*_GIT, *patterns], start)
+    if found is None:
         return None
     files = listing.result()
-    unread = files.others
-    if len(files.untracked) > _WORTH_A_SECOND_RUN:
-        if (more := _matching([*_GIT, "--untracked", *patterns], start)) is not None:
-            links = {name for name in files.untracked if os.path.islink(os.path.join(start, name))}
-            unread = unread - (files.untracked - more - links)
-    return (found & files.tracked) | unread
+    ruled_out: set[str] = set()
+    if len(files.untracked) > _MANY_UNTRACKED:
+        found_untracked = _files_listed_by([*_GIT, "--untracked", *patterns], start)
+        if found_untracked is not None:
+            ruled_out = files.untracked - found_untracked - _links_among(files.untracked, start)
+    return (found & files.tracked) | (files.others - ruled_out)
