@@ -1,4 +1,4 @@
-"""Text files as the model may see them: decoded, masked and split into lines. Never outdated, rarely reread."""
+"""Text files as the model may see them: decoded, masked and split into lines."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.encodings import Decoded, decode
 from paneldeck.panels.sources.secrets.masking import Secrets
 
-_CACHED_BYTES = 8_000_000
+_MAX_CACHED_BYTES = 8_000_000
+_MAX_CACHED_FILES = 300
 
 
 def digest_of(data: bytes | memoryview) -> str:
@@ -24,6 +25,8 @@ def digest_of(data: bytes | memoryview) -> str:
 
 @dataclass(frozen=True)
 class Document:
+    """One version of a text file."""
+
     path: Path
     data: bytes
     decoded: Decoded
@@ -32,6 +35,7 @@ class Document:
 
     @cached_property
     def marks(self) -> bytes:
+        """A 4-byte checksum of each line, by which two versions can be compared."""
         return array("I", [zlib.crc32(line.encode()) for line in self.lines]).tobytes()
 
     @cached_property
@@ -40,33 +44,42 @@ class Document:
 
 
 class Documents:
+    """Reads files as documents, through a cache that never returns an outdated one."""
+
     def __init__(self, secrets: Secrets) -> None:
         self.secrets = secrets
+        # The file's stamp, the edition of the secrets and the document. The least recently used comes first.
         self._cache: dict[Path, tuple[disk.Stamp | None, int, Document]] = {}
         self._lock = threading.Lock()
 
     def read(self, path: Path, name: str) -> Document:
+        """Return the file as it is on disk. `name` is what error messages call it."""
         with self._lock:
-            now = disk.stamp(path)
+            current_stamp = disk.stamp(path)
             stamp, edition, document = self._cache.pop(path, (None, 0, None))
             if edition != self.secrets.edition:
                 document = None
-            if document is None or stamp is None or stamp != now:
-                stamp = now if now and now.settled else None
+            if document is None or stamp is None or stamp != current_stamp:
+                stamp = current_stamp if current_stamp and current_stamp.settled else None
                 data = disk.read(path, name)
                 if document is None or data != document.data:
-                    document = self._document(path, name, data)
+                    document = self._make_document(path, name, data)
                     self._make_room(len(data))
             self._cache[path] = stamp, self.secrets.edition, document
             return document
 
-    def _document(self, path: Path, name: str, data: bytes) -> Document:
+    def _make_document(self, path: Path, name: str, data: bytes) -> Document:
         decoded = decode(data, name)
         masked = self.secrets.mask(decoded.text, path)
-        digest = digest_of(data if masked == decoded.text else data + without_surrogates(masked).encode())
-        return Document(path, data, decoded, split_lines(without_surrogates(masked)), digest)
+        shown = without_surrogates(masked)
+        # The digest must also change when the same bytes are masked differently.
+        digest = digest_of(data if masked == decoded.text else data + shown.encode())
+        return Document(path, data, decoded, split_lines(shown), digest)
 
-    def _make_room(self, wanted: int) -> None:
-        held = wanted + sum(len(document.data) for _, _, document in self._cache.values())
-        while self._cache and (held > _CACHED_BYTES or len(self._cache) > 300):
-            held -= len(self._cache.pop(next(iter(self._cache)))[2].data)
+    def _make_room(self, new_bytes: int) -> None:
+        """Drop the least recently used documents until a new one fits."""
+        total = new_bytes + sum(len(document.data) for _, _, document in self._cache.values())
+        while self._cache and (total > _MAX_CACHED_BYTES or len(self._cache) > _MAX_CACHED_FILES):
+            oldest = next(iter(self._cache))
+            _, _, document = self._cache.pop(oldest)
+            total -= len(document.data)

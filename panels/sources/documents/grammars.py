@@ -38,15 +38,16 @@ _C = """[(function_definition) (type_definition) (preproc_function_def)] @it
 
 @dataclass(frozen=True)
 class Grammar:
-    module: str
-    definitions: str  # a query that captures each as `it`
-    entry: str = "language"
+    module: str  # the package's name, after `tree_sitter_`
+    definitions: str  # a query that captures each definition as `it`
+    entry: str = "language"  # the package's function that returns the language
 
     @functools.cached_property
     def language(self) -> Language:
         from tree_sitter import Language
 
-        return Language(getattr(importlib.import_module(f"tree_sitter_{self.module}"), self.entry)())
+        package = importlib.import_module(f"tree_sitter_{self.module}")
+        return Language(getattr(package, self.entry)())
 
     def parse(self, source: bytes) -> Node:
         from tree_sitter import Parser
@@ -71,4 +72,8 @@ def suffix_of(name: str) -> str:
 
 
 def grammar_for(name: str) -> Grammar | None:
-    return next((grammar for suffixes, grammar in _GRAMMARS.items() if suffix_of(name) in suffixes.split()), None)
+    suffix = suffix_of(name)
+    for suffixes, grammar in _GRAMMARS.items():
+        if suffix in suffixes.split():
+            return grammar
+    return None

@@ -1,4 +1,4 @@
-"""Markdown files with front matter, as people really type it. One bad file is named and skipped."""
+"""Reads Markdown files with front matter, which as users type it is often not valid YAML."""
 
 from __future__ import annotations
 
@@ -15,50 +15,70 @@ from paneldeck.panels.sources.documents.documents import Documents
 
 T = TypeVar("T")
 _KEY = re.compile(r"""["']?([A-Za-z_][\w -]*+)["']?\s*+:(.*)""")
-_FENCE, _SPAN = re.compile(r"\s*(`{3,}|~{3,})([^`]*)"), re.compile(r"(?<!`)(`{1,2})(?!`).+?(?<!`)\1(?!`)")
-_PROSE = ("description", "summary", "when-to-use")
-_DECIDING = (
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
+_CODE_SPAN = re.compile(r"(?<!`)(`{1,2})(?!`).+?(?<!`)\1(?!`)")
+_MAX_LINE_CHARS = 20_000  # how much of a line is searched for code spans
+_PROSE_KEYS = ("description", "summary", "when-to-use")
+# Keys that decide what is allowed or loaded. Two different values for one of them are an error.
+_DECIDING_KEYS = (
     *("read-only", "paths", "globs", "always-apply", "disable-model-invocation", "user-invocable"),
     *("tools", "disallowed-tools", "permission-mode", "max-turns", "model"),
 )
-_KNOWN = {*_PROSE, *_DECIDING, "name", "importance", "labels", "argument-hint", "allowed-tools", "mcp-servers"}
-_SPELLINGS = {key.replace("-", ""): key for key in _KNOWN}
-_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-_BETWEEN_WORDS = re.compile(r",(?![^{]*\})")
+_KNOWN_KEYS = {
+    *_PROSE_KEYS,
+    *_DECIDING_KEYS,
+    "name",
+    "importance",
+    "labels",
+    "argument-hint",
+    "allowed-tools",
+    "mcp-servers",
+}
+_KEYS_BY_LETTERS = {key.replace("-", ""): key for key in _KNOWN_KEYS}
+_YES = ("true", "yes", "on", "1")
+_NO = ("false", "no", "off", "0")
+_COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*\})")
 
 
 @dataclass(frozen=True)
 class Page:
+    """A Markdown file, split into its front matter and its body."""
+
     path: Path
     fields: Mapping[str, tuple[int, object]]  # each value with its line
     body: str
 
     def text(self, key: str, default: str = "") -> str:
-        value = self.fields.get(key, (0, ""))[1]
-        return " ".join((", ".join(map(str, value)) if isinstance(value, list) else str(value)).split()) or default
+        """Return a field as one line of text. The items of a list are joined by commas."""
+        _, value = self.fields.get(key, (0, ""))
+        text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        return " ".join(text.split()) or default
 
     def words(self, key: str) -> tuple[str, ...]:
-        """A list, or words between commas. A comma within braces is part of a glob."""
-        value = self.fields.get(key, (0, ""))[1]
+        """Return the items of a field that is a list, or words between commas. A comma in braces is part of a glob."""
+        _, value = self.fields.get(key, (0, ""))
         if not isinstance(value, list):
             text = re.sub(r"(^|\s)#.*", "", str(value)).strip()
-            listed = re.fullmatch(r"\[(.*)\]", text, re.DOTALL)  # as `[*.ts]` is, which is no YAML
+            listed = re.fullmatch(r"\[(.*)\]", text, re.DOTALL)  # such as `[*.ts]`, which is not valid YAML
             value = re.split(r"(?:^|\n)\s*-\s+", listed[1] if listed else text)
-        words = (word.strip().strip("\"'") for item in value for word in _BETWEEN_WORDS.split(item))
+        words = (word.strip().strip("\"'") for item in value for word in _COMMA_OUTSIDE_BRACES.split(item))
         return tuple(" ".join(word.split()) for word in words if word)
 
     def flag(self, key: str, default: bool = False) -> bool:
+        """Return a field as true or false. Raise `Problem` if it is neither."""
         word = self.text(key).partition("#")[0].strip().lower()
         if word and word not in (*_YES, *_NO):
             raise Problem(f"{self.where(key)}: {key} must be true or false.")
         return word in _YES if word else default
 
     def where(self, key: str) -> str:
-        return f"{self.path}, line {self.fields.get(key, (1, ''))[0]}"
+        """Return the file and line of a field, for an error message."""
+        line, _ = self.fields.get(key, (1, ""))
+        return f"{self.path}, line {line}"
 
 
-def _value(raw: str) -> object:
-    """YAML where it is YAML, else the text as typed: `description: Use it: now` is common, and is not."""
+def _parse_value(raw: str) -> object:
+    """Parse a value as YAML, or else return it as typed: `description: Use it: now` is common, and is not YAML."""
     typed = raw.strip()
     if not typed or typed[0] not in "\"'[|>-":
         return typed
@@ -72,41 +92,72 @@ def _value(raw: str) -> object:
 
 
 def _key_of(typed: str, current: str) -> str:
-    """Empty where a line such as `Use when: asked` only goes on with the prose above it."""
-    if known := _SPELLINGS.get(re.sub(r"[ _-]", "", typed.lower())):
+    """Return the standard form of a typed key. `current` is the key of the field above it.
+
+    Return "" if a line such as `Use when: asked` only continues the prose of that field.
+    """
+    if known := _KEYS_BY_LETTERS.get(re.sub(r"[ _-]", "", typed.lower())):
         return known
-    prose = current in _PROSE and (" " in typed.strip() or not typed.islower() or typed in ("user", "assistant"))
-    return "" if prose else typed.rstrip().lower().replace("_", "-")
+    reads_like_prose = " " in typed.strip() or not typed.islower() or typed in ("user", "assistant")
+    if current in _PROSE_KEYS and reads_like_prose:
+        return ""
+    return typed.rstrip().lower().replace("_", "-")
+
+
+@dataclass
+class _RawField:
+    """A field of the front matter, before its value is parsed."""
+
+    line_number: int
+    lines: list[str]
+
+
+def _add_field(fields: dict[str, _RawField], key: str, value: str, path: Path, number: int) -> None:
+    """Record a `key: value` line. If the key has another value already, prose is joined and a deciding key raises."""
+    earlier = fields.get(key)
+    if earlier and earlier.lines[0].strip() != value.strip():
+        if key in _DECIDING_KEYS:
+            raise Problem(f"{path}, line {number}: {key} was given already, on line {earlier.line_number}.")
+        if key in _PROSE_KEYS:
+            earlier.lines.append(value)
+            return
+    fields[key] = _RawField(number, [value])
+
+
+def _split_fields(path: Path, lines: list[str], first_number: int) -> dict[str, _RawField]:
+    """Group the lines of the front matter by key."""
+    fields: dict[str, _RawField] = {}
+    key = ""  # of the field that is being read
+    margin = ""  # the indentation of the first key, which is taken off each later line
+    for number, line in enumerate(lines, first_number):
+        line = line.removeprefix(margin)
+        match = _KEY.fullmatch(line if key else line.lstrip())
+        new_key = _key_of(match[1], key) if match else ""
+        if match and new_key:
+            if not key:
+                margin = line[: len(line) - len(line.lstrip())]
+            key = new_key
+            _add_field(fields, key, match[2], path, number)
+        elif key and not line.startswith("#"):
+            fields[key].lines.append(line)
+        elif line.strip() and not line.lstrip().startswith("#"):
+            raise Problem(f"{path}, line {number}: expected `name: value` in the front matter.")
+    return fields
 
 
 @functools.lru_cache(maxsize=4096)
 def _parse(path: Path, text: str) -> Page:
     lines = text.replace("\xa0", " ").split("\n")
-    start = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    start = next((index for index, line in enumerate(lines) if line.strip()), 0)
     if lines[start].strip() != "---":
         return Page(path, {}, text.strip())
-    end = next((n for n in range(start + 1, len(lines)) if lines[n].rstrip() in ("---", "...")), None)
+    end = next((index for index in range(start + 1, len(lines)) if lines[index].rstrip() in ("---", "...")), None)
     if end is None:
         raise Problem(f"{path}, line {start + 1}: the front matter has no closing ---.")
-    raw: dict[str, tuple[int, list[str]]] = {}
-    key = margin = ""
-    for number, line in enumerate(lines[start + 1 : end], start + 2):
-        line = line.removeprefix(margin)
-        if (match := _KEY.fullmatch(line if key else line.lstrip())) and (name := _key_of(match[1], key)):
-            margin = margin if key else line[: len(line) - len(line.lstrip())]
-            key = name
-            if key in raw and key in (*_PROSE, *_DECIDING) and raw[key][1][0].strip() != match[2].strip():
-                if key in _DECIDING:
-                    raise Problem(f"{path}, line {number}: {key} was given already, on line {raw[key][0]}.")
-                raw[key][1].append(match[2])
-            else:
-                raw[key] = number, [match[2]]
-        elif key and not line.startswith("#"):
-            raw[key][1].append(line)
-        elif line.strip() and not line.lstrip().startswith("#"):
-            raise Problem(f"{path}, line {number}: expected `name: value` in the front matter.")
+    raw_fields = _split_fields(path, lines[start + 1 : end], first_number=start + 2)
+    fields = {key: (raw.line_number, _parse_value("\n ".join(raw.lines))) for key, raw in raw_fields.items()}
     body = "\n".join(text.split("\n")[end + 1 :]).strip()
-    return Page(path, {key: (number, _value("\n ".join(value))) for key, (number, value) in raw.items()}, body)
+    return Page(path, fields, body)
 
 
 def read_page(documents: Documents, path: Path) -> Page:
@@ -116,32 +167,45 @@ def read_page(documents: Documents, path: Path) -> Page:
 def read_pages(
     documents: Documents, paths: Iterable[Path], make: Callable[[Page], T]
 ) -> tuple[list[T], tuple[str, ...]]:
-    """What `make` gives for each good file, and what is wrong with each other one."""
-    made, faults = [], []
+    """Return the result of `make` for each good file, and an error message for each bad one."""
+    made = []
+    errors = []
     for path in paths:
         try:
             made.append(make(read_page(documents, path)))
         except Problem as problem:
-            faults.append(str(problem))
-    return made, tuple(faults)
+            errors.append(str(problem))
+    return made, tuple(errors)
 
 
 def code_in(text: str) -> list[tuple[int, int, str | None]]:
-    """Where each fenced block and code span starts and ends, with a block's language."""
-    found, opened, offset = list[tuple[int, int, str | None]](), None, 0
+    """Return the start, end and language of each fenced block and code span. A span's language is None."""
+    found: list[tuple[int, int, str | None]] = []
+    open_fence = ""  # the backticks or tildes of the block that is being read
+    block_start = 0
+    language = ""
+    offset = 0
     for line in text.split("\n"):
-        fence, end = _FENCE.fullmatch(line), offset + len(line)
-        if opened is None and fence:
-            opened = offset, fence[1], fence[2].strip().lower()
-        elif opened is None:
-            found += [(offset + span.start(), offset + span.end(), None) for span in _SPAN.finditer(line[:20_000])]
-        elif fence and fence[1].startswith(opened[1]) and not fence[2].strip():
-            found.append((opened[0], end, opened[2]))
-            opened = None
-        offset = end + 1
-    return [*found, (opened[0], len(text), opened[2])] if opened else found
+        fence = _FENCE.fullmatch(line)
+        line_end = offset + len(line)
+        if open_fence:
+            if fence and fence[1].startswith(open_fence) and not fence[2].strip():
+                found.append((block_start, line_end, language))
+                open_fence = ""
+        elif fence:
+            open_fence = fence[1]
+            block_start = offset
+            language = fence[2].strip().lower()
+        else:
+            for span in _CODE_SPAN.finditer(line[:_MAX_LINE_CHARS]):
+                found.append((offset + span.start(), offset + span.end(), None))
+        offset = line_end + 1
+    if open_fence:
+        found.append((block_start, len(text), language))
+    return found
 
 
 def with_front_matter(fields: Mapping[str, object], body: str) -> str:
+    """Format a Markdown file. Fields with an empty or false value are left out."""
     head = "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items() if value)
     return f"---\n{head}---\n{body.strip()}\n"

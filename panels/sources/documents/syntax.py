@@ -15,24 +15,26 @@ from typing import NamedTuple
 from paneldeck.panels.sources.documents.grammars import Grammar, grammar_for, suffix_of
 
 MAX_CHARS = 1_000_000
-_CHECKED = "<edited>"
+_FILE_NAME = "<edited>"
 
 
 class Fault(NamedTuple):
+    """A syntax error."""
+
     line: int
     what: str
 
 
-def _in_python(text: str) -> Fault | None:
-    warnings.filterwarnings("ignore", module=_CHECKED)  # such as of an invalid escape, which would reach the screen
+def _python_error(text: str) -> Fault | None:
+    warnings.filterwarnings("ignore", module=_FILE_NAME)  # such as of an invalid escape, which would reach the screen
     try:
-        ast.parse(text, _CHECKED)
+        ast.parse(text, _FILE_NAME)
     except SyntaxError as error:
         return Fault(error.lineno or 1, f"{error.msg}, says Python {sys.version_info[0]}.{sys.version_info[1]}")
     return None
 
 
-def _in_json(text: str) -> Fault | None:
+def _json_error(text: str) -> Fault | None:
     try:
         json.loads(text if text.strip() else "0")
     except json.JSONDecodeError as error:
@@ -40,16 +42,17 @@ def _in_json(text: str) -> Fault | None:
     return None
 
 
-def _in_toml(text: str) -> Fault | None:
+def _toml_error(text: str) -> Fault | None:
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        line = re.search(r"at line (\d+)", str(error))
-        return Fault(int(line[1]) if line else text.count("\n") + 1, str(error).partition(" (at")[0])
+        position = re.search(r"at line (\d+)", str(error))
+        line = int(position[1]) if position else text.count("\n") + 1
+        return Fault(line, str(error).partition(" (at")[0])
     return None
 
 
-def _in_yaml(text: str) -> Fault | None:
+def _yaml_error(text: str) -> Fault | None:
     import yaml
 
     try:
@@ -62,15 +65,15 @@ def _in_yaml(text: str) -> Fault | None:
 
 
 _PARSERS: dict[str, Callable[[str], Fault | None]] = {
-    **dict.fromkeys((".py", ".pyi", ".pyw"), _in_python),
-    **dict.fromkeys((".yaml", ".yml"), _in_yaml),
-    ".json": _in_json,
-    ".toml": _in_toml,
+    **dict.fromkeys((".py", ".pyi", ".pyw"), _python_error),
+    **dict.fromkeys((".yaml", ".yml"), _yaml_error),
+    ".json": _json_error,
+    ".toml": _toml_error,
 }
 
 
 @functools.lru_cache(maxsize=4)
-def _by_parser(suffix: str, text: str) -> Fault | None:
+def _parser_error(suffix: str, text: str) -> Fault | None:
     try:
         return _PARSERS[suffix](text)
     except (ValueError, RecursionError, MemoryError):
@@ -78,35 +81,52 @@ def _by_parser(suffix: str, text: str) -> Fault | None:
 
 
 @functools.lru_cache(maxsize=4)
-def _by_grammar(grammar: Grammar, text: str) -> list[Fault]:
-    found, waiting = [], [grammar.parse(text.encode() + b"\n")]
+def _grammar_errors(grammar: Grammar, text: str) -> list[Fault]:
+    """Return the errors that tree-sitter finds, in the order of the file."""
+    errors = []
+    waiting = [grammar.parse(text.encode() + b"\n")]
     while waiting:
         node = waiting.pop()
-        inner = [child for child in reversed(node.children) if child.has_error]
         if node.is_missing or node.is_error:
-            found.append(
-                Fault(node.start_point[0] + 1, f"{node.type} is missing" if node.is_missing else "it does not parse")
-            )
-        waiting += inner
-    return found
+            what = f"{node.type} is missing" if node.is_missing else "it does not parse"
+            errors.append(Fault(node.start_point[0] + 1, what))
+        waiting += [child for child in reversed(node.children) if child.has_error]
+    return errors
 
 
 def verdict(name: str, before: str, after: str) -> str:
-    """A sentence for the model, or nothing. The language's own parser is trusted, and tree-sitter only in part."""
-    suffix, grammar = suffix_of(name), grammar_for(name)
+    """Return a sentence for the model on how a change affected a file's syntax, or "" if there is nothing to say.
+
+    The language's own parser is trusted, and tree-sitter only in part.
+    """
+    suffix = suffix_of(name)
+    grammar = grammar_for(name)
     if max(len(before), len(after)) > MAX_CHARS:
         return "It is too large for its syntax to be checked." if grammar or suffix in _PARSERS else ""
     if suffix in _PARSERS:
-        was, now = _by_parser(suffix, before), _by_parser(suffix, after)
-        if now is None:
-            return "Its syntax error is gone." if was else ""
-        if was is None:
-            return f"This added a syntax error at line {now.line}: {now.what}."
-    if grammar is None or not (faults := _by_grammar(grammar, after)):
+        old_error = _parser_error(suffix, before)
+        new_error = _parser_error(suffix, after)
+        if new_error is None:
+            return "Its syntax error is gone." if old_error else ""
+        if old_error is None:
+            return f"This added a syntax error at line {new_error.line}: {new_error.what}."
+    return _grammar_verdict(grammar, before, after) if grammar else ""
+
+
+def _grammar_verdict(grammar: Grammar, before: str, after: str) -> str:
+    """Report an error if tree-sitter finds more than before. Prefer one on a line that had none."""
+    new_errors = _grammar_errors(grammar, after)
+    if not new_errors:
         return ""
-    old_lines, new_lines, known = before.split("\n"), after.split("\n"), _by_grammar(grammar, before)
-    if len(faults) <= len(known):
+    old_errors = _grammar_errors(grammar, before)
+    if len(new_errors) <= len(old_errors):
         return ""
-    faulty = {"".join(old_lines[fault.line - 1 : fault.line]) for fault in known}
-    new = next((each for each in faults if "".join(new_lines[each.line - 1 : each.line]) not in faulty), faults[0])
-    return f"This seems to have added a syntax error near line {min(new.line, len(new_lines))}: {new.what}."
+    old_lines = before.split("\n")
+    new_lines = after.split("\n")
+    already_wrong = {_line_of(error, old_lines) for error in old_errors}
+    added = next((error for error in new_errors if _line_of(error, new_lines) not in already_wrong), new_errors[0])
+    return f"This seems to have added a syntax error near line {min(added.line, len(new_lines))}: {added.what}."
+
+
+def _line_of(error: Fault, lines: list[str]) -> str:
+    return lines[error.line - 1] if error.line <= len(lines) else ""
