@@ -14,51 +14,76 @@ from paneldeck.panels.sources.system.cancellation import Interrupted, stop_signa
 
 T = TypeVar("T")
 Lister = Callable[[Path], list[str]]
-_LISTING_SECONDS, _WALKING_SECONDS = 1, 20  # after these, our own reading of .gitignore stands in for git
-_SLOW_GIT_REST_SECONDS = 300
+# Time limits for git. After them, our own reading of .gitignore stands in for it.
+_LISTING_SECONDS = 1
+_WALKING_SECONDS = 20
+_SKIP_SLOW_GIT_SECONDS = 300  # for how long listings do without git, once it has been too slow
+# How lines of `git ls-files --stage -v` start: a tag, and then the first digits of the mode.
+_TRACKED_FILE = "H 10"
+_SUBMODULE = "H 16"
+_UNTRACKED = "?"
 
 
 @dataclass
-class _Sighting:
+class _PathState:
+    """A file or folder as it was when it was last looked at."""
+
     path: str
     stamp: disk.Stamp | None
-    names: set[str] | None = None  # in a folder
+    names: set[str] | None = None  # what it held, if it is a folder that was listed
 
 
-def _trusted(stamp: disk.Stamp | None) -> disk.Stamp | None:
-    """One that may hide a later write is made to match nothing."""
+def _if_settled(stamp: disk.Stamp | None) -> disk.Stamp | None:
+    """Return the stamp if it is settled. Otherwise it may hide a later write, so return one that matches nothing."""
     return stamp._replace(inode=-1) if stamp and not stamp.settled else stamp
 
 
 def _names_in(folder: str) -> set[str]:
+    """Return the names in a folder, with a slash after each folder, and without those of version control."""
     try:
         with os.scandir(folder) as entries:
             return {
-                e.name + ("/" if e.is_dir(follow_symlinks=False) else "")
-                for e in entries
-                if e.name not in ignores.VERSION_CONTROL
+                entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
+                for entry in entries
+                if entry.name not in ignores.VERSION_CONTROL
             }
     except OSError:
         return set()
 
 
-def _still_holds(sighting: _Sighting) -> bool:
-    """Saving a file by rename touches its folder, and leaves the same names in it."""
-    if (stamp := disk.stamp(sighting.path)) == sighting.stamp:
+def _is_unchanged(state: _PathState) -> bool:
+    """Tell whether a path is as it was, and update its stamp.
+
+    A folder with the same names counts as unchanged, since saving a file by rename touches its folder.
+    """
+    stamp = disk.stamp(state.path)
+    if stamp == state.stamp:
         return True
-    sighting.stamp = _trusted(stamp)
-    return sighting.names is not None and sighting.names == _names_in(sighting.path)
+    state.stamp = _if_settled(stamp)
+    return state.names is not None and state.names == _names_in(state.path)
 
 
 @dataclass
 class _Survey:
     """What one look at the folders has consulted, and what git has said of each repository among them."""
 
-    consulted: dict[Path, _Sighting] = field(default_factory=dict)
+    consulted: dict[Path, _PathState] = field(default_factory=dict)
     ignored: dict[Path, set[str] | None] = field(default_factory=dict)
 
-    def consult(self, path: Path) -> _Sighting:
-        return self.consulted.setdefault(path, _Sighting(str(path), _trusted(disk.stamp(path))))
+    def consult(self, path: Path) -> _PathState:
+        return self.consulted.setdefault(path, _PathState(str(path), _if_settled(disk.stamp(path))))
+
+
+@dataclass
+class _Memo:
+    """The latest answer of `Folders.remembered`, and what it depends on."""
+
+    question: object
+    survey: _Survey
+    answer: object
+
+    def is_current(self) -> bool:
+        return all(map(_is_unchanged, self.survey.consulted.values()))
 
 
 @dataclass
@@ -75,32 +100,43 @@ class Files:
 
 
 class Folders:
+    """Lists a project's folders, without what git ignores."""
+
     def __init__(self, root: Path) -> None:
-        self._root, self.top = root, ignores.top_of(root) or root
-        self._memo: tuple[object, _Survey, object] | None = None
-        self._git_rests_until = 0.0
+        self._root = root
+        self.top = ignores.top_of(root) or root  # of the repository, if there is one
+        self._memo: _Memo | None = None
+        self._skip_git_until = 0.0
 
     def listing(self, folder: Path) -> list[str]:
-        """The names in a folder, sorted, with a slash after each folder."""
+        """Return the names in a folder that are not ignored, sorted, with a slash after each folder."""
         return self._listing(_Survey(), folder)
 
     def files(self, start: Path) -> Files:
-        listed = ignores.ls_files(start, ["--cached", "--others", "--stage", "-v"], _WALKING_SECONDS)
-        if not listed:  # no git, or a folder that is ignored whole and was named all the same
+        """Return the files below a folder that are not ignored, those in nested repositories included."""
+        lines = ignores.ls_files(start, ["--cached", "--others", "--stage", "-v"], _WALKING_SECONDS)
+        if not lines:  # no git, or a folder that is ignored whole and was named all the same
             return self._walk(start)
-        found = Files(tracked={line[line.index("\t") + 1 :] for line in listed if line.startswith("H 10")})
-        for line in (line for line in listed if not line.startswith("H 10")):
-            name = line[2:].rstrip("/") if line[0] == "?" else line.partition("\t")[2]
-            if line[-1] != "/" and not line.startswith("H 16"):
+        found = Files()
+        for line in lines:
+            if line.startswith(_TRACKED_FILE):
+                found.tracked.add(line.partition("\t")[2])
+                continue
+            is_untracked = line.startswith(_UNTRACKED)
+            name = line[2:].rstrip("/") if is_untracked else line.partition("\t")[2]
+            if not line.endswith("/") and not line.startswith(_SUBMODULE):
                 found.others.add(name)
-                found.untracked.update([name] if line[0] == "?" else [])
+                if is_untracked:
+                    found.untracked.add(name)
             elif os.path.exists(start / name / ".git"):  # a submodule, or a repository within this one
                 found.others.update(os.path.join(name, inner) for inner in self.files(start / name).names())
         return found
 
     def _walk(self, start: Path) -> Files:
-        found, waiting = Files(ignored=[]), [("", ignores.rules_for(start, self.top))]
-        assert found.ignored is not None
+        """Find the files below a folder without git, by reading the .gitignore files."""
+        files: set[str] = set()
+        ignored: list[str] = []
+        waiting = [("", ignores.rules_for(start, self.top))]
         stop = stop_signal()
         while waiting:
             if stop.is_set():
@@ -109,36 +145,48 @@ class Folders:
             prefix = os.path.join(start, folder)
             for name in _names_in(prefix):
                 if ignores.ruled_out(prefix + name, rules):
-                    found.ignored.append(folder + name)
+                    ignored.append(folder + name)
                 elif name[-1] == "/":
                     waiting.append((folder + name, rules + ignores.rules_in(start / folder / name)))
                 else:
-                    found.others.add(folder + name)
-        return found
+                    files.add(folder + name)
+        return Files(others=files, ignored=ignored)
 
     def ignored_below(self, start: Path, fresh: bool) -> list[str] | None:
-        """What git ignores there, with a slash after a folder. Unless `fresh`, as the tree last saw it, if it has."""
-        known = self._memo[1].ignored.get(self._root) if self._memo else None
+        """Return what git ignores below a folder, with a slash after each folder, or None if git cannot say.
+
+        Unless `fresh` is set, reuse what git said for the latest answer of `remembered`, where that covers the folder.
+        """
+        known = self._memo.survey.ignored.get(self._root) if self._memo else None
         if fresh or known is None or not start.is_relative_to(self._root):
             return ignores.ignored_by_git(start, _WALKING_SECONDS)
         prefix = os.path.join(start, "")
         return sorted(path[len(prefix) :] for path in known if path.startswith(prefix) and path != prefix)
 
     def remembered(self, question: object, look: Callable[[Lister], T]) -> T:
-        """Runs `look` again only when a folder or rule that it consulted has changed, and gives its answer."""
+        """Return the answer of `look`, which is passed a function that lists a folder.
+
+        It runs again only if the question is new, or a folder or rule that it consulted has changed.
+        """
         memo = self._memo
-        if not (memo and memo[0] == question and all(map(_still_holds, memo[1].consulted.values()))):
+        if memo is None or memo.question != question or not memo.is_current():
             survey = _Survey()
-            above = [folder / ".gitignore" for folder in self._root.parents if folder.is_relative_to(self.top)]
-            for path in (*above, self.top / ".git/info/exclude", self.top / ".git/index"):
+            rules_above = [folder / ".gitignore" for folder in self._root.parents if folder.is_relative_to(self.top)]
+            for path in (*rules_above, self.top / ".git/info/exclude", self.top / ".git/index"):
                 survey.consult(path)
-            memo = self._memo = question, survey, look(lambda folder: self._listing(survey, folder))
-        return cast(T, memo[2])
+            answer = look(lambda folder: self._listing(survey, folder))
+            memo = _Memo(question, survey, answer)
+            self._memo = memo
+        return cast(T, memo.answer)
 
     def _listing(self, survey: _Survey, folder: Path) -> list[str]:
+        """List a folder, and record in the survey every path that the result depends on."""
         survey.consult(folder / ".gitignore")
-        sighting = survey.consult(folder)
-        names = sighting.names = _names_in(prefix := os.path.join(folder, ""))
+        state = survey.consult(folder)
+        prefix = os.path.join(folder, "")
+        names = _names_in(prefix)
+        state.names = names
+        # Git is asked in the project's root, or in a nested repository if the folder is in one.
         base = max(ignores.top_of(folder) or folder, self._root, key=lambda path: len(path.parts))
         ignored = self._ignored(survey, base) if folder.is_relative_to(base) else None
         if ignored is None or any(os.path.join(each, "") in ignored for each in (folder, *folder.parents)):
@@ -150,9 +198,11 @@ class Folders:
         return sorted(name for name in names if prefix + name not in ignored)
 
     def _ignored(self, survey: _Survey, base: Path) -> set[str] | None:
-        if base not in survey.ignored and (asked := time.monotonic()) > self._git_rests_until:
+        """Return the absolute paths that git ignores below `base`, or None if it cannot say. Ask once in a survey."""
+        started = time.monotonic()
+        if base not in survey.ignored and started > self._skip_git_until:
             found = ignores.ignored_by_git(base, _LISTING_SECONDS)
             survey.ignored[base] = None if found is None else {os.path.join(base, name) for name in found}
-            if time.monotonic() - asked >= _LISTING_SECONDS:
-                self._git_rests_until = asked + _SLOW_GIT_REST_SECONDS
+            if time.monotonic() - started >= _LISTING_SECONDS:
+                self._skip_git_until = started + _SKIP_SLOW_GIT_SECONDS
         return survey.ignored.get(base)

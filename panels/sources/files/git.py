@@ -14,12 +14,15 @@ from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.ignores import top_of
 from paneldeck.panels.sources.system import launcher
 
-MAX_BYTES, MAX_SECONDS, _COMMITS = 4_000_000, 30, 20
+MAX_BYTES = 4_000_000
+MAX_SECONDS = 30
+_MAX_COMMITS = 20  # in a log that sets no count of its own
 _NO_HELPERS = ("--no-ext-diff", "--no-textconv", "--no-color")
+# The commands that may be run, each with the options that it always gets.
 COMMANDS = {
     "status": ("--short", "--branch"),
     "diff": _NO_HELPERS,
-    "log": (*_NO_HELPERS, f"--max-count={_COMMITS}", "--date=short", "--format=%h %ad %an: %s"),
+    "log": (*_NO_HELPERS, f"--max-count={_MAX_COMMITS}", "--date=short", "--format=%h %ad %an: %s"),
     "show": _NO_HELPERS,
     "blame": ("--no-textconv", "--date=short"),
 }
@@ -38,7 +41,7 @@ _READING_OPTION = re.compile(
 
 
 def fault_in(arguments: Sequence[str]) -> str | None:
-    """Why these arguments to git might do more than read the repository."""
+    """Return why these arguments to git might do more than read the repository, or None if they only read."""
     if not arguments or arguments[0] not in COMMANDS:
         return f"The git command must be one of {', '.join(COMMANDS)}"
     letters = re.compile(_LETTERS.get(arguments[0], _DIFF_LETTERS), re.DOTALL)
@@ -50,57 +53,77 @@ def fault_in(arguments: Sequence[str]) -> str | None:
 
 
 class Repository:
+    """The git repository that holds a project, if there is one."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._asked: tuple[disk.Stamp | None, str] = None, ""
+        self._reftable_stamp: disk.Stamp | None = None  # when git was last asked for the branch
+        self._reftable_branch = ""
 
     @property
-    def _marker(self) -> Path | None:
-        return (top := top_of(self._root)) and top / ".git"
+    def _dot_git(self) -> Path | None:
+        top = top_of(self._root)
+        return top / ".git" if top else None
 
     def branch(self) -> str | None:
-        """Read from the file where it can be, so that it needs neither git nor a process."""
+        """Return the current branch, the start of the commit's id if HEAD is detached, or None if neither is known.
+
+        Read the HEAD file where that is enough, so that neither git nor a process is needed.
+        """
         try:
-            marker = self._marker
-            if marker and marker.is_file():
-                marker = marker.parent / marker.read_text().removeprefix("gitdir:").strip()
-            head = (marker / "HEAD").read_text().strip() if marker else ""
+            git_folder = self._dot_git
+            if git_folder is None:
+                return None
+            if git_folder.is_file():  # in a worktree or submodule, it names the real folder
+                git_folder = git_folder.parent / git_folder.read_text().removeprefix("gitdir:").strip()
+            head = (git_folder / "HEAD").read_text().strip()
         except (OSError, UnicodeError):
             return None
-        if marker and head.endswith("/.invalid"):  # the stub of a repository that keeps its refs in a reftable
-            return self._branch_by_git(disk.stamp(marker / "reftable/tables.list")) or None
-        return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8] or None
+        if head.endswith("/.invalid"):  # the stub of a repository that keeps its refs in a reftable
+            return self._branch_by_git(disk.stamp(git_folder / "reftable/tables.list")) or None
+        if head.startswith("ref:"):
+            return head.removeprefix("ref: refs/heads/")
+        return head[:8] or None
 
     def _branch_by_git(self, stamp: disk.Stamp | None) -> str:
-        if stamp != self._asked[0]:
+        """Ask git for the branch, unless the reftable's stamp is the same as last time."""
+        if stamp != self._reftable_stamp:
             with contextlib.suppress(OSError):
-                ran = launcher.run(["git", "branch", "--show-current"], self._root, 1)
-                self._asked = stamp, ran.output.decode(errors="replace").strip()
-        return self._asked[1]
+                result = launcher.run(["git", "branch", "--show-current"], self._root, seconds=1)
+                self._reftable_branch = result.output.decode(errors="replace").strip()
+                self._reftable_stamp = stamp
+        return self._reftable_branch
 
     def read(self, arguments: Sequence[str]) -> str:
-        if fault := fault_in(arguments):
-            raise Problem(f"{fault}. Run anything else as a command.")
+        """Run a git command that only reads, and return its output. Raise `Problem` if it is refused or fails."""
+        if refusal := fault_in(arguments):
+            raise Problem(f"{refusal}. Run anything else as a command.")
         if shutil.which("git") is None:
             raise Problem("git is not installed.")
-        if self._marker is None:
+        if self._dot_git is None:
             raise Problem("This folder is not in a git repository.")
         options = ["-c", "core.fsmonitor=", "-c", "core.quotepath=off", "-c", "log.showSignature=false"]
         options += ["-c", "color.status=false"]
         command = [*options, "--no-optional-locks", arguments[0], *COMMANDS[arguments[0]], *arguments[1:]]
-        ran = launcher.run_git(command, self._root, MAX_SECONDS, MAX_BYTES)
-        text = ran.output.decode(errors="replace")
-        if ran.cut:
-            return f"{text[: text.rfind(chr(10)) + 1]}[cut at {MAX_BYTES:,} bytes: name fewer paths or commits]"
-        if ran.code != 0:
-            reason = f"no answer in {MAX_SECONDS} s" if ran.code is None else one_line(ran.complaints[-300:], 300)
-            raise Problem(f"git {arguments[0]} failed: {reason or f'exit {ran.code}'}")
+        result = launcher.run_git(command, self._root, MAX_SECONDS, MAX_BYTES)
+        text = result.output.decode(errors="replace")
+        if result.cut:
+            whole_lines = text[: text.rfind("\n") + 1]
+            return f"{whole_lines}[cut at {MAX_BYTES:,} bytes: name fewer paths or commits]"
+        if result.code is None:
+            raise Problem(f"git {arguments[0]} failed: no answer in {MAX_SECONDS} s")
+        if result.code != 0:
+            reason = one_line(result.complaints[-300:], 300) or f"exit {result.code}"
+            raise Problem(f"git {arguments[0]} failed: {reason}")
         text = text.rstrip("\n")
-        return text + self._older_commits(arguments, text)
+        return text + self._older_commits_note(arguments, text)
 
-    def _older_commits(self, arguments: Sequence[str], text: str) -> str:
-        """Says so if our own limit has cut a log."""
+    def _older_commits_note(self, arguments: Sequence[str], text: str) -> str:
+        """Return a line to add to a log that our own limit has cut, or else ""."""
         if arguments[0] != "log" or any(re.match(r"-\d|-n|--max-count|--skip", word) for word in arguments):
             return ""
-        cut = text.count("\n") >= _COMMITS - 1 and text != self.read(["log", f"-{_COMMITS + 1}", *arguments[1:]])
-        return f"\n[only the latest {_COMMITS} commits; -n gives more]" if cut else ""
+        if text.count("\n") < _MAX_COMMITS - 1:
+            return ""
+        with_one_more = self.read(["log", f"-{_MAX_COMMITS + 1}", *arguments[1:]])
+        cut = text != with_one_more
+        return f"\n[only the latest {_MAX_COMMITS} commits; -n gives more]" if cut else ""

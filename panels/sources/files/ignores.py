@@ -1,4 +1,4 @@
-"""Which paths are ignored. Git is asked where it can be, and the .gitignore files are read where it cannot."""
+"""Decides which paths are ignored: by asking git where that is possible, or else by reading the .gitignore files."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ GENERATED = {
     *("target", "obj", "vendor", "deps", "Pods", "DerivedData", ".gradle", ".terraform", ".dart_tool", ".stack-work"),
     *(".zig-cache", "zig-out", "cmake-build-debug", "cmake-build-release"),
 }
-Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # each with the folder that it speaks for, the outermost first
+Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # each with the folder that it applies to, the outermost first
 
 
 def top_of(folder: Path) -> Path | None:
-    """The top of the git repository that holds the folder. An empty `.git` folder makes none."""
+    """Return the top of the git repository that holds the folder, if any. An empty `.git` folder does not count."""
     for top, marker in _places_for_git(folder):
         if os.access(marker, os.F_OK) and (os.path.exists(f"{marker}/HEAD") or os.path.isfile(marker)):
             return top
@@ -45,27 +45,32 @@ def _places_for_git(folder: Path) -> list[tuple[Path, str]]:
 
 
 def ls_files(folder: Path, options: Sequence[str], seconds: float) -> list[str] | None:
-    """Asks `git ls-files` for paths from the folder down. None if git is missing, fails or takes too long."""
+    """Run `git ls-files` in a folder, and return its lines. Return None if git is missing, fails or takes too long."""
     clutter = [f"--exclude={name}" for name in sorted(CLUTTER | VERSION_CONTROL)]
     command = ["git", "-c", "core.fsmonitor=", "ls-files", "-z", "--exclude-standard", *clutter, *options]
+    if not top_of(folder):
+        return None
     try:
-        ran = launcher.run(command, folder, seconds) if top_of(folder) else None
+        result = launcher.run(command, folder, seconds)
     except OSError:
         return None
-    return os.fsdecode(ran.output).split("\0")[:-1] if ran and ran.code == 0 else None
+    return os.fsdecode(result.output).split("\0")[:-1] if result.code == 0 else None
 
 
 def ignored_by_git(folder: Path, seconds: float) -> list[str] | None:
-    """The ignored files, and with a slash the folders that are ignored whole. None also if the folder itself is."""
+    """Return the ignored files and, with a slash after each, the folders that are ignored whole.
+
+    Return None if git cannot say, or if the folder itself is ignored.
+    """
     found = ls_files(folder, ["--others", "--ignored", "--directory"], seconds)
     return None if found is None or "./" in found else found
 
 
 @functools.lru_cache(maxsize=256)
-def _spec(lines: tuple[str, ...]) -> GitIgnoreSpec:
+def _compile_rules(lines: tuple[str, ...]) -> GitIgnoreSpec:
     from pathspec import GitIgnoreSpec
 
-    def sound(line: str) -> bool:
+    def is_valid(line: str) -> bool:
         try:
             return GitIgnoreSpec.from_lines([line]) is not None
         except (ValueError, re.error):
@@ -74,10 +79,11 @@ def _spec(lines: tuple[str, ...]) -> GitIgnoreSpec:
     try:
         return GitIgnoreSpec.from_lines(lines)
     except (ValueError, re.error):
-        return GitIgnoreSpec.from_lines(filter(sound, lines))
+        return GitIgnoreSpec.from_lines(filter(is_valid, lines))
 
 
 def rules_in(folder: Path, name: str = ".gitignore") -> Rules:
+    """Read the rules in one of a folder's files. A file that is missing or cannot be read has none."""
     try:
         return rules_of(folder, decode(disk.read(folder / name, name), name).text)
     except Problem:
@@ -85,10 +91,12 @@ def rules_in(folder: Path, name: str = ".gitignore") -> Rules:
 
 
 def rules_of(folder: Path, text: str) -> Rules:
-    return ((os.path.join(folder, ""), _spec(tuple(split_lines(text)))),)
+    """Parse the text of an ignore file into rules for a folder."""
+    return ((os.path.join(folder, ""), _compile_rules(tuple(split_lines(text)))),)
 
 
 def rules_for(folder: Path, top: Path) -> Rules:
+    """Collect the rules that apply in a folder, from `top` down to the folder itself."""
     chain = [path for path in (*reversed(folder.parents), folder) if path.is_relative_to(top)] or [folder]
     rules = rules_in(chain[0], ".git/info/exclude")
     for path in chain:
@@ -99,10 +107,13 @@ def rules_for(folder: Path, top: Path) -> Rules:
 
 
 def ruled_out(path: str, rules: Rules) -> bool:
-    """A folder's path ends in a slash."""
+    """Tell whether an absolute path is ignored. A folder's path must end in a slash."""
     if os.path.basename(path.rstrip("/")) in CLUTTER:
         return True
     for base, spec in reversed(rules):
-        if path != base and (verdict := spec.check_file(path[len(base) :]).include) is not None:
-            return verdict
+        if path == base:
+            continue
+        ignored = spec.check_file(path[len(base) :]).include
+        if ignored is not None:
+            return ignored
     return False

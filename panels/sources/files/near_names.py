@@ -10,10 +10,13 @@ from pathlib import Path
 from paneldeck.panels.base.text import LOOK_ALIKES
 from paneldeck.panels.sources.files.folders import Folders
 
-_OFFERED, _MOST_COMPARED = 4, 5_000
+_MAX_SUGGESTIONS = 4
+_MAX_COMPARED = 5_000  # names in one folder
+_MAX_PATH_PARTS = 100
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
+    """Return the name in lower case, without accents or invisible characters, and with look-alikes as ASCII."""
     letters = unicodedata.normalize("NFKD", name.translate(LOOK_ALIKES)).casefold().strip()
     return "".join(letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
 
@@ -25,32 +28,46 @@ def _entries(folder: Path) -> list[str]:
         return []
 
 
-def _respelt(path: Path) -> list[Path]:
-    """Follows the path from its last folder that exists, taking the most similar name at each step."""
+def _similar_paths(path: Path) -> list[Path]:
+    """Follow the path from its last folder that exists, taking the most similar name at each step."""
     if os.path.lexists(path):
         return [path]
-    found = []
-    for folder in _respelt(path.parent)[:1]:
-        names = {_plain(name): name for name in _entries(folder)}
-        wanted = _plain(path.name)
-        like = [wanted] if wanted in names else difflib.get_close_matches(wanted, list(names)[:_MOST_COMPARED], 3, 0.75)
-        found += [folder / names[name] for name in like]
-    return found
+    parents = _similar_paths(path.parent)
+    if not parents:
+        return []
+    folder = parents[0]
+    names = {_normalized(name): name for name in _entries(folder)}
+    wanted = _normalized(path.name)
+    if wanted in names:
+        return [folder / names[wanted]]
+    similar = difflib.get_close_matches(wanted, list(names)[:_MAX_COMPARED], n=3, cutoff=0.75)
+    return [folder / names[name] for name in similar]
+
+
+def _same_name_elsewhere(path: Path, root: Path, folders: Folders) -> list[Path]:
+    """Return the project's files and folders of the same name. Those whose path ends most like `path` come first."""
+    wanted = _normalized(path.name)
+    found: set[str] = set()
+    for name in folders.files(root).names():
+        normalized = name.lower() if name.isascii() else _normalized(name)
+        if wanted not in normalized:
+            continue
+        for index, part in enumerate(normalized.split("/")):
+            if part == wanted:
+                found.add("/".join(name.split("/")[: index + 1]))
+
+    def rank(name: str) -> tuple[int, int, str]:
+        shared_ending = os.path.commonprefix([name[::-1], str(path)[::-1]])
+        return -len(shared_ending), len(name), name
+
+    best = sorted(found, key=rank)[:_MAX_SUGGESTIONS]
+    return [root / name for name in best if os.path.lexists(root / name)]
 
 
 def near_names(path: Path, root: Path, folders: Folders) -> list[Path]:
-    """The likeliest first."""
-    beside = _respelt(path) if len(path.parts) < 100 else []
-    if beside and _plain(str(beside[0])) == _plain(str(path)):
-        return beside[:1]
-    wanted, elsewhere = _plain(path.name), set[str]()
-    for name in folders.files(root).names():
-        if wanted in (lowered := name.lower() if name.isascii() else _plain(name)):
-            parts = lowered.split("/")
-            elsewhere.update("/".join(name.split("/")[: n + 1]) for n, part in enumerate(parts) if part == wanted)
-
-    def shared_ending(name: str) -> tuple[int, int, str]:
-        return -len(os.path.commonprefix([name[::-1], str(path)[::-1]])), len(name), name
-
-    moved = [root / name for name in sorted(elsewhere, key=shared_ending)[:_OFFERED] if os.path.lexists(root / name)]
-    return list(dict.fromkeys([*moved[:2], *beside, *moved]))[:_OFFERED]
+    """Return a few existing paths that a missing one may have meant, the likeliest first."""
+    similar = _similar_paths(path) if len(path.parts) < _MAX_PATH_PARTS else []
+    if similar and _normalized(str(similar[0])) == _normalized(str(path)):
+        return similar[:1]
+    moved = _same_name_elsewhere(path, root, folders)
+    return list(dict.fromkeys([*moved[:2], *similar, *moved]))[:_MAX_SUGGESTIONS]

@@ -10,19 +10,22 @@ from typing import Literal
 
 from paneldeck.panels.sources.files.ignores import CLUTTER
 
-_MOST_FOLDERS = 3_000
+_MAX_FOLDERS = 3_000
 
 
 @dataclass(frozen=True)
 class Found:
+    """A setup file, and what became of it."""
+
     kind: str
     path: Path
-    state: Literal["loaded", "on demand", "waiting", "skipped"]  # what is waiting needs the person's trust
+    state: Literal["loaded", "on demand", "waiting", "skipped"]  # what is waiting needs the user's trust
     why: str = ""  # for one that is skipped, a whole sentence that names the file
     text: str = ""  # what the model is sent of it, or will be
 
 
 def names_in(folder: Path | str) -> list[str]:
+    """Return the sorted names in a folder, or none if it cannot be listed."""
     try:
         return sorted(os.listdir(folder))
     except OSError:
@@ -30,7 +33,7 @@ def names_in(folder: Path | str) -> list[str]:
 
 
 def spelt(folder: Path, relative: str) -> Path:
-    """The path as the disk spells it, where only its letter case differs."""
+    """Join a relative path to a folder, correcting each name's letter case to that on the disk."""
     for name in relative.split("/"):
         if not os.path.lexists(f"{folder}/{name}"):
             name = next((each for each in names_in(folder) if each.lower() == name.lower()), name)
@@ -41,14 +44,22 @@ def spelt(folder: Path, relative: str) -> Path:
 def files_below(
     top: Path, complain: Callable[[Path, str], None], leaf: Callable[[str], bool] = lambda _: False
 ) -> Iterator[Path]:
-    """The shallowest first, through links. A folder that holds a `leaf` gives only that."""
-    waiting, seen = [top] if os.path.lexists(top) else [], set[str]()
+    """Yield the files below `top` that are not hidden, the shallowest first. Links are followed.
+
+    From a folder that holds a name for which `leaf` is true, yield only that. `complain` is called with each folder
+    that cannot be read, and the reason.
+    """
+    if not os.path.lexists(top):
+        return
+    waiting = [top]  # grows while the loop runs
+    seen: set[str] = set()
     for folder in waiting:
-        if (real := os.path.realpath(folder)) in seen:
+        real = os.path.realpath(folder)
+        if real in seen:
             continue
         seen.add(real)
-        if len(seen) > _MOST_FOLDERS:
-            complain(top, f"it has over {_MOST_FOLDERS:,} folders, and the rest were not read.")
+        if len(seen) > _MAX_FOLDERS:
+            complain(top, f"it has over {_MAX_FOLDERS:,} folders, and the rest were not read.")
             return
         try:
             names = sorted(name for name in os.listdir(folder) if name not in CLUTTER and name != ".git")
@@ -58,8 +69,9 @@ def files_below(
         if leaves := [name for name in names if leaf(name)]:
             yield folder / leaves[0]
             continue
-        for path in (folder / name for name in names):
+        for name in names:
+            path = folder / name
             if os.path.isdir(path):
                 waiting.append(path)
-            elif path.name[0] != ".":
+            elif not name.startswith("."):
                 yield path

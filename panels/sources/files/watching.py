@@ -12,7 +12,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 from watchdog.observers.polling import PollingObserver
 
-_WRITES: list[type[events.FileSystemEvent]] = [
+_WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileModifiedEvent,
     events.FileCreatedEvent,
     events.FileDeletedEvent,
@@ -35,6 +35,7 @@ class Watch(events.FileSystemEventHandler):
             self._on_change()
 
     def follow(self, files: Iterable[Path]) -> None:
+        """Watch these files in place of the earlier ones."""
         self._files = {str(file) for file in files}
         wanted = {os.path.dirname(file) for file in self._files}
         for folder in self.folders.keys() - wanted:
@@ -52,7 +53,7 @@ class Watch(events.FileSystemEventHandler):
             self._observers[kind] = kind()
             self._observers[kind].start()
         observer = self._observers[kind]
-        return observer, observer.schedule(self, folder, event_filter=_WRITES)
+        return observer, observer.schedule(self, folder, event_filter=_WRITE_EVENTS)
 
     def close(self) -> None:
         for observer in self._observers.values():
