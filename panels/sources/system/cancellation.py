@@ -12,6 +12,7 @@ from paneldeck.panels.base.errors import Problem
 
 T = TypeVar("T")
 _STOP = ContextVar[threading.Event]("stop")
+_POLL_SECONDS = 0.02
 
 
 class Interrupted(Problem):
@@ -20,7 +21,7 @@ class Interrupted(Problem):
 
 
 def run_cancellable(stop: threading.Event, work: Callable[[], T]) -> T:
-    """Runs `work` so that every wait inside it, however deep, ends when `stop` is set."""
+    """Run `work` so that every wait inside it, however deep, ends when `stop` is set."""
     token = _STOP.set(stop)
     try:
         return work()
@@ -29,22 +30,22 @@ def run_cancellable(stop: threading.Event, work: Callable[[], T]) -> T:
 
 
 def stop_signal() -> threading.Event:
-    """The event that interrupts the work in hand."""
+    """Return the event that interrupts the current work. Outside `run_cancellable`, it is one that nothing sets."""
     return _STOP.get(None) or threading.Event()
 
 
 def ends_before(future: Future[T], stop: threading.Event) -> bool:
-    """Waits until the future is done or cancelled, or else until `stop` is set."""
+    """Wait for the future. Return True once it is done or cancelled, or False if `stop` is set first."""
     ended = threading.Event()
     future.add_done_callback(lambda _: ended.set())
-    while not ended.wait(0.02):
+    while not ended.wait(_POLL_SECONDS):
         if stop.is_set():
             return False
     return True
 
 
 def in_background(work: Callable[[], T], stop: threading.Event) -> Future[T]:
-    """Starts `work` on a thread that cannot hold up the exit."""
+    """Start `work` on a thread that cannot hold up the exit."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -58,7 +59,11 @@ def in_background(work: Callable[[], T], stop: threading.Event) -> Future[T]:
 
 
 def unless_stopped(read: Callable[[], T], stop: threading.Event) -> T:
-    """Waits for a read that may not heed `stop`. It is then left to end by itself, so it must change nothing."""
-    if not ends_before(result := in_background(read, stop), stop):
+    """Return the result of a read that may not heed `stop`, or raise `Interrupted` once `stop` is set.
+
+    An interrupted read is left to end by itself, so it must change nothing.
+    """
+    result = in_background(read, stop)
+    if not ends_before(result, stop):
         raise Interrupted
     return result.result()

@@ -25,15 +25,19 @@ from paneldeck.panels.sources.system.cancellation import Interrupted, stop_signa
 
 Child = subprocess.Popen[bytes]
 Stream = int | IO[bytes]
-_KEPT_COMPLAINTS = 20_000
+_KEPT_STDERR_BYTES = 20_000
+_READ_BYTES = 1 << 16
+_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
 class Finished:
+    """The result of running a program."""
+
     code: int | None  # None if it was ended for its time or its size
     output: bytes
     complaints: str  # the end of stderr
-    cut: bool = False
+    cut: bool = False  # the output was over the limit
 
 
 def launch(
@@ -45,6 +49,7 @@ def launch(
     stderr: Stream = DEVNULL,
     passed: Sequence[int] = (),
 ) -> Child:
+    """Start a program in a new session. `passed` are further file descriptors for it to inherit."""
     return subprocess.Popen(
         arguments, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, pass_fds=passed, start_new_session=True
     )
@@ -53,7 +58,10 @@ def launch(
 def launch_on_terminal(
     arguments: Sequence[str], cwd: Path, env: Mapping[str, str], terminal: int, passed: Sequence[int] = ()
 ) -> Child:
-    """A session's leader that opens a terminal by name takes it as its own, and then gets Ctrl-C and hang-ups."""
+    """Start a program with `terminal` as its controlling terminal, so that it gets Ctrl-C and hang-ups.
+
+    A shell opens the terminal by name first: when a session's leader does so, it takes the terminal as its own.
+    """
     adopt = ["/bin/sh", "-c", 'exec "$@" <>"$0"', os.ttyname(terminal)]
     return launch([*adopt, *arguments], cwd, env, terminal, terminal, terminal, passed)
 
@@ -66,7 +74,7 @@ def run(
     env: Mapping[str, str] | None = None,
     given: bytes = b"",
 ) -> Finished:
-    """Runs a program to its end, its time limit, `limit` bytes of output or an interrupt. `given` is its stdin."""
+    """Run a program to its end, its time limit, `limit` bytes of output or an interrupt. `given` is its stdin."""
     if not given:
         return finish(launch(arguments, cwd, env, stdout=PIPE, stderr=PIPE), seconds, limit)
     with tempfile.TemporaryFile() as stdin:
@@ -76,7 +84,7 @@ def run(
 
 
 def run_git(arguments: Sequence[str], cwd: Path, seconds: float, limit: int) -> Finished:
-    """As `run`, through GitPython. Its first use takes about 0.1 s, which is too long for the launch."""
+    """Run git as `run` would, but through GitPython. Its first use takes about 0.1 s, too long for start-up."""
     try:
         git = unless_stopped(lambda: importlib.import_module("git"), stop_signal())  # the import runs `git version`
     except ImportError:
@@ -86,29 +94,41 @@ def run_git(arguments: Sequence[str], cwd: Path, seconds: float, limit: int) -> 
 
 
 def finish(child: Child, seconds: float, limit: int) -> Finished:
-    """Reads both pipes as they fill, so that neither can block the other."""
+    """Collect a child's output until it exits. Kill its process group at a limit or an interrupt.
+
+    Both pipes are read as they fill, so that neither can block the other.
+    """
     assert child.stdout
     assert child.stderr
-    stop, deadline, output, complaints, code = stop_signal(), time.monotonic() + seconds, bytearray(), bytearray(), None
+    stop = stop_signal()
+    deadline = time.monotonic() + seconds
+    output = bytearray()
+    stderr = bytearray()
+    code = None
     with child, selectors.DefaultSelector() as pipes:
         pipes.register(child.stdout, selectors.EVENT_READ, output)
-        pipes.register(child.stderr, selectors.EVENT_READ, complaints)
+        pipes.register(child.stderr, selectors.EVENT_READ, stderr)
         try:
             while code is None and len(output) <= limit and time.monotonic() < deadline:
                 if stop.is_set():
                     raise Interrupted
-                if not pipes.get_map():
+                if pipes.get_map():
+                    _read_ready(pipes)
+                    del stderr[:-_KEPT_STDERR_BYTES]
+                else:
                     with contextlib.suppress(subprocess.TimeoutExpired):
-                        code = child.wait(0.02)
-                    continue
-                for key, _ in pipes.select(0.02):
-                    if chunk := os.read(key.fd, 1 << 16):
-                        key.data.extend(chunk)
-                    else:
-                        pipes.unregister(key.fileobj)
-                del complaints[:-_KEPT_COMPLAINTS]
+                        code = child.wait(_POLL_SECONDS)
         finally:
             if code is None:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)
-    return Finished(code, bytes(output[:limit]), complaints.decode(errors="replace"), len(output) > limit)
+    return Finished(code, bytes(output[:limit]), stderr.decode(errors="replace"), cut=len(output) > limit)
+
+
+def _read_ready(pipes: selectors.BaseSelector) -> None:
+    """Add what each pipe has to the buffer that it was registered with. Unregister a pipe that has closed."""
+    for key, _ in pipes.select(_POLL_SECONDS):
+        if chunk := os.read(key.fd, _READ_BYTES):
+            key.data.extend(chunk)
+        else:
+            pipes.unregister(key.fileobj)

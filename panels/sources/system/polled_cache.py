@@ -14,53 +14,62 @@ from paneldeck.panels.sources.system.cancellation import in_background
 
 
 @dataclass
-class _Enquiry:
+class _Entry:
     answer: str | Problem | None = None
-    answered: float = -math.inf
-    asking: Future[bool] | None = None
+    answered_at: float = -math.inf
+    pending: Future[bool] | None = None  # while the question is being asked
     stop: threading.Event = field(default_factory=threading.Event)
 
 
 class PolledCache:
+    """The latest answer to each question. An answer is due to be renewed after `seconds`."""
+
     def __init__(self, seconds: float) -> None:
-        """An answer holds for `seconds`."""
-        self._seconds, self._lock = seconds, threading.Lock()
-        self._all: dict[str, _Enquiry] = {}
+        self._seconds = seconds
+        self._lock = threading.Lock()
+        self._entries: dict[str, _Entry] = {}
 
     def note(self, question: str, answer: str) -> None:
-        """Keeps an answer that was just had by asking directly."""
+        """Store an answer that the caller has just obtained itself, and stop any request for it that is under way."""
         with self._lock:
-            self._all.get(question, _Enquiry()).stop.set()
-            self._all[question] = _Enquiry(answer, time.monotonic())
+            if earlier := self._entries.get(question):
+                earlier.stop.set()
+            self._entries[question] = _Entry(answer, time.monotonic())
 
     def renew(self, question: str, ask: Callable[[], str]) -> Future[bool] | None:
-        """Asks again if that is due. The future of a question under way tells whether its answer was kept."""
-        with self._lock:
-            enquiry = self._all.setdefault(question, _Enquiry())
-            if enquiry.asking is None and time.monotonic() - enquiry.answered >= self._seconds:
-                enquiry.asking = in_background(lambda: self._answer(enquiry, ask), enquiry.stop)
-            return enquiry.asking
+        """Ask again in the background, if that is due.
 
-    def _answer(self, enquiry: _Enquiry, ask: Callable[[], str]) -> bool:
+        Return the request that is under way, if any. Its result tells whether its answer was kept.
+        """
+        with self._lock:
+            entry = self._entries.setdefault(question, _Entry())
+            if entry.pending is None and time.monotonic() - entry.answered_at >= self._seconds:
+                entry.pending = in_background(lambda: self._ask_and_store(entry, ask), entry.stop)
+            return entry.pending
+
+    def _ask_and_store(self, entry: _Entry, ask: Callable[[], str]) -> bool:
         answer: str | Problem
         try:
             answer = ask()
         except (Problem, OSError) as problem:
             answer = Problem(str(problem))
         with self._lock:
-            enquiry.answer, enquiry.answered, enquiry.asking = answer, time.monotonic(), None
-        return not enquiry.stop.is_set()
+            entry.answer = answer
+            entry.answered_at = time.monotonic()
+            entry.pending = None
+        return not entry.stop.is_set()
 
     def latest(self, question: str, ask: Callable[[], str]) -> str | Problem | None:
-        """Renews the question, and gives the last answer without waiting for the next."""
+        """Return the last answer, if any, and renew it without waiting for the next."""
         self.renew(question, ask)
         with self._lock:
-            return self._all.get(question, _Enquiry()).answer
+            return self._entries.get(question, _Entry()).answer
 
     def forget(self) -> list[Future[bool]]:
-        """Drops every answer and stops every question under way. Gives those, which end within moments."""
+        """Drop every answer and stop every request that is under way. Return those, which end within moments."""
         with self._lock:
-            dropped, self._all = self._all.values(), {}
-            for enquiry in dropped:
-                enquiry.stop.set()
-            return [enquiry.asking for enquiry in dropped if enquiry.asking]
+            dropped = self._entries.values()
+            self._entries = {}
+            for entry in dropped:
+                entry.stop.set()
+            return [entry.pending for entry in dropped if entry.pending]

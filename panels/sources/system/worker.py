@@ -20,14 +20,16 @@ async def in_thread(work: Callable[[], T], stop: threading.Event | None = None) 
     """Run the work on a thread. If cancelled, set `stop` and wait for the work to end, so that none runs on unseen."""
     stop = stop or threading.Event()
     running = _THREADS.submit(copy_context().run, run_cancellable, stop, work)
-    await _end_of(running, stop)
+    await _wait_for_end(running, stop)
     if stop.is_set():
         raise asyncio.CancelledError from running.exception()
     return running.result()
 
 
-async def _end_of(running: Future[T], stop: threading.Event) -> None:
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+async def _wait_for_end(running: Future[T], stop: threading.Event) -> None:
+    """Wait until the work has ended. A cancellation sets `stop`, and the wait goes on."""
+    loop = asyncio.get_running_loop()
+    ended = asyncio.Event()
     running.add_done_callback(lambda _: loop.call_soon_threadsafe(ended.set))
     while not ended.is_set():
         try:

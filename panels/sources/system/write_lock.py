@@ -13,6 +13,8 @@ from paneldeck.panels.sources.system.cancellation import Interrupted, stop_signa
 
 @dataclass(frozen=True)
 class Write:
+    """One edit of a file by a sub-agent."""
+
     agent: str
     path: Path
     before: bytes
@@ -22,11 +24,11 @@ class Write:
 class WriteLock:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self.writes: list[Write] = []  # by the sub-agents of the reply in hand
+        self.writes: list[Write] = []  # by the sub-agents of the current reply
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """For an edit, or a command that may write. Undo could not tell two of those apart."""
+        """Hold the lock during an edit, or a command that may write. Undo could not tell two at once apart."""
         while not self._lock.acquire(timeout=0.02):
             if stop_signal().is_set():
                 raise Interrupted
