@@ -1,5 +1,7 @@
-"""Runs commands so that they always return: each in a session of its own, away from the person's terminal,
-with bounded output. None outlives the session, even if we are killed.
+"""Runs commands so that they always return.
+
+Each has bounded output, and a process session of its own, away from the user's terminal. None outlives paneldeck's
+session, even if paneldeck is killed.
 """
 
 from __future__ import annotations
@@ -30,9 +32,16 @@ from paneldeck.panels.sources.search.patterns import Pattern
 from paneldeck.panels.sources.secrets.masking import Secrets
 from paneldeck.panels.sources.system import launcher, working_folder
 
-MAX_BACKGROUND, _MOST_LOOKOUTS, _TAIL_CHARS, _DRAINING_SECONDS = 32, 20, 8_000, 0.1
+MAX_BACKGROUND = 32
 MAX_COMMAND_BYTES = 131_000  # Linux takes no longer argument
-_UNATTENDED = {
+_MAX_LINE_SEARCHES = 20  # for each process
+_TAIL_CHARS = 8_000  # how much of the output `last_lines` reads
+_DRAINING_SECONDS = 0.1  # how long output is still read after the exit, before the process counts as ended
+_READ_BYTES = 1 << 16
+_TERMINAL_ROWS = 50
+_TERMINAL_COLUMNS = 160
+# Keeps programs from waiting for a user, and from buffering or colouring their output.
+_UNATTENDED_ENV = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
     "GIT_TERMINAL_PROMPT": "0",
@@ -45,14 +54,16 @@ _UNATTENDED = {
 
 
 @dataclass
-class _Lookout:
-    """Reads all that is printed as it comes, since the line may be gone from the printout when someone next asks."""
+class _LineSearch:
+    """A pattern that is tried on all output as it comes, since the line may be gone when someone next asks."""
 
     pattern: Pattern
-    line: str | None
+    line: str | None  # the first that matched
 
 
 class Process:
+    """A command that has been started, and its output. A thread reads that as it comes."""
+
     def __init__(
         self,
         command: str,
@@ -64,93 +75,111 @@ class Process:
     ) -> None:
         self._watch = watch
         self.sandbox = sandbox  # that it runs in
-        self.command, self.handle, self.began = command, os.urandom(6).hex(), time.monotonic()
-        self.movable = self.moved = False  # to the background, by the person
+        self.command = command
+        self.handle = os.urandom(6).hex()
+        self.began = time.monotonic()
+        self.movable = False  # the user may move it to the background
+        self.moved = False  # the user has done so
         self.on_change: Callable[[], None] = lambda: None
-        self._child, self._source, self._secrets = child, source, secrets
-        self._output, self._family = OutputBuffer(), ProcessTree(child)
-        self._latest: tuple[str, int] | None = None
-        self._lookouts: dict[tuple[str, int], _Lookout] = {}
+        self._child = child
+        self._output_fd = source  # a pipe, or a terminal that also takes keys; -1 once it is closed
+        self._secrets = secrets
+        self._output = OutputBuffer()
+        self._tree = ProcessTree(child)
+        self._cached_reading: tuple[str, int] | None = None
+        self._line_searches: dict[tuple[str, int], _LineSearch] = {}
         self._lock = threading.Lock()
         self._ended = threading.Event()
         if watch:
-            watch.begin(self._say, self._family.end)
-        threading.Thread(target=self._follow, daemon=True).start()
+            watch.begin(self._add_note, self._tree.end)
+        threading.Thread(target=self._read_until_closed, daemon=True).start()
 
-    def _follow(self) -> None:
-        """Reads to the end. A child left in the background may hold the pipe long after the process has ended."""
-        exited = math.inf
-        with contextlib.suppress(OSError), selectors.DefaultSelector() as source:  # a PTY's end is an error
-            source.register(self._source, selectors.EVENT_READ)
+    def _read_until_closed(self) -> None:
+        """Read the output to its end. A child left in the background may hold the pipe long after the process ends."""
+        exited_at = math.inf
+        with contextlib.suppress(OSError), selectors.DefaultSelector() as selector:  # a PTY's end is an error
+            selector.register(self._output_fd, selectors.EVENT_READ)
             while True:
-                if source.select(None if self._ended.is_set() else _DRAINING_SECONDS):
-                    if not (chunk := os.read(self._source, 1 << 16)):
+                timeout = None if self._ended.is_set() else _DRAINING_SECONDS
+                if selector.select(timeout):
+                    chunk = os.read(self._output_fd, _READ_BYTES)
+                    if not chunk:
                         break
-                    self._take(chunk)
+                    self._add_output(chunk)
                     self.on_change()
                 if self._child.poll() is not None:
-                    exited = min(exited, time.monotonic())
-                if time.monotonic() - exited >= _DRAINING_SECONDS:
-                    self._conclude()
-        self._take(b"")
+                    exited_at = min(exited_at, time.monotonic())
+                if time.monotonic() - exited_at >= _DRAINING_SECONDS:
+                    self._mark_ended()
+        self._add_output(b"")
         self._child.wait()  # closing a PTY earlier would hang up on a process that is still exiting
         with self._lock:
-            os.close(self._source)
-            self._source = -1
-        self._conclude()
+            os.close(self._output_fd)
+            self._output_fd = -1
+        self._mark_ended()
 
-    def _take(self, chunk: bytes) -> None:
+    def _add_output(self, chunk: bytes) -> None:
         with self._lock:
-            settled, self._latest = self._output.add(chunk), None
-            if waiting := [lookout for lookout in self._lookouts.values() if lookout.line is None]:
+            settled = self._output.add(chunk)
+            self._cached_reading = None
+            if waiting := [search for search in self._line_searches.values() if search.line is None]:
                 text = self._secrets.mask(settled + self._output.unfinished)
-                for lookout in waiting:
-                    lookout.line = lookout.pattern.first_line(text)
+                for search in waiting:
+                    search.line = search.pattern.first_line(text)
 
-    def _say(self, text: str) -> None:
+    def _add_note(self, text: str) -> None:
         """Add a line of our own to the output."""
         start = "\n" if self._output.unfinished else ""
-        self._take(f"{start}{text}\n".encode(errors="replace"))
+        self._add_output(f"{start}{text}\n".encode(errors="replace"))
         self.on_change()
 
-    def _conclude(self) -> None:
+    def _mark_ended(self) -> None:
         if self._ended.is_set():
             return
         if self.sandbox and self._watch:
-            code = self._child.returncode
-            lines = [CUT_SHORT if code >= 0 and self._family.stays() else ""]  # sandbox-exec ends none
-            self._family.end()
-            lines.append(self._watch.finish())
-            if code >= 0:
-                with contextlib.suppress(OSError, Problem):
-                    lines.append(self.sandbox.remark(self.command, "\n".join(self.last_lines(60)), code > 0))
-            for line in filter(None, lines):
-                self._say(line)
+            self._finish_sandboxed(self.sandbox, self._watch)
         self._ended.set()
         self.on_change()
 
+    def _finish_sandboxed(self, sandbox: Sandbox, watch: Watch) -> None:
+        """End what the command left running, and add the notes of the guard and the sandbox to its output."""
+        code = self._child.returncode
+        exited_by_itself = code >= 0
+        notes = []
+        if exited_by_itself and self._tree.stays():  # sandbox-exec does not end what is left
+            notes.append(CUT_SHORT)
+        self._tree.end()
+        notes.append(watch.finish())
+        if exited_by_itself:
+            with contextlib.suppress(OSError, Problem):
+                notes.append(sandbox.remark(self.command, "\n".join(self.last_lines(60)), code > 0))
+        for note in filter(None, notes):
+            self._add_note(note)
+
     @property
     def code(self) -> int | None:
-        """The exit code, or the signal below 0, or None while it runs."""
+        """The exit code, or minus the number of the signal that ended it, or None while it runs."""
         return self._child.returncode if self._ended.is_set() else None
 
     @property
     def status(self) -> str | None:
         """How it ended, or None while it runs."""
-        if (code := self.code) is None:
+        code = self.code
+        if code is None:
             return None
         return f"exit {code}" if code >= 0 else f"ended by signal {-code}"
 
     @property
     def lingering(self) -> bool:
         """Whether it, or anything that it started, still runs."""
-        return self._family.alive
+        return self._tree.alive
 
     def left_some(self) -> bool:
-        """Once it has ended: whether anything that it started goes on."""
-        return self._family.stays()
+        """Tell whether anything that it started still runs. Call this once it has ended."""
+        return self._tree.stays()
 
     def wait(self, seconds: float, stop: threading.Event) -> bool:
+        """Wait for it to end. Return False if the time runs out or `stop` is set first."""
         deadline = time.monotonic() + seconds
         while not self._ended.wait(0.02):
             if stop.is_set() or time.monotonic() > deadline:
@@ -158,52 +187,62 @@ class Process:
         return True
 
     def last_lines(self, count: int) -> list[str]:
-        """Costs the same however much has been printed."""
+        """Return the last lines that are not blank. This costs the same however much has been printed."""
         with self._lock:
             text = self._output.since(max(0, self._output.position - _TAIL_CHARS), self._secrets.mask)
         return [line[:500] for line in text.split("\n") if line.strip()][-count:]
 
     def reading(self) -> tuple[str, int]:
-        """All that is kept of the output, and the position of its end."""
+        """Return all that is kept of the output, masked, and the position of its end."""
         with self._lock:
-            if self._latest is None:
+            if self._cached_reading is None:
                 mask = functools.partial(self._secrets.mask_output, self.command)
-                self._latest = self._output.since(0, mask).rstrip("\n"), self._output.position
-            return self._latest
+                self._cached_reading = self._output.since(0, mask).rstrip("\n"), self._output.position
+            return self._cached_reading
 
     def output(self) -> str:
         return self.reading()[0]
 
     def line_matching(self, pattern: str, position: int) -> str | None:
-        """The first such line since that position. Once it has been asked for, none can slip by."""
+        """Return the first line since that position that matches, if any.
+
+        From the first call on, new output is searched as it comes, so no line can slip by.
+        """
+        key = pattern, position
         with self._lock:
-            if (lookout := self._lookouts.pop((pattern, position), None)) is None:
-                sought = Pattern.of(pattern)
-                lookout = _Lookout(sought, sought.first_line(self._output.since(position, self._secrets.mask)))
-            self._lookouts = dict([*self._lookouts.items(), ((pattern, position), lookout)][-_MOST_LOOKOUTS:])
-            return lookout.line and self._secrets.mask_output(self.command, lookout.line)
+            search = self._line_searches.pop(key, None)
+            if search is None:
+                compiled = Pattern.of(pattern)
+                search = _LineSearch(compiled, compiled.first_line(self._output.since(position, self._secrets.mask)))
+            self._line_searches[key] = search  # last, as the most recently used
+            if len(self._line_searches) > _MAX_LINE_SEARCHES:
+                oldest = next(iter(self._line_searches))
+                del self._line_searches[oldest]
+            return search.line and self._secrets.mask_output(self.command, search.line)
 
     def send(self, keys: str) -> None:
+        """Type keys on a background process's terminal."""
         with self._lock:
-            if self.status or self._source < 0:
+            if self.status or self._output_fd < 0:
                 raise Problem("The process has ended.")
             if self.moved:
                 raise Problem("It began in the foreground, with no input, so it takes no keys. Closing it ends it.")
             data = keys.encode()
             try:
-                sent = os.write(self._source, data)
+                sent = os.write(self._output_fd, data)
             except OSError:
                 sent = 0
         if sent < len(data):
             raise Problem(f"The process took only {sent} of {len(data)} bytes: it is not reading.")
 
     def end(self) -> None:
-        self._family.end()
+        """End it, and all that it started."""
+        self._tree.end()
         self._ended.wait(1)
 
 
 @functools.cache
-def _shell_on(path: str | None) -> str:
+def _find_shell(path: str | None) -> str:
     return shutil.which("bash", path=path) or "/bin/sh"
 
 
@@ -215,17 +254,18 @@ def _launch(
     streams: tuple[launcher.Stream, launcher.Stream] | None,
     on_terminal: bool,
 ) -> tuple[launcher.Child, int]:
-    """Gives the child, and where to read its printout."""
+    """Start a child under a reaper. Return the child, and the file descriptor from which to read its output."""
     source, sink = os.openpty() if on_terminal else os.pipe()
     reaper = None
     try:
         reaper = Reaper([source])
         if on_terminal:
-            fcntl.ioctl(sink, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
+            fcntl.ioctl(sink, termios.TIOCSWINSZ, struct.pack("4H", _TERMINAL_ROWS, _TERMINAL_COLUMNS, 0, 0))
             os.set_blocking(source, False)
             child = launcher.launch_on_terminal(arguments, cwd, env, sink, passed)
         else:
-            child = launcher.launch(arguments, cwd, env, *(streams or (launcher.DEVNULL, sink)), sink, passed)
+            stdin, stdout = streams or (launcher.DEVNULL, sink)
+            child = launcher.launch(arguments, cwd, env, stdin, stdout, stderr=sink, passed=passed)
         reaper.watch(child)
         return child, source
     except (OSError, ValueError):
@@ -244,29 +284,34 @@ def _discard(launched: tuple[launcher.Child, int]) -> None:
 
 
 class Processes:
+    """The commands that one agent has started."""
+
     def __init__(self, root: Path, project_state: Path, secrets: Secrets) -> None:
-        self._root, self._secrets, self.sandbox = root, secrets, Sandbox(root)
+        self._root = root
+        self._secrets = secrets
+        self.sandbox = Sandbox(root)
         self.guard = Guard(root, project_state)
         self._running: dict[str, Process] = {}
         self._background: dict[str, Process] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.awaited: Process | None = None  # the command that holds up the work
-        self._together = weakref.WeakSet([self])  # a session's, and its sub-agents'
+        self._group = weakref.WeakSet([self])  # a session's, and its sub-agents'
 
     def subscribe(self, on_change: Callable[[], None]) -> None:
         """Have `on_change` called, from any thread, when a console prints or a command starts or ends."""
         self.on_change = on_change
 
     def work_beside(self, parent: Processes) -> None:
+        """Share a parent agent's sandbox and guard, and count in its `any_running`."""
         self.sandbox = parent.sandbox
         self.guard = parent.guard
-        self._together = parent._together
-        self._together.add(self)
+        self._group = parent._group
+        self._group.add(self)
 
     def any_running(self) -> bool:
         """Tell whether anything that the session or its sub-agents started is still running."""
-        every = (process for each in list(self._together) for process in list(each._running.values()))
-        return any(process.code is None or process.lingering for process in every)
+        started = (process for member in list(self._group) for process in list(member._running.values()))
+        return any(process.code is None or process.lingering for process in started)
 
     def start(
         self,
@@ -277,9 +322,10 @@ class Processes:
         cwd: Path | None = None,
         confined: bool = False,
     ) -> Process:
-        """A background process gets a terminal of its own, so it can take keys.
+        """Start a shell command, in the sandbox if `confined` is set.
 
-        With `streams` for its stdin and stdout, its printout is only its stderr.
+        A background process gets a terminal of its own, so it can take keys. With `streams` for its stdin and stdout,
+        only its stderr is kept as output.
         """
         if "\0" in command:
             raise Problem("A command cannot contain a NUL character.")
@@ -289,8 +335,8 @@ class Processes:
             raise Problem(f"Cannot start the command. {gone}")
         if background:
             self._check_room()
-        shell = [_shell_on(os.environ.get("PATH")), "-c", command]
-        env = {**self._secrets.environment(), **_UNATTENDED, **(env or {})}
+        shell = [_find_shell(os.environ.get("PATH")), "-c", command]
+        env = {**self._secrets.environment(), **_UNATTENDED_ENV, **(env or {})}
         launch = functools.partial(_launch, cwd=cwd or self._root, streams=streams, on_terminal=background)
         watch = None
         try:
@@ -309,23 +355,28 @@ class Processes:
         self._running = {key: old for key, old in self._running.items() if old.code is None or old.lingering}
         self._running[process.handle] = process
         if background:
-            self._keep(process)
+            self._add_to_background(process)
         return process
 
     def _check_room(self) -> None:
         if sum(each.code is None for each in self._background.values()) >= MAX_BACKGROUND:
             raise Problem(f"{MAX_BACKGROUND} background processes are running, which is the limit. Close one's panel.")
 
-    def _keep(self, process: Process) -> None:
+    def _add_to_background(self, process: Process) -> None:
         process.on_change = lambda: self.on_change()
         self._background[process.handle] = process
 
     def see_out(
         self, process: Process, seconds: float, stop: threading.Event, movable: bool = False, shown: bool = True
     ) -> str:
-        """Waits until it ends or is moved to the background. If it must be ended, gives the reason."""
-        deadline, process.movable = time.monotonic() + seconds, movable
-        self.awaited = process if shown else self.awaited
+        """Wait until the process ends or is moved to the background, and return "".
+
+        At the time limit or an interrupt, end it and return the reason.
+        """
+        deadline = time.monotonic() + seconds
+        process.movable = movable
+        if shown:
+            self.awaited = process
         self.on_change()
         try:
             while not (process.wait(0, stop) or process.moved):
@@ -335,19 +386,23 @@ class Processes:
                     return "interrupted" if stop.is_set() else f"timed out after {seconds:g} s"
             return ""
         finally:
-            self.awaited = None if self.awaited is process else self.awaited
+            if self.awaited is process:
+                self.awaited = None
 
     def move_to_background(self) -> None:
-        if (process := self.awaited) and process.movable:
+        """Move the command that holds up the work to the background, if it may be moved."""
+        process = self.awaited
+        if process and process.movable:
             self._check_room()
-            self._keep(process)
+            self._add_to_background(process)
             process.moved = True
 
     def find(self, handle: str) -> Process | None:
+        """Return the background process with this handle, if there is one."""
         return self._background.get(handle)
 
     def end_all(self) -> list[str]:
-        """Ends what still runs, and gives the commands."""
+        """End every process that still runs, and return their commands."""
         ended = [process for process in self._running.values() if process.lingering]
         for process in ended:
             process.end()

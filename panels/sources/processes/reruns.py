@@ -23,20 +23,30 @@ Stamps = dict[str, disk.Stamp]
 
 @dataclass(frozen=True)
 class Run:
+    """The output and the status of one run of a command."""
+
     text: str
     status: str
     mark: str  # differs for each run
 
 
 class Reruns:
+    """The commands that are kept up to date with the project's files, and the latest run of each."""
+
     def __init__(self, root: Path, state: Path, folders: Folders, processes: Processes, secrets: Secrets) -> None:
-        """`state` is paneldeck's own folder, which may lie inside the project and changes at every step."""
-        self._root, self._state = root, os.path.join(state, "")
-        self._folders, self._processes, self._secrets = folders, processes, secrets
-        self.seconds: float = 120
+        """Watch the files below `root`, except those in `state`.
+
+        That is paneldeck's own folder, which may lie inside the project and changes at every step.
+        """
+        self._root = root
+        self._state_prefix = os.path.join(state, "")
+        self._folders = folders
+        self._processes = processes
+        self._secrets = secrets
+        self.seconds: float = 120  # the time limit for one run
         self._one_at_a_time = threading.Lock()
         self._stamps: Stamps = {}
-        self._current = set[str]()  # the commands that have run since the last change
+        self._up_to_date: set[str] = set()  # the commands that have run since the last change
         self._written: dict[str, set[str]] = {}  # by command, the files that it is known to write
         self._runs: dict[str, Run] = {}
         self._under_way: dict[str, Future[bool]] = {}
@@ -45,52 +55,65 @@ class Reruns:
         return self._runs.get(command)
 
     def renew(self, command: str) -> Future[bool]:
-        """Runs it in the background if that is due. An interrupt of the work in hand ends the run."""
-        if (known := self._under_way.get(command)) is None or known.done():
-            known = self._under_way[command] = in_background(lambda: self.run(command) is not None, stop_signal())
-        return known
+        """Run the command in the background, if that is due. An interrupt of the current work ends the run."""
+        future = self._under_way.get(command)
+        if future is None or future.done():
+            future = in_background(lambda: self.run(command) is not None, stop_signal())
+            self._under_way[command] = future
+        return future
 
     def run(self, command: str, anyway: bool = False) -> Run:
-        """Runs it if that is due, and gives the latest run."""
+        """Run the command if that is due or `anyway` is set, and return its latest run."""
         with self._one_at_a_time:
             try:
-                if (before := self._look()) != self._stamps:
-                    self._stamps, self._current = before, set()
-                if anyway or command not in self._current:
-                    self._runs[command] = self._once(command)
-                    self._take_in(command, before)
+                before = self._read_stamps()
+                if before != self._stamps:
+                    self._stamps = before
+                    self._up_to_date = set()
+                if anyway or command not in self._up_to_date:
+                    self._runs[command] = self._run_once(command)
+                    self._record_changes(command, before)
             except (Problem, OSError) as problem:
                 self._runs[command] = Run(str(problem), "not run", "")
             return self._runs[command]
 
-    def _once(self, command: str) -> Run:
+    def _run_once(self, command: str) -> Run:
         process = self._processes.start(self._secrets.restored(command), confined=self._processes.sandbox.active)
         status = self._processes.see_out(process, self.seconds, stop_signal())
         process.end()  # whatever it left running would overlap the next run
         return Run(process.output(), status or process.status or "ended", process.handle)
 
-    def _take_in(self, command: str, before: Stamps) -> None:
-        """What changes in a first run, and each new file, is taken for its own work.
+    def _record_changes(self, command: str, before: Stamps) -> None:
+        """Decide whether the command is up to date, from the files that changed while it ran.
 
-        Any other file may have been saved by someone meanwhile, which is worth one more run. If that run changes it
-        again, it was the command.
+        What changes in a first run, and each new file, is taken for the command's own work. Any other file may have
+        been saved by someone meanwhile, which is worth one more run. If that run changes it again, it was the command.
         """
         if stop_signal().is_set():
             return
-        self._stamps = after = self._look()
+        after = self._read_stamps()
+        self._stamps = after
         changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
-        known, self._written[command] = self._written.get(command, changed), changed
-        if any(name in before and name in after for name in changed - known):
-            self._current = set()
+        own_writes = self._written.get(command, changed)
+        self._written[command] = changed
+        if any(name in before and name in after for name in changed - own_writes):
+            self._up_to_date = set()
         else:
-            self._current.add(command)
+            self._up_to_date.add(command)
 
-    def _look(self) -> Stamps:
-        paths = (os.path.join(self._root, name) for name in self._folders.files(self._root).names())
-        return {path: stamp for path in paths if not path.startswith(self._state) and (stamp := disk.stamp(path))}
+    def _read_stamps(self) -> Stamps:
+        stamps = {}
+        for name in self._folders.files(self._root).names():
+            path = os.path.join(self._root, name)
+            if path.startswith(self._state_prefix):
+                continue
+            if stamp := disk.stamp(path):
+                stamps[path] = stamp
+        return stamps
 
     def forget(self, command: str) -> None:
-        """Ends a run that is under way."""
-        if (process := self._processes.awaited) and self._secrets.mask(process.command) == command:
+        """End the command's run if one is under way, and make the command due again."""
+        process = self._processes.awaited
+        if process and self._secrets.mask(process.command) == command:
             process.end()
-        self._current.discard(command)
+        self._up_to_date.discard(command)
