@@ -19,7 +19,7 @@ CUT_OFF = "cut off"
 
 @dataclass(frozen=True)
 class Child:
-    """What its journal is labelled with."""
+    """A sub-agent, as the labels of its journal describe it."""
 
     id: str
     name: str = ""  # of its agent
@@ -35,48 +35,58 @@ class Child:
         return self.status in ("working", "asking")
 
     def labels(self) -> dict[str, str]:
+        """Return the fields that are stored as its journal's labels."""
         return {name: str(value) for name, value in vars(self).items() if name not in ("id", "doing")}
 
     @classmethod
     def of(cls, journal: Journal) -> Child:
-        about = journal.about()
-        texts = {each.name: about[each.name] for each in fields(cls) if each.name in about and each.name != "tokens"}
-        return cls(journal.id, **texts, tokens=int(about.get("tokens", 0)))
+        """Read a sub-agent's description from its journal's labels."""
+        labels = journal.about()
+        text_fields = [field.name for field in fields(cls) if field.name != "tokens"]
+        texts = {name: labels[name] for name in text_fields if name in labels}
+        return cls(journal.id, **texts, tokens=int(labels.get("tokens", 0)))
 
 
 def folder_of(parent: Path) -> Path:
+    """Return the folder for the sub-agents of the session whose journal is at `parent`."""
     return parent.with_suffix(".agents")
 
 
-def _paths(parent: Path) -> list[Path]:
+def _journal_paths(parent: Path) -> list[Path]:
     found = (path for path in folder_of(parent).glob("A*.db") if ID.fullmatch(path.stem))
     return sorted(found, key=lambda path: int(path.stem[1:]))
 
 
 def create(parent: Path) -> Path:
-    """Makes the empty file of the next one's journal."""
-    number = max((int(path.stem[1:]) for path in _paths(parent)), default=0) + 1
+    """Create the empty journal file for the next sub-agent, and return its path."""
+    number = max((int(path.stem[1:]) for path in _journal_paths(parent)), default=0) + 1
     return Journal.reserve(folder_of(parent) / f"A{number}.db")
 
 
 def reading(parent: Path, id: str, kinds: Sequence[type[Panel]] = ()) -> contextlib.closing[Journal]:
-    if not (path := folder_of(parent) / f"{id}.db").exists():
+    """Open a sub-agent's journal for reading, for use in a `with` statement."""
+    path = folder_of(parent) / f"{id}.db"
+    if not path.exists():
         raise Problem(f"There is no sub-agent {id}.")
     return contextlib.closing(Journal(path, writing=False, kinds=kinds))
 
 
 def copy(parent: Path, fork: Path, last_step: int) -> None:
-    """Gives a fork those that its steps started."""
+    """Copy to a fork the journals of the sub-agents that were started up to `last_step`."""
     for child in latest(parent, 0):
-        if int(child.call.partition(" ")[0][1:] or 0) <= last_step:
+        step_reference = child.call.partition(" ")[0]  # such as S12
+        if int(step_reference[1:] or 0) <= last_step:
             folder_of(fork).mkdir(exist_ok=True, mode=0o700)
             for path in folder_of(parent).glob(f"{child.id}.db*"):
                 shutil.copy(path, folder_of(fork))
 
 
 def latest(parent: Path, most: int) -> Iterator[Child]:
-    """The oldest of them first; with 0, all. One whose journal cannot be read has failed."""
-    for path in _paths(parent)[-most:]:
+    """Yield the last `most` sub-agents, oldest first, or all of them if `most` is 0.
+
+    One whose journal cannot be read is reported as failed.
+    """
+    for path in _journal_paths(parent)[-most:]:
         try:
             with reading(parent, path.stem) as journal:
                 child = Child.of(journal)

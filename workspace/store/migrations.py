@@ -10,7 +10,7 @@ from typing import Any
 from paneldeck.workspace.store import codec
 
 
-def _tables(connection: sqlite3.Connection) -> None:
+def _create_tables(connection: sqlite3.Connection) -> None:
     columns = (
         "seq INTEGER PRIMARY KEY, type TEXT NOT NULL, subject TEXT NOT NULL, key TEXT NOT NULL, data BLOB NOT NULL"
     )
@@ -21,16 +21,19 @@ def _tables(connection: sqlite3.Connection) -> None:
 
 
 def _outcomes_as_values(connection: sqlite3.Connection) -> None:
-    """Gives each result the values that format 1 left to be read from the tool's name and the result's words."""
+    """Add to each result the values that, in format 1, had to be read from the tool's name and the result's line."""
     calls: dict[str, Any] = {}
     rows = connection.execute("SELECT seq FROM events WHERE type IN ('Added', 'Answered') ORDER BY seq").fetchall()
     for (seq,) in rows:
-        change = codec.unpack(connection.execute("SELECT data FROM events WHERE seq = ?", [seq]).fetchone()[0])
+        (data,) = connection.execute("SELECT data FROM events WHERE seq = ?", [seq]).fetchone()
+        change = codec.unpack(data)
         if "unit" in change:
-            calls = {call["id"]: call for call in (change["unit"]["reply"] or {"calls": ()})["calls"]}
+            reply = change["unit"]["reply"]
+            calls = {call["id"]: call for call in reply["calls"]} if reply else {}
             continue
         result = change["result"]
-        call, (described, _, outcome) = calls[result["call"]], result["line"].partition(" → ")
+        call = calls[result["call"]]
+        described, _, outcome = result["line"].partition(" → ")
         name = call["name"].lower().removeprefix("functions.")
         result |= {"outcome": outcome, "quoting": name == "recall"}
         if not result["failed"] or "Outcome unknown" in outcome:
@@ -41,4 +44,4 @@ def _outcomes_as_values(connection: sqlite3.Connection) -> None:
         connection.execute("UPDATE events SET data = ? WHERE seq = ?", [codec.pack(change), seq])
 
 
-MIGRATIONS: tuple[Callable[[sqlite3.Connection], None], ...] = (_tables, _outcomes_as_values)
+MIGRATIONS: tuple[Callable[[sqlite3.Connection], None], ...] = (_create_tables, _outcomes_as_values)

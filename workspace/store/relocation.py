@@ -19,11 +19,14 @@ from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.journal import Journal
 
-_RECORD, _MARKED = "folder.json", 50
-_CARRIED = ("sessions", "memories", "descriptions.json", "history", copy_folders.SNAPSHOTS, copy_folders.KEPT)
+_RECORD_FILE = "folder.json"
+_MAX_MARKS = 50  # how many of a folder's entries are recorded to recognise it by
+_MOVED_STATE = ("sessions", "memories", "descriptions.json", "history", copy_folders.SNAPSHOTS, copy_folders.KEPT)
 
 
 class _Folder(msgspec.Struct):
+    """What a project's folder can be recognised by after a move."""
+
     root: bytes
     inode: int
     marks: frozenset[tuple[int, int]]  # inodes with their times, since a new folder can get a deleted one's inode
@@ -31,65 +34,90 @@ class _Folder(msgspec.Struct):
     @classmethod
     def at(cls, root: Path) -> _Folder:
         with os.scandir(root) as entries:
-            found = [root.stat(), *(entry.stat(follow_symlinks=False) for entry in itertools.islice(entries, _MARKED))]
-        return cls(os.fsencode(root), found[0].st_ino, frozenset((each.st_ino, each.st_mtime_ns) for each in found))
+            own_status = root.stat()
+            statuses = [entry.stat(follow_symlinks=False) for entry in itertools.islice(entries, _MAX_MARKS)]
+        marks = frozenset((status.st_ino, status.st_mtime_ns) for status in (own_status, *statuses))
+        return cls(os.fsencode(root), own_status.st_ino, marks)
 
     @property
     def vacated(self) -> bool:
-        return (stamp := disk.stamp(os.fsdecode(self.root))) is None or stamp.inode != self.inode
+        """Whether the folder is no longer at its recorded path."""
+        stamp = disk.stamp(os.fsdecode(self.root))
+        return stamp is None or stamp.inode != self.inode
+
+    def has_moved_to(self, other: _Folder) -> bool:
+        return self.inode == other.inode and bool(self.marks & other.marks) and self.vacated
 
 
-def _recorded(project: Path) -> _Folder | None:
+def _read_record(project: Path) -> _Folder | None:
     try:
-        return msgspec.json.decode((project / _RECORD).read_bytes(), type=_Folder)
+        return msgspec.json.decode((project / _RECORD_FILE).read_bytes(), type=_Folder)
     except (OSError, msgspec.DecodeError):
         return None
 
 
 def record(paths: Paths) -> None:
-    """Notes what the folder can be known by. Without the note, a session is still found by its id."""
+    """Record what the folder can be recognised by. If that fails, a session can still be found by its id."""
     with contextlib.suppress(OSError, Problem):
-        if (folder := _Folder.at(paths.root)) != _recorded(paths.project):
-            disk.write(paths.project / _RECORD, msgspec.json.encode(folder), _RECORD, mode=0o600)
+        folder = _Folder.at(paths.root)
+        if folder != _read_record(paths.project):
+            disk.write(paths.project / _RECORD_FILE, msgspec.json.encode(folder), _RECORD_FILE, mode=0o600)
 
 
 def follow(paths: Paths) -> str:
-    """Takes over the state that this folder had under another name, and gives what the person must be told."""
-    if (paths.project / _RECORD).exists():
+    """Take over the state that this folder had under another name. Return a message for the user, or else ""."""
+    if (paths.project / _RECORD_FILE).exists():
         return ""
     try:
         here = _Folder.at(paths.root)
         for other in paths.project.parent.iterdir():
-            if (old := _recorded(other)) and old.inode == here.inode and old.marks & here.marks and old.vacated:
+            old = _read_record(other)
+            if old and old.has_moved_to(here):
                 paths.create()
-                for name in (name for name in _CARRIED if not (paths.project / name).exists()):
-                    with contextlib.suppress(FileNotFoundError):
-                        (other / name).rename(paths.project / name)
-                (other / _RECORD).unlink()
-                was = os.fsdecode(old.root)
-                return f"This folder was {was}. Its sessions and memories came along; trust and approvals did not."
+                _move_state(other, paths.project)
+                old_root = os.fsdecode(old.root)
+                return f"This folder was {old_root}. Its sessions and memories came along; trust and approvals did not."
     except OSError:
         pass  # there is no state yet, or the rest moves at the next start
     return ""
 
 
-def fetch(paths: Paths, id: str) -> str:
-    """Brings a session here from a folder that is no more, and gives what the person must be told."""
-    every = [path for path in paths.project.parent.glob("*/sessions/*.db") if path.stem.startswith(id.lower())]
-    if len(every) != 1 or every[0].is_relative_to(paths.project):
-        return ""
-    path, other = every[0], every[0].parents[1]
-    with contextlib.closing(Journal(path, writing=False)) as journal:
-        old = _recorded(other)
-        was = os.fsdecode(old.root) if old else journal.first_root()
-    if os.path.isdir(was) and not (old and old.vacated):
-        raise Problem(f"Session {path.stem} belongs to {was}. Resume it there.")
+def _move_state(source: Path, target: Path) -> None:
+    """Move what follows a project from one state folder to another, except what the target has already."""
+    for name in _MOVED_STATE:
+        if not (target / name).exists():
+            with contextlib.suppress(FileNotFoundError):
+                (source / name).rename(target / name)
+    (source / _RECORD_FILE).unlink()
+
+
+def _move_journal(path: Path, folder: Path) -> None:
+    """Move a session's journal, and those of its sub-agents, into another folder."""
     Journal(path, writing=True).close()  # which empties its write-ahead log, unless someone is reading
     with Journal.claimed(path):
-        (folder := paths.project / "sessions").mkdir(exist_ok=True, mode=0o700)
-        if (stamp := disk.stamp(path.with_suffix(".db-wal"))) and stamp.size:
+        folder.mkdir(exist_ok=True, mode=0o700)
+        log_stamp = disk.stamp(path.with_suffix(".db-wal"))
+        if log_stamp and log_stamp.size:
             raise Problem(f"Session {path.stem} is being read by another paneldeck. Try again.")
         with contextlib.suppress(FileNotFoundError):
             children.folder_of(path).rename(children.folder_of(folder / path.name))
         path.rename(folder / path.name)
-    return f"Session {path.stem} was in {was or 'another folder'}, and is now here. Its memories stay in {other}."
+
+
+def fetch(paths: Paths, id: str) -> str:
+    """Move a session here from a project whose folder is gone, and return a message for the user.
+
+    Return "" unless exactly one session's id starts with `id`, and that session is in another project.
+    """
+    matches = [path for path in paths.project.parent.glob("*/sessions/*.db") if path.stem.startswith(id.lower())]
+    if len(matches) != 1 or matches[0].is_relative_to(paths.project):
+        return ""
+    path = matches[0]
+    other = path.parents[1]  # the other project's state folder
+    with contextlib.closing(Journal(path, writing=False)) as journal:
+        old = _read_record(other)
+        old_root = os.fsdecode(old.root) if old else journal.first_root()
+    if os.path.isdir(old_root) and not (old and old.vacated):
+        raise Problem(f"Session {path.stem} belongs to {old_root}. Resume it there.")
+    _move_journal(path, paths.project / "sessions")
+    return f"Session {path.stem} was in {old_root or 'another folder'}, and is now here. Its memories stay in {other}."

@@ -8,11 +8,12 @@ from pathlib import Path
 from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.store.migrations import MIGRATIONS
 
-APPLICATION_ID = 0x70_64_63_6B
+APPLICATION_ID = 0x70_64_63_6B  # "pdck" in ASCII
 VERSION = len(MIGRATIONS)
 
 
 def check(connection: sqlite3.Connection, path: Path) -> int:
+    """Return the journal's format version. Raise an error if it is too new, or is another program's database."""
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
         raise Problem(
@@ -25,6 +26,7 @@ def check(connection: sqlite3.Connection, path: Path) -> int:
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    """Prepare a journal for writing, and bring it up to the current format."""
     start = check(connection, path)
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = NORMAL")

@@ -20,19 +20,23 @@ from paneldeck.workspace.store.recall import Hit, scan, words_in
 
 @dataclass(frozen=True)
 class Listed:
+    """A session as a list shows it."""
+
     id: str
     updated: str
     title: str
     turns: int = 0
-    fault: str | None = None
+    fault: str | None = None  # why it cannot be read
     forked_from: str | None = None
     forked_before: int | None = None  # the turn, unless it was forked at the end
 
     def line(self) -> str:
+        """Format the session as one line of a list."""
         when = datetime.fromisoformat(self.updated).astimezone()
         place = f" before T{self.forked_before}" if self.forked_before else ""
         title = f"(fork of {self.forked_from}{place}) {self.title}" if self.forked_from else self.title
-        return f"{self.id}  {when:%Y-%m-%d %H:%M}  " + (self.fault or f"{plural(self.turns, 'turn'):>9}  {title}")
+        details = self.fault or f"{plural(self.turns, 'turn'):>9}  {title}"
+        return f"{self.id}  {when:%Y-%m-%d %H:%M}  {details}"
 
 
 class Sessions:
@@ -40,18 +44,21 @@ class Sessions:
         self._folder = project_state / "sessions"
 
     def create(self) -> Path:
-        """Makes the empty file of a new journal."""
+        """Create the empty file of a new journal, and return its path."""
         return Journal.reserve(self._folder / f"{os.urandom(4).hex()}.db")
 
     def fork(self, journal: Journal, turn: int | None = None) -> str:
-        """Copies a journal as it was just before `turn`, or as it is, and gives the new session's id."""
+        """Copy a journal as it was just before `turn`, or else as it is. Return the new session's id."""
         turns = journal.turns()
         if turn is not None and turn not in turns:
             raise Problem(f"There is no turn {turn} to fork at. /rewind lists them.")
         path = self.create()
         try:
             with contextlib.closing(Journal(path, writing=True)) as copy:
-                journal.copy_into(copy, *([] if turn is None else [turns[turn]]))
+                if turn is None:
+                    journal.copy_into(copy)
+                else:
+                    journal.copy_into(copy, before=turns[turn])
                 about = journal.about()
                 copy.label(title=about.get("title", "(no message yet)"), origin=about.get("origin", journal.id))
                 copy.label(forked_from=journal.id, forked_before=str(turn or ""))
@@ -62,48 +69,51 @@ class Sessions:
         return path.stem
 
     def listing(self) -> Iterator[Listed]:
-        """The newest first. A session in which nothing was said or opened is left out."""
-        for written, path in sorted(((_written(path), path) for path in self._folder.glob("*.db")), reverse=True):
+        """Yield the sessions, the newest first. One in which nothing was said or opened is left out."""
+        dated = [(_last_written(path), path) for path in self._folder.glob("*.db")]
+        for written, path in sorted(dated, reverse=True):
             updated = datetime.fromtimestamp(written, UTC).isoformat(timespec="seconds")
-            try:
-                with contextlib.closing(Journal(path, writing=False)) as journal:
-                    if not journal.query("PRAGMA user_version")[0][0] or not (title := journal.title):
-                        continue
-                    turns, about = len(journal.turns()), journal.about()
-            except Problem as problem:
-                yield Listed(path.stem, updated, "", fault=str(problem))
-            else:
-                before = int(about.get("forked_before") or 0) or None
-                yield Listed(path.stem, updated, title, turns, None, about.get("forked_from"), before)
+            if listed := _describe(path, updated):
+                yield listed
 
     def matching(self, id: str) -> list[Path]:
-        """The sessions whose id starts so, or failing that those of that name."""
-        found = [path for path in self._folder.glob("*.db") if id and path.stem.startswith(id.lower())]
-        named = (each.id for each in self.listing() if id and folded(each.title) == folded(id))
-        return found or [self._folder / f"{each}.db" for each in named]
+        """Return the journals of the sessions whose id starts with `id` or, failing that, whose title it is."""
+        if not id:
+            return []
+        if by_id := [path for path in self._folder.glob("*.db") if path.stem.startswith(id.lower())]:
+            return by_id
+        return [self._folder / f"{listed.id}.db" for listed in self.listing() if folded(listed.title) == folded(id)]
 
     def search(self, words: str, but: str = "") -> Iterator[tuple[Listed, list[Hit]]]:
-        """The sessions that hold every word, the newest first. One that cannot be read comes with its fault."""
+        """Yield the sessions that hold every word, the newest first, each with its hits. Skip the id `but`.
+
+        A session that cannot be read is yielded too, with its error and no hits.
+        """
         wanted = words_in(words)
-        for listed in (each for each in self.listing() if each.id != but):
-            hits: list[Hit] | None = []
+        for listed in self.listing():
+            if listed.id == but:
+                continue
+            if listed.fault:
+                yield listed, []
+                continue
             try:
-                if not listed.fault:
-                    with self.reading(listed.id) as journal:
-                        hits = scan(journal, wanted)
+                with self.reading(listed.id) as journal:
+                    hits = scan(journal, wanted)
             except Problem as problem:
                 yield replace(listed, fault=str(problem)), []
             else:
-                yield from [] if hits is None else [(listed, hits)]
+                if hits is not None:
+                    yield listed, hits
 
     def reading(self, id: str | None) -> contextlib.closing[Journal]:
-        """It may be open for work elsewhere."""
+        """Open a session's journal for reading, for use in a `with` statement. It may be open for writing elsewhere."""
         return contextlib.closing(Journal(self.path_of(id), writing=False))
 
     def path_of(self, id: str | None) -> Path:
-        """The session whose id starts with `id`, or the newest."""
+        """Return the journal of the one session that `id` matches, or of the newest if `id` is None."""
         if id is None:
-            if (newest := next(self.listing(), None)) is None:
+            newest = next(self.listing(), None)
+            if newest is None:
                 raise Problem("This folder has no session yet. Run paneldeck to start one.")
             id = newest.id
         found = self.matching(id)
@@ -128,11 +138,31 @@ class Sessions:
         return path.stem
 
 
-def _written(path: Path) -> float:
-    """A reader leaves an empty write-ahead log behind, which says nothing of when the session was used."""
+def _describe(path: Path, updated: str) -> Listed | None:
+    """Read a journal's entry for the list. Return None if it has no tables or no title yet."""
+    try:
+        with contextlib.closing(Journal(path, writing=False)) as journal:
+            format_version = journal.query("PRAGMA user_version")[0][0]
+            title = journal.title if format_version else ""
+            if not title:
+                return None
+            turns = len(journal.turns())
+            about = journal.about()
+    except Problem as problem:
+        return Listed(path.stem, updated, "", fault=str(problem))
+    forked_before = int(about.get("forked_before") or 0) or None
+    return Listed(path.stem, updated, title, turns, forked_from=about.get("forked_from"), forked_before=forked_before)
+
+
+def _last_written(path: Path) -> float:
+    """Return when a journal was last written.
+
+    An empty write-ahead log does not count: a reader leaves one behind.
+    """
     times = [0.0]
     for file in (path, path.with_suffix(".db-wal")):
         with contextlib.suppress(OSError):
             status = file.stat()
-            times += [status.st_mtime] if status.st_size else []
+            if status.st_size:
+                times.append(status.st_mtime)
     return max(times)
