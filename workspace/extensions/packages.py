@@ -24,32 +24,44 @@ from paneldeck.tools.tool import Tool
 
 @dataclass
 class Packages:
+    """What the installed packages add, and in `found` what became of each entry point."""
+
     tools: list[Tool] = field(default_factory=list)
     kinds: list[type[Panel]] = field(default_factory=list)
     commands: dict[str, Callable[[str], object]] = field(default_factory=dict)
     found: list[Found] = field(default_factory=list)
 
     def take(self, group: str, name: str, offered: object) -> str:
-        """Gives what it has become."""
+        """Add the object of an entry point, and return a phrase for what it has become, such as "the tool lint"."""
         if group == "paneldeck.tools":
-            from paneldeck.workspace.extensions.functions import tool_from
-
-            self.tools.append(
-                tool_from(offered, "packages", "runs", [each.name for each in (*built_in(), *self.tools)])
-            )
-            return f"the tool {self.tools[-1].name}"
+            return self._add_tool(offered)
         if group == "paneldeck.panels":
-            if not (isinstance(offered, type) and issubclass(offered, Panel) and dataclasses.is_dataclass(offered)):
-                raise Problem("A kind of panel must be a dataclass that subclasses Panel.")
-            taken = [each.kind for each in (*built_in_kinds(), *self.kinds)]
-            if not isinstance(kind := getattr(offered, "kind", None), str) or kind in taken or not kind.isidentifier():
-                raise Problem("Its `kind` field needs one word as its default, which no other kind has.")
-            if inspect.iscoroutinefunction(offered.refresh) or inspect.iscoroutinefunction(offered.body):
-                raise Problem("A panel's body and refresh cannot be async.")
-            self.kinds.append(offered)
-            return f"the panel kind {kind}"
-        if group != "paneldeck.commands":
-            raise Problem("The groups are paneldeck.tools, paneldeck.panels and paneldeck.commands.")
+            return self._add_kind(offered)
+        if group == "paneldeck.commands":
+            return self._add_command(name, offered)
+        raise Problem("The groups are paneldeck.tools, paneldeck.panels and paneldeck.commands.")
+
+    def _add_tool(self, offered: object) -> str:
+        from paneldeck.workspace.extensions.functions import tool_from
+
+        taken = [tool.name for tool in (*built_in(), *self.tools)]
+        tool = tool_from(offered, "packages", "runs", taken)
+        self.tools.append(tool)
+        return f"the tool {tool.name}"
+
+    def _add_kind(self, offered: object) -> str:
+        if not (isinstance(offered, type) and issubclass(offered, Panel) and dataclasses.is_dataclass(offered)):
+            raise Problem("A kind of panel must be a dataclass that subclasses Panel.")
+        taken = [panel_class.kind for panel_class in (*built_in_kinds(), *self.kinds)]
+        kind = getattr(offered, "kind", None)
+        if not isinstance(kind, str) or kind in taken or not kind.isidentifier():
+            raise Problem("Its `kind` field needs one word as its default, which no other kind has.")
+        if inspect.iscoroutinefunction(offered.refresh) or inspect.iscoroutinefunction(offered.body):
+            raise Problem("A panel's body and refresh cannot be async.")
+        self.kinds.append(offered)
+        return f"the panel kind {kind}"
+
+    def _add_command(self, name: str, offered: object) -> str:
         if not (callable(offered) and re.fullmatch(r"[\w.-]+", name)) or name.lower() in self.commands:
             raise Problem("A command must be a function, under one word that no other package has taken.")
         self.commands[name.lower()] = offered
@@ -57,7 +69,8 @@ class Packages:
 
 
 @contextlib.contextmanager
-def _named_if_broken(packages: Packages, path: Path, what: str) -> Iterator[None]:
+def _recording_failure(packages: Packages, path: Path, what: str) -> Iterator[None]:
+    """Run a package's code. If it fails or exits, record `what` as skipped and go on."""
     try:
         with contextlib.redirect_stdout(sys.stderr):  # stdout may be an answer, or a protocol's wire
             yield
@@ -79,12 +92,13 @@ def _installed() -> Iterator[Path]:
 
 
 def load() -> Packages:
+    """Load the `paneldeck.*` entry points of every installed package."""
     packages = Packages()
     for path in _installed():
-        with _named_if_broken(packages, path, "its entry points"):
+        with _recording_failure(packages, path, "its entry points"):
             for point in PathDistribution(path).entry_points:
                 if point.group.startswith("paneldeck."):
-                    with _named_if_broken(packages, path, f"its entry point {point.name}"):
+                    with _recording_failure(packages, path, f"its entry point {point.name}"):
                         became = packages.take(point.group, point.name, point.load())
                         packages.found.append(Found("package", path, "loaded", became))
     return packages
