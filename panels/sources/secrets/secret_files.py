@@ -14,19 +14,24 @@ from paneldeck.panels.sources.secrets.secret_shapes import is_sample, key_lines,
 
 _ENDINGS = r"\.(env|pem|key|p8|tfvars)"
 _NAMES = (
-    r"\.env(rc|[._-].*)?|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass)"
+    r"\.env(rc|[._-].*)?|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|yarnrc(\.yml)?|pypirc|pgpass)"
     r"|\.git-credentials|\.dev\.vars|credentials(\.(json|ya?ml|toml|ini))?|secrets?(\.(json|ya?ml|toml|ini))?"
 )
 _SECRET_FILE = re.compile(rf".*{_ENDINGS}|{_NAMES}")
 _PART_OF_SECRET_FILE = re.compile(f"{_ENDINGS}|{_NAMES}")
 _SAMPLE_FILE = re.compile(r".*[._-](example|sample|template|dist|defaults)(\.\w+)?")
-# The groups are the name, and then the value in double quotes, in single quotes or bare.
-_SETTING = re.compile(
-    r"""^[ \t#-]*+(?:(?:export|set|SET|setx|declare -x)[ \t]+|\$env:)?["']?([\w./:@-]{1,200}?)["']?[ \t]*[=:][ \t]*"""
-    r"""(?:"((?:\\.|[^"\\])*+)"|'([^']*)'|(.*))""",
-    re.MULTILINE,
+_BEFORE_NAME = r"""^[ \t#-]*+(?:(?:export|set|SET|setx|declare -x)[ \t]+|\$env:)?["']?"""
+_VALUE = r"""[ \t]*(?:"((?:\\.|[^"\\])*+)"|'([^']*)'|(.*))"""
+# The groups of these two are the name, and then the value in double quotes, in single quotes or bare.
+_SETTING = re.compile(_BEFORE_NAME + r"""([\w./:@-]{1,200}?)["']?[ \t]*[=:]""" + _VALUE, re.MULTILINE)
+_SETTING_WITH_COLON_IN_NAME = re.compile(
+    _BEFORE_NAME + r"""([\w./@-]{1,200}+:[\w./:@-]{1,200})["']?[ \t]*(?:=|:[ \t])""" + _VALUE, re.MULTILINE
 )
-_JSON_PAIR = re.compile(r'"([\w.-]{1,200})"\s*:\s*"([^"\\\n]+)"')
+# The address before the name in npm's `//registry.npmjs.org/:_authToken=...`, also on a line that is commented out.
+_REGISTRY_PREFIX = re.compile(r"""^[ \t#;]*+["']?(?:https?:)?//[^\s="']{1,500}/:(?=[\w-]+["']?[ \t]*=)""", re.MULTILINE)
+# A name and the space after it in `.yarnrc`, whose lines read `name value`.
+_YARN_NAME = re.compile(r"^([ \t#]*+[^\s=]++)(?<!:)[ \t]++(?=[^\s=]\S*+[ \t]*$)", re.MULTILINE)
+_JSON_PAIR = re.compile(r'"([\w.:-]{1,200})"\s*:\s*"([^"\\\n]+)"')
 _CONNECTION_PARAMETER = re.compile(
     r"""[;?& ](password|pwd|\w{0,20}(?:key|secret|token))=([^;&\s"']{4,200})""", re.IGNORECASE
 )
@@ -123,10 +128,22 @@ def _login_secrets(file_name: str, text: str) -> Iterator[Secret]:
             yield _password_secret(value, login)
 
 
-def _assigned_secrets(text: str) -> Iterator[Secret | None]:
-    """Yield the candidates on `name=value` and `name: value` lines."""
-    for name, double_quoted, single_quoted, bare in _SETTING.findall(text):
-        value = double_quoted or single_quoted or re.split(r"\s#", bare, maxsplit=1)[0].strip()
+def _settings(file_name: str, text: str) -> Iterator[tuple[str, str]]:
+    """Yield the name and the value on each `name=value` or `name: value` line.
+
+    A line such as `a:b=c` is yielded both ways, since it may set `a`, as in an INI file, or `a:b`, as in .NET.
+    """
+    if file_name.startswith(".yarnrc"):
+        text = _YARN_NAME.sub(r"\1=", text)
+    text = _REGISTRY_PREFIX.sub("", text)
+    for pattern in (_SETTING, _SETTING_WITH_COLON_IN_NAME):
+        for name, double_quoted, single_quoted, bare in pattern.findall(text):
+            yield name, double_quoted or single_quoted or re.split(r"\s#", bare, maxsplit=1)[0].strip()
+
+
+def _assigned_secrets(file_name: str, text: str) -> Iterator[Secret | None]:
+    """Yield the candidates among the values of a file's settings."""
+    for name, value in _settings(file_name, text):
         if "-----BEGIN" in value or _URL_PASSWORD.search(value) or _JSON_PAIR.search(value):
             continue  # only a part of it is secret, which `_key_secrets` or `_embedded_secrets` finds
         for line in value.split("\n"):
@@ -138,7 +155,7 @@ def _candidates(file_name: str, text: str) -> Iterator[Secret | None]:
     yield from _key_secrets(file_name, text)
     if not file_name.endswith(".pem"):
         yield from _login_secrets(file_name, text)
-        yield from _assigned_secrets(text)
+        yield from _assigned_secrets(file_name, text)
 
 
 def secrets_in(name: str, text: str) -> set[Secret]:
