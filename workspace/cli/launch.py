@@ -10,6 +10,7 @@ import sys
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
+from paneldeck.panels.base import tokens
 from paneldeck.workspace.cli.usage import DONE, WrongUsage
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import Settings
@@ -53,6 +54,7 @@ def open_project(options: argparse.Namespace, paths: Paths) -> Project:
 
 def launch(options: argparse.Namespace) -> int:
     """Run a session with -p, in the plain REPL or on the full screen, and return the exit code."""
+    tokens.load_in_background()
     paths = Paths.of()
     loaded = checked_config(paths, options)
     if options.deck is not None:

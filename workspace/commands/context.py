@@ -178,10 +178,8 @@ async def redo(controller: Controller, text: str) -> str:
 async def rewind(controller: Controller, text: str) -> str:
     """Go back to just before a turn; alone, list the turns"""
     between_turns(controller)
-    journal, usage = (
-        controller.session.conversation.journal,
-        "Usage: /rewind [TURN [all] [skip] [preview]], as in /rewind T3.",
-    )
+    journal = controller.session.conversation.journal
+    usage = "Usage: /rewind [TURN [all] [skip] [preview]], as in /rewind T3."
     if text:
         turn, *words = text.upper().removeprefix("T").split() or [""]
         if not number_in(turn):

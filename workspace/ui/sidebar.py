@@ -213,15 +213,15 @@ def draw(snapshot: Snapshot, chosen: str | None, marked: Collection[str], width:
 
 def chart(snapshot: Snapshot, width: int, height: int = 7) -> list[Row]:
     """Draw a bar chart of the requests' sizes, with a mark under the first request after each repack."""
-    sizes = snapshot.sizes  # a negative size marks a repack
+    sizes = snapshot.sizes
     if not sizes:
         return []
     room = width - _AXIS_COLUMNS
     requests_per_bar = math.ceil(len(sizes) / max(1, room))
     bars = [sizes[start : start + requests_per_bar] for start in range(0, len(sizes), requests_per_bar)]
     bar_width = max(1, min(3, room // len(bars)))
-    largest = max(map(abs, sizes)) or 1
-    heights_in_eighths = [round(max(map(abs, requests)) * height * 8 / largest) for requests in bars]
+    largest = max(size.tokens for size in sizes) or 1
+    heights_in_eighths = [round(max(size.tokens for size in requests) * height * 8 / largest) for requests in bars]
     labels = {0: "0", height - 1: short(largest)}
     rows: list[Row] = [
         [("class:strong", f"Context size over the last {len(sizes)} requests"), ("class:dim", "  ▲ repack")]
@@ -230,5 +230,5 @@ def chart(snapshot: Snapshot, width: int, height: int = 7) -> list[Row]:
         filled = (max(0, min(8, eighths - level * 8)) for eighths in heights_in_eighths)
         cells = "".join(" ▁▂▃▄▅▆▇█"[eighths] * bar_width for eighths in filled)
         rows.append([("class:dim", f"{labels.get(level, ''):>5} │"), ("class:group.files", cells)])
-    marks = "".join(("▲" if min(requests) < 0 else " ").ljust(bar_width) for requests in bars)
+    marks = "".join(("▲" if any(size.after_repack for size in requests) else " ").ljust(bar_width) for requests in bars)
     return [*rows, [("class:warning", " " * 7 + marks)], []]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from paneldeck.workspace.engine.ledger import RequestSize
 from paneldeck.workspace.ui.cells import Row, bar, clipped, short
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Snapshot:
     budget: int | None = None
     threshold: int = 0
     readings: tuple[str, ...] = ()
-    sizes: tuple[int, ...] = ()
+    sizes: tuple[RequestSize, ...] = ()
     cost: str = ""
     branch: str = ""
     agent: str = ""
@@ -108,7 +109,7 @@ class Snapshot:
             budget=state.setup.limits.budget,
             threshold=state.setup.limits.threshold,
             readings=(*statistics.readings(state), *statistics.records(state, 5)),
-            sizes=state.ledger.sizes,
+            sizes=state.ledger.request_sizes,
             cost="" if state.ledger.cost is None else statistics.cost_so_far(state.ledger),
             branch=session.world.git.branch() or "",
             agent=state.fixture.agent,

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-MADE_ANEW = "The working folder {} had gone. It has been made anew, without its earlier files."
-
 
 def absence(folder: Path) -> str:
     """Return a message if the folder has gone, or else an empty string."""
