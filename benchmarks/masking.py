@@ -25,7 +25,7 @@ def alarms(top):
                 (project := Path(scratch, str(number))).mkdir()
                 (project / ".env").write_bytes(Path(folder, samples[0]).read_bytes())
                 secrets = in_force[folder] = Secrets(project, b"")
-                secrets.look_around()
+                secrets.learn_project()
             for path in (Path(folder, name) for name in names if not holds_secrets(name) and name not in samples):
                 if path.is_file() and b"\0" not in (data := path.read_bytes()):
                     text = data.decode(errors="replace")

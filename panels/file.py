@@ -167,11 +167,15 @@ class File(Panel):
         guess = "" if self.encoding == "utf-8" else f", read as {self.encoding}"
         if len(self.lines) == self.total:
             return f"whole file, {plural(self.total, 'line')}{guess}"
-        return f"lines {ranges.spelt(self.spans, _MAX_NAMED_SPANS) or 'none'} of {self.total}{guess}"
+        return f"lines {ranges.format_ranges(self.spans, _MAX_NAMED_SPANS) or 'none'} of {self.total}{guess}"
 
     @property
     def extent(self) -> str:
-        return "" if len(self.lines) == self.total else f"lines {ranges.spelt(self.spans, 3) or 'none'} of {self.total}"
+        return (
+            ""
+            if len(self.lines) == self.total
+            else f"lines {ranges.format_ranges(self.spans, 3) or 'none'} of {self.total}"
+        )
 
     @property
     def reference(self) -> tuple[str, ...]:
@@ -183,7 +187,7 @@ class File(Panel):
             return text
         return "(no lines shown)" if self.total else "(empty file)"
 
-    def patience(self, used_this_turn: bool) -> int:
+    def max_idle_steps(self, used_this_turn: bool) -> int:
         """Return how many unused steps it stays for. An edited file stays longer, the smaller it is.
 
         An edited file is often edited again. Reopening costs a step whatever its size, while keeping it costs by size.
@@ -204,7 +208,7 @@ class File(Panel):
         written = [use.span for use in self.uses if use.wrote and use.step == step]
         return bool(written) and not ranges.without(written, self.spans)
 
-    def succeeding(self, earlier: Self, still_open: bool) -> tuple[Self, int]:
+    def take_over_from(self, earlier: Self, still_open: bool) -> tuple[Self, int]:
         was_sent = earlier.known or earlier.edited  # a sub-agent's panel is neither
         left = (*earlier.dropped, *earlier.spans) if was_sent and not still_open else earlier.dropped
         if not left:
@@ -267,7 +271,7 @@ class File(Panel):
         if fresh.idle:
             whole = File.of(self.title, world.read(self.title), (*fresh.idle, *fresh.spans), self.every)
             fresh = replace(whole, edited=fresh.edited, uses=fresh.uses)
-        return fresh.printed(True) if fresh.lines or not fresh.total else File.open(world, self.title)
+        return fresh.mark_sent(True) if fresh.lines or not fresh.total else File.open(world, self.title)
 
     def correction(self, old: Self) -> str:
         rows: list[str] = []
@@ -313,7 +317,7 @@ class File(Panel):
         unchanged = ranges.without(self.spans, unsent)
         replaced = [(start, end) for start, end in unchanged if end - start >= _MIN_POINTER_LINES]
         if replaced:
-            pointers.append(f"[lines {ranges.spelt(replaced)} are shown above, unchanged]")
+            pointers.append(f"[lines {ranges.format_ranges(replaced)} are shown above, unchanged]")
         for start, end, shown_as in ranges.copies_within(copies, unsent):
             if end - start > _MIN_POINTER_LINES:
                 replaced.append((start + 1, end))  # its first line is sent, as a landmark
@@ -321,7 +325,7 @@ class File(Panel):
                 pointers.append(f"[lines {start}-{end} have only moved: they are shown above as {old_numbers}]")
         return pointers, replaced
 
-    def printed(self, on_wire: bool) -> Panel:
+    def mark_sent(self, on_wire: bool) -> Panel:
         fresh = replace(self.as_shown(), known=True) if on_wire else replace(self, exact=(), copies=(), known=False)
         return self if (fresh.exact, fresh.copies, fresh.known) == (self.exact, self.copies, self.known) else fresh
 

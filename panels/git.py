@@ -116,7 +116,7 @@ class Git(Output):
     def is_outdated_by(self, change: FileChange) -> bool:
         return not self.current
 
-    def awaited(self, world: World) -> Future[bool] | None:
+    def start_slow_refresh(self, world: World) -> Future[bool] | None:
         if not self.current:
             return None
         return world.git_answers.renew(shlex.join(self.arguments), partial(_read, world, self.arguments))

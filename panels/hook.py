@@ -22,5 +22,5 @@ class HookContext(Output):
     def inline(self) -> None:
         return None
 
-    def patience(self, used_this_turn: bool) -> None:
+    def max_idle_steps(self, used_this_turn: bool) -> None:
         return None

@@ -11,11 +11,11 @@ from typing import Literal
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.panel import Gone, Panel, Rank
-from paneldeck.panels.base.text import one_line, some, without_surrogates
+from paneldeck.panels.base.text import join_first, one_line, without_surrogates
 from paneldeck.panels.base.tokens import lines_within
 from paneldeck.panels.library_entry import LibraryEntry, is_skill_file
 from paneldeck.panels.sources.documents.markdown import read_page
-from paneldeck.panels.sources.files.setup_files import Found, files_below, spelt
+from paneldeck.panels.sources.files.setup_files import Found, files_below, with_disk_case
 from paneldeck.panels.world import World
 
 EntryKind = Literal["skills", "agents", "commands"]
@@ -33,7 +33,7 @@ _ENTRY_LIKE_SUFFIXES = (".md", ".mdc", ".markdown", ".txt", ".toml", "")  # such
 _DOCUMENTATION = re.compile(r"(readme|licen[cs]e|changelog|contributing|agents|claude)\b", re.IGNORECASE)
 
 
-def stays_home(path: Path, world: World) -> Path:
+def check_safe_to_read(path: Path, world: World) -> Path:
     """Return the path if it is safe to read as a library or rules file, and raise `Problem` if not.
 
     These files are read unasked, so a link in a repository must not turn one into any file on the machine.
@@ -54,7 +54,7 @@ def _folders(world: World, kind: EntryKind) -> list[Path]:
     """Return the folders to read entries from. An entry in an earlier one wins over a later one of the same name."""
     homes = [home for home in _HOMES[kind] if world.other_agents or home in _OUR_HOMES]
     places = (level / home for level in reversed(world.levels) for home in homes)
-    project = [spelt(place, kind) for place in places if os.path.isdir(place)]
+    project = [with_disk_case(place, kind) for place in places if os.path.isdir(place)]
     user_config = world.user_config / kind
     user_homes = [Path(os.path.expanduser(f"~/{home}/{kind}")) for home in homes[1:]]
     if kind == "commands" and world.other_agents:
@@ -96,7 +96,7 @@ class _Survey:
                 self._skip(path, "a skill is a folder with a SKILL.md." if for_skills else "only .md files are read.")
             return None
         try:
-            page = read_page(self._world.documents, stays_home(path, self._world))
+            page = read_page(self._world.documents, check_safe_to_read(path, self._world))
             if self._kind != "agents":
                 return LibraryEntry.of(page, folder)
             if is_documentation and not page.fields:
@@ -183,7 +183,7 @@ def entry_named(world: World, kind: EntryKind, name: str) -> LibraryEntry:
     if entry := by_any_name(entries.values()).get(name.lower().removeprefix("/")):
         return entry
     offered = [entry.name for entry in entries.values() if entry.for_model]
-    raise Problem(f"There is no {kind[:-1]} {name!r}. The {kind} are: {some(offered, 50) or 'none'}.")
+    raise Problem(f"There is no {kind[:-1]} {name!r}. The {kind} are: {join_first(offered, 50) or 'none'}.")
 
 
 def agent_named(world: World, name: str) -> LibraryEntry:
@@ -276,7 +276,7 @@ class Skill(Panel):
     def body(self) -> str:
         return self.text
 
-    def patience(self, used_this_turn: bool) -> None:
+    def max_idle_steps(self, used_this_turn: bool) -> None:
         return None
 
     def refresh(self, world: World) -> Panel | Gone:

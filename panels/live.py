@@ -47,7 +47,7 @@ class Live(Output):
     def inline(self) -> None:
         return None
 
-    def awaited(self, world: World) -> Future[bool]:
+    def start_slow_refresh(self, world: World) -> Future[bool]:
         return world.reruns.renew(self.command)
 
     def refresh(self, world: World) -> Panel:

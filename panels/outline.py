@@ -10,7 +10,7 @@ from paneldeck.panels.base import ranges
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.output import Output
-from paneldeck.panels.base.text import some
+from paneldeck.panels.base.text import join_first
 from paneldeck.panels.file import File
 from paneldeck.panels.sources.documents import grammars
 from paneldeck.panels.sources.documents.definitions import Definition, definitions_in, has_definitions
@@ -66,7 +66,9 @@ def _why_no_outline(name: str, document: Document) -> str:
 
 def _format_rows(found: list[Definition], depth: int) -> str:
     shown = (each for each in found if each.depth <= depth)
-    return "\n".join(f"{' ' * each.depth}{ranges.spelt([(each.line, each.end)])} {each.label}" for each in shown)
+    return "\n".join(
+        f"{' ' * each.depth}{ranges.format_ranges([(each.line, each.end)])} {each.label}" for each in shown
+    )
 
 
 def of_the_rest(world: World, document: Document, first: int) -> Output:
@@ -113,7 +115,7 @@ def _suggest_names(found: list[Definition], wanted: str) -> str:
     similar = difflib.get_close_matches(wanted.rpartition(".")[2], candidates, _MAX_SUGGESTIONS)
     if not similar:
         return "search for it."
-    return f"The nearest: {some([labels[name] for name in similar], _MAX_SUGGESTIONS)}."
+    return f"The nearest: {join_first([labels[name] for name in similar], _MAX_SUGGESTIONS)}."
 
 
 def definitions_named(world: World, document: Document, wanted: str) -> File:
@@ -132,7 +134,7 @@ def definitions_named(world: World, document: Document, wanted: str) -> File:
     panel = File.of(name, document, reversed(spans), world.numbered_every).as_shown()
     page = panel.shrunk(world.size_limits.page_tokens)
     if page is not panel:
-        first_page = ranges.spelt(page.spans)[:_MAX_RANGES_CHARS]
-        rest = ranges.spelt(ranges.without(spans, page.spans))[:_MAX_RANGES_CHARS]
+        first_page = ranges.format_ranges(page.spans)[:_MAX_RANGES_CHARS]
+        rest = ranges.format_ranges(ranges.without(spans, page.spans))[:_MAX_RANGES_CHARS]
         raise Problem(f"{wanted} in {name} is more than a page. Open {first_page}, then {rest}.")
     return panel

@@ -34,7 +34,7 @@ def _folder(world: World) -> Path:
 
 def keep(world: World, text: str) -> None:
     """Store a paste with its secrets masked, and delete the oldest if there are too many."""
-    world.secrets.look_around()
+    world.secrets.learn_project()
     disk.write(_folder(world) / name_of(text), world.secrets.mask(text).encode(), "the paste", mode=0o600)
     with contextlib.suppress(OSError):  # another session is doing the same
         for old in sorted(_folder(world).iterdir(), key=lambda path: path.stat().st_mtime)[:-_MAX_STORED]:

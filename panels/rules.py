@@ -12,7 +12,7 @@ from typing import Literal
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, without_surrogates
-from paneldeck.panels.library import stays_home
+from paneldeck.panels.library import check_safe_to_read
 from paneldeck.panels.sources.documents.markdown import code_in, read_page
 from paneldeck.panels.sources.files.globs import anchored_matcher, glob_matcher
 from paneldeck.panels.sources.files.setup_files import Found, files_below, names_in
@@ -102,7 +102,7 @@ def _parse_rule(path: Path, base: Path, world: World, personal: bool, is_cursor:
     """Read from a rule's front matter when it applies. Raise `Problem` if the file or its globs cannot be used."""
     if path.suffix.lower() not in (".md", ".mdc"):
         raise Problem(f"{world.name(path)}: only .md and .mdc files are read as rules.")
-    page = read_page(world.documents, stays_home(path, world))
+    page = read_page(world.documents, check_safe_to_read(path, world))
     globs = next(filter(None, map(page.words, _PATH_KEYS)), ())
     description = page.text("description")
     plain_markdown = not page.fields and path.suffix.lower() == ".md"
@@ -161,7 +161,7 @@ def general(world: World) -> tuple[list[RuleFile], list[Found]]:
 
 
 def _read(path: Path, world: World, has_front_matter: bool = False) -> str:
-    stays_home(path, world)
+    check_safe_to_read(path, world)
     if has_front_matter:
         text = read_page(world.documents, path).body
     else:

@@ -264,7 +264,7 @@ def search(world: World, query: Query) -> Search:
     if not 0 <= query.context <= MAX_CONTEXT:
         raise Problem(f"context must be from 0 to {MAX_CONTEXT}. For more, open the file.")
     where = "" if query.start == world.root else f"in {world.name(query.start)}"
-    world.secrets.look_in(query.start)
+    world.secrets.learn_folder(query.start)
     text, files = _Searcher(world, query).run()
     subject = (query.pattern, query.glob) if query.pattern or query.glob else ("all files",)
     title = " ".join(filter(None, [*subject, where]))

@@ -13,7 +13,7 @@ from paneldeck.panels import rules as rule_files
 from paneldeck.panels.agent_tools import AgentTools
 from paneldeck.panels.base.diffs import changed_lines
 from paneldeck.panels.base.panel import Panel, Rank
-from paneldeck.panels.base.text import escape_frames, one_line, some, without_surrogates
+from paneldeck.panels.base.text import escape_frames, join_first, one_line, without_surrogates
 from paneldeck.panels.library import agent_named
 from paneldeck.panels.rules import RuleFile
 from paneldeck.panels.world import World
@@ -72,7 +72,9 @@ class System(Panel):
         if self.room >= _MIN_RULE_CHARS:
             blocks += [_format_rules(name, _truncate_rules(name, text, self.room)) for name, text in self.rules[kept:]]
         elif names := [name for name, _ in self.rules[kept:]]:
-            blocks.append(f"There is no room for the rules in {escape_frames(some(names, 3))}. open_file shows them.")
+            blocks.append(
+                f"There is no room for the rules in {escape_frames(join_first(names, 3))}. open_file shows them."
+            )
         return "\n\n".join(blocks)
 
     def whole_text(self) -> str:

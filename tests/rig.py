@@ -108,7 +108,7 @@ class Rig(FrontEnd):
     def take(self, event):
         self.events.append(event)
 
-    def give_back(self, text):
+    def restore_draft(self, text):
         self.returned.append(text)
 
     async def approve(self, question):
@@ -150,13 +150,13 @@ class Rig(FrontEnd):
 
     def interrupt(self):
         self.controller.interrupt()
-        self.run(self.controller.rest())
+        self.run(self.controller.wait_until_idle())
 
     def do(self, line):
         """Types a line, waits, and gives all that the person is told."""
         start = len(self.events)
         self.submit(line)
-        self.run(self.controller.rest())
+        self.run(self.controller.wait_until_idle())
         fields = {"output": "text", "notice": "text", "error": "message", "reply": "text", "done": "reason"}
         told = (
             event for event in self.events[start:] if event.type in fields and getattr(event, "status", "") != "failed"

@@ -17,7 +17,7 @@ from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.globs import glob_matcher
 from paneldeck.panels.spine import Alarm
 from paneldeck.tools.context import Context, Permission
-from paneldeck.tools.shell import finished
+from paneldeck.tools.shell import run_to_end
 from paneldeck.tools.spine import set_alarm
 from paneldeck.tools.tool import tool
 
@@ -104,7 +104,7 @@ def adopting(context: Context, edited: Iterable[Path]) -> Iterator[None]:
 
 def _wait_for(context: Context, each: Callback, files: tuple[str, ...]) -> None:
     with adopting(context, map(context.world.resolve, files)):
-        console = finished(context, each.command, each.timeout, each.confined, _variables(files))
+        console = run_to_end(context, each.command, each.timeout, each.confined, _variables(files))
     if console.passed:
         context.deck.say(f"Callback {each.name} passed.")
     else:

@@ -16,7 +16,14 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.base.ranges import Range
-from paneldeck.panels.base.text import escape_frames, plural, some, split_lines, unescape_frames, without_surrogates
+from paneldeck.panels.base.text import (
+    escape_frames,
+    join_first,
+    plural,
+    split_lines,
+    unescape_frames,
+    without_surrogates,
+)
 from paneldeck.panels.file import File
 from paneldeck.panels.sources.documents import syntax
 from paneldeck.panels.sources.documents.documents import Document
@@ -57,7 +64,7 @@ def edit_file(
     since they last moved; send several ranges from the bottom up."""
     with _naming_path_in_errors(path):
         world = context.world
-        real = paths.in_hand(context, path)
+        real = paths.resolve_with_rules(context, path)
         paths.must_exist(world, real, path, "write_file creates it.")
         document = world.documents.read(real, path)
         name = world.name(real)
@@ -95,7 +102,7 @@ def _record_edit(
     touched = [_or_its_neighbours(span, len(after.lines)) for span in followed]
     file_change = FileChange(name, before.lines, after.lines)
     id = context.deck.put_edited(panel, touched, file_change)
-    where = f"new text at {ranges.spelt(changed)}" if ranges.merged(changed) else "lines removed"
+    where = f"new text at {ranges.format_ranges(changed)}" if ranges.merged(changed) else "lines removed"
     places = f" in {len(replacement.spans)} places" if len(replacement.spans) > 1 else ""
     outcome = f"{places}: {where}; {plural(len(after.lines), 'line')} in all."
     _report(context, f"Edited {id}", outcome, replacement.remarks, before, after)
@@ -125,7 +132,7 @@ def write_file(context: Context, path: str, content: str) -> None:
     world = context.world
     _require_working_folder(world.root)
     with _naming_path_in_errors(path):
-        real = paths.in_hand(context, path)
+        real = paths.resolve_with_rules(context, path)
         name = world.name(real)
         if path.endswith("/"):
             raise Problem(f"{path} names a folder. Give a file's path.")
@@ -199,7 +206,7 @@ def _report(
     name = context.world.name(after.path)
     if before and "[secret:" in before.text:
         if gone := sorted({*PLACEHOLDER.findall(before.text)} - {*PLACEHOLDER.findall(after.text)}):
-            remarks = [*remarks, f"This removed {some(gone, 3)} from the file. The person's /undo restores it."]
+            remarks = [*remarks, f"This removed {join_first(gone, 3)} from the file. The person's /undo restores it."]
     syntax_verdict = syntax.verdict(name, _source_code(before), _source_code(after))
     context.deck.say(
         " ".join(filter(None, [f"{action} ({name}){outcome}", *remarks, syntax_verdict])), action + outcome

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from paneldeck.panels.base.diffs import hunks
-from paneldeck.panels.base.text import LOOK_ALIKES, named, plural, some
+from paneldeck.panels.base.text import LOOK_ALIKES, join_first, named, plural
 from paneldeck.tools import line_numbers, splice
 from paneldeck.tools.splice import Span
 
@@ -151,7 +151,7 @@ def slips(text: str, place: Place, old: str) -> list[str]:
     real = text[slice(*place.span)].replace("\r", "").replace("\n", "")
     look_alikes = [c for c in dict.fromkeys(real + sent) if ord(c) in LOOK_ALIKES and real.count(c) != sent.count(c)]
     if look_alikes:
-        names = some(list(map(named, look_alikes)), 3)
+        names = join_first(list(map(named, look_alikes)), 3)
         remarks.append(f"Look-alikes were matched ({names}), and the file's own kept.")
     elif real != sent and not shift:
         remarks.append("old_text matched but for white space, which was kept as it was.")

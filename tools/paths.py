@@ -28,7 +28,7 @@ def readable(context: Context, path: str) -> Path:
     return real
 
 
-def in_hand(context: Context, path: str) -> Path:
+def resolve_with_rules(context: Context, path: str) -> Path:
     """Resolve a file that is to be opened or changed, get permission to read it, and load its rules."""
     return with_its_rules(context, readable(context, path))
 

@@ -31,8 +31,8 @@ def git(context: Context, command: Literal["status", "diff", "log", "show", "bla
             if path.exists():
                 context.permit(Permission("read", str(path)))
     secrets = context.world.secrets
-    secrets.look_around(args)
-    secrets.look_back(f"git {args}")
+    secrets.learn_project(args)
+    secrets.learn_git_history(f"git {args}")
     panel = Git.open(context.world, (command, *words))
     if any(secrets.mask(word) != word for word in words):  # to keep it current, they would have to be stored
         return Output(f"git {panel.title}", panel.text, panel.chars)

@@ -22,7 +22,7 @@ from paneldeck.tools.tool import tool
 
 def open_page(context: Context, path: str, start_line: int | None = None, end_line: int | None = None) -> Panel:
     """Open an image or a full page of a file, never an outline. This is what a user who opens a file gets."""
-    return _page_of(context.world, paths.in_hand(context, path), path, start_line, end_line)
+    return _page_of(context.world, paths.resolve_with_rules(context, path), path, start_line, end_line)
 
 
 def _page_of(world: World, real: Path, path: str, start_line: int | None, end_line: int | None) -> Panel:

@@ -140,6 +140,6 @@ def _check_seen(context: Context, document: Document, span: Range, name: str) ->
     else:
         why = "have not been shown to you in its panel"
     raise Problem(
-        f"Lines {ranges.spelt(doubtful)} of {name} {why}, so nothing was written. Check the numbers above and "
+        f"Lines {ranges.format_ranges(doubtful)} of {name} {why}, so nothing was written. Check the numbers above and "
         "send it again, or give old_text. In one reply, replace ranges from the bottom up."
     )

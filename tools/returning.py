@@ -37,5 +37,5 @@ def bring_back(context: Context, left: File | None, document: Document, used: Se
     max_chars = context.world.size_limits.returning_chars
     spans = ranges.merged((n, n) for n, size in zip(nearest, sizes, strict=True) if size <= max_chars)
     if spans:
-        context.deck.say(f"Lines {ranges.spelt(spans)} had closed while unused, and came back with it.")
+        context.deck.say(f"Lines {ranges.format_ranges(spans)} had closed while unused, and came back with it.")
         context.deck.show(File.of(left.title, document, spans, left.every).as_shown(), asked=False)

@@ -33,7 +33,7 @@ def _check_seconds(seconds: float, most: int) -> float:
     return seconds
 
 
-def finished(
+def run_to_end(
     context: Context,
     command: str,
     seconds: float,
@@ -45,14 +45,14 @@ def finished(
     world = context.world
     with context.recording(command, confined):
         process = world.processes.start(command, env=env, confined=confined)
-        status = world.processes.see_out(process, seconds, context.stop, movable)
+        status = world.processes.wait_or_end(process, seconds, context.stop, movable)
     world.invalidate_caches()
     return _console_of(process, world, status)
 
 
 def _console_of(process: Process, world: World, status: str = "") -> Console:
     console = Console.of(process, world, status)
-    if not (status or console.live) and process.left_some():
+    if not (status or console.live) and process.left_processes_running():
         return replace(console, status=f"{console.status}; it left processes running, which end with the session")
     return console
 
@@ -80,15 +80,15 @@ def _run(context: Context, permission: Permission, timeout: float, background: b
         raise Problem("The command is empty.")
     _check_seconds(timeout, MOST_SECONDS)
     context.permit(permission)
-    context.world.secrets.look_around(command)
-    context.world.secrets.look_back(command)
+    context.world.secrets.learn_project(command)
+    context.world.secrets.learn_git_history(command)
     if background:
         return _run_in_background(context, command, permission.confined)
     return _run_in_foreground(context, command, timeout, permission.confined)
 
 
 def _run_in_foreground(context: Context, command: str, timeout: float, confined: bool) -> Outcome:
-    console = finished(context, command, timeout, confined, movable=True)
+    console = run_to_end(context, command, timeout, confined, movable=True)
     if console.live:
         context.deck.show(console)
         return "The person has moved it to the background, where it goes on with no time limit."

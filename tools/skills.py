@@ -56,9 +56,9 @@ def output_of(context: Context, command: str, number: int) -> str:
             raise Problem(f"Only the first {MOST_BROUGHT} commands are run.")
         confined = context.confines()
         context.permit(Permission("command", command, confined=confined))
-        context.world.secrets.look_around(command)
-        context.world.secrets.look_back(command)
-        console = shell.finished(context, command, shell.DEFAULT_SECONDS, confined)
+        context.world.secrets.learn_project(command)
+        context.world.secrets.learn_git_history(command)
+        console = shell.run_to_end(context, command, shell.DEFAULT_SECONDS, confined)
     except Problem as problem:
         message = f"[`{one_line(command)}` was not run. {problem}]"
         context.deck.announce(message)

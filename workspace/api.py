@@ -344,7 +344,7 @@ class Workspace:
             self._task = asyncio.current_task()
             self._calling_run.set(self._task)
             try:
-                done = await self._checked(partial(loop.run, self._session, deque([task]), patient=True))
+                done = await self._checked(partial(loop.run, self._session, deque([task]), waits_for_alarms=True))
             finally:
                 self._task = None
         if done.status == "failed":

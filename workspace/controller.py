@@ -107,7 +107,7 @@ class Controller:
             if task is self._turn:
                 self._turn = None
                 while self.inbox:
-                    self.front.give_back(self.inbox.popleft())
+                    self.front.restore_draft(self.inbox.popleft())
             error = None if task.cancelled() else task.exception()
             if error:
                 self._report(error)
@@ -206,7 +206,7 @@ class Controller:
         return bool(self._jobs)
 
     @contextlib.asynccontextmanager
-    async def in_hand(self, name: str) -> AsyncIterator[None]:
+    async def hold_session(self, name: str) -> AsyncIterator[None]:
         """Hold the session for a command, once the step under way has ended."""
         async with self.session.conversation.lock:
             self._running_command = asyncio.current_task()
@@ -228,7 +228,7 @@ class Controller:
                 await in_thread(self.session.deck.view)
         return self.session.conversation.shown
 
-    async def rest(self) -> None:
+    async def wait_until_idle(self) -> None:
         """Wait until nothing is running."""
         while self._jobs:
             await asyncio.wait(self._jobs)
@@ -276,6 +276,6 @@ class Controller:
             await asyncio.wait([self._refresher])
         for job in self._jobs:  # an alarm may have woken the agent meanwhile
             job.cancel()
-        await self.rest()
+        await self.wait_until_idle()
         self._watch.close()
         await self.session.close()

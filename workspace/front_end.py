@@ -30,7 +30,7 @@ class FrontEnd:
     def changed(self) -> None:
         """Redraw whatever shows the state, the queue or whether work is under way."""
 
-    def give_back(self, text: str) -> None:
+    def restore_draft(self, text: str) -> None:
         """Hand an undelivered message back to the user who typed it."""
 
     async def approve(self, question: Question) -> Answer:

@@ -20,7 +20,7 @@ from paneldeck.workspace.engine.prices import Prices, rates_for
 from paneldeck.workspace.events import Progress
 from paneldeck.workspace.front_end import EventBus
 from paneldeck.workspace.project import Project
-from paneldeck.workspace.providers.catalogue import Listing, listing_of
+from paneldeck.workspace.providers.catalogue import CatalogueEntry, listing_of
 from paneldeck.workspace.providers.choice import Choice, completed, first_choice
 from paneldeck.workspace.providers.model import Custom, Model
 from paneldeck.workspace.providers.routes import ROUTES
@@ -52,7 +52,7 @@ class ModelSelection:
         self._follows_settings = follows_settings
         self._resumed = conversation.state.setup
         self._applied: Settings | None = None
-        self._listing: Listing | None = None  # None until the catalogue has been asked
+        self._listing: CatalogueEntry | None = None  # None until the catalogue has been asked
         self._looked_up: list[str] = []  # the names that it was asked for
         self._is_borrowed = False
         self._to_close: list[Model] = []  # closing must be awaited, so a replaced model waits here
@@ -191,7 +191,7 @@ class ModelSelection:
             return False
         names = list(model.names)
         route = ROUTES.get(model.spec.partition(":")[0])
-        listing = Listing()
+        listing = CatalogueEntry()
         if route and not model.self_hosted and not (model.window and model.prices):
             cache = self._project.paths.cache
             listing = await asyncio.to_thread(listing_of, names, route.catalogue, f"{origin_of(model.url)}/", cache)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.base.text import some
+from paneldeck.panels.base.text import join_first
 
 # The ids of the parts of a request that are measured like panels, but have no card.
 CHAT = "chat"
@@ -74,7 +74,7 @@ class Card:
         if self.standing.replaced:
             return "outdated: a later result replaces it"
         if self.standing.changed_files:
-            return f"outdated: {some(self.standing.changed_files, 3)} changed after it was taken"
+            return f"outdated: {join_first(self.standing.changed_files, 3)} changed after it was taken"
         return ""
 
     def used(self, step: int, turn: int) -> Card:

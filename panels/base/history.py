@@ -81,7 +81,7 @@ def _single_edits(entries: tuple[Entry, ...]) -> dict[tuple[int, str], list[_Cal
 
 
 def _summarize_edits(path: str, edits: list[_CallId]) -> str:
-    steps = ranges.spelt((step, step) for step, _ in edits)
+    steps = ranges.format_ranges((step, step) for step, _ in edits)
     noun = "step" if steps.isdigit() else "steps"
     return f"{path} → edited {len(edits)} times, in {noun} {steps}"
 
@@ -143,7 +143,7 @@ class History(Panel):
     def body(self) -> str:
         return "\n".join(entry.written() for entry in _merge_repeated_calls(self.entries))
 
-    def patience(self, used_this_turn: bool) -> None:
+    def max_idle_steps(self, used_this_turn: bool) -> None:
         return None
 
     def reopened(self, world: World) -> Panel:

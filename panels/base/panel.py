@@ -187,7 +187,7 @@ class Panel:
         """Return all the text that the panel holds, shown or not, for recall."""
         return self.content
 
-    def patience(self, used_this_turn: bool) -> int | None:
+    def max_idle_steps(self, used_this_turn: bool) -> int | None:
         """Return the number of unused steps after which a repack closes it, or None for never."""
         return IDLE_STEPS
 
@@ -211,7 +211,7 @@ class Panel:
         """Tell whether that step edited it, and every line that the step wrote is shown."""
         return False
 
-    def succeeding(self, earlier: Self, still_open: bool) -> tuple[Self, int]:
+    def take_over_from(self, earlier: Self, still_open: bool) -> tuple[Self, int]:
         """Take over from the last panel with this id.
 
         Return the new panel, and how many of its tokens have been sent once already.
@@ -227,12 +227,12 @@ class Panel:
         """Return the file to watch for changes to the panel, if there is one."""
         return None
 
-    def awaited(self, world: World) -> Future[bool] | None:
+    def start_slow_refresh(self, world: World) -> Future[bool] | None:
         """Start the slow work that a refresh depends on, if it is due. A request waits for the future."""
         return None
 
     def refresh(self, world: World) -> Panel | Gone:
-        """Return the panel brought up to date. This must be quick: slow work belongs in `awaited`."""
+        """Return the panel brought up to date. This must be quick: slow work belongs in `start_slow_refresh`."""
         return self
 
     def reopened(self, world: World) -> Panel:
@@ -253,7 +253,7 @@ class Panel:
         unsent = "" if self.content == old.content else self.content
         return self, unsent
 
-    def printed(self, on_wire: bool) -> Panel:
+    def mark_sent(self, on_wire: bool) -> Panel:
         """Record that the whole body has been sent or, if not `on_wire`, that none of it can be relied on."""
         return self
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from paneldeck.panels.base.diffs import Hunk
-from paneldeck.panels.base.text import some
+from paneldeck.panels.base.text import join_first
 
 Range = tuple[int, int]
 Copy = tuple[int, int, int]  # a range, and the number that its first line was shown under
@@ -89,9 +89,9 @@ def uncovered(ranges: Iterable[Range], cover: Iterable[Range]) -> list[Range]:
     return result
 
 
-def spelt(ranges: Iterable[Range], most: int = 20) -> str:
+def format_ranges(ranges: Iterable[Range], most: int = 20) -> str:
     """Format ranges as in "1-5, 9". After the first `most`, the rest are only counted."""
-    return some([f"{start}-{end}" if end > start else str(start) for start, end in merged(ranges)], most)
+    return join_first([f"{start}-{end}" if end > start else str(start) for start, end in merged(ranges)], most)
 
 
 def follow(span: Range, changes: Sequence[Hunk]) -> Range:

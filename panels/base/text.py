@@ -110,7 +110,7 @@ def unescape_frames(text: str) -> str:
     return _ESCAPED_FRAME.sub(r"<\1", text)
 
 
-def some(names: Sequence[str], most: int) -> str:
+def join_first(names: Sequence[str], most: int) -> str:
     """Join the first `most` names with commas, and say how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 

@@ -273,7 +273,7 @@ def test_handoff_keeps_the_persons_choices_names_what_ends_and_takes_a_message_t
     rig.until(lambda: len(rig.server.requests) == 2)
     rig.submit("And next?")
     hold.set()
-    rig.run(rig.controller.rest())
+    rig.run(rig.controller.wait_until_idle())
     since = rig.events[rig.events.index(rig.of(events.Started)[-1]) :]
     assert events.Notice("Ended with the session: sleep 600") in since
     assert rig.sent.last == "And next?"

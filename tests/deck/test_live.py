@@ -53,7 +53,7 @@ def test_a_file_saved_during_a_run_gets_another(rig, project, tmp_path):
     rig.submit("Go.")
     rig.until((tmp_path / "read").exists)
     write(project / "a", "third\n"), write(go, "")
-    rig.run(rig.controller.rest())
+    rig.run(rig.controller.wait_until_idle())
     assert "third" in rig.sent.shown
 
 

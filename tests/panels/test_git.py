@@ -53,7 +53,7 @@ def test_an_interrupt_ends_a_slow_git(repository, stall, start, slow):
     rig.submit("Look.")
     rig.until(stall.with_suffix(".pid").exists)
     rig.controller.interrupt()
-    rig.run(asyncio.wait_for(rig.controller.rest(), 20))
+    rig.run(asyncio.wait_for(rig.controller.wait_until_idle(), 20))
     assert not alive(stall.with_suffix(".pid").read_text())
 
 

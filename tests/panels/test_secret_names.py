@@ -12,7 +12,7 @@ PASSWORD = "Walnut-Harbour-Kite"  # only its name gives it away
 def masked(project, file_name, content, text):
     write(project / file_name, f"{content}\n")
     secrets = Secrets(project, b"salt")
-    secrets.look_around()
+    secrets.learn_project()
     return secrets.mask(text)
 
 

@@ -106,7 +106,7 @@ RANDOM = "q7Zp2Lm9Xv4Rt8Kw1"
 def masker(project, env=""):
     write(project / ".env", env)
     secrets = Secrets(project, b"salt")
-    secrets.look_around()
+    secrets.learn_project()
     return secrets
 
 

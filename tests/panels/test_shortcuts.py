@@ -26,5 +26,5 @@ def test_a_text_that_was_clean_is_masked_once_it_holds_a_secret(tmp_path):
     secrets, text = Secrets(tmp_path, b"salt"), "It printed otter-heron-42."
     assert secrets.mask(text) == text
     (tmp_path / ".env").write_text("API_TOKEN=otter-heron-42\n")
-    secrets.look_around()
+    secrets.learn_project()
     assert "otter" not in secrets.mask(text)

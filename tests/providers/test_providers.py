@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from paneldeck.workspace import events
-from paneldeck.workspace.providers.faults import Overflow, fault_of
+from paneldeck.workspace.providers.faults import Overflow, classify_error
 from tests.loopback import Break, Fail, Say, call
 from tests.loopback.script import chunk, fragment
 from tests.rig import MODELS, numbered, stored_text, write
@@ -336,7 +336,7 @@ def test_a_server_that_silently_truncates_is_noticed(rig):
     ],
 )
 def test_an_overflow_gives_up_its_figures(body, limit, used):
-    fault = fault_of(400, body, {}, "server", "KEY")
+    fault = classify_error(400, body, {}, "server", "KEY")
     assert isinstance(fault, Overflow)
     assert (fault.limit, fault.used) == (limit, used)
 

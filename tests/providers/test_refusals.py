@@ -23,7 +23,7 @@ def images_in(seen):
 
 
 def sorted_as(status, body, headers=None):
-    return faults.fault_of(status, body, headers or {}, "server", "KEY")
+    return faults.classify_error(status, body, headers or {}, "server", "KEY")
 
 
 def test_a_limit_in_bytes_drops_the_largest_image_and_keeps_the_window(start, server, project):

@@ -19,7 +19,7 @@ from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.messages import Messages
 from paneldeck.workspace.providers.reading import MALFORMED
 from paneldeck.workspace.providers.responses import Responses
-from paneldeck.workspace.providers.think_tags import Sorter, without_thinking
+from paneldeck.workspace.providers.think_tags import ThinkTagSplitter, without_thinking
 from paneldeck.workspace.providers.transport import Endpoint
 from paneldeck.workspace.store import codec
 from tests.loopback import Break, Say, call
@@ -201,7 +201,7 @@ def test_mistrals_thinking_parts(rig):
 def test_however_a_stream_is_cut_its_pieces_are_sorted_alike(words, data):
     def sort(pieces):
         got = {"text": "", "reasoning": ""}
-        sorter = Sorter(lambda channel, piece: got.update({channel: got[channel] + piece}))
+        sorter = ThinkTagSplitter(lambda channel, piece: got.update({channel: got[channel] + piece}))
         for piece in pieces:
             sorter("text", piece)
         sorter.flush()
@@ -318,7 +318,7 @@ def test_a_stream_comes_back_whole_and_a_spoilt_one_is_refused_or_can_be_stored(
     for _ in range(2):
         holder, key = data.draw(st.sampled_from(list(places(stream))))
         holder[key] = copy.deepcopy(data.draw(NONSENSE))
-    with contextlib.suppress(*MALFORMED, faults.Fault, faults.Reported):
+    with contextlib.suppress(*MALFORMED, faults.ProviderError, faults.Reported):
         reply, stream = read(stream), None
     if stream is None:
         change = Added(Unit.replying(reply, 1))

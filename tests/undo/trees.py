@@ -36,6 +36,6 @@ def run_while(rig, command, act):
     rig.until(began.exists)
     act()
     go_on.touch()
-    rig.run(rig.controller.rest())
+    rig.run(rig.controller.wait_until_idle())
     began.unlink()
     go_on.unlink()

@@ -90,7 +90,7 @@ class Thread(FrontEnd):
             self.updates.put(schema.CurrentModeUpdate(current_mode_id=self._mode))
             self.updates.put(schema.ConfigOptionUpdate(config_options=self.choices()["config_options"]))
 
-    def give_back(self, text: str) -> None:
+    def restore_draft(self, text: str) -> None:
         self.take(Notice(f"This message was not sent: {one_line(text, 100)}"))
 
     def _offer_commands(self) -> None:
@@ -135,7 +135,7 @@ class Thread(FrontEnd):
             text, attached = blocks.message_of(given)
             self._controller.spawn(self._submit(text, attached))
             try:
-                await self._controller.rest()
+                await self._controller.wait_until_idle()
             except asyncio.CancelledError:
                 self.cancel()
                 raise
@@ -147,7 +147,7 @@ class Thread(FrontEnd):
     async def _submit(self, text: str, attached: blocks.Works) -> None:
         """Open the attachments and report on each, then submit the text as a message or a command."""
         if attached:
-            async with self._controller.in_hand("open"):
+            async with self._controller.hold_session("open"):
                 results, errors = await person_input.act_on_each(self._session, attached)
             for line in reports.with_sizes(self._session.conversation.state, results):
                 self.take(Notice(f"Attached {line}" if any(result.panel for result in results) else line))

@@ -20,7 +20,7 @@ from paneldeck.panels.base.output import excerpt
 from paneldeck.panels.base.text import without_surrogates
 from paneldeck.panels.todo import Todo
 from paneldeck.workspace import events
-from paneldeck.workspace.agent.call_summary import as_meant
+from paneldeck.workspace.agent.call_summary import resolve_call
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.engine.wire import Call
 from paneldeck.workspace.session import Session
@@ -217,7 +217,7 @@ class Updates:
     def _begin_call(self, key: str, called: events.Called, label: str = "") -> None:
         """Queue the start of a call, under a new id: a model's ids may repeat, and the editor's must not."""
         call = Call(called.id, called.name, json.dumps(called.arguments))
-        name, arguments = as_meant(self._session.toolset, call)
+        name, arguments = resolve_call(self._session.toolset, call)
         start = schema.ToolCallStart(
             tool_call_id=f"call-{os.urandom(6).hex()}",
             title=label + called.summary,

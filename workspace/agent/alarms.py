@@ -31,7 +31,7 @@ def _fire(deck: Deck) -> bool:
     editor = deck.editor()
     woken = [_check(deck.world, editor, alarm) for alarm in pending(deck.conversation.state)]
     if editor.draft.changes:
-        editor.annex()
+        editor.flush_parts()
         deck.commit(editor)
     return any(woken)
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from paneldeck.panels import image, rules
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import some
+from paneldeck.panels.base.text import join_first
 from paneldeck.panels.sources.files.globs import from_folder, glob_matcher
 from paneldeck.panels.world import World
 from paneldeck.tools import project, reading
@@ -113,7 +113,7 @@ def targets_in(world: World, events: EventBus, text: str) -> list[str]:
     targets = list(dict.fromkeys(targets))
     if left_out := targets[_MAX_ATTACHMENTS:]:
         events.notice(
-            f"A message attaches at most {_MAX_ATTACHMENTS} paths, so not {some(left_out, 3)}. /open takes globs."
+            f"A message attaches at most {_MAX_ATTACHMENTS} paths, so not {join_first(left_out, 3)}. /open takes globs."
         )
     return targets[:_MAX_ATTACHMENTS]
 
@@ -168,6 +168,6 @@ def _dragged(events: EventBus, text: str) -> list[str]:
             missing[match.end()] = path
             start = match.start() + 1
     if missing:
-        names = some(list(missing.values()), 3)
+        names = join_first(list(missing.values()), 3)
         events.notice(f"No image was attached for {names}: there is no such file on this machine.")
     return found

@@ -11,7 +11,7 @@ from paneldeck.panels.base.diffs import hunks
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, plural
 from paneldeck.workspace.deck.editor import DeckEditor
-from paneldeck.workspace.deck.reports import Said
+from paneldeck.workspace.deck.reports import ToolMessage
 from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Call
 from paneldeck.workspace.toolset import Toolset, runs_of
@@ -33,7 +33,7 @@ def _format_argument(name: str, value: object) -> str:
     return f"{name} ".removeprefix("ids ") + text
 
 
-def as_meant(toolset: Toolset, call: Call) -> tuple[str, dict[str, Any]]:
+def resolve_call(toolset: Toolset, call: Call) -> tuple[str, dict[str, Any]]:
     """Return the call's tool and arguments under our own names, as far as the call can be understood."""
     with contextlib.suppress(Problem):
         if tool := toolset.named(call):
@@ -51,7 +51,7 @@ def _shorten_middle(text: str) -> str:
 
 def described(toolset: Toolset, call: Call) -> str:
     """Describe the call in a few words."""
-    tool, given = as_meant(toolset, call)
+    tool, given = resolve_call(toolset, call)
     arguments = {name: value for name, value in given.items() if value not in (None, "")}
     note = arguments.pop("note", "")
     shown = {name: value for name, value in arguments.items() if name not in _UNSHOWN and value is not False}
@@ -64,7 +64,7 @@ def described(toolset: Toolset, call: Call) -> str:
 
 def outcome_of(editor: DeckEditor, failed: bool = False) -> str:
     """Say what came of a call, in a few words. A failure's cause is the last thing that was said."""
-    messages = editor.said or [Said("done")]
+    messages = editor.said or [ToolMessage("done")]
     said = messages[-1] if failed else messages[0]
     if card := editor.draft.state.cards.get(said.panel):
         gist = card.panel.gist or f"({one_line(card.panel.detail or card.panel.kind, 150)})"
@@ -81,9 +81,9 @@ def _all_edits(editor: DeckEditor) -> str:
     for path in dict.fromkeys(edit.path for edit in editor.edits):
         edits = [edit for edit in editor.edits if edit.path == path]
         changes = hunks(edits[0].old, edits[-1].new)
-        written = ranges.spelt(((hunk.new_start + 1, hunk.new_end) for hunk in changes), _MAX_RANGES)
+        written = ranges.format_ranges(((hunk.new_start + 1, hunk.new_end) for hunk in changes), _MAX_RANGES)
         after_gaps = (hunk.new_start + 1 for hunk in changes if hunk.new_start == hunk.new_end)
-        removed = ranges.spelt(((line, line) for line in after_gaps), _MAX_RANGES)
+        removed = ranges.format_ranges(((line, line) for line in after_gaps), _MAX_RANGES)
         facts = []
         if written:
             facts.append(f"new text at {written}")

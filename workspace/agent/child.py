@@ -166,7 +166,7 @@ class Subagent(FrontEnd):
                 system = system.touching(session.world.resolve(panel.source), session.world)
             editor.show(panel, id or editor.id_for(panel))
         editor.change(SYSTEM, system)
-        editor.annex()
+        editor.flush_parts()
         task = session.world.secrets.mask(without_surrogates(self._brief.task))
         editor.draft.add(Added(Unit("person", 1, parts=(frames.plain(task),))))
         session.conversation.journal.label(handed=" ".join(id for id, _ in self._brief.hand))

@@ -85,7 +85,7 @@ def _as_panel(summary: str, title: str, replaces: tuple[str, ...] = ()) -> Histo
 
 
 def _all_folded(state: State) -> State:
-    return folding.folded(state, state.unseen, keep_latest=False)
+    return folding.folded(state, state.first_unseen, keep_latest=False)
 
 
 async def compact(session: Session, focus: str) -> Repack:
@@ -126,7 +126,7 @@ def uncompact(deck: Deck) -> Repack:
     summary, panel = summaries[-1]
     state = state.without(summary.id, "summary undone", panel.tokens)
     for card in filter(None, map(deck.conversation.journal.card, panel.replaces)):
-        state = state.dealt(card)
+        state = state.with_card(card)
     packed = deck.prepare(editor, RepackRequest("summary undone", tidy=False, state=state))
     assert packed
     return packed

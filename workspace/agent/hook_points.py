@@ -41,7 +41,7 @@ class Hooked:
     arguments: dict[str, Any]
     name: str = ""  # the tool's name in the hooks' format; empty if there is no hook
     given: dict[str, Any] = field(default_factory=dict)  # the arguments, likewise
-    vouched: bool = False  # whether a hook allowed the call, or had the user asked
+    allowed_by_hook: bool = False  # whether a hook allowed the call, or had the user asked
     told: tuple[str, ...] = ()  # what the hooks add to the result
 
 
@@ -122,8 +122,8 @@ def before_call(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict
     if asks or decision.failures:
         _ask_first(tool_run, tool, given, asks, decision.failures)
     # A yes after a failure stands in for that guard alone, so the usual approvals still follow.
-    vouched = (decision.allows or bool(decision.asks)) and not decision.failures
-    return Hooked(tool, id, arguments, name, given, vouched, tuple(decision.context))
+    allowed_by_hook = (decision.allows or bool(decision.asks)) and not decision.failures
+    return Hooked(tool, id, arguments, name, given, allowed_by_hook, tuple(decision.context))
 
 
 def _arguments_from_hook(tool: Tool, name: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -150,10 +150,10 @@ def finish_call(session: Session, tool_run: ToolRun, call: Hooked, work: Callabl
     editor = tool_run.deck
     parts_before = len(editor.parts)
     written_before = len(tool_run.written)
-    tool_run.vouched = call.vouched
+    tool_run.allowed_by_hook = call.allowed_by_hook
     outcome = work()
     tool_run.take(outcome)
-    tool_run.vouched = False
+    tool_run.allowed_by_hook = False
     if tool_run.brief:
         return
     remarks = list(call.told)

@@ -9,7 +9,7 @@ from functools import partial
 
 from paneldeck.panels.base.deck import TODO
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import plural, some
+from paneldeck.panels.base.text import join_first, plural
 from paneldeck.panels.todo import Todo
 from paneldeck.workspace.agent import alarms, hook_points, model_call, person_input, subagents, tool_calls
 from paneldeck.workspace.agent.task_limits import TaskLimits
@@ -42,7 +42,7 @@ class TaskState:
     stops_blocked: int = 0  # how often a Stop hook has kept the task going
 
 
-async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, patient: bool) -> Done:
+async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, waits_for_alarms: bool) -> Done:
     task = TaskState()
     session.hooks.take_halt()  # discard an earlier task's
     while True:
@@ -53,7 +53,7 @@ async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, pa
         if session.hooks.halt:
             return Done("limit", reply.text, session.world.secrets.mask(session.hooks.halt))
         goes_on = bool(reply.calls or note or inbox)
-        if not goes_on and patient:
+        if not goes_on and waits_for_alarms:
             goes_on = await _wait_for_alarms(session.deck, session.events, task_limits)
         if not goes_on:
             if reason := task_limits.used_up_by_child:
@@ -97,15 +97,15 @@ async def _step(
 
 
 async def run(
-    session: Session, inbox: deque[str], patient: bool = False, task_limits: TaskLimits | None = None
+    session: Session, inbox: deque[str], waits_for_alarms: bool = False, task_limits: TaskLimits | None = None
 ) -> Done:
     """Work until the model has answered. A message stays in `inbox` until it is in the conversation.
 
-    A `patient` run also waits for the watchers and timers that are set, since nothing else would wake it.
+    A `waits_for_alarms` run also waits for the watchers and timers that are set, since nothing else would wake it.
     """
     task_limits = task_limits or TaskLimits(session)
     try:
-        done = await _loop(session, inbox, task_limits, patient)
+        done = await _loop(session, inbox, task_limits, waits_for_alarms)
     except asyncio.CancelledError:
         _finish(session, Done("interrupted"))
         raise
@@ -130,7 +130,7 @@ def _finish(session: Session, done: Done) -> Done:
     if refused:
         verb = "was" if len(refused) == 1 else "were"
         what = f"{plural(len(refused), 'action')} needed approval, and {verb} refused"
-        named = some(list(dict.fromkeys(refused)), 3)
+        named = join_first(list(dict.fromkeys(refused)), 3)
         remedy = _REMEDIES.get(session.settings.approve, "Only a person can allow that")
         done = replace(done, refused=len(refused), refusal=f"{what}, as nobody could be asked: {named}. {remedy}.")
         if not session.parent:  # the parent's notice has them all
@@ -187,7 +187,7 @@ async def _wait_for_alarms(deck: Deck, events: EventBus, task_limits: TaskLimits
                 return True
         waiting = alarms.pending(conversation.state)
         if waiting and not has_told:
-            events.notice(f"Not finished yet: {some([alarm.until_due() for alarm in waiting], 3)}.")
+            events.notice(f"Not finished yet: {join_first([alarm.until_due() for alarm in waiting], 3)}.")
             has_told = True
         await asyncio.sleep(_ALARM_POLL_SECONDS)
     return False

@@ -22,7 +22,7 @@ from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import planning
 from paneldeck.workspace.engine.changes import Added, Billed, Counted
-from paneldeck.workspace.engine.fitting import TooLarge, load
+from paneldeck.workspace.engine.fitting import TooLarge, tokens_with_images
 from paneldeck.workspace.engine.meter import percentage
 from paneldeck.workspace.engine.planning import RepackRequest
 from paneldeck.workspace.engine.prices import Usage, cost_of
@@ -32,7 +32,14 @@ from paneldeck.workspace.engine.wire import Reply, Unit
 from paneldeck.workspace.events import Delta, Measured, Replied, Retrying
 from paneldeck.workspace.front_end import EventBus
 from paneldeck.workspace.model_selection import ModelSelection
-from paneldeck.workspace.providers.faults import Fault, Overflow, Rejected, Retryable, StaleReasoning, TooManyBytes
+from paneldeck.workspace.providers.faults import (
+    Overflow,
+    ProviderError,
+    Rejected,
+    Retryable,
+    StaleReasoning,
+    TooManyBytes,
+)
 from paneldeck.workspace.providers.model import Model, OnDelta
 from paneldeck.workspace.session import Session
 
@@ -82,7 +89,9 @@ async def ask(
         except Overflow as refusal:
             if refits == _MAX_REFITS or not _learn_window(conversation, models, session.events, model, refusal):
                 models.configure(learnt=proven_windows)
-                raise Fault(f"{refusal} A smaller request does not help, so the window is left as it was.") from None
+                raise ProviderError(
+                    f"{refusal} A smaller request does not help, so the window is left as it was."
+                ) from None
             if refusal.limit:
                 proven_windows = conversation.state.setup.learnt
             asked = RepackRequest("refused as too large")
@@ -95,7 +104,7 @@ async def ask(
         except (TooManyBytes, StaleReasoning) as refusal:
             asked = _repack_once(refusal, refusals_seen, conversation.state)
         repack_wanted = False
-    raise Fault("The provider keeps refusing the request.")
+    raise ProviderError("The provider keeps refusing the request.")
 
 
 def _fit(deck: Deck, asked: RepackRequest | None, repack_wanted: bool) -> None:
@@ -112,7 +121,7 @@ def _repack_once(refusal: TooManyBytes | StaleReasoning, seen: set[type], state:
         if TooManyBytes in seen:
             budget = state.estimate * 3 // 4
             advice = f"Close something, or shrink requests with /set budget {budget}."
-            raise Fault(f"{refusal} {advice}") from None
+            raise ProviderError(f"{refusal} {advice}") from None
         seen.add(TooManyBytes)
         return RepackRequest("refused as too many bytes")
     if StaleReasoning in seen:
@@ -159,7 +168,7 @@ async def _count_exactly(deck: Deck, model: Model) -> None:
         if not tokens:
             return
         conversation.apply(Counted(tokens, exact=model.counts_cheaply))
-        if ceiling is None or load(conversation.state) <= ceiling:
+        if ceiling is None or tokens_with_images(conversation.state) <= ceiling:
             return
         await in_thread(deck.prepare)
 
@@ -178,10 +187,10 @@ def _learn_window(
     limits = state.setup.limits
     if refusal.limit and refusal.limit < (limits.budget or _UNKNOWN_BUDGET):
         window = refusal.limit
-    elif limits.ceiling and load(state) > limits.ceiling:
+    elif limits.ceiling and tokens_with_images(state) > limits.ceiling:
         return True  # the count was what was wrong
     else:
-        window = int(load(state) * _SHRINK_FACTOR)
+        window = int(tokens_with_images(state) * _SHRINK_FACTOR)
         fixed_tokens = (state.tool_tokens + state.system.tokens) * state.scale
         least_plausible = max(fixed_tokens * 4 / 3, (model.window or 0) / 4)
         if window < least_plausible:
@@ -294,10 +303,10 @@ async def _attempts(session: Session, model: Model, request: Request, on_delta: 
             models.settle_bill()
         wait = _seconds_to_wait(failure, attempt)
         if wait > MAX_WAIT_SECONDS:
-            raise Fault(f"{failure} It asks for a wait of {wait:,.0f} s.")
+            raise ProviderError(f"{failure} It asks for a wait of {wait:,.0f} s.")
         if attempt > max(session.settings.retries, failure.least_retries):
             tried = f"Tried {attempt} times." if attempt > 1 else "Tried once."
-            raise Fault(f"{failure} {tried}")
+            raise ProviderError(f"{failure} {tried}")
         session.events.emit(Retrying(session.world.secrets.mask(str(failure)), round(wait, 2), attempt))
         await asyncio.sleep(wait)
 

@@ -20,7 +20,7 @@ from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.deck import reports
 from paneldeck.workspace.deck.editor import DeckEditor
-from paneldeck.workspace.deck.reports import Said
+from paneldeck.workspace.deck.reports import ToolMessage
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Added
 from paneldeck.workspace.engine.state import State
@@ -30,7 +30,7 @@ from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.session import Session
 
 
-async def act(session: Session, work: Callable[[Context], Outcome], pin: bool = False) -> list[Said]:
+async def act(session: Session, work: Callable[[Context], Outcome], pin: bool = False) -> list[ToolMessage]:
     """Run a tool as the user, and return what it said. The model is told of what it changed."""
     tool_run = ToolRun(session, "person")
     tool_run.deck.pinning = pin
@@ -49,7 +49,7 @@ async def act_on_each(
     pin: bool = False,
     guarded: bool = False,
     unasked: bool = True,
-) -> tuple[list[Said], list[str]]:
+) -> tuple[list[ToolMessage], list[str]]:
     """Run several tools as the user, in one change of the deck. Return what they said, and their errors.
 
     Each of the `works` comes with the words that go before its error. The user is asked before the threshold is
@@ -67,9 +67,9 @@ async def act_on_each(
         if tool_run.failed:
             errors.append(preface + editor.said.pop().text)
             tool_run.failed = False
-    editor.annex()
+    editor.flush_parts()
     if not await _may_grow(session.events.front, session.conversation.state, editor, unasked):
-        return [Said("Nothing was opened.")], errors
+        return [ToolMessage("Nothing was opened.")], errors
     await in_thread(partial(session.deck.prepare, editor))
     return editor.said, errors
 
@@ -171,7 +171,7 @@ def _add_message(session: Session, editor: DeckEditor, inbox: deque[str]) -> Non
         elif is_pasted:
             pasted_spans.append((len(escape_frames(text)), len(escape_frames(text + masked))))
         text += masked
-    editor.annex()
+    editor.flush_parts()
     turn = session.conversation.state.turn + 1
     editor.draft.add(Added(Unit("person", turn, parts=(frames.plain(text),), pasted=tuple(pasted_spans))))
     session.deck.prepare(editor, sending=session.settings.repack == "auto")

@@ -14,7 +14,7 @@ from typing import Any, cast, get_args
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.base.text import one_line, plural, some
+from paneldeck.panels.base.text import join_first, one_line, plural
 from paneldeck.panels.github import Subject
 from paneldeck.panels.library import Skill, entry_named
 from paneldeck.panels.live import Live
@@ -47,7 +47,7 @@ def save(deck: Deck, name: str) -> str:
         else:
             line = Line.of(card.panel.reference, card.standing.pin is not None)
             lines[line.written()] = line
-    skipped = f" Left out: {some(left_out, 10)}." if left_out else ""
+    skipped = f" Left out: {join_first(left_out, 10)}." if left_out else ""
     if not lines:
         raise Problem(f"Nothing was saved: no file, search, git panel or live command is open.{skipped}")
     if len(lines) > deck_file.MOST_LINES:

@@ -15,7 +15,7 @@ from paneldeck.workspace.agent import billing, model_call
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Added, Answered, Billed
-from paneldeck.workspace.engine.fitting import load
+from paneldeck.workspace.engine.fitting import tokens_with_images
 from paneldeck.workspace.engine.meter import elements
 from paneldeck.workspace.engine.prices import cost_of
 from paneldeck.workspace.engine.request import request_of
@@ -72,7 +72,7 @@ async def _send_aside(session: Session, state: State, unit: Unit, stage: str) ->
     bills = []
     for _ in range(_MAX_REQUESTS):
         ceiling = state.setup.limits.ceiling
-        if ceiling and load(state) > ceiling:
+        if ceiling and tokens_with_images(state) > ceiling:
             raise Problem("There is no room for the question in the context. /clean makes some.")
         request = request_of(state, conversation.cache_key)
         reply = await model_call.with_retries(session, model, request, lambda *_: None, [])

@@ -13,12 +13,12 @@ from functools import partial
 from pathlib import Path
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import one_line, some
+from paneldeck.panels.base.text import join_first, one_line
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import callbacks
 from paneldeck.tools.context import Brief
 from paneldeck.workspace.agent import hook_points
-from paneldeck.workspace.agent.call_summary import as_meant, described, failed_callbacks, outcome_of
+from paneldeck.workspace.agent.call_summary import described, failed_callbacks, outcome_of, resolve_call
 from paneldeck.workspace.agent.hook_points import Hooked
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.conversation import Conversation
@@ -253,10 +253,12 @@ def _run_and_answer(session: Session, tool_run: ToolRun, waiting: Sequence[Call]
     outcome = outcome_of(editor, failed)
     own_parts = len(editor.parts)
     if failed and effect == "edits":
-        _, arguments = as_meant(toolset, call)
+        _, arguments = resolve_call(toolset, call)
         step.unedited.append(one_line(str(arguments.get("path", "a file"))))
     elif effect == "runs" and step.unedited and (tool_run.commands or tool_run.effects):
-        editor.say(f"This ran without the edit to {some(list(dict.fromkeys(step.unedited)), 5)}, which failed above.")
+        editor.say(
+            f"This ran without the edit to {join_first(list(dict.fromkeys(step.unedited)), 5)}, which failed above."
+        )
     step.edited += tool_run.written
     edited_one_file = not failed and len({edit.path for edit in editor.edits}) == 1
     # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.

@@ -69,7 +69,7 @@ class ToolRun:
         self.brief: Brief | None = None  # for the sub-agent that it starts
         self.readable: list[Path] = []  # folders outside the project that need no approval
         self.remarked = False  # a hook has added to the result, which must then stay whole
-        self.vouched = False  # a hook has allowed the call, or has had the user asked
+        self.allowed_by_hook = False  # a hook has allowed the call, or has had the user asked
         self.guarded = actor == "model"  # the user's own acts need no approval, but those in a file that they load do
 
     async def run(self, work: Callable[[], Outcome]) -> None:
@@ -122,7 +122,9 @@ class ToolRun:
                 self._session.gate.check(permission)
             return
         read_only = self.deck.actor == "model" and self._session.toolset.read_only(self.deck.draft.state)
-        question_due = partial(self._session.gate.question, permission, read_only, self._readable_folders, self.vouched)
+        question_due = partial(
+            self._session.gate.question, permission, read_only, self._readable_folders, self.allowed_by_hook
+        )
         if question := question_due():
             question = replace(question, granted=lambda: question_due() is None)
             self.approve(replace(question, edit=permission.edit, moot=permission.moot))

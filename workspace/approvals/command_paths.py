@@ -22,7 +22,7 @@ _MAX_FOLDERS = 50_000  # that are walked below one starting folder
 _LISTING_SECONDS = 10  # the timeout of `git ls-files`
 
 
-def plainly(words: Words) -> Words:
+def normalized(words: Words) -> Words:
     """Return the command without the program's folder, and without the options between `git` and its subcommand."""
     words = (os.path.basename(words[0]), *words[1:])
     while words[0] == "git" and words[1:] and words[1].startswith("-"):
@@ -67,7 +67,7 @@ def read_by(parts: Parts, root: Path) -> Iterator[Path]:
     """Yield the files whose content the command would print or copy."""
     folders = parts.folders(root)
     yield from (path for name in parts.inputs for path in paths_in(name, folders))
-    for name, *rest in map(plainly, parts.commands):
+    for name, *rest in map(normalized, parts.commands):
         if name == "git" and _git_prints_content(rest):
             yield from (path for word in rest for path in paths_in(word, folders))
             starts = _existing_paths(_operands(rest)[2 if rest[0] == "grep" else 1 :], folders)

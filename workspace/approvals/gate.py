@@ -103,7 +103,7 @@ class Gate:
         return "" if rule.imported and self._settings().approve == "all" else f"It meets {rule}."
 
     def question(
-        self, permission: Permission, read_only: bool, readable: Callable[[], list[Path]], vouched: bool = False
+        self, permission: Permission, read_only: bool, readable: Callable[[], list[Path]], allowed_by_hook: bool = False
     ) -> Question | None:
         """Return what to ask the user, or None if the action may go ahead. Raise `Problem` if it is refused.
 
@@ -120,7 +120,7 @@ class Gate:
             return Question(title, permission.subject, "bash", "")
         if ask_rule := rulebook.objection("ask", permission, imported=self._settings().approve != "all"):
             return _question_for_ask_rule(permission, ask_rule)
-        allowed = vouched or (permission.confined and self._sandbox.wanted()) or rulebook.allows(permission)
+        allowed = allowed_by_hook or (permission.confined and self._sandbox.wanted()) or rulebook.allows(permission)
         if kind == "edit":
             return self._edit(Path(permission.subject), permission, allowed)
         if allowed or kind in ("skill", "agent") or self._settings().approve == "all":

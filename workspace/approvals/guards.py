@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import some
+from paneldeck.panels.base.text import join_first
 from paneldeck.panels.sources.files import disk
 from paneldeck.workspace.approvals.rulebook import Rulebook
 from paneldeck.workspace.config.cursor_ignore import CursorIgnores
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.permissions import Rule
-from paneldeck.workspace.config.policy import Fault, Hook, Policy, files_of
+from paneldeck.workspace.config.policy import Hook, Policy, SettingsError, files_of
 from paneldeck.workspace.config.settings import Settings
 from paneldeck.workspace.config.settings_files import load_policy
 
@@ -40,7 +40,7 @@ class Guards:
         self.adopt(settings)
 
     @property
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[SettingsError]:
         """The errors in files that may be meant to restrict the agent."""
         return [*self.policy.faults, *(self._ignores.faults if self._ignores else ())]
 
@@ -112,7 +112,7 @@ class Guards:
                 self._news.append(f"{fault.why} Until it is mended, its earlier rules and hooks stay in force.")
         if gone := [str(item) for item in held if item not in self._held]:
             self._news.append(
-                f"The settings have changed, and no longer have {some(gone, _MAX_NAMED)}. "
+                f"The settings have changed, and no longer have {join_first(gone, _MAX_NAMED)}. "
                 "That stays in force until you /trust the files as they are now."
             )
         self._stamps = stamps

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from paneldeck.panels.sources.files.git import fault_in
+from paneldeck.panels.sources.files.git import why_not_read_only
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _git(arguments: Sequence[str]) -> list[str] | None:
         arguments = arguments[1:]
     if arguments and arguments[0] in _GIT_LISTINGS:
         return _GIT_LISTINGS[arguments[0]].paths(arguments[1:])
-    return None if fault_in(arguments) else [word for word in arguments[1:] if not word.startswith("-")]
+    return None if why_not_read_only(arguments) else [word for word in arguments[1:] if not word.startswith("-")]
 
 
 _CUSTOM_READERS: dict[str, Callable[[Sequence[str]], list[str] | None]] = {

@@ -126,7 +126,7 @@ class Rulebook:
         parts = parts_of(command)
         texts = [command]
         for words in parts.commands:
-            texts += _as_texts(words, command_paths.plainly(words))
+            texts += _as_texts(words, command_paths.normalized(words))
         yield from (str(rule) for rule in rules if rule.names("run_command") and rule.matches_command(texts))
         for verb, tools, find_paths in (
             ("read", ("read",), command_paths.read_by),

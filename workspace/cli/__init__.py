@@ -18,7 +18,7 @@ from paneldeck.workspace.cli.usage import (
     Parser,
     WrongUsage,
     add_session_flags,
-    complain,
+    print_error,
 )
 
 SUBCOMMANDS = {
@@ -122,7 +122,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         code = _run(arguments)
         sys.stdout.flush()
     except WrongUsage as problem:
-        complain(problem)
+        print_error(problem)
         return USAGE
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -130,11 +130,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return failed
     except (Problem, OSError) as problem:
-        complain(problem)
+        print_error(problem)
         return failed
     except Exception as error:
         if os.environ.get("PANELDECK_DEBUG"):
             raise
-        complain(f"unexpected {type(error).__name__}: {error}. PANELDECK_DEBUG=1 shows where.")
+        print_error(f"unexpected {type(error).__name__}: {error}. PANELDECK_DEBUG=1 shows where.")
         return failed
     return code

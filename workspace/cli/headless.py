@@ -20,7 +20,7 @@ from paneldeck.panels.base.text import plain_json, visible
 from paneldeck.panels.sources.files.encodings import decode
 from paneldeck.workspace.agent import loop, startup
 from paneldeck.workspace.agent.attachments import Prompt
-from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, WrongUsage, complain
+from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, WrongUsage, print_error
 from paneldeck.workspace.events import Done, Event, Failed, FromChild, Notice, Retrying
 from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
 from paneldeck.workspace.session import Session
@@ -42,11 +42,11 @@ class _JsonOutput(FrontEnd):
         if isinstance(event, Done):
             self._done = event
             if event.refused:
-                complain(event.refusal)
+                print_error(event.refusal)
             return
         self._write(event)
         if isinstance(event, Failed):
-            complain(event.message)
+            print_error(event.message)
 
     def _write(self, event: Event) -> None:
         fields = {name: plain_json(value) for name, value in event.as_dict().items()}
@@ -66,18 +66,18 @@ class _TextOutput(FrontEnd):
     def take(self, event: Event) -> None:
         match event:
             case Notice(text) | Failed(text):
-                complain(text)
+                print_error(text)
             case FromChild(event=Notice(text)):
-                complain(f"{event.label}: {text}")
+                print_error(f"{event.label}: {text}")
             case FromChild(event=Done(reason=reason)) if reason:
-                complain(f"{event.label}: {reason}")
+                print_error(f"{event.label}: {reason}")
             case Retrying():
-                complain(f"{event.reason} Trying again in {event.seconds:.0f} s.")
+                print_error(f"{event.reason} Trying again in {event.seconds:.0f} s.")
             case Done():
                 if event.answer:
                     print(visible(event.answer), file=self._stream)
                 if event.status == "limit":
-                    complain(event.reason)
+                    print_error(event.reason)
 
 
 async def _prepare_task(session: Session, text: Prompt, deck: str | None) -> str:
@@ -118,7 +118,7 @@ async def _run(open_session: Callable[[FrontEnd], Session], text: Prompt, front:
     try:
         startup.start(session)
         task = await _prepare_task(session, text, deck)
-        done = await loop.run(session, deque([task]), patient=True)
+        done = await loop.run(session, deque([task]), waits_for_alarms=True)
         session.events.check()
         return _EXIT_CODES[done.status]
     except SubscriberFailed as failure:  # stdout has closed, or is full
@@ -145,7 +145,7 @@ def _stdin_beside_task() -> str | None:
         stdin.register(sys.stdin, selectors.EVENT_READ)
         if not stdin.select(_PIPE_SECONDS):  # a caller may hold it open and never send anything
             remedy = "With -p - it waits as long as it takes, and with < /dev/null not at all"
-            complain(f"Nothing came on stdin within {_PIPE_SECONDS} s, so the task runs without it. {remedy}.")
+            print_error(f"Nothing came on stdin within {_PIPE_SECONDS} s, so the task runs without it. {remedy}.")
             return ""
     text = _read_stdin()
     if text.strip():
@@ -165,7 +165,7 @@ def main(open_session: Callable[[FrontEnd], Session], prompt: str, as_json: bool
     code = _run_task(open_session, task, as_json, deck)
     # This comes last, so that it is read with the answer. A failure prints only its own line.
     if piped is None and code != FAILED:
-        complain("Nothing came on stdin, so the task ran without it.")
+        print_error("Nothing came on stdin, so the task ran without it.")
     return code
 
 

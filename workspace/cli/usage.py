@@ -27,7 +27,7 @@ class Parser(argparse.ArgumentParser):
         raise WrongUsage(f"{message}. See `{self.prog} --help`.")
 
 
-def complain(message: object) -> None:
+def print_error(message: object) -> None:
     """Print a message to stderr, after the program's name."""
     print(f"paneldeck: {visible(str(message))}", file=sys.stderr)
 

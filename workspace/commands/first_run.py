@@ -13,7 +13,7 @@ from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.model_selection import HOW_TO_GET_ONE, ModelSelection
 from paneldeck.workspace.providers.choice import Choice, configured_url
 from paneldeck.workspace.providers.embedded import DEFAULT
-from paneldeck.workspace.providers.faults import BadKey, Fault, Unavailable
+from paneldeck.workspace.providers.faults import BadKey, ProviderError, Unavailable
 from paneldeck.workspace.providers.model_list import line_for, offers, served
 from paneldeck.workspace.providers.routes import ROUTES, usual_url
 from paneldeck.workspace.session import Session
@@ -90,7 +90,7 @@ async def _pick_at_server(session: Session, kind: str) -> tuple[str, str] | None
             address = configured_url(f"{kind}:any", session.settings)
         try:
             models = await served(kind, address, session.settings, session.project.access)
-        except Fault as error:
+        except ProviderError as error:
             models = {}
             session.events.notice(f"Cannot list its models. {error}")
             if isinstance(error, BadKey) and kind != "ollama":

@@ -81,14 +81,14 @@ class CommandLine:
         text = paste_chips.CHIP.sub(partial(paste_chips.text_of, controller.session.world), arguments)
         command = self._find(line[1].lower())
         if isinstance(command, OwnCommand):
-            async with controller.in_hand(command.name):
+            async with controller.hold_session(command.name):
                 controller.say(await command.message(text))
             return
         self._check_usage(command, text)
         controller.session.world.invalidate_caches(by_person=True)
         if command.waits and controller.working and controller.session.conversation.lock.locked():
             controller.session.events.notice(f"/{command.name} waits for the end of this step.")
-        holding = controller.in_hand(command.name) if command.waits else contextlib.nullcontext()
+        holding = controller.hold_session(command.name) if command.waits else contextlib.nullcontext()
         async with holding:
             if not command.unmasked:
                 text = await self._masked(text)
@@ -111,7 +111,7 @@ class CommandLine:
         secrets = self.controller.session.world.secrets
 
         def mask() -> str:
-            secrets.look_around()
+            secrets.learn_project()
             return secrets.mask(text)
 
         if not text:
@@ -183,7 +183,7 @@ class CommandLine:
             paste_chips.keep(self.controller.session.world, text)
         except Problem as problem:
             self.controller.session.events.notice(f"{problem} Its text is in the prompt instead; delete the chip.")
-            self.controller.front.give_back(text)
+            self.controller.front.restore_draft(text)
 
     async def begin(self, lines: Sequence[str]) -> None:
         """Greet the user, and then take the lines that came with the command that started paneldeck."""

@@ -6,7 +6,7 @@ import asyncio
 from functools import partial
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import some
+from paneldeck.panels.base.text import join_first
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import deck as deck_tools
 from paneldeck.tools.context import Context
@@ -32,7 +32,7 @@ def _to_close(deck: Deck, text: str) -> tuple[list[str], list[str]]:
     running = [id for id in chosen.ids if id in chosen.swept and cards[id].panel.live]
     remarks = list(chosen.faults)
     if running:
-        remarks.append(f"Still running, so left open: {some(running, 8)}. /close consoles ends them.")
+        remarks.append(f"Still running, so left open: {join_first(running, 8)}. /close consoles ends them.")
     return [id for id in chosen.ids if id not in running], remarks
 
 
@@ -86,7 +86,7 @@ async def reopen(controller: Controller, text: str) -> str:
     if turns:
         packed = await in_thread(partial(close.restore, session.deck, turns))
         if packed:
-            lines.append(f"Put {some(turns, 8)} back. {packed.report()}")
+            lines.append(f"Put {join_first(turns, 8)} back. {packed.report()}")
     works = [partial(_reopen, id=id, pinned=was_pinned.get(id, False)) for id in chosen.ids if id not in turns]
     if works:
         lines.append(await act_on_each(controller, works))

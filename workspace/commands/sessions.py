@@ -57,7 +57,7 @@ async def fork(controller: Controller, text: str) -> str:
     message = next(original.units(f"T{turn}")).parts[0].text if turn else ""
     await controller.switch(id, same_model=True)
     if message and controller.front.attended:
-        controller.front.give_back(message)
+        controller.front.restore_draft(message)
     where = f" as it was before T{turn}" if turn else ""
     changes = ", and keep the later turns' changes" if turn else ""
     return (

@@ -45,7 +45,7 @@ async def live(controller: Controller, text: str) -> str:
 
     def start(context: Context) -> Live:
         context.permit(Permission("live", text))
-        context.world.secrets.look_around(text)
+        context.world.secrets.learn_project(text)
         return Live.start(context.world, text)
 
     return await act(controller, start, pin=True, show=True)

@@ -18,10 +18,10 @@ from pathlib import Path
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import folded, one_line, plural
 from paneldeck.panels.sources.files import disk
-from paneldeck.panels.sources.files.setup_files import Found, spelt
+from paneldeck.panels.sources.files.setup_files import Found, with_disk_case
 from paneldeck.workspace.config.files import text_if_there
 from paneldeck.workspace.config.paths import Paths
-from paneldeck.workspace.config.policy import Fault
+from paneldeck.workspace.config.policy import SettingsError
 
 NAME = ".cursorignore"
 # People list these to keep noise from the model. Commands need them, so the sandbox does not hide them.
@@ -137,7 +137,7 @@ class CursorIgnores:
     def __init__(self, paths: Paths, tell: Callable[[str], None]) -> None:
         self._root = str(paths.root)
         self._top = os.path.join(paths.levels[0], "")
-        self._level_files = {str(level): str(spelt(level, NAME)) for level in paths.levels}  # as named on disk
+        self._level_files = {str(level): str(with_disk_case(level, NAME)) for level in paths.levels}  # as named on disk
         self._tell = tell
         self._lock = threading.RLock()
         self._files: dict[str, _File] = {}  # by folder
@@ -150,8 +150,8 @@ class CursorIgnores:
         return [file.path for file in self._files.copy().values()]
 
     @property
-    def faults(self) -> list[Fault]:
-        return [Fault(file.path, file.fault) for file in self._files.copy().values() if file.fault]
+    def faults(self) -> list[SettingsError]:
+        return [SettingsError(file.path, file.fault) for file in self._files.copy().values() if file.fault]
 
     @property
     def found(self) -> list[Found]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from paneldeck.panels.base.text import one_line
-from paneldeck.panels.sources.files.setup_files import Found, spelt
+from paneldeck.panels.sources.files.setup_files import Found, with_disk_case
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import PROJECT_FILE
 from paneldeck.workspace.config.paths import Paths
@@ -78,7 +78,7 @@ class Hook:
 
 
 @dataclass(frozen=True)
-class Fault:
+class SettingsError:
     """Something that may be meant to restrict the agent, and cannot be read."""
 
     path: Path
@@ -93,7 +93,7 @@ class Policy:
     hooks: list[Hook] = field(default_factory=list)
     waiting: list[Waiting] = field(default_factory=list)
     found: list[Found] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[SettingsError] = field(default_factory=list)
 
 
 def files_of(paths: Paths, settings: Settings) -> dict[Path, Path]:
@@ -103,6 +103,6 @@ def files_of(paths: Paths, settings: Settings) -> dict[Path, Path]:
         return own
     home = Path(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
     names = ("settings.json", "settings.local.json")
-    in_project = {spelt(level / ".claude", name): level for level in paths.levels for name in names}
-    at_home = {spelt(home, name): home for name in names}
+    in_project = {with_disk_case(level / ".claude", name): level for level in paths.levels for name in names}
+    at_home = {with_disk_case(home, name): home for name in names}
     return own | in_project | at_home

@@ -1,7 +1,7 @@
 """Reads the rules and hooks of each settings file.
 
 What cannot be read is skipped and named if it could only have allowed something. If it may have been meant to
-restrict, it is an error, and is recorded as a `Fault`.
+restrict, it is an error, and is recorded as a `SettingsError`.
 """
 
 from __future__ import annotations
@@ -25,7 +25,16 @@ from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.hook_matchers import looks_like_rule, split_rule
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.permissions import NoSuchTool, Rule, misspelling_of
-from paneldeck.workspace.config.policy import EVENTS, GUARD_EVENT, TRUSTED_ITEMS, Fault, Hook, Policy, Waiting, files_of
+from paneldeck.workspace.config.policy import (
+    EVENTS,
+    GUARD_EVENT,
+    TRUSTED_ITEMS,
+    Hook,
+    Policy,
+    SettingsError,
+    Waiting,
+    files_of,
+)
 from paneldeck.workspace.config.settings import Settings
 
 _VERDICTS = ("deny", "ask", "allow")
@@ -170,7 +179,7 @@ class _Reader:
         self._policy.found.append(Found("permissions", self._path, "skipped", why))
 
     def _add_error(self, why: str) -> None:
-        self._policy.faults.append(Fault(self._path, why))
+        self._policy.faults.append(SettingsError(self._path, why))
 
     def _reject(self, why: str, restricts: bool) -> None:
         """Record something unreadable: as an error if it may be meant to restrict, and otherwise as skipped."""

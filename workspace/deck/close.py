@@ -13,7 +13,7 @@ from dataclasses import replace
 from paneldeck.panels.base.deck import normal_id
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import Entry
-from paneldeck.panels.base.text import plural, some
+from paneldeck.panels.base.text import join_first, plural
 from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import obstacles
 from paneldeck.workspace.deck.prepare import Deck
@@ -36,7 +36,7 @@ def _without_turn(state: State, turn: int) -> State:
         if any(entry.turn == turn for entry in panel.entries):
             entries = tuple(entry for entry in panel.entries if entry.turn != turn)
             entries = entries or (Entry("note", turn, _CLOSED_NOTE.format(turn)),)
-            state = state.dealt(replace(card, panel=replace(panel, entries=entries)))
+            state = state.with_card(replace(card, panel=replace(panel, entries=entries)))
     departed = ClosedPanel(f"T{turn}", "turn", turns[turn].title, turns[turn].tokens, "closed by the person")
     units = tuple(unit for unit in state.units if unit.turn != turn)
     return replace(state, units=units, closed=(*state.closed, departed)[-KEPT_CLOSED:])
@@ -59,7 +59,7 @@ def close(deck: Deck, ids: Sequence[str], really: bool = True) -> tuple[Repack |
         except Problem as problem:
             hint = " Close one turn of it, as in /close T3." if name == "chat" else ""
             errors.append(f"{problem}{hint}")
-    editor.annex()
+    editor.flush_parts()
     state = editor.draft.state
     for name in turns:
         try:
@@ -91,9 +91,9 @@ def price(deck: Deck, ids: Sequence[str]) -> str:
     sentences = [f"Closing frees {max(0, packed.freed):,} tokens and re-bills {rebilled:,}. It {when}."]
     named = set(map(normal_id, ids))
     if others := [id for id in packed.closed if id not in named]:
-        sentences.append(f"The repack also closes {some(others, _MAX_NAMED)}.")
+        sentences.append(f"The repack also closes {join_first(others, _MAX_NAMED)}.")
     if running := [card.id for card in state.dynamic() if card.id in named and card.panel.live]:
-        sentences.append(f"It ends the process of {some(running, _MAX_NAMED)}.")
+        sentences.append(f"It ends the process of {join_first(running, _MAX_NAMED)}.")
     return " ".join([*sentences, *errors])
 
 

@@ -40,7 +40,7 @@ from paneldeck.panels.system import System
 from paneldeck.panels.world import World
 from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import other_sessions, reports
-from paneldeck.workspace.deck.reports import Said
+from paneldeck.workspace.deck.reports import ToolMessage
 from paneldeck.workspace.engine import appending, frames, outdating, ranking
 from paneldeck.workspace.engine.changes import Annexed, Cut, Dealt, Draft, Marked
 from paneldeck.workspace.engine.wire import Part
@@ -74,7 +74,7 @@ class DeckEditor:
         self._sessions = sessions
         self.seen = self.draft.state  # what the model saw when it wrote the reply; shared by all of its calls
         self.parts: list[Part] = []
-        self.said: list[Said] = []
+        self.said: list[ToolMessage] = []
         self.announcements: list[str] = []
         self.edits: list[FileChange] = []  # that the call has made
         self.words: list[str] = []  # that the user said during it
@@ -83,7 +83,7 @@ class DeckEditor:
         self.repack_wanted = False
         self.quoting = False  # the result only repeats what the session holds, so recall passes over it
 
-    def annex(self) -> None:
+    def flush_parts(self) -> None:
         """Move the gathered parts into the draft, so that they go out with the next request."""
         if self.parts:
             self.draft.add(Annexed(tuple(self.parts)))
@@ -94,7 +94,7 @@ class DeckEditor:
 
     def say(self, text: str, gist: str = "") -> None:
         if text := self._mask(text):
-            self.said.append(Said(text, gist=self._mask(gist)))
+            self.said.append(ToolMessage(text, gist=self._mask(gist)))
             if self.actor == "model":
                 self.parts.append(frames.plain(text))
 
@@ -134,7 +134,7 @@ class DeckEditor:
         if self.actor == "person":
             self.parts.append(frames.added(id))
         self.parts.append(part)
-        self.said.append(Said(part.label, id))
+        self.said.append(ToolMessage(part.label, id))
         return id
 
     def _card_for(self, id: str, panel: Panel, is_new: bool) -> Card:
@@ -168,7 +168,7 @@ class DeckEditor:
         state = self.draft.state
         closed = self._closed_panel(self.id_for(panel))
         if isinstance(closed, File):
-            panel, _ = panel.succeeding(closed, still_open=False)
+            panel, _ = panel.take_over_from(closed, still_open=False)
         edit = [Use(place, state.step, state.turn, wrote=True) for place in places]
         self.edits.append(change)
         return self.put(panel.with_edit(edit, partial(ranking.is_recent, state=state)))
@@ -226,7 +226,7 @@ class DeckEditor:
         return fresh
 
     def refresh_all(self) -> None:
-        self._world.secrets.look_around()
+        self._world.secrets.learn_project()
         for id in list(self.draft.state.cards):
             self.refresh(id)
 
@@ -288,7 +288,7 @@ class DeckEditor:
     def panel(self, id: str) -> Panel:
         id = normal_id(id)
         if _STEP_OR_TURN.fullmatch(id):
-            return reports.stretch(self._conversation.journal, self._world, id)
+            return reports.transcript_panel(self._conversation.journal, self._world, id)
         known = None if id in self.draft.state.cards else self._conversation.journal.card(id)
         return (known or self.card(id)).panel
 

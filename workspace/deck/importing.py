@@ -20,7 +20,7 @@ from paneldeck.workspace.engine.changes import Added, Answered
 from paneldeck.workspace.engine.formats import Content, read_message
 from paneldeck.workspace.engine.planning import RepackPolicy
 from paneldeck.workspace.engine.wire import Call, Reply, Result, Unit
-from paneldeck.workspace.providers.model import settled
+from paneldeck.workspace.providers.model import make_storable
 
 
 class Importer:
@@ -35,7 +35,7 @@ class Importer:
     def add(self, messages: Iterable[object]) -> None:
         editor = self._deck.editor()
         before = dict(self._early), self.requested
-        self._deck.world.secrets.look_around()
+        self._deck.world.secrets.learn_project()
         prompts: list[str] = []
         for number, message in enumerate(messages):
             try:
@@ -79,13 +79,13 @@ class Importer:
         for image in images:
             editor.show(McpImage("image", picture_of(image, "its image")))
         editor.attaching = False
-        editor.annex()
+        editor.flush_parts()
         message = Unit("person", editor.draft.state.turn + 1, parts=(frames.plain(text or "(no text)"),))
         editor.draft.add(Added(message))
 
     def _take_reply(self, editor: DeckEditor, text: str, calls: list[Call]) -> None:
         state = editor.draft.state
-        reply = settled(Reply(text, tuple(replace(call, arguments=self._mask(call.arguments)) for call in calls)))
+        reply = make_storable(Reply(text, tuple(replace(call, arguments=self._mask(call.arguments)) for call in calls)))
         if self.requested:
             editor.draft.add(planning.sent(state, RepackPolicy(), time.time()))
             self.requested = False

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from paneldeck.panels.base.deck import SYSTEM, TOOLS
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.base.text import one_line, some
+from paneldeck.panels.base.text import join_first, one_line
 from paneldeck.panels.system import System
 from paneldeck.workspace.engine.meter import turns_of
 from paneldeck.workspace.engine.state import State
@@ -48,7 +48,7 @@ def _remedies(obstacles: list[Obstacle], excess: int) -> str:
         if each.remedy and excess > 0:
             needed.append(each.remedy)
             excess -= each.tokens
-    return some(needed, _MAX_LISTED) if excess <= 0 else ""
+    return join_first(needed, _MAX_LISTED) if excess <= 0 else ""
 
 
 def _obstacles(least: State) -> Iterator[Obstacle]:

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from paneldeck.panels.base.deck import CALLBACKS, CORE, SYSTEM, Actor, Card
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import one_line, some
+from paneldeck.panels.base.text import join_first, one_line
 from paneldeck.panels.callbacks import Callback, Callbacks
 from paneldeck.panels.sources.secrets.masking import PLACEHOLDER
 from paneldeck.panels.sources.system.cancellation import Interrupted, stop_signal
@@ -25,7 +25,7 @@ from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.engine import planning
 from paneldeck.workspace.engine.changes import Compacted, Draft
-from paneldeck.workspace.engine.fitting import TooLarge, load
+from paneldeck.workspace.engine.fitting import TooLarge, tokens_with_images
 from paneldeck.workspace.engine.ledger import Record
 from paneldeck.workspace.engine.planning import EXPIRED, PAYS, THRESHOLD, NextHead, RepackPolicy, RepackRequest
 from paneldeck.workspace.engine.repack import Repack
@@ -95,7 +95,7 @@ class Deck:
             self._events.emit(Progress(""))
 
     def _ask(self, cards: list[Card]) -> dict[futures.Future[bool], Card]:
-        answers = ((card.panel.awaited(self.world), card) for card in cards)
+        answers = ((card.panel.start_slow_refresh(self.world), card) for card in cards)
         return {answer: card for answer, card in answers if answer}
 
     def refresh(self, editor: DeckEditor) -> None:
@@ -113,11 +113,11 @@ class Deck:
         configured = tuple(Callback(each.name, each.glob, mask(each.command), each.blocking) for each in listed)
         editor.change(CALLBACKS, replace(editor.core(CALLBACKS, Callbacks), configured=configured))
         editor.refresh_all()
-        editor.annex()
+        editor.flush_parts()
         system = editor.core(SYSTEM, System)
         if not system.masking and _meets_a_placeholder(editor.draft.state):
             editor.change(SYSTEM, replace(system, masking=True).refresh(self.world))
-            editor.annex()
+            editor.flush_parts()
 
     def plan(self, editor: DeckEditor, asked: RepackRequest | None = None, sending: bool = False) -> Repack | None:
         """Refresh the editor's draft, and repack it if there is cause. Nothing is committed."""
@@ -152,7 +152,7 @@ class Deck:
     ) -> Repack | None:
         """Commit the editor's draft together with its plan. If the request cannot fit, nothing is committed."""
         editor = editor or self.editor()
-        editor.annex()
+        editor.flush_parts()
         packed = self.plan(editor, asked, sending)
         if packed and asked and editor.actor == "model" and editor.repack_wanted:
             for change in planning.statistics_note(editor.draft.state, packed.report()):
@@ -176,8 +176,8 @@ class Deck:
         editor = self.editor(draft=draft)
         editor.notify(f"The context reached the threshold, and was repacked to {packed.state.estimate:,} tokens.")
         ceiling = packed.state.setup.limits.ceiling
-        if ceiling is None or load(draft.state) + _NOTE_TOKENS <= ceiling:
-            editor.annex()
+        if ceiling is None or tokens_with_images(draft.state) + _NOTE_TOKENS <= ceiling:
+            editor.flush_parts()
 
     def _record_repack(self, packed: Repack, actor: Actor) -> None:
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -211,7 +211,7 @@ class Deck:
         text = " ".join(one_line(why, 300) for why in reasons[:_SKIPS_EXPLAINED])
         other_files = [re.split(r"[,:]? ", why)[0] for why in reasons[_SKIPS_EXPLAINED:]]
         if other_files:
-            text += f" Also {some(other_files, 10)}."
+            text += f" Also {join_first(other_files, 10)}."
         self._events.notice(self.world.secrets.mask(f"Skipped: {text} `paneldeck doctor` lists every file."))
 
     def view(self) -> State:
@@ -234,7 +234,7 @@ class Deck:
 
 def _meets_a_placeholder(state: State) -> bool:
     """Tell whether the next request shows the model a masked secret that it has not seen."""
-    coming = [part.text for unit in state.units[state.unseen :] for part in unit.all_parts()]
+    coming = [part.text for unit in state.units[state.first_unseen :] for part in unit.all_parts()]
     if not state.started:
         coming += [card.panel.content for card in state.cards.values()]
     return any(map(PLACEHOLDER.search, coming))

@@ -22,7 +22,7 @@ _REPACKS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Said:
+class ToolMessage:
     """One message from a tool to whoever ran it."""
 
     text: str
@@ -30,11 +30,11 @@ class Said:
     gist: str = ""  # what stands for it in a call's line, if not its start
 
 
-def with_sizes(state: State, told: Sequence[Said]) -> list[str]:
+def with_sizes(state: State, told: Sequence[ToolMessage]) -> list[str]:
     """Format each message for the user. One that names a panel gets that panel's tokens."""
     rows = state.rows
 
-    def line(said: Said) -> str:
+    def line(said: ToolMessage) -> str:
         if card := state.cards.get(said.panel):
             size = "" if card.panel.picture else f": {rows.get(card.id, 0):,} tokens"
             return f"{said.text}{size}{', pinned' if card.standing.pin else ''}"
@@ -81,7 +81,7 @@ def statistics(world: World, state: State, for_model: bool = False) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def stretch(journal: Journal, world: World, reference: str) -> Output:
+def transcript_panel(journal: Journal, world: World, reference: str) -> Output:
     """Return the transcript of a step or a turn, such as S12 or T3, as a panel."""
     noun = "step" if reference[0] == "S" else "turn"
     text = transcript(journal.units(reference), panels=False)

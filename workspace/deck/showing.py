@@ -12,7 +12,7 @@ from paneldeck.panels.base.text import one_line
 from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import other_sessions
 from paneldeck.workspace.deck.prepare import Deck
-from paneldeck.workspace.deck.reports import rule_costs, statistics, stretch
+from paneldeck.workspace.deck.reports import rule_costs, statistics, transcript_panel
 from paneldeck.workspace.engine import statistics as words
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.transcript import transcript
@@ -40,7 +40,7 @@ def element(deck: Deck, state: State, id: str) -> Shown:
         return Shown(special[id]() or "(empty)")
     journal = deck.conversation.journal
     if id[:1] in "ST" and id[1:].isdigit():
-        return Shown(stretch(journal, deck.world, id).text)
+        return Shown(transcript_panel(journal, deck.world, id).text)
     card = state.cards.get(id) or journal.card(id)
     if card is None:
         raise Problem(f"There is no panel {id}.")

@@ -15,7 +15,7 @@ from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.base.text import one_line, plural, some
+from paneldeck.panels.base.text import join_first, one_line, plural
 from paneldeck.panels.file import File
 from paneldeck.panels.world import World
 from paneldeck.workspace.conversation import Conversation
@@ -113,7 +113,7 @@ def _report_answer(editor: DeckEditor, world: World, child: Child, ledger: Ledge
 def _describe_effects(world: World, id: str, changed: list[str], unanswered: list[str]) -> list[str]:
     sentences = []
     if changed:
-        sentences.append(f"It changed {some(changed, _MAX_NAMED)}.")
+        sentences.append(f"It changed {join_first(changed, _MAX_NAMED)}.")
     for write in edit_conflicts.overwritten(world.write_lock.writes):
         if write.agent == id:
             sentences.append(f"Lines that it wrote in {world.name(write.path)} have been replaced by a command.")
@@ -168,11 +168,11 @@ def _describe_missing_lines(held: Panel, read: Panel, world: World) -> str:
     if not (isinstance(ours, File) and isinstance(theirs, File)):
         return ""
     missing = ranges.without(theirs.spans, ours.spans)
-    return f" without lines {ranges.spelt(missing)}" if missing else ""
+    return f" without lines {ranges.format_ranges(missing)}" if missing else ""
 
 
 def _detached(panel: Panel) -> Panel:
     """Return the panel as one that the parent has seen none of, and that has no process behind it."""
     if isinstance(panel, Console):
         return replace(panel, process="", callback="", status="ended" if panel.live else panel.status)
-    return panel.printed(False)
+    return panel.mark_sent(False)

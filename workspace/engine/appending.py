@@ -29,7 +29,7 @@ def opened(draft: Draft, card: Card, closed: Panel | None = None, answering: boo
     resent_tokens = 0
     earlier = old.panel if old else closed
     if earlier is not None and type(earlier) is type(panel):
-        panel, resent_tokens = panel.succeeding(earlier, still_open=old is not None)
+        panel, resent_tokens = panel.take_over_from(earlier, still_open=old is not None)
     if old and not old.standing.outdated and type(old.panel) is type(panel):
         panel, text = panel.joined(old.panel)
     card = replace(card.used(state.step, state.turn), panel=panel)
@@ -53,7 +53,7 @@ def corrected(draft: Draft, card: Card, fresh: Panel) -> Part | None:
 def _updated(card: Card, fresh: Panel) -> tuple[Card, str]:
     """Return the card with its fresh panel, and the text of the correction, which may be empty."""
     if card.standing.outdated:
-        return replace(card, panel=fresh.printed(False)), ""
+        return replace(card, panel=fresh.mark_sent(False)), ""
     old = card.panel
     text = fresh.correction(old) if old.content else fresh.content
     if not text:
@@ -63,9 +63,9 @@ def _updated(card: Card, fresh: Panel) -> tuple[Card, str]:
         return changed, text
     if fresh.tokens < CHEAP_TOKENS or card.core:
         text = f"All of it changed. It now reads ({fresh.detail or 'whole'}):\n{fresh.content}"
-        return replace(changed, panel=fresh.printed(True)), text
+        return replace(changed, panel=fresh.mark_sent(True)), text
     text = "Outdated: most of it changed. Disregard the copy above, and open it again if you need it."
-    return replace(changed.marked(outdated=True), panel=fresh.printed(False)), text
+    return replace(changed.marked(outdated=True), panel=fresh.mark_sent(False)), text
 
 
 def cut(state: State, card: Card, reason: str) -> Cut | None:

@@ -44,7 +44,7 @@ def with_core_capped(state: State, scale: float) -> State:
     for id, panel in whole.items():
         fitted = panel.capped(threshold) if tokens * scale > threshold * _CORE_SHARE else panel
         if fitted != state.cards[id].panel:
-            state = state.dealt(replace(state.cards[id], panel=fitted))
+            state = state.with_card(replace(state.cards[id], panel=fitted))
     return state
 
 

@@ -83,7 +83,7 @@ class Dealt(Change):
     def apply(self, state: State) -> State:
         if self.again:
             state = state.with_savings(state.ledger.savings.sent_again(round(self.again * state.scale)))
-        return state.dealt(self.card)
+        return state.with_card(self.card)
 
     @property
     def subject(self) -> tuple[str, str]:
@@ -98,7 +98,7 @@ class Marked(Change):
     standing: CardStatus
 
     def apply(self, state: State) -> State:
-        return state.dealt(replace(state.cards[self.id], standing=self.standing))
+        return state.with_card(replace(state.cards[self.id], standing=self.standing))
 
 
 @dataclass(frozen=True)

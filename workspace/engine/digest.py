@@ -79,7 +79,7 @@ def capped(state: State, tokens: float) -> tuple[State, list[Card]]:
             split += 1
         if split < len(entries):
             card = replace(card, panel=History.of(entries[:split]))
-            state = with_history(state.dealt(card), History.of(entries[split:]))
+            state = with_history(state.with_card(card), History.of(entries[split:]))
         closed.append(card)
         state = digested(state, card)
     return _pruned(state), closed
@@ -112,7 +112,7 @@ def digested(state: State, card: Card, reason: str = "folded to fit") -> State:
 def _with_entries(state: State, card: Card, entries: Iterable[Entry]) -> State:
     assert isinstance(card.panel, History)
     panel = replace(card.panel, entries=tuple(entries))
-    return state if panel == card.panel else state.dealt(replace(card, panel=panel))
+    return state if panel == card.panel else state.with_card(replace(card, panel=panel))
 
 
 def _pruned(state: State) -> State:

@@ -34,7 +34,7 @@ class TooLarge(Problem):
     """The request does not fit, even with everything given up that can be."""
 
 
-def load(state: State) -> int:
+def tokens_with_images(state: State) -> int:
     """Return the estimated tokens of the request, with room for its images."""
     return state.estimate + PICTURE_TOKENS * state.size.pictures
 
@@ -80,7 +80,7 @@ class Fitting:
 
     def fit_to(self, size: int) -> None:
         """Come as near to a size that the user has asked for as their pins, their words and awaited results allow."""
-        unseen_units = self.state.units[self.state.unseen :]
+        unseen_units = self.state.units[self.state.first_unseen :]
         parts = [part for unit in unseen_units for result in unit.results for part in result.parts]
         added = {part.label for part in parts if not part.panel}  # by the user, after a turn that was stopped
         self._unseen &= {part.panel for part in parts} - added
@@ -133,7 +133,7 @@ class Fitting:
 
     def _give_up_in_use(self) -> Relief:
         yield from self._page_then_close(Tier.IN_USE)
-        self.state = folding.folded(self.state, folding.with_its_message(self.state, self.state.unseen))
+        self.state = folding.folded(self.state, folding.with_its_message(self.state, self.state.first_unseen))
         self._cap_histories(self._history_tokens / 4)
         yield None
         yield from self._close_tiers(Tier.SPENT, Tier.IDLE, Tier.IN_USE)
@@ -214,11 +214,11 @@ class Fitting:
         """
         if self.state.started:
             system = self.state.cards[SYSTEM].panel.fully_shrinkable()
-            self.state = self.state.dealt(replace(self.state.cards[SYSTEM], panel=system))
+            self.state = self.state.with_card(replace(self.state.cards[SYSTEM], panel=system))
         yield from self._page_core(lambda id: id in (SYSTEM, TODO), smallest)
 
     def _drop_the_last_step(self, history_tokens: float) -> Relief:
-        dropped = [unit.step for unit in self.state.units[self.state.unseen :] if unit.step]
+        dropped = [unit.step for unit in self.state.units[self.state.first_unseen :] if unit.step]
         self.state = folding.folded(self.state, folding.fold_point(self.state, 0))
         self._cap_histories(history_tokens)
         self.losses.steps += [f"S{step}" for step in dropped]
@@ -281,7 +281,7 @@ class Fitting:
         state = self.state
         tokens = card.panel.tokens
         if panel:
-            self.state = state.dealt(replace(card, panel=panel))
+            self.state = state.with_card(replace(card, panel=panel))
         else:
             self.state = state.without(card.id, reason, round(tokens * self._before.scale))
         if self._slack and self._slack.state is state and not card.panel.picture:
@@ -311,7 +311,9 @@ class Fitting:
     def _load(self) -> int:
         """Return the load that the state would have once laid out, with its statistics and notices."""
         if self._measured is None or self._measured.state is not self.state:
-            self._measured = _TokensAt(self.state, load(laid_out(self.state, self._before)) + _STATISTICS_TOKENS)
+            self._measured = _TokensAt(
+                self.state, tokens_with_images(laid_out(self.state, self._before)) + _STATISTICS_TOKENS
+            )
             self._slack = None
         return self._measured.tokens + self.losses.tokens
 
@@ -328,13 +330,13 @@ class Fitting:
         self._slack = _TokensAt(self.state, 0)
         return over
 
-    def _tokens_over_goal(self, load: int) -> int:
+    def _tokens_over_goal(self, tokens_with_images: int) -> int:
         """Return by how many o200k tokens a load exceeds the goal. Any excess at all counts as at least one."""
-        return int((load - self._goal) / self._before.scale) + (load > self._goal)
+        return int((tokens_with_images - self._goal) / self._before.scale) + (tokens_with_images > self._goal)
 
     def _floor(self) -> int:
         """Return the load of what must stay: all that is given up only to get under the ceiling."""
-        state = folding.folded(self.state, folding.with_its_message(self.state, self.state.unseen))
+        state = folding.folded(self.state, folding.with_its_message(self.state, self.state.first_unseen))
         state, _ = digest.capped(state, self._history_tokens / 4)
         cards = dict(state.cards)
         for layer in ranked(state, self._unseen):
@@ -344,7 +346,7 @@ class Fitting:
                 cards[layer.card.id] = replace(layer.card, panel=rest)
             else:
                 del cards[layer.card.id]
-        return load(laid_out(replace(state, cards=cards), self._before))
+        return tokens_with_images(laid_out(replace(state, cards=cards), self._before))
 
     def _too_large_message(self, ceiling: int) -> str:
         packed = laid_out(self.state, self._before)

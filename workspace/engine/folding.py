@@ -53,8 +53,8 @@ def edits_folded(state: State) -> State:
 
     The call goes whole, since a model would copy a mark of omission from shortened arguments into its next edit.
     """
-    seen = (_with_edits_folded(state, unit) for unit in state.units[: state.unseen])
-    return replace(state, units=(*seen, *state.units[state.unseen :]))
+    seen = (_with_edits_folded(state, unit) for unit in state.units[: state.first_unseen])
+    return replace(state, units=(*seen, *state.units[state.first_unseen :]))
 
 
 def _with_edits_folded(state: State, unit: Unit) -> Unit:
@@ -94,7 +94,7 @@ def fold_point(state: State, keep: int) -> int:
         return 0
     kept_steps = steps[-keep:]
     point = kept_steps[0] if kept_steps else len(state.units)
-    return with_its_message(state, min(point, state.unseen))
+    return with_its_message(state, min(point, state.first_unseen))
 
 
 def with_its_message(state: State, point: int) -> int:
@@ -106,7 +106,7 @@ def with_its_message(state: State, point: int) -> int:
 
 def with_history(state: State, panel: History) -> State:
     """Add a history to the deck, under a new id."""
-    return state.dealt(Card(f"P{state.next_id}", panel, CardStatus(state.step, state.turn)))
+    return state.with_card(Card(f"P{state.next_id}", panel, CardStatus(state.step, state.turn)))
 
 
 def folded(state: State, point: int, keep_latest: bool = True) -> State:
@@ -143,7 +143,7 @@ def _fill_placeholders(state: State, entries: list[Entry], staying_turn: int | N
             rest.remove(message)
             if message.turn != staying_turn:
                 panel = replace(panel, entries=tuple(message if entry.below else entry for entry in panel.entries))
-                state = state.dealt(replace(card, panel=panel))
+                state = state.with_card(replace(card, panel=panel))
     return state, rest
 
 
@@ -153,7 +153,7 @@ def _add_to_histories(state: State, entries: list[Entry]) -> State:
     if full:
         card, panel = full[-1]
         if panel.tokens < _ROOMY_TOKENS and _adjacent(panel, entries):
-            return state.dealt(replace(card, panel=History.of((*panel.entries, *entries))))
+            return state.with_card(replace(card, panel=History.of((*panel.entries, *entries))))
     return with_history(state, History.of(tuple(entries)))
 
 

@@ -31,7 +31,7 @@ def paged(state: State, ceiling: int, scale: float) -> tuple[State, list[Card]]:
             id = existing.id if existing else f"P{state.next_id}"
             standing = CardStatus(state.step, unit.turn, attached_until=unit.turn + panel.attached_turns - 1)
             cards.append(Card(id, panel, standing))
-            state = state.dealt(cards[-1])
+            state = state.with_card(cards[-1])
             unit = _replaced(unit, start, end, escape_frames(panel.stand_in(id)))
             units[number] = unit
     if cards:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from paneldeck.panels.base.text import some
+from paneldeck.panels.base.text import join_first
 
 _MAX_NAMED = 8  # in one notice
 
@@ -38,7 +38,9 @@ class Losses:
             (self.steps, "{} was too large to show, and stands as a line. Reopening it shows its calls and results."),
             (self.words, "The person's words in {} were cut to fit. Reopening a turn or step shows them whole."),
         )
-        notices = [sentence.format(some(list(dict.fromkeys(ids)), _MAX_NAMED)) for ids, sentence in sentences if ids]
+        notices = [
+            sentence.format(join_first(list(dict.fromkeys(ids)), _MAX_NAMED)) for ids, sentence in sentences if ids
+        ]
         return [*self.others, *notices]
 
     @property

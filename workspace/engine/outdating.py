@@ -10,7 +10,7 @@ from paneldeck.panels.base.deck import CHAT, STATISTICS, Card
 from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.base.text import some, unescape_frames
+from paneldeck.panels.base.text import join_first, unescape_frames
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Draft, Marked
 from paneldeck.workspace.engine.ranking import unseen_panels
@@ -54,8 +54,8 @@ def mark_outdated(draft: Draft, change: FileChange, just_now: bool) -> Part | No
         draft.add(Marked(card.id, card.marked(changed_files=changed_files, spent=spent).standing))
         if not (card.staleness or card.standing.closing):
             named.append(card.id)
-    named += _outdated_small_results(state.units if just_now else state.units[: state.unseen], change)
-    return frames.note(f"{_OUTDATED}{some(named, _MAX_NAMED)}.", STATISTICS) if named else None
+    named += _outdated_small_results(state.units if just_now else state.units[: state.first_unseen], change)
+    return frames.note(f"{_OUTDATED}{join_first(named, _MAX_NAMED)}.", STATISTICS) if named else None
 
 
 def with_marks_in_place(state: State) -> State:

@@ -62,11 +62,13 @@ def _in_order(state: State) -> list[Card]:
 def laid_out(state: State, before: State) -> State:
     """Return the state with its head and conversation written afresh. `before` had the last request on the wire."""
     cards = {
-        id: Card(id, card.panel.printed(True), replace(card.standing, changed=False, outdated=False))
+        id: Card(id, card.panel.mark_sent(True), replace(card.standing, changed=False, outdated=False))
         for id, card in state.cards.items()
     }
     # A panel in a result that the model has yet to see stays there, and is left out of the head.
-    unseen_parts = (part for unit in state.units[state.unseen :] for result in unit.results for part in result.parts)
+    unseen_parts = (
+        part for unit in state.units[state.first_unseen :] for result in unit.results for part in result.parts
+    )
     in_place = {part.panel: part for part in unseen_parts if part.panel in cards}
     units = _with_pointers(state, cards, in_place)
     order = [cards[card.id] for card in _in_order(replace(state, head=before.head))]
@@ -102,7 +104,7 @@ def _with_pointers(state: State, cards: dict[str, Card], in_place: dict[str, Par
         where = frames.whereabouts(cards.get(part.panel), "below" if part.panel in in_place else "above")
         return frames.pointer(part.panel, part.label, where, part)
 
-    first_unseen = state.unseen
+    first_unseen = state.first_unseen
     units = []
     for number, old in enumerate(state.units):
         if unit := rewritten(stripped(old, state.fixture.model), partial(rewrite, seen=number < first_unseen)):

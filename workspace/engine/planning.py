@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from paneldeck.panels.base.deck import STATISTICS, Card
 from paneldeck.workspace.engine import caps, frames, repack_cost, statistics
 from paneldeck.workspace.engine.changes import Annexed, Change, Checkpoint, Dealt, Noted, Sent
-from paneldeck.workspace.engine.fitting import load
+from paneldeck.workspace.engine.fitting import tokens_with_images
 from paneldeck.workspace.engine.prices import Prices
 from paneldeck.workspace.engine.repack import Repack, repack
 from paneldeck.workspace.engine.state import RequestHead, State
@@ -68,7 +68,7 @@ def plan(
     """
     head = head or NextHead(state.fixture)
     wanted = asked.state if asked and asked.state else state
-    size = load(wanted)
+    size = tokens_with_images(wanted)
     asked = asked or _forced_repack(wanted, head, policy)
     if head.head != wanted.fixture:
         wanted = replace(wanted, fixture=head.head)
@@ -98,7 +98,7 @@ def statistics_note(state: State, text: str) -> tuple[Change, ...]:
     """Return the changes that tell the model of its context, or none if there is no room for the note."""
     note = Annexed((frames.note(text, STATISTICS),))
     noted = note.apply(state)
-    if _is_over_ceiling(noted, load(noted)):
+    if _is_over_ceiling(noted, tokens_with_images(noted)):
         return ()
     return note, Noted(noted.estimate)
 

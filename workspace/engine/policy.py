@@ -44,9 +44,9 @@ def tidied(state: State, before: State) -> tuple[State, list[Card]]:
     for layer in taken_by_policy(state):
         card = layer.card
         if layer.keep:
-            state = state.dealt(replace(card, panel=card.panel.set_aside(layer.keep)))
+            state = state.with_card(replace(card, panel=card.panel.set_aside(layer.keep)))
         elif rest := layer.remainder(card.panel):
-            state = state.dealt(replace(card, panel=rest))
+            state = state.with_card(replace(card, panel=rest))
         else:
             state = state.without(card.id, _reason(state, layer), before.rows.get(card.id, 0))
             if card.panel.rank == Rank.FILE:
@@ -77,7 +77,7 @@ def with_failure_as_panel(state: State) -> State:
     card = outdating.outdated_by_paths(card, edited_since)
     output = next(part for part in result.parts if part.owner == CHAT and not part.panel)
     framed = rewritten(unit, lambda part: frames.shown(card) if part is output else part) or unit
-    return replace(state.dealt(card), units=(*state.units[:number], framed, *state.units[number + 1 :]))
+    return replace(state.with_card(card), units=(*state.units[:number], framed, *state.units[number + 1 :]))
 
 
 def _latest_small_failure(state: State) -> tuple[int, Result, Console] | None:

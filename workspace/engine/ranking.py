@@ -49,7 +49,7 @@ class Ranked:
 
 def unseen_panels(state: State) -> set[str]:
     """Return the panels that the model asked for, or was given, and has not yet replied to."""
-    return {part.panel for unit in state.units[state.unseen :] for part in unit.all_parts()} & state.cards.keys()
+    return {part.panel for unit in state.units[state.first_unseen :] for part in unit.all_parts()} & state.cards.keys()
 
 
 def is_recent(use: Use, state: State) -> bool:
@@ -117,7 +117,7 @@ def _ordinary_rank(state: State, card: Card) -> Ranked:
         return Ranked(card, {"full": Tier.OLDER_STEPS, "summary": Tier.PROTECTED, "digest": Tier.WORDS}[panel.form])
     if standing.spent or (panel.companion and not state.holding(panel.companion)):
         return Ranked(card, Tier.SPENT)
-    allowed_steps = panel.patience(standing.turn >= state.task_start)
+    allowed_steps = panel.max_idle_steps(standing.turn >= state.task_start)
     unused_steps = state.step - standing.step
     if allowed_steps is None or unused_steps < min(allowed_steps, IN_USE_STEPS):
         return Ranked(card, Tier.IN_USE)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from paneldeck.panels.base.deck import STATISTICS, Card
 from paneldeck.panels.base.notes import Statistics
-from paneldeck.panels.base.text import one_line, some
+from paneldeck.panels.base.text import join_first, one_line
 from paneldeck.workspace.engine import folding, frames, outdating, policy, statistics
 from paneldeck.workspace.engine.changes import Annexed
-from paneldeck.workspace.engine.fitting import Fitting, load
+from paneldeck.workspace.engine.fitting import Fitting, tokens_with_images
 from paneldeck.workspace.engine.limits import NO_CEILING
 from paneldeck.workspace.engine.packing import laid_out
 from paneldeck.workspace.engine.savings import Savings
@@ -40,8 +40,10 @@ class Repack:
     def report(self, turns: Sequence[str] = ()) -> str:
         """Describe the repack in a line. `turns` names the turns that were closed with it."""
         change = f"freed {self.freed:,}" if self.freed >= 0 else f"added {-self.freed:,}"
-        closed = f" Closed {some([*self.closed, *turns], 30)}." if self.closed or turns else ""
-        paged = f" Cut down, with the rest to be paged or opened again: {some(self.paged, 10)}." if self.paged else ""
+        closed = f" Closed {join_first([*self.closed, *turns], 30)}." if self.closed or turns else ""
+        paged = (
+            f" Cut down, with the rest to be paged or opened again: {join_first(self.paged, 10)}." if self.paged else ""
+        )
         sizes = f"{self.before:,} → {self.state.estimate:,} tokens"
         return f"Repacked: {sizes}; {change}, re-billed {self.rebilled:,}.{closed}{paged}"
 
@@ -60,7 +62,7 @@ def repack(
     idle_files: list[Card] = []
     if tidy:
         state, idle_files = policy.tidied(state, before)
-    fitting = Fitting(state.dealt(Card(STATISTICS, Statistics())), before)
+    fitting = Fitting(state.with_card(Card(STATISTICS, Statistics())), before)
     fitting.fit(to_threshold)
     if size:
         fitting.fit_to(size)
@@ -81,12 +83,12 @@ def _with_notes(fitted: State, before: State, notices: Sequence[str]) -> State:
     """Lay the state out, with its statistics and with what the model must be told of the repack."""
     state = laid_out(fitted, before)
     if any(unit.step for unit in state.units) or folding.histories(state):
-        state = laid_out(fitted.dealt(Card(STATISTICS, Statistics((statistics.brief(state),)))), before)
+        state = laid_out(fitted.with_card(Card(STATISTICS, Statistics((statistics.brief(state),)))), before)
     if notices and not (state.units and state.units[-1].unanswered):
         state = Annexed((frames.note(" ".join(notices)),)).apply(state)
     if thought := _reasoning_reminder(before, state):
         noted = Annexed((frames.note(thought),)).apply(state)
-        if load(noted) <= (state.setup.limits.ceiling or NO_CEILING):
+        if tokens_with_images(noted) <= (state.setup.limits.ceiling or NO_CEILING):
             state = noted
     return state
 

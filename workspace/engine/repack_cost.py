@@ -63,7 +63,7 @@ def _removable_from_conversation(state: State) -> int:
     """Estimate the o200k tokens that folding edits, folding old steps and capping the histories would free."""
     removable = 0
     point = fold_point(state, RECENT_STEPS)
-    for unit in state.units[point : state.unseen]:
+    for unit in state.units[point : state.first_unseen]:
         if unit.reply and any(result.edited for result in unit.results):
             calls = zip(unit.reply.calls, unit.results, strict=False)
             chars = sum(len(call.arguments) for call, result in calls if can_fold(state, unit, result))
@@ -104,7 +104,7 @@ def pays(state: State, ahead: Forecast, prices: Prices, expired: bool) -> bool:
     """Tell whether it is time to repack in order to save money. `expired` says that the cache has expired."""
     if ahead.removable < max(_LEAST_TOKENS, ahead.size * WORTH_REMOVING):
         return False
-    waiting = state.units[state.unseen :]
+    waiting = state.units[state.first_unseen :]
     if any(unit.signed for unit in state.units) and not any(unit.speaker == "person" for unit in waiting):
         return False  # no train of thought is cut to save money
     if expired or is_cold(state):

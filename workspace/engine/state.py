@@ -121,7 +121,7 @@ class State:
         return self.estimate / (self.size.tokens.total() or 1) or 1
 
     @property
-    def unseen(self) -> int:
+    def first_unseen(self) -> int:
         """The index of the first unit whose results or words the model has not yet replied to."""
         last_reply = next((n for n in reversed(range(len(self.units))) if self.units[n].reply), None)
         if last_reply is None:
@@ -142,7 +142,7 @@ class State:
     @property
     def in_signed_round(self) -> bool:
         """True if the model is between two steps, with signed reasoning that any change to the prefix would cut."""
-        waiting = self.units[self.unseen :]
+        waiting = self.units[self.first_unseen :]
         if not (waiting and waiting[0].step) or any(unit.speaker == "person" for unit in waiting):
             return False
         return any(unit.signed for unit in takewhile(lambda unit: unit.speaker != "person", reversed(self.units)))
@@ -168,7 +168,7 @@ class State:
     def with_savings(self, savings: Savings) -> State:
         return replace(self, ledger=replace(self.ledger, savings=savings))
 
-    def dealt(self, card: Card) -> State:
+    def with_card(self, card: Card) -> State:
         """Return the state with the card added, or put in place of the one with its id."""
         next_id = self.next_id if card.core else max(self.next_id, int(card.id[1:]) + 1)
         closed = self.closed if card.id in self.cards else tuple(gone for gone in self.closed if gone.id != card.id)

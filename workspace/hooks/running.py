@@ -184,7 +184,7 @@ class Hooks:
             process = processes.start(
                 command, env={"CLAUDE_PROJECT_DIR": project}, streams=(stdin, stdout), cwd=hook.folder
             )
-            status = processes.see_out(process, seconds, stop_signal(), shown=hook.waits)
+            status = processes.wait_or_end(process, seconds, stop_signal(), shown=hook.waits)
             if stop_signal().is_set():
                 raise Interrupted
             printed = os.pread(stdout.fileno(), _MAX_BYTES + 1, 0)

@@ -97,7 +97,7 @@ class Server:
 
     async def _serve(self, earlier: asyncio.Task[None] | None) -> None:
         """End the `earlier` connection, make a new one, and keep the lists current until cancelled."""
-        complaints = transport.Complaints()
+        complaints = transport.StderrTail()
         task = asyncio.current_task()
         if earlier:
             earlier.cancel()

@@ -24,7 +24,7 @@ _READ_BYTES = 1 << 16
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
-class Complaints:
+class StderrTail:
     """The end of a server's stderr, which is the only place where it says why it died."""
 
     def __init__(self) -> None:
@@ -104,7 +104,7 @@ async def _with_reaper(client: contextlib.AbstractAsyncContextManager[Any]) -> A
 
 
 async def transport_for(
-    entry: Entry, state: Path, environment: Mapping[str, str], complaints: Complaints, stack: contextlib.AsyncExitStack
+    entry: Entry, state: Path, environment: Mapping[str, str], complaints: StderrTail, stack: contextlib.AsyncExitStack
 ) -> Any:
     """Return the SDK's transport for a server. What must be closed with the connection goes on `stack`."""
     if entry.command:
@@ -113,7 +113,7 @@ async def transport_for(
 
 
 async def _stdio_transport(
-    entry: Entry, environment: Mapping[str, str], complaints: Complaints, stack: contextlib.AsyncExitStack
+    entry: Entry, environment: Mapping[str, str], complaints: StderrTail, stack: contextlib.AsyncExitStack
 ) -> Any:
     from mcp.client import stdio
 

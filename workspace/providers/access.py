@@ -19,7 +19,7 @@ from paneldeck.workspace.engine.wire import Message
 from paneldeck.workspace.providers import embedded, routes
 from paneldeck.workspace.providers.credentials import AwsSignature, Key, KeyCommand
 from paneldeck.workspace.providers.downloads import Confirm, Progress
-from paneldeck.workspace.providers.faults import BadKey, Fault, NoQuota, OverAllowance, Retryable
+from paneldeck.workspace.providers.faults import BadKey, NoQuota, OverAllowance, ProviderError, Retryable
 from paneldeck.workspace.providers.remote import Remote
 from paneldeck.workspace.providers.routes import OWN_KEY, ROUTES, variable
 from paneldeck.workspace.providers.transport import Endpoint
@@ -225,7 +225,7 @@ async def _try_key(model: Remote) -> str:
             await model.exchange(Request("Say OK.", (Message("user", "OK?"),), max_output=16), lambda *_: None)
     except TimeoutError:
         raise Problem(f"{model.endpoint.server} did not answer, so the key was not stored.") from None
-    except Fault as error:
+    except ProviderError as error:
         # Only these errors show that the server knows whose key it is.
         recognized = isinstance(error, OverAllowance | NoQuota) or (isinstance(error, Retryable) and error.rate_limit)
         if not recognized:

@@ -23,7 +23,7 @@ from paneldeck.workspace.engine.prices import Prices, Rates
 
 
 @dataclass(frozen=True)
-class Listing:
+class CatalogueEntry:
     """A model's context window and prices, as far as they are known."""
 
     window: int | None = None
@@ -31,8 +31,8 @@ class Listing:
 
 
 _EXTRA_LISTINGS = {
-    "claude-opus-5-6": Listing(1_000_000, (Rates(4, 20, 0.20, 5),)),
-    "claude-sonnet-5-6": Listing(1_000_000, (Rates(2, 10, 0.10, 2.5),)),
+    "claude-opus-5-6": CatalogueEntry(1_000_000, (Rates(4, 20, 0.20, 5),)),
+    "claude-sonnet-5-6": CatalogueEntry(1_000_000, (Rates(2, 10, 0.10, 2.5),)),
 }
 
 
@@ -48,13 +48,13 @@ _MIN_CODING_WINDOW = 32_000
 _HOUR_SECONDS = 3_600
 
 
-def listing_of(names: Sequence[str], provider: str, url: str, cache: Path) -> Listing:
+def listing_of(names: Sequence[str], provider: str, url: str, cache: Path) -> CatalogueEntry:
     """Return what `look_up` finds, from a file in the `cache` folder if that was written in the current hour."""
     digest = hashlib.sha256(repr((names, provider, url)).encode()).hexdigest()[:16]
     path = cache / f"model-{digest}.json"
     with contextlib.suppress(OSError, msgspec.DecodeError):
         if path.stat().st_mtime // _HOUR_SECONDS == time.time() // _HOUR_SECONDS:  # some prices change by the hour
-            return msgspec.json.decode(path.read_bytes(), type=Listing)
+            return msgspec.json.decode(path.read_bytes(), type=CatalogueEntry)
     listing = look_up(names, provider, url)
     with contextlib.suppress(Problem):
         disk.write(path, msgspec.json.encode(listing), path.name, mode=0o600)
@@ -67,7 +67,7 @@ def _bare_name(name: str) -> str:
     return name.replace(".", "-") if "claude" in name else name
 
 
-def look_up(names: Sequence[str], provider: str, url: str) -> Listing:
+def look_up(names: Sequence[str], provider: str, url: str) -> CatalogueEntry:
     """Return the first window and the first prices that are known for any of a model's names.
 
     Each name is looked up at the provider with that id or address, and then at the model's maker.
@@ -79,10 +79,10 @@ def look_up(names: Sequence[str], provider: str, url: str) -> Listing:
         prices = prices or listing.prices
         if window and prices:
             break
-    return Listing(window, prices)
+    return CatalogueEntry(window, prices)
 
 
-def _listings(name: str, provider: str, url: str) -> Iterator[Listing]:
+def _listings(name: str, provider: str, url: str) -> Iterator[CatalogueEntry]:
     """Yield every listing for a name, the best first. The catalogue is loaded only once it is needed."""
     bare = _bare_name(name)
     extra = [listing for prefix, listing in _EXTRA_LISTINGS.items() if bare.startswith(prefix)]
@@ -99,10 +99,10 @@ def _listings(name: str, provider: str, url: str) -> Iterator[Listing]:
             _, model = get_snapshot().find_provider_model(model_name, None, provider_id, address)
             yield _listing(model)
     yield from extra
-    yield from (Listing(window) for pattern, window in _EXTRA_WINDOWS.items() if re.match(pattern, bare))
+    yield from (CatalogueEntry(window) for pattern, window in _EXTRA_WINDOWS.items() if re.match(pattern, bare))
 
 
-def models_of(provider: str) -> dict[str, Listing]:
+def models_of(provider: str) -> dict[str, CatalogueEntry]:
     """Return a provider's models that could do a coding agent's work, by name."""
     from genai_prices.data_snapshot import get_snapshot
 
@@ -117,12 +117,12 @@ def models_of(provider: str) -> dict[str, Listing]:
     }
 
 
-def _listing(model: Any) -> Listing:
+def _listing(model: Any) -> CatalogueEntry:
     """Convert a catalogue's model, with one `Rates` for each prompt size at which some price changes."""
     current = vars(model.get_prices(datetime.now(UTC)))
     input_price = current.get("input_mtok")
     if input_price is None:
-        return Listing(model.context_window)
+        return CatalogueEntry(model.context_window)
     stated = [current.get(f"{kind}_mtok") for kind in ("input", "output", "cache_read", "cache_write")]
     prices = [input_price if price is None else price for price in stated]
     tier_starts = {tier.start for price in prices for tier in getattr(price, "tiers", ())}
@@ -130,7 +130,7 @@ def _listing(model: Any) -> Listing:
     for start in sorted({0, *tier_starts}):
         fresh, output, cache_read, cache_write = (_price_at(price, start) for price in prices)
         tiers.append(Rates(fresh, output, cache_read, cache_write, above=start))
-    return Listing(model.context_window, tuple(tiers))
+    return CatalogueEntry(model.context_window, tuple(tiers))
 
 
 def _price_at(price: Any, start: int) -> float:

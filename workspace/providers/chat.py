@@ -13,9 +13,9 @@ from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.wire import Message, Reply
 from paneldeck.workspace.providers import listings
 from paneldeck.workspace.providers.chat_reader import SENT_BACK, ChatReader
-from paneldeck.workspace.providers.faults import says
-from paneldeck.workspace.providers.model import whole
-from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, data_url, legal
+from paneldeck.workspace.providers.faults import matches
+from paneldeck.workspace.providers.model import as_count
+from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, data_url, sanitize_name
 from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _REASONERS = r"claude|gemini|deepseek|gpt-(oss|[5-9])|\bo[134]\b|grok|kimi|glm|q
 
 @functools.cache
 def _any_name_matches(pattern: str, *names: str) -> bool:
-    return says(pattern, " ".join(names))
+    return matches(pattern, " ".join(names))
 
 
 class Chat(Remote):
@@ -58,7 +58,7 @@ class Chat(Remote):
         "extras": r"extra.{0,20}(not permitted|forbidden)|(unknown|unsupported|unrecognized) (field|property|key)"
         r"|property .{1,40} is unsupported",
     }
-    _listed = listings.Listed()
+    _listed = listings.ServerModelInfo()
     # The last request's serialized messages, after the declined features and model names that they depend on.
     _message_cache: tuple[object, _MessageCache] = None, {}
 
@@ -69,7 +69,7 @@ class Chat(Remote):
     def _name_matches(self, pattern: str) -> bool:
         return _any_name_matches(pattern, *self.names)
 
-    async def _fetch_description(self) -> listings.Listed:
+    async def _fetch_description(self) -> listings.ServerModelInfo:
         """Ask the server about the model: as llama.cpp, then through `/models`, then as LM Studio."""
         name = self.endpoint.name
         props = {} if self.endpoint.hosted else await self.enquire(f"{self._root}/props")
@@ -105,7 +105,7 @@ class Chat(Remote):
             return None
         body = {name: value for name, value in self.body(request).items() if name in ("model", "messages", "tools")}
         if self._listed.engine == "vLLM":
-            size = whole((await self.enquire(f"{self._root}/tokenize", body)).get("count"))
+            size = as_count((await self.enquire(f"{self._root}/tokenize", body)).get("count"))
         else:
             prompt = (await self.enquire(f"{self._root}/apply-template", body)).get("prompt")
             query = {"model": self.endpoint.name, "content": prompt, "add_special": True}
@@ -257,7 +257,7 @@ class Chat(Remote):
         if not has_signatures:
             stand_in = _UNSIGNED if extras_allowed and self._name_matches(r"\bgemini") else {}
             extras = [stand_in] * len(extras)
-        calls = (replace(call, id=self._call_id(call.id), name=legal(call.name)) for call in reply.calls)
+        calls = (replace(call, id=self._call_id(call.id), name=sanitize_name(call.name)) for call in reply.calls)
         return [_fields_to_send_back(extra) | call.as_chat() for call, extra in zip(calls, extras, strict=True)]
 
 

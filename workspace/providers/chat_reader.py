@@ -10,7 +10,7 @@ from paneldeck.workspace.engine.prices import Usage
 from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Call, Reply
 from paneldeck.workspace.providers.faults import Reported
-from paneldeck.workspace.providers.model import OnDelta, whole
+from paneldeck.workspace.providers.model import OnDelta, as_count
 from paneldeck.workspace.providers.reading import Reader, Stop
 from paneldeck.workspace.providers.transport import Json
 
@@ -163,13 +163,13 @@ def _money(value: object) -> float | None:
 def _usage(event: Json) -> Usage | None:
     """Return the usage in an event, under whichever names this server uses, or None if it has none."""
     usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or {}
-    prompt = whole(usage.get("prompt_tokens"))
+    prompt = as_count(usage.get("prompt_tokens"))
     if not prompt:
         return None
     counts = {**(event.get("timings") or {}), **usage, **(usage.get("prompt_tokens_details") or {})}
 
     def largest(*names: str) -> int | None:
-        values = (whole(counts.get(name)) for name in names)
+        values = (as_count(counts.get(name)) for name in names)
         return max((value for value in values if value is not None), default=None)
 
     cached = largest("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "cache_n")
@@ -180,7 +180,7 @@ def _usage(event: Json) -> Usage | None:
     if cache_tokens > prompt:  # a gateway that passes on Anthropic's way of counting
         prompt += cache_tokens
     output = max(completion, total - prompt)  # Gemini leaves its thinking out of the completion
-    reasoning = whole((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")) or output - completion
+    reasoning = as_count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")) or output - completion
     cost = _money(usage.get("cost"))
     if cost is not None and (usage.get("is_byok") or not cost):  # the upstream bills the user's own key
         cost += _money((usage.get("cost_details") or {}).get("upstream_inference_cost")) or 0

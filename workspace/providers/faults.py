@@ -55,11 +55,11 @@ _MAX_DIGITS = 11  # a longer number is not a count of tokens
 _MIN_OUTPUT_CAP = 512  # a smaller number in an error is not the cap
 
 
-class Fault(Problem):
+class ProviderError(Problem):
     """The request failed, and sending it again would not help."""
 
 
-class Retryable(Fault):
+class Retryable(ProviderError):
     """The request failed, but sending it again may help."""
 
     least_retries = 0  # however few the user allows
@@ -77,7 +77,7 @@ class InDoubt(Retryable):
     least_retries = 1
 
 
-class Overflow(Fault):
+class Overflow(ProviderError):
     """The request has too many tokens for the model's window."""
 
     def __init__(self, message: str, limit: int | None, used: int | None) -> None:
@@ -86,11 +86,11 @@ class Overflow(Fault):
         self.used = used  # the request's tokens, if the error states them
 
 
-class TooManyBytes(Fault):
+class TooManyBytes(ProviderError):
     """The request has too many bytes for the server or a proxy. This says nothing about the window."""
 
 
-class OverAllowance(Fault):
+class OverAllowance(ProviderError):
     """The request is `excess` tokens over all that the account may use in a minute, so waiting would not help."""
 
     def __init__(self, message: str, excess: int) -> None:
@@ -98,27 +98,27 @@ class OverAllowance(Fault):
         self.excess = excess
 
 
-class BadKey(Fault):
+class BadKey(ProviderError):
     """The credentials could not be obtained, or the server refused them."""
 
 
-class NoQuota(Fault):
+class NoQuota(ProviderError):
     """The account's credit or daily quota is used up."""
 
 
-class Unreachable(Fault):
+class Unreachable(ProviderError):
     """No connection could be made, and none has been made before."""
 
 
-class Unavailable(Fault):
+class Unavailable(ProviderError):
     """The model could not be loaded, so the session goes on without one."""
 
 
-class StaleReasoning(Fault):
+class StaleReasoning(ProviderError):
     """The server no longer accepts the signed reasoning of earlier replies."""
 
 
-class Rejected(Fault):
+class Rejected(ProviderError):
     """The server objects to something in the request. `detail` is all that it said."""
 
     def __init__(self, message: str, detail: str) -> None:
@@ -127,10 +127,10 @@ class Rejected(Fault):
 
 
 class Reported(Exception):
-    """An error that arrived inside a stream, and that `fault_of` has not yet classified."""
+    """An error that arrived inside a stream, and that `classify_error` has not yet classified."""
 
 
-def says(pattern: str, text: str) -> bool:
+def matches(pattern: str, text: str) -> bool:
     """Tell whether the pattern occurs in the text, in any letter case."""
     return re.search(pattern, text, re.IGNORECASE) is not None
 
@@ -147,21 +147,21 @@ def _first_number(patterns: tuple[str, ...], text: str) -> int | None:
 
 def output_cap_in(detail: str, sent: int) -> int | None:
     """Return the output cap that an error states after rejecting the cap `sent`, or None if it states none."""
-    if not says(_OUTPUT_CAP, detail):
+    if not matches(_OUTPUT_CAP, detail):
         return None
     found = re.findall(r"(?<![\w.-])(?<!code': )(?<!status': )\d{3,9}(?![\w-])", _without_digit_commas(detail))
     return max((number for number in map(int, found) if _MIN_OUTPUT_CAP <= number < sent), default=None)
 
 
-def words_of(body: object) -> str:
+def error_message(body: object) -> str:
     """Extract a one-line message from an error's body, which may be JSON, HTML or text."""
     if isinstance(body, list) and body:
-        return words_of(body[0])
+        return error_message(body[0])
     if isinstance(body, dict):
-        words = words_of(body.get("error") or body.get("message") or body.get("detail") or str(body))
+        words = error_message(body.get("error") or body.get("message") or body.get("detail") or str(body))
         metadata = body.get("metadata")
         cause = metadata.get("raw") if isinstance(metadata, dict) else None
-        return f"{words}: {words_of(cause)}" if cause else words
+        return f"{words}: {error_message(cause)}" if cause else words
     text = str(body or "no reason given")[:_MAX_DETAIL_CHARS]
     inner = re.search(r'<title>([^<]+)</title>|"message": ?"((?:\\.|[^"\\])+)"', text)
     if inner:
@@ -186,22 +186,22 @@ def _retry_delay(headers: Mapping[str, str], detail: str) -> float | None:
     return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(amount, delay[1].lower()))
 
 
-def _rate_limit_error(detail: str, words: str, wait: float | None, server: str) -> Fault:
+def _rate_limit_error(detail: str, words: str, wait: float | None, server: str) -> ProviderError:
     """Classify a rate limit by whether waiting would help."""
     allowed = _first_number((r"limit:? (\d+)",), detail)
     wanted = _first_number((r"requested:? ~?(\d+)",), detail)
     if allowed and wanted and wanted > allowed:
         advice = f"Use a higher tier, or keep requests smaller with --budget {allowed}."
         return OverAllowance(f"The request is over your allowance at {server}: {words}. {advice}", wanted - allowed)
-    if "PerDay" in detail or (wait is None and says(r"per.day|daily", detail)):  # Gemini names a short wait even so
+    if "PerDay" in detail or (wait is None and matches(r"per.day|daily", detail)):  # Gemini names a short wait even so
         return NoQuota(f"{server} says that today's quota is used up: {words}.")
     return Retryable(f"{server} is limiting the rate: {words}.", wait, rate_limit=True)
 
 
-def fault_of(status: int, body: object, headers: Mapping[str, str], server: str, key_name: str) -> Fault:
+def classify_error(status: int, body: object, headers: Mapping[str, str], server: str, key_name: str) -> ProviderError:
     """Classify a server's error, and return the exception for it. `status` is 200 for an error inside a stream."""
     detail = str(body)[:_MAX_DETAIL_CHARS]
-    words = words_of(body)
+    words = error_message(body)
     if request := headers.get("request-id") or headers.get("x-request-id") or headers.get("x-amzn-requestid"):
         words += f" (request {one_line(request, 80)})"
     return (
@@ -211,44 +211,46 @@ def fault_of(status: int, body: object, headers: Mapping[str, str], server: str,
     )
 
 
-def _access_error(status: int, detail: str, words: str, server: str, key_name: str) -> Fault | None:
+def _access_error(status: int, detail: str, words: str, server: str, key_name: str) -> ProviderError | None:
     """Return the exception for an error about credentials or credit, or None for any other."""
-    if status == 401 or says(_BAD_KEY, detail):
+    if status == 401 or matches(_BAD_KEY, detail):
         return BadKey(f"{server} refused the key: {words}. Check {key_name}.")
-    if status == 402 and says(r"fewer max_tokens", detail):  # OpenRouter sets the whole cap against the credit
+    if status == 402 and matches(r"fewer max_tokens", detail):  # OpenRouter sets the whole cap against the credit
         return Rejected(f"{server} says that the credit is low: {words}.", detail)
-    if status == 402 or says(_NO_MONEY, detail):
+    if status == 402 or matches(_NO_MONEY, detail):
         return NoQuota(f"{server} says that the account has no quota left: {words}.")
     if status == 403:
         return BadKey(f"{server} denied access: {words}. Check your right to this model from here, and {key_name}.")
     if status == 407:
-        return Fault(f"The proxy on the way to {server} wants a password. Put the right one in the proxy's address.")
+        return ProviderError(
+            f"The proxy on the way to {server} wants a password. Put the right one in the proxy's address."
+        )
     return None
 
 
-def _limit_error(status: int, detail: str, words: str, server: str, headers: Mapping[str, str]) -> Fault | None:
+def _limit_error(status: int, detail: str, words: str, server: str, headers: Mapping[str, str]) -> ProviderError | None:
     """Return the exception for an error about the rate or size of requests, or None for any other."""
-    if status == 429 or (status in (200, 413) and says(_RATE_LIMIT, detail)) or says(_THROTTLED, detail):
+    if status == 429 or (status in (200, 413) and matches(_RATE_LIMIT, detail)) or matches(_THROTTLED, detail):
         return _rate_limit_error(detail, words, _retry_delay(headers, detail), server)
     limit = _first_number(_WINDOW_SIZE, detail)
-    if says(_OVERFLOW, detail) and (limit or not says(r"max_\w*tokens\W* (must|should|is too)", detail)):
+    if matches(_OVERFLOW, detail) and (limit or not matches(r"max_\w*tokens\W* (must|should|is too)", detail)):
         return Overflow(
             f"{server} says that the request is too large: {words}.", limit, _first_number(_PROMPT_SIZE, detail)
         )
-    if status == 413 or says(_TOO_MANY_BYTES, detail):
+    if status == 413 or matches(_TOO_MANY_BYTES, detail):
         return TooManyBytes(f"{server}, or a proxy before it, takes no request of this many bytes: {words}.")
     return None
 
 
-def _other_error(status: int, detail: str, words: str, server: str, headers: Mapping[str, str]) -> Fault:
-    if says(_STALE_REASONING, detail):
+def _other_error(status: int, detail: str, words: str, server: str, headers: Mapping[str, str]) -> ProviderError:
+    if matches(_STALE_REASONING, detail):
         return StaleReasoning(f"{server} no longer accepts the earlier reasoning: {words}.")
-    if says(r"tool_use_failed|output_parse_failed|(error parsing|failed to parse) tool call", detail):
+    if matches(r"tool_use_failed|output_parse_failed|(error parsing|failed to parse) tool call", detail):
         return Retryable(f"{server} could not read the model's tool call: {words}.", 0)
-    unsupported = status == 500 and says(r"not supported|must alternate|unexpected role", detail)
-    temporary = status in (408, 409) or status >= 500 or (status == 200 and not says(_PERMANENT, detail))
+    unsupported = status == 500 and matches(r"not supported|must alternate|unexpected role", detail)
+    temporary = status in (408, 409) or status >= 500 or (status == 200 and not matches(_PERMANENT, detail))
     if temporary and not unsupported:
         return Retryable(f"{server} is busy or failing: {words}.", _retry_delay(headers, detail))
-    if status == 404 and not says(r"image input|multimodal", detail):
-        return Fault(f"{server} answered 404: {words}. Check the model's name and the base URL.")
+    if status == 404 and not matches(r"image input|multimodal", detail):
+        return ProviderError(f"{server} answered 404: {words}. Check the model's name and the base URL.")
     return Rejected(f"{server} refused the request: {words}.", detail)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from paneldeck.workspace.engine.prices import Prices, Rates
-from paneldeck.workspace.providers.model import whole
+from paneldeck.workspace.providers.model import as_count
 from paneldeck.workspace.providers.transport import Json
 
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
@@ -13,7 +13,7 @@ _PRICE_LIMIT = 1e6  # a price per million tokens from here up is nonsense
 
 
 @dataclass(frozen=True)
-class Listed:
+class ServerModelInfo:
     """A model's limits, prices and abilities, according to its server."""
 
     window: int | None = None
@@ -37,18 +37,18 @@ def _prices(pricing: Json) -> Prices:
     return (Rates(prompt, completion, cache_read, cache_write),)
 
 
-def described(model: Json) -> Listed:
+def described(model: Json) -> ServerModelInfo:
     """Parse one entry of the `/models` response."""
     parameters = model.get("supported_parameters") or ["tools"]
     abilities = model.get("capabilities")
     if not isinstance(abilities, dict):
         abilities = {}
     modalities = (model.get("architecture") or {}).get("input_modalities", ["image"])
-    windows = (whole(model.get(name)) for name in _WINDOW_FIELDS)
-    return Listed(
+    windows = (as_count(model.get(name)) for name in _WINDOW_FIELDS)
+    return ServerModelInfo(
         window=next(filter(None, windows), None),
         prices=_prices(model.get("pricing") or {}),
-        most_output=whole((model.get("top_provider") or model).get("max_completion_tokens")),
+        most_output=as_count((model.get("top_provider") or model).get("max_completion_tokens")),
         tools="tools" in parameters and abilities.get("function_calling") is not False,
         images="image" in modalities and abilities.get("vision") is not False,
         reasons="reasoning" in parameters,
@@ -67,15 +67,15 @@ def entry_for(name: str, listed: Json) -> Json:
     return by_name.get(name) or by_name.get(name.rpartition(":")[0]) or {}
 
 
-def from_llama(props: Json) -> Listed:
+def from_llama(props: Json) -> ServerModelInfo:
     """Parse llama.cpp's `/props` response."""
-    window = whole((props.get("default_generation_settings") or {}).get("n_ctx")) or None
+    window = as_count((props.get("default_generation_settings") or {}).get("n_ctx")) or None
     tools = (props.get("chat_template_caps") or {}).get("supports_tools") is not False
     images = (props.get("modalities") or {}).get("vision") is not False
-    return Listed(window, tools=tools, images=images, engine="llama.cpp")
+    return ServerModelInfo(window, tools=tools, images=images, engine="llama.cpp")
 
 
-def from_lm_studio(name: str, listed: Json) -> Listed | None:
+def from_lm_studio(name: str, listed: Json) -> ServerModelInfo | None:
     """Find a model in LM Studio's own list, or return None.
 
     The window is that of the loaded instance, so it is unknown until a request has loaded the model.
@@ -84,7 +84,7 @@ def from_lm_studio(name: str, listed: Json) -> Listed | None:
         loaded = model["loaded_instances"]
         named = [each for each in loaded if each.get("id") == name]
         if named or name in (model["key"], model["key"].rpartition("/")[2]):
-            window = next((whole(each["config"]["context_length"]) for each in named or loaded), None)
+            window = next((as_count(each["config"]["context_length"]) for each in named or loaded), None)
             images = (model.get("capabilities") or {}).get("vision") is not False
-            return Listed(window, images=images, engine="LM Studio")
+            return ServerModelInfo(window, images=images, engine="LM Studio")
     return None

@@ -13,9 +13,9 @@ from paneldeck.workspace.engine.prices import Usage
 from paneldeck.workspace.engine.request import Request, arguments_of
 from paneldeck.workspace.engine.wire import Call, Message, Reply
 from paneldeck.workspace.providers.faults import Retryable
-from paneldeck.workspace.providers.model import OnDelta, whole
+from paneldeck.workspace.providers.model import OnDelta, as_count
 from paneldeck.workspace.providers.reading import Reader, Stop
-from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, legal
+from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, sanitize_name
 from paneldeck.workspace.providers.transport import Endpoint, Json
 
 if TYPE_CHECKING:
@@ -141,8 +141,8 @@ class Messages(Remote):
 
     async def learn(self) -> None:
         model = await self.enquire(f"/v1/models/{quote(self.endpoint.name, safe='')}")
-        self.window = whole(model.get("max_input_tokens")) or None
-        self.most_output = whole(model.get("max_tokens")) or None
+        self.window = as_count(model.get("max_input_tokens")) or None
+        self.most_output = as_count(model.get("max_tokens")) or None
         abilities = model.get("capabilities") or {}
         if effort := abilities.get("effort"):
             self.efforts = {level for level in self.efforts if (effort.get(level) or {}).get("supported")}
@@ -179,7 +179,7 @@ class Messages(Remote):
 
     async def count(self, request: Request) -> int | None:
         body = {name: value for name, value in self.body(request).items() if name not in ("stream", "max_tokens")}
-        return whole((await self.enquire("/v1/messages/count_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
+        return as_count((await self.enquire("/v1/messages/count_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
 
     def body(self, request: Request) -> MessageCreateParamsStreaming:
         """Serialize a request with up to four cache breakpoints.
@@ -261,9 +261,9 @@ class Messages(Remote):
         if ids is None:
             ids = {}
         native = self.own(reply)
-        ids |= {call.id: legal(call.id if native else f"{call.id}_{number}") for call in reply.calls}
+        ids |= {call.id: sanitize_name(call.id if native else f"{call.id}_{number}") for call in reply.calls}
         call_fields = (
-            {"id": ids[call.id], "name": legal(call.name), "input": arguments_of(call.arguments) or {}}
+            {"id": ids[call.id], "name": sanitize_name(call.name), "input": arguments_of(call.arguments) or {}}
             for call in reply.calls
         )
         blocks = native or [{"type": "text", "text": reply.text}, *({"type": "tool_use"} for _ in reply.calls)]
@@ -304,11 +304,11 @@ class Vertex(Cloud):
 
 
 def _usage(counts: Json) -> Usage | None:
-    fresh = whole(counts.get("input_tokens"))  # neither read from the cache nor written to it
+    fresh = as_count(counts.get("input_tokens"))  # neither read from the cache nor written to it
     if fresh is None:
         return None
-    cached = whole(counts.get("cache_read_input_tokens"))
-    written = whole(counts.get("cache_creation_input_tokens")) or 0
-    output = whole(counts.get("output_tokens")) or 0
-    reasoning = whole((counts.get("output_tokens_details") or {}).get("thinking_tokens")) or 0
+    cached = as_count(counts.get("cache_read_input_tokens"))
+    written = as_count(counts.get("cache_creation_input_tokens")) or 0
+    output = as_count(counts.get("output_tokens")) or 0
+    reasoning = as_count((counts.get("output_tokens_details") or {}).get("thinking_tokens")) or 0
     return Usage(fresh + (cached or 0) + written, output, cached, written, reasoning)

@@ -14,7 +14,7 @@ from paneldeck.panels.base.text import one_line, plain_json
 from paneldeck.workspace.engine.prices import Prices, Usage
 from paneldeck.workspace.engine.request import Request, arguments_of
 from paneldeck.workspace.engine.wire import Call, Reply
-from paneldeck.workspace.providers.faults import Fault
+from paneldeck.workspace.providers.faults import ProviderError
 
 MAX_CALLS = 1_000  # in one reply
 MAX_REPLY_CHARS = 4_000_000
@@ -95,22 +95,22 @@ class Custom(Model):
             reply = await self._provider.complete(request, on_delta)
             usage = self._provider.get_last_usage() or {}
         except Exception as error:
-            raise Fault(f"{self.spec} failed: {type(error).__name__}: {error}") from error
-        prompt = whole(usage.get("prompt_tokens"))
-        output = whole(usage.get("completion_tokens")) or 0
-        cached = whole(usage.get("cached_tokens"))
+            raise ProviderError(f"{self.spec} failed: {type(error).__name__}: {error}") from error
+        prompt = as_count(usage.get("prompt_tokens"))
+        output = as_count(usage.get("completion_tokens")) or 0
+        cached = as_count(usage.get("cached_tokens"))
         try:
             if prompt is not None:
                 reply = replace(reply, usage=Usage(prompt, output, cached))
-            return settled(reply)
+            return make_storable(reply)
         except (ValueError, TypeError, AttributeError) as error:
-            raise Fault(f"{self.spec} gave a reply that cannot be stored: {error}") from None
+            raise ProviderError(f"{self.spec} gave a reply that cannot be stored: {error}") from None
 
     def get_context_window_tokens(self) -> int | None:
         return self._provider.get_context_window_tokens()
 
 
-def settled(reply: Reply) -> Reply:
+def make_storable(reply: Reply) -> Reply:
     """Return the reply in a form that can be stored and sent back.
 
     Its text is made valid, and each call gets a unique id and a JSON object as its arguments.
@@ -159,7 +159,7 @@ def _reason_not_to_run(number: int, stop: str) -> str:
     return ""
 
 
-def whole(value: object) -> int | None:
+def as_count(value: object) -> int | None:
     """Return a count that a server sent as an int, or None if the value is not a plausible count."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None

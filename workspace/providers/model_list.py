@@ -10,7 +10,7 @@ from paneldeck.panels.base.text import one_line
 from paneldeck.workspace.config.settings import NO_MODEL, ModelSettings, Settings
 from paneldeck.workspace.providers import catalogue, listings
 from paneldeck.workspace.providers.access import Access
-from paneldeck.workspace.providers.catalogue import Listing
+from paneldeck.workspace.providers.catalogue import CatalogueEntry
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.choice import Choice, kinds_with_keys
 from paneldeck.workspace.providers.reading import MALFORMED
@@ -20,7 +20,7 @@ _MOST_LISTED = 1_000
 _CLAUDE_ONLY = {"bedrock": "anthropic.", "foundry": "", "vertex": ""}  # each kind's prefix for Claude's names
 
 
-def line_for(spec: str, listing: Listing) -> str:
+def line_for(spec: str, listing: CatalogueEntry) -> str:
     """Format a model as one line of a list. The line starts with the model's name, which holds no space."""
     price = ""
     if listing.prices:
@@ -35,7 +35,7 @@ def _format_window(window: int | None) -> str:
     return f"{window / 1e6:.3g}M" if window >= 10**6 else f"{window // 1000}k"
 
 
-async def served(kind: str, url: str | None, settings: Settings, access: Access) -> dict[str, Listing]:
+async def served(kind: str, url: str | None, settings: Settings, access: Access) -> dict[str, CatalogueEntry]:
     """Ask a server for its models, and return those that accept tools, by name."""
     model = Chat(kind, access.endpoint(f"{kind}:any", url, settings))
     try:
@@ -48,11 +48,11 @@ async def served(kind: str, url: str | None, settings: Settings, access: Access)
             listed = listings.described(entry)
             if listed.tools:
                 name = one_line(entry["id"], 200).removeprefix("models/")
-                found[name] = Listing(listed.window, listed.prices)
+                found[name] = CatalogueEntry(listed.window, listed.prices)
     return found
 
 
-def _from_catalogue(kind: str) -> dict[str, Listing]:
+def _from_catalogue(kind: str) -> dict[str, CatalogueEntry]:
     """Return a provider's models by KIND:NAME, with its usual one first."""
     route = ROUTES[kind]
     if kind in _CLAUDE_ONLY:
@@ -65,37 +65,37 @@ def _from_catalogue(kind: str) -> dict[str, Listing]:
     return {f"{kind}:{name}": _looked_up(f"{kind}:{name}") for name in names}
 
 
-def _looked_up(spec: str) -> Listing:
+def _looked_up(spec: str) -> CatalogueEntry:
     kind, _, name = spec.partition(":")
     route = ROUTES.get(kind)
     if route and (route.hosted or kind == "compat"):
         return catalogue.look_up([name], route.catalogue, "")
-    return Listing()
+    return CatalogueEntry()
 
 
-async def offers(current: Choice, settings: Settings, access: Access) -> dict[str, Listing]:
+async def offers(current: Choice, settings: Settings, access: Access) -> dict[str, CatalogueEntry]:
     """Return the models to offer, by KIND:NAME: those in use or configured, and those of each provider with a key.
 
     Only the server in use is contacted.
     """
     kind = (current.spec or "").partition(":")[0]
-    live: dict[str, Listing] = {}
+    live: dict[str, CatalogueEntry] = {}
     if kind in ROUTES and issubclass(ROUTES[kind].format, Chat) and kind != "local":
         with contextlib.suppress(Problem):
             by_name = await served(kind, current.url, settings, access)
             live = {f"{kind}:{name}": listing for name, listing in by_name.items()}
 
-    def gather() -> dict[str, Listing]:
+    def gather() -> dict[str, CatalogueEntry]:
         configured = [spec for spec in (current.spec, settings.model, *settings.models) if spec and spec != NO_MODEL]
         catalogue_kinds = [each for each in kinds_with_keys(access.stored) if not (live and each == kind)]
         usual = [f"{each}:{ROUTES[each].usual}" for each in catalogue_kinds if ROUTES[each].usual]
         found = {spec: _looked_up(spec) for spec in (*configured, *usual, *live)}
         for spec, listing in live.items():
-            found[spec] = Listing(listing.window or found[spec].window, listing.prices or found[spec].prices)
+            found[spec] = CatalogueEntry(listing.window or found[spec].window, listing.prices or found[spec].prices)
         for each in catalogue_kinds:
             found |= _from_catalogue(each)
         return {
-            spec: Listing(settings.models.get(spec, ModelSettings()).window or listing.window, listing.prices)
+            spec: CatalogueEntry(settings.models.get(spec, ModelSettings()).window or listing.window, listing.prices)
             for spec, listing in found.items()
         }
 

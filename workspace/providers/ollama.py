@@ -6,8 +6,8 @@ import re
 from typing import TYPE_CHECKING
 
 from paneldeck.workspace.providers.chat import Chat
-from paneldeck.workspace.providers.faults import Fault
-from paneldeck.workspace.providers.model import whole
+from paneldeck.workspace.providers.faults import ProviderError
+from paneldeck.workspace.providers.model import as_count
 from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Ollama(Chat):
             # Models that share their weights are loaded once, and listed under whichever name came first.
             loaded_name = model.get("name")
             if loaded_name in names or (weights and weights == _weights(await self._fetch_details(loaded_name))):
-                return whole(model.get("context_length"))
+                return as_count(model.get("context_length"))
         return None
 
     async def learn(self) -> None:
@@ -53,9 +53,11 @@ class Ollama(Chat):
         if window and window < _SMALL_WINDOW:
             self.notices.append(f"Ollama loaded a window of only {window:,} tokens. OLLAMA_CONTEXT_LENGTH raises it.")
 
-    def fault(self, body: object, response: Response) -> Fault:
+    def fault(self, body: object, response: Response) -> ProviderError:
         if response.status_code == 404 and re.search(r"model .* not found", str(body)):
-            return Fault(f"Ollama has no model {self.endpoint.name}. Get it with `ollama pull {self.endpoint.name}`.")
+            return ProviderError(
+                f"Ollama has no model {self.endpoint.name}. Get it with `ollama pull {self.endpoint.name}`."
+            )
         return super().fault(body, response)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from paneldeck.workspace.engine.prices import Usage
 from paneldeck.workspace.engine.wire import Reply
-from paneldeck.workspace.providers.faults import Retryable, says, words_of
+from paneldeck.workspace.providers.faults import Retryable, error_message, matches
 from paneldeck.workspace.providers.model import OnDelta
 from paneldeck.workspace.providers.transport import Json
 
@@ -41,8 +41,8 @@ class Reader:
         """Keep data that is outside the format in `last_words`, unless it is a keep-alive."""
         if not data:
             return
-        message = words_of(data)
-        if not says(r"\b(ping|keep.?alive|heartbeat)\b", message):
+        message = error_message(data)
+        if not matches(r"\b(ping|keep.?alive|heartbeat)\b", message):
             self.last_words = message
 
     def _stop_for(self, reason: object, known: dict[str, Stop]) -> Stop:

@@ -21,13 +21,13 @@ from paneldeck.workspace.engine.prices import Prices
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.wire import Message, Reply
 from paneldeck.workspace.providers import faults, images
-from paneldeck.workspace.providers.faults import Fault, Rejected, Retryable, says
+from paneldeck.workspace.providers.faults import ProviderError, Rejected, Retryable, matches
 from paneldeck.workspace.providers.finish_reasons import FinishReasons
-from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, settled
+from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, make_storable
 from paneldeck.workspace.providers.reading import MALFORMED, Reader
 from paneldeck.workspace.providers.streams import body_of, events_of
 from paneldeck.workspace.providers.text_calls import left_as_text, with_calls
-from paneldeck.workspace.providers.think_tags import Sorter, without_thinking
+from paneldeck.workspace.providers.think_tags import ThinkTagSplitter, without_thinking
 from paneldeck.workspace.providers.transport import Endpoint, Json, Transport, way_to
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Remote(Model):
 
     @property
     def is_claude(self) -> bool:
-        return says(r"claude|^anthropic/|\b(sonnet|opus|haiku|fable)\b", " ".join(self.names))
+        return matches(r"claude|^anthropic/|\b(sonnet|opus|haiku|fable)\b", " ".join(self.names))
 
     @property
     def cache_mark(self) -> Any:
@@ -173,7 +173,7 @@ class Remote(Model):
         except faults.Unreachable:
             self._learnt = False  # it may come up later
             return {}
-        except (Fault, TimeoutError):
+        except (ProviderError, TimeoutError):
             return {}
         return answer if response.is_success and isinstance(answer, dict) else {}
 
@@ -251,7 +251,7 @@ class Remote(Model):
                     if adapted := self._adapt_to_rejection(error.detail, request):
                         request = adapted
                         continue
-                    if not says(images.MENTIONED, error.detail):
+                    if not matches(images.MENTIONED, error.detail):
                         raise
                 image_trials = image_trials or self._images.trials(request, by_size=not isinstance(error, Rejected))
                 digests = next(image_trials, None)
@@ -281,7 +281,7 @@ class Remote(Model):
             if self.body(lowered) != sent:
                 return lowered
         level = self.effort(request)
-        if level and says(self.optional["effort"], detail) and says(rf"\b{level}\b|value", detail):
+        if level and matches(self.optional["effort"], detail) and matches(rf"\b{level}\b|value", detail):
             if len(self.efforts) > 1 and level != "medium":
                 self.efforts.remove(level)
                 return request
@@ -290,7 +290,7 @@ class Remote(Model):
     def _decline_feature(self, detail: str, request: Request, sent: Mapping[str, object]) -> bool:
         """Decline the first feature that the error names and that `sent` used. Return whether there was one."""
         for feature, pattern in {**self.optional, "images": images.NONE_TAKEN}.items():
-            if feature in self.declined or not says(pattern, detail):
+            if feature in self.declined or not matches(pattern, detail):
                 continue
             self.declined.add(feature)
             if self.body(request) == sent:
@@ -309,7 +309,7 @@ class Remote(Model):
 
     async def exchange(self, request: Request, on_delta: OnDelta, needs_reason: bool = True) -> Reply:
         """Send one request, and return its reply as it can be stored."""
-        sorter = Sorter(_with_length_limit(on_delta))
+        sorter = ThinkTagSplitter(_with_length_limit(on_delta))
         reader = self.reader(sorter)
         target = self.target(request)
         await self.endpoint.key.ready()
@@ -326,7 +326,7 @@ class Remote(Model):
                 message = f"{self.endpoint.server} sent a reply that is not in the expected format."
                 if reader.begun:
                     raise Retryable(message) from None
-                raise Fault(f"{message} Check the base URL.") from None
+                raise ProviderError(f"{message} Check the base URL.") from None
             raise
         if reader.remark:
             self.notices.append(reader.remark)
@@ -384,17 +384,17 @@ class Remote(Model):
                 if extracted.calls != reply.calls:
                     self.notices.append("The server leaves tool calls as text, so paneldeck reads them from there.")
                 reply = replace(extracted, native=None)
-        reply = settled(reply)
+        reply = make_storable(reply)
         self.said(reply)  # raises if the reply cannot be sent back, in which case it must not be stored
         return reply
 
-    def fault(self, body: object, response: Response) -> Fault:
+    def fault(self, body: object, response: Response) -> ProviderError:
         """Return the exception for an error response, or for an error inside a successful stream."""
         url = str(response.url)
         status = 200 if response.is_success else response.status_code
         server = server_of(url) if url.startswith("https:") else way_to(url)  # a proxy cannot answer inside TLS
         key = "the password in the base URL, which takes any key's place" if self.endpoint.password else None
-        return faults.fault_of(status, body, response.headers, server, key or self.endpoint.key.name)
+        return faults.classify_error(status, body, response.headers, server, key or self.endpoint.key.name)
 
     def seen(self, message: Message) -> tuple[str, tuple[Picture, ...]]:
         """Return a message's text and the images that this model accepts. The text mentions any that are left out."""
@@ -427,14 +427,14 @@ def _fit_allowance(request: Request, error: faults.OverAllowance) -> Request:
 
 
 def _with_length_limit(on_delta: OnDelta) -> OnDelta:
-    """Wrap a callback so that it skips empty pieces, and raises `Fault` once the reply is too long."""
+    """Wrap a callback so that it skips empty pieces, and raises `ProviderError` once the reply is too long."""
     length = 0
 
     def forward(channel: Literal["text", "reasoning"], text: str) -> None:
         nonlocal length
         length += len(text)
         if length > MAX_REPLY_CHARS:
-            raise Fault(f"The reply went past the limit of {MAX_REPLY_CHARS:,} characters, and was stopped.")
+            raise ProviderError(f"The reply went past the limit of {MAX_REPLY_CHARS:,} characters, and was stopped.")
         if text:
             on_delta(channel, text)
 
@@ -469,6 +469,6 @@ def data_url(picture: Picture) -> str:
     return f"data:{picture.media_type};base64,{picture.data}"
 
 
-def legal(name: str, most: int = 64) -> str:
+def sanitize_name(name: str, most: int = 64) -> str:
     """Return the last `most` characters of a name or id, with `_` for each that some provider would reject."""
     return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[-most:]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from paneldeck.workspace.engine.prices import Usage
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.wire import Call, Message, Reply
-from paneldeck.workspace.providers.faults import Fault, Reported
-from paneldeck.workspace.providers.model import OnDelta, whole
+from paneldeck.workspace.providers.faults import ProviderError, Reported
+from paneldeck.workspace.providers.model import OnDelta, as_count
 from paneldeck.workspace.providers.reading import Reader, Stop
-from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, data_url, legal
+from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, data_url, sanitize_name
 from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
@@ -110,15 +110,15 @@ class Responses(Remote):
     def thinks(self, request: Request) -> bool:
         return request.effort != "none" and not re.match("gpt-[34]", self.names[-1])
 
-    def fault(self, body: object, response: Response) -> Fault:
+    def fault(self, body: object, response: Response) -> ProviderError:
         fault = super().fault(body, response)
         if response.status_code in (404, 405) and not self.endpoint.hosted:
-            return Fault(f"{fault} If the server has only Chat Completions, use compat:{self.endpoint.name}.")
+            return ProviderError(f"{fault} If the server has only Chat Completions, use compat:{self.endpoint.name}.")
         return fault
 
     async def count(self, request: Request) -> int | None:
         body = {name: value for name, value in self.body(request).items() if name in ("model", "input", "tools")}
-        return whole((await self.enquire("/responses/input_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
+        return as_count((await self.enquire("/responses/input_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
 
     def body(self, request: Request) -> ResponseCreateParamsStreaming:
         body: ResponseCreateParamsStreaming = {
@@ -189,7 +189,11 @@ class Responses(Remote):
             content = self._content(message, mark if message.boundary or number in ends else {})
             if message.role == "tool":
                 items.append(
-                    {"type": "function_call_output", "call_id": legal(message.call), "output": cast(Any, content)}
+                    {
+                        "type": "function_call_output",
+                        "call_id": sanitize_name(message.call),
+                        "output": cast(Any, content),
+                    }
                 )
             else:
                 items.append({"type": "message", "role": "user", "content": list(content)})
@@ -212,7 +216,8 @@ class Responses(Remote):
         elif reply.stripped:  # an item's id ties it to the reasoning before it
             items = [_without_id(item) for item in items if item["type"] != "reasoning"]
         call_fields = (
-            {"call_id": legal(call.id), "name": legal(call.name), "arguments": call.arguments} for call in reply.calls
+            {"call_id": sanitize_name(call.id), "name": sanitize_name(call.name), "arguments": call.arguments}
+            for call in reply.calls
         )
         return [{**item, **next(call_fields)} if item["type"] == "function_call" else item for item in items]
 
@@ -233,11 +238,11 @@ def _without_id(item: Json) -> Json:
 
 
 def _usage(usage: Json) -> Usage | None:
-    prompt = whole(usage.get("input_tokens"))
+    prompt = as_count(usage.get("input_tokens"))
     if not prompt:
         return None
     details = usage.get("input_tokens_details") or {}
-    cached = whole(details.get("cached_tokens"))
-    written = whole(details.get("cache_write_tokens")) or 0
-    reasoning = whole((usage.get("output_tokens_details") or {}).get("reasoning_tokens")) or 0
-    return Usage(prompt, whole(usage.get("output_tokens")) or 0, cached, written, reasoning)
+    cached = as_count(details.get("cached_tokens"))
+    written = as_count(details.get("cache_write_tokens")) or 0
+    reasoning = as_count((usage.get("output_tokens_details") or {}).get("reasoning_tokens")) or 0
+    return Usage(prompt, as_count(usage.get("output_tokens")) or 0, cached, written, reasoning)

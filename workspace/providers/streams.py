@@ -7,7 +7,7 @@ import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
 
-from paneldeck.workspace.providers.faults import Fault, Retryable
+from paneldeck.workspace.providers.faults import ProviderError, Retryable
 from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ async def body_of(response: httpx2.Response) -> Any:
 
 def _check_size(unpacked: int) -> None:
     if unpacked > MAX_REPLY_BYTES:
-        raise Fault(f"The reply went past the limit of {MAX_REPLY_BYTES:,} bytes, and was stopped.")
+        raise ProviderError(f"The reply went past the limit of {MAX_REPLY_BYTES:,} bytes, and was stopped.")
 
 
 async def _lines_of(response: httpx2.Response) -> AsyncIterator[bytes]:

@@ -20,7 +20,7 @@ _OPENING = re.compile(rf"^[ \t]*({'|'.join(map(re.escape, _CLOSING_TAGS))})", re
 _LONE_CLOSING = re.compile(r"""(?<![`'"( ])</think>""", re.MULTILINE)  # the prompt's template opened it
 
 
-class Sorter:
+class ThinkTagSplitter:
     """An `on_delta` callback that passes pieces on, as reasoning where they are inside tags that open the answer."""
 
     def __init__(self, on_delta: OnDelta) -> None:

@@ -23,7 +23,7 @@ from paneldeck.panels.sources.system.network import (
     server_of,
 )
 from paneldeck.workspace.providers.credentials import Key
-from paneldeck.workspace.providers.faults import Fault, Retryable, Unreachable
+from paneldeck.workspace.providers.faults import ProviderError, Retryable, Unreachable
 
 if TYPE_CHECKING:
     import httpx2
@@ -111,7 +111,7 @@ class Transport:
         body: Mapping[str, object] | None,
         headers: Mapping[str, str],
     ) -> AsyncIterator[httpx2.Response]:
-        """POST the body, or GET if there is none, and yield the response. Network errors are raised as `Fault`."""
+        """POST the body, or GET if there is none, and yield the response. A network error is a `ProviderError`."""
         import httpx2
 
         method = "GET" if body is None else "POST"
@@ -135,16 +135,16 @@ class Transport:
                         yield response
                         return
                     url = urljoin(url, response.headers["location"])
-            raise Fault(f"{endpoint.server} keeps redirecting. Check the base URL.")
+            raise ProviderError(f"{endpoint.server} keeps redirecting. Check the base URL.")
         except (httpx2.InvalidURL, httpx2.HTTPError) as error:
             raise self._translate_error(error, endpoint, url) from None
 
-    def _translate_error(self, error: Exception, endpoint: Endpoint, url: str) -> Fault:
+    def _translate_error(self, error: Exception, endpoint: Endpoint, url: str) -> ProviderError:
         """Return the exception to raise for an error from the HTTP client."""
         import httpx2
 
         if isinstance(error, httpx2.InvalidURL | httpx2.UnsupportedProtocol | httpx2.LocalProtocolError):
-            return Fault(f"The address or a header for {endpoint.server} is not valid in HTTP.")
+            return ProviderError(f"The address or a header for {endpoint.server} is not valid in HTTP.")
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             text = _cannot_reach(url, str(error) or "it does not answer")
             return Retryable(text) if self.reached else Unreachable(text)
@@ -166,16 +166,20 @@ def way_to(url: str) -> str:
 
 
 def _check_redirect_target(endpoint: Endpoint, path: str, response: httpx2.Response, same_server: bool) -> None:
-    """Raise `Fault` if a redirect led to a web page, or to another server that wants a key.
+    """Raise `ProviderError` if a redirect led to a web page, or to another server that wants a key.
 
     Such a response says nothing about the user's key or about the model.
     """
     place = server_of(str(response.url)) + one_line(response.url.path, 100)
     if response.status_code in (401, 403) and not same_server:
         advice = "If that is the model's server, make it the base URL."
-        raise Fault(f"{endpoint.server} redirects to {place}, which wants a key and is never sent yours. {advice}")
+        raise ProviderError(
+            f"{endpoint.server} redirects to {place}, which wants a key and is never sent yours. {advice}"
+        )
     if "text/html" in response.headers.get("content-type", "") and path.rpartition("/")[2] not in response.url.path:
-        raise Fault(f"{endpoint.server} redirects to a web page, {place}. It may want a sign-in, or another base URL.")
+        raise ProviderError(
+            f"{endpoint.server} redirects to a web page, {place}. It may want a sign-in, or another base URL."
+        )
 
 
 def _cannot_reach(url: str, cause: str) -> str:

@@ -24,7 +24,7 @@ _HISTORY_ENTRIES = 1_000  # how many are loaded
 _Candidate = tuple[str, str]  # the text to insert, and the description beside it
 
 
-class Completing(Completer):
+class InputCompleter(Completer):
     """The input line's completer. `line` returns the command line, or None until the session is open."""
 
     def __init__(self, line: Callable[[], CommandLine | None]) -> None:

@@ -28,7 +28,7 @@ from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.ui import activity, answering, pasting
-from paneldeck.workspace.ui.completion import Completing, History
+from paneldeck.workspace.ui.completion import History, InputCompleter
 from paneldeck.workspace.ui.dialog import TYPING_SECONDS, matching
 from paneldeck.workspace.ui.printer import Printer
 from paneldeck.workspace.ui.snapshot import Running, Snapshot, todos_of
@@ -40,7 +40,7 @@ _REPORT_SECONDS = 5  # the least time between two such reports
 _READ_BYTES = 1 << 16
 
 
-class Piped(FrontEnd):
+class PipeFrontEnd(FrontEnd):
     """The front end when stdin is not a terminal. It prints events, and has nobody to ask."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Piped(FrontEnd):
             print(f"paneldeck: {visible(event.refusal)}", file=sys.stderr)
 
 
-class Attended(Piped):
+class TerminalFrontEnd(PipeFrontEnd):
     """The front end for a user at a terminal."""
 
     attended = True
@@ -68,7 +68,7 @@ class Attended(Piped):
     def changed(self) -> None:
         self.redraw()
 
-    def give_back(self, text: str) -> None:
+    def restore_draft(self, text: str) -> None:
         self.drafts.append(text)
 
     async def _read(
@@ -191,7 +191,7 @@ def _prompt_session(commands: CommandLine) -> PromptSession[str]:
     return PromptSession[str](
         [("class:accent", "❯ ")],
         history=History(controller.session.project.paths.project, lambda: commands),
-        completer=ThreadedCompleter(Completing(lambda: commands)),
+        completer=ThreadedCompleter(InputCompleter(lambda: commands)),
         bottom_toolbar=toolbar,
         key_bindings=keys,
         style=style_of(controller.session.settings.theme),
@@ -200,7 +200,7 @@ def _prompt_session(commands: CommandLine) -> PromptSession[str]:
     )
 
 
-async def _from_terminal(commands: CommandLine, front: Attended) -> None:
+async def _from_terminal(commands: CommandLine, front: TerminalFrontEnd) -> None:
     """Prompt for lines and submit them, until the user leaves."""
     controller = commands.controller
     drafts = front.drafts
@@ -216,7 +216,7 @@ async def _from_terminal(commands: CommandLine, front: Attended) -> None:
 
     front.redraw = changed
     while True:
-        await controller.rest()
+        await controller.wait_until_idle()
         if controller.quitting:
             return
         draft = "\n".join(filter(None, drafts))
@@ -244,7 +244,7 @@ async def _from_pipe(commands: CommandLine) -> None:
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
     unfinished_line = ""
     at_end = False
-    await controller.rest()
+    await controller.wait_until_idle()
     while not at_end:
         threading.Thread(target=read, daemon=True).start()  # a daemon, so that a silent pipe cannot hold up the exit
         chunk = await chunks.get()
@@ -255,13 +255,13 @@ async def _from_pipe(commands: CommandLine) -> None:
         *lines, unfinished_line = text.split("\n")
         for line in lines:
             commands.submit(line.rstrip("\r"))
-            await controller.rest()
+            await controller.wait_until_idle()
             if controller.quitting:
                 return
 
 
 async def _run(open_session: Callable[[FrontEnd], Session], opening: Sequence[str]) -> None:
-    front = Attended() if sys.stdin.isatty() else Piped()
+    front = TerminalFrontEnd() if sys.stdin.isatty() else PipeFrontEnd()
     session = open_session(front)
     loop = asyncio.get_running_loop()
     main_task = asyncio.current_task()
@@ -286,7 +286,7 @@ async def _run(open_session: Callable[[FrontEnd], Session], opening: Sequence[st
     try:
         controller.start()
         controller.spawn(commands.begin(opening))
-        if isinstance(front, Attended):
+        if isinstance(front, TerminalFrontEnd):
             front.interrupt = controller.interrupt
             front.working = lambda: controller.working
             loop.add_signal_handler(signal.SIGQUIT, controller.move_to_background)

@@ -16,7 +16,7 @@ from paneldeck.workspace import events
 from paneldeck.workspace.config.settings import Settings, next_mode
 from paneldeck.workspace.ui import clipboard, sidebar
 from paneldeck.workspace.ui.cells import clipped
-from paneldeck.workspace.ui.completion import Completing, History
+from paneldeck.workspace.ui.completion import History, InputCompleter
 from paneldeck.workspace.ui.conversation import Conversation
 from paneldeck.workspace.ui.dialog import KEY_SECONDS, TYPING_SECONDS, Dialog
 from paneldeck.workspace.ui.pager import Pager, blocks_of
@@ -67,7 +67,7 @@ class Screen:
         self.search_text = Buffer(multiline=False)
         self.draft = Buffer(
             history=History(project_state, lambda: thread.line),
-            completer=ThreadedCompleter(Completing(lambda: thread.line)),
+            completer=ThreadedCompleter(InputCompleter(lambda: thread.line)),
             complete_while_typing=True,
             tempfile_suffix=".md",
             on_text_changed=lambda _: self._draft_changed(),
@@ -159,7 +159,7 @@ class Screen:
         moving = self.snapshot.busy and not self.dialog.open
         self._redraw_timer = asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._tick) if moving else None
 
-    def give_back(self, text: str) -> None:
+    def restore_draft(self, text: str) -> None:
         """Append text that was not delivered to the draft."""
         self.draft.text = "\n".join(filter(None, [self.draft.text, text]))
         self.draft.cursor_position = len(self.draft.text)
@@ -211,7 +211,7 @@ class Screen:
         typed = self.dialog.typed.text.strip()
         if self.dialog.kind == "approval" and re.fullmatch(r"/\w+( .*)?", typed):
             self.dialog.typed.reset()
-            self.give_back(typed)
+            self.restore_draft(typed)
             self.status.flash = "answer first; F1 helps"
         else:
             self.dialog.accept()

@@ -41,7 +41,7 @@ class Display(Protocol):
 
     def update(self, snapshot: Snapshot) -> None: ...
 
-    def give_back(self, text: str) -> None: ...
+    def restore_draft(self, text: str) -> None: ...
 
     def leave(self, error: BaseException | None = None) -> None: ...
 
@@ -97,8 +97,8 @@ class SessionThread(FrontEnd):
         except Exception as error:
             self._to_display(self._display.leave, error)
 
-    def give_back(self, text: str) -> None:
-        self._to_display(self._display.give_back, text)
+    def restore_draft(self, text: str) -> None:
+        self._to_display(self._display.restore_draft, text)
 
     def take(self, event: Event) -> None:
         if self._stopping.is_set() and isinstance(event, Notice):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import one_line, some, without_surrogates
+from paneldeck.panels.base.text import join_first, one_line, without_surrogates
 from paneldeck.panels.sources.system.cancellation import Interrupted, run_cancellable
 from paneldeck.panels.world import World
 from paneldeck.workspace.engine.changes import Saved
@@ -67,7 +67,7 @@ class Recorder:
                 self._set_fault(problem)
                 return f"there is no snapshot, as {self._fault}"
             lacking = [f"{name} ({why})" for name, why in sorted(snapshots.unprotected(self._changed).items())]
-            return without_surrogates(f"it has no copy of {some(lacking, 3)}") if lacking else ""
+            return without_surrogates(f"it has no copy of {join_first(lacking, 3)}") if lacking else ""
 
     @contextlib.contextmanager
     def of_command(self, command: str, agent: str, effects: list[str]) -> Iterator[None]:
@@ -84,7 +84,7 @@ class Recorder:
                 if self._snapshots:
                     found = self._record(self._turn, named, agent, unfollowed)
                     if removed := [name for name in found.lost_skipped if "cache" not in name]:
-                        effects.append(without_surrogates(f"the removal of {some(sorted(removed), _NAMED)}"))
+                        effects.append(without_surrogates(f"the removal of {join_first(sorted(removed), _NAMED)}"))
                 else:
                     self._journal.append([Saved(self._turn, ".", None, "", agent=agent, no_copy=self._fault)])
 

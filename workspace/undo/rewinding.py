@@ -10,7 +10,7 @@ from paneldeck.panels.base.deck import CALLBACKS, LOGS, SCRATCHPAD, SPINE, TODO,
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.listing import Listing
-from paneldeck.panels.base.text import one_line, plural, some, split_lines
+from paneldeck.panels.base.text import join_first, one_line, plural, split_lines
 from paneldeck.panels.spine import Spine
 from paneldeck.panels.world import World
 from paneldeck.workspace.approvals.shell_analysis import analyze
@@ -131,13 +131,13 @@ def _ref_steps_of_undo(journal: Journal, start: int) -> Iterator[RefMoved]:
 
 def _stop_at_obstacles(world: World, plan: Plan, verb: str, unsure: Sequence[str]) -> None:
     if plan.obstacles:
-        reasons = some(_obstacles(world, plan), _NAMED)
+        reasons = join_first(_obstacles(world, plan), _NAMED)
         message = f"Nothing was {verb}ne: {reasons}. Add `skip` to {verb} the rest and leave that as it is."
         if unsure:
-            message += f" `skip all` also undoes these, which {_UNSURE}: {some(unsure, _NAMED)}."
+            message += f" `skip all` also undoes these, which {_UNSURE}: {join_first(unsure, _NAMED)}."
         raise Problem(message)
     if unsure:
-        raise Unsure(some(unsure, _LISTED))
+        raise Unsure(join_first(unsure, _LISTED))
 
 
 def _carry_out(deck: Deck, recorder: Recorder, restorer: Restorer, finish: Callable[[], object]) -> None:
@@ -172,7 +172,7 @@ def _obstacles(world: World, plan: Plan) -> list[str]:
 
 
 def _listed(heading: str, names: Sequence[str]) -> list[str]:
-    return [f"{heading}: {some(names, _LISTED)}."] if names else []
+    return [f"{heading}: {join_first(names, _LISTED)}."] if names else []
 
 
 def _touched(world: World, plan: Plan, ref_plan: RefPlan, restore: str, remove: str) -> list[str]:
@@ -200,11 +200,11 @@ def _go_back(deck: Deck, earlier: State, marks: Sequence[Change]) -> list[str]:
         pinned = card.standing.pin == "person"
         if card.id in state.cards:
             if pinned:
-                state = state.dealt(state.cards[card.id].marked(pin="person", closing=False))
+                state = state.with_card(state.cards[card.id].marked(pin="person", closing=False))
         elif pinned or card.panel.live:
             staying.append(card)
         elif not isinstance(card.panel, History):
-            state = state.dealt(card).without(card.id, "undone", now.rows.get(card.id, 0))
+            state = state.with_card(card).without(card.id, "undone", now.rows.get(card.id, 0))
             leaving.append(card.id)
     for change in (*marks, Checkpoint(state), *map(Dealt, staying)):
         editor.draft.add(change)

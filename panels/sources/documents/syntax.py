@@ -18,41 +18,41 @@ MAX_CHARS = 1_000_000
 _FILE_NAME = "<edited>"
 
 
-class Fault(NamedTuple):
+class SyntaxFlaw(NamedTuple):
     """A syntax error."""
 
     line: int
     what: str
 
 
-def _python_error(text: str) -> Fault | None:
+def _python_error(text: str) -> SyntaxFlaw | None:
     warnings.filterwarnings("ignore", module=_FILE_NAME)  # such as of an invalid escape, which would reach the screen
     try:
         ast.parse(text, _FILE_NAME)
     except SyntaxError as error:
-        return Fault(error.lineno or 1, f"{error.msg}, says Python {sys.version_info[0]}.{sys.version_info[1]}")
+        return SyntaxFlaw(error.lineno or 1, f"{error.msg}, says Python {sys.version_info[0]}.{sys.version_info[1]}")
     return None
 
 
-def _json_error(text: str) -> Fault | None:
+def _json_error(text: str) -> SyntaxFlaw | None:
     try:
         json.loads(text if text.strip() else "0")
     except json.JSONDecodeError as error:
-        return Fault(error.lineno, error.msg)
+        return SyntaxFlaw(error.lineno, error.msg)
     return None
 
 
-def _toml_error(text: str) -> Fault | None:
+def _toml_error(text: str) -> SyntaxFlaw | None:
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         position = re.search(r"at line (\d+)", str(error))
         line = int(position[1]) if position else text.count("\n") + 1
-        return Fault(line, str(error).partition(" (at")[0])
+        return SyntaxFlaw(line, str(error).partition(" (at")[0])
     return None
 
 
-def _yaml_error(text: str) -> Fault | None:
+def _yaml_error(text: str) -> SyntaxFlaw | None:
     import yaml
 
     try:
@@ -60,11 +60,11 @@ def _yaml_error(text: str) -> Fault | None:
             pass
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        return Fault(mark.line + 1 if mark else 1, getattr(error, "problem", "it is no YAML"))
+        return SyntaxFlaw(mark.line + 1 if mark else 1, getattr(error, "problem", "it is no YAML"))
     return None
 
 
-_PARSERS: dict[str, Callable[[str], Fault | None]] = {
+_PARSERS: dict[str, Callable[[str], SyntaxFlaw | None]] = {
     **dict.fromkeys((".py", ".pyi", ".pyw"), _python_error),
     **dict.fromkeys((".yaml", ".yml"), _yaml_error),
     ".json": _json_error,
@@ -73,15 +73,15 @@ _PARSERS: dict[str, Callable[[str], Fault | None]] = {
 
 
 @functools.lru_cache(maxsize=4)
-def _parser_error(suffix: str, text: str) -> Fault | None:
+def _parser_error(suffix: str, text: str) -> SyntaxFlaw | None:
     try:
         return _PARSERS[suffix](text)
     except (ValueError, RecursionError, MemoryError):
-        return Fault(1, "it cannot be parsed")
+        return SyntaxFlaw(1, "it cannot be parsed")
 
 
 @functools.lru_cache(maxsize=4)
-def _grammar_errors(grammar: Grammar, text: str) -> list[Fault]:
+def _grammar_errors(grammar: Grammar, text: str) -> list[SyntaxFlaw]:
     """Return the errors that tree-sitter finds, in the order of the file."""
     errors = []
     waiting = [grammar.parse(text.encode() + b"\n")]
@@ -89,7 +89,7 @@ def _grammar_errors(grammar: Grammar, text: str) -> list[Fault]:
         node = waiting.pop()
         if node.is_missing or node.is_error:
             what = f"{node.type} is missing" if node.is_missing else "it does not parse"
-            errors.append(Fault(node.start_point[0] + 1, what))
+            errors.append(SyntaxFlaw(node.start_point[0] + 1, what))
         waiting += [child for child in reversed(node.children) if child.has_error]
     return errors
 
@@ -128,5 +128,5 @@ def _grammar_verdict(grammar: Grammar, before: str, after: str) -> str:
     return f"This seems to have added a syntax error near line {min(added.line, len(new_lines))}: {added.what}."
 
 
-def _line_of(error: Fault, lines: list[str]) -> str:
+def _line_of(error: SyntaxFlaw, lines: list[str]) -> str:
     return lines[error.line - 1] if error.line <= len(lines) else ""

@@ -40,7 +40,7 @@ _READING_OPTION = re.compile(
 )
 
 
-def fault_in(arguments: Sequence[str]) -> str | None:
+def why_not_read_only(arguments: Sequence[str]) -> str | None:
     """Return why these arguments to git might do more than read the repository, or None if they only read."""
     if not arguments or arguments[0] not in COMMANDS:
         return f"The git command must be one of {', '.join(COMMANDS)}"
@@ -96,7 +96,7 @@ class Repository:
 
     def read(self, arguments: Sequence[str]) -> str:
         """Run a git command that only reads, and return its output. Raise `Problem` if it is refused or fails."""
-        if refusal := fault_in(arguments):
+        if refusal := why_not_read_only(arguments):
             raise Problem(f"{refusal}. Run anything else as a command.")
         if shutil.which("git") is None:
             raise Problem("git is not installed.")

@@ -32,7 +32,7 @@ def names_in(folder: Path | str) -> list[str]:
         return []
 
 
-def spelt(folder: Path, relative: str) -> Path:
+def with_disk_case(folder: Path, relative: str) -> Path:
     """Join a relative path to a folder, correcting each name's letter case to that on the disk."""
     for name in relative.split("/"):
         if not os.path.lexists(f"{folder}/{name}"):

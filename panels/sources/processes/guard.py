@@ -18,7 +18,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from pathlib import Path
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import some, without_surrogates
+from paneldeck.panels.base.text import join_first, without_surrogates
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.copy_folders import GUARD, new_kept_folder
 from paneldeck.panels.sources.files.disk import settled_stamp
@@ -169,7 +169,7 @@ class Guard:
         """Tell the user what was taken back, and return the words for the model."""
         if not intrusions:
             return ""
-        names = some(sorted({self._name(each.path) for each in intrusions}), _NAMED)
+        names = join_first(sorted({self._name(each.path) for each in intrusions}), _NAMED)
         text = f"{names} changed while a sandboxed command ran. That could give it more rights, so it was taken back."
         kept = [each.kept for each in intrusions if each.kept]
         where = f" What was written is kept in {os.path.commonpath(kept)}." if kept else ""

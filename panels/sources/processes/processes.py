@@ -174,7 +174,7 @@ class Process:
         """Whether it, or anything that it started, still runs."""
         return self._tree.alive
 
-    def left_some(self) -> bool:
+    def left_processes_running(self) -> bool:
         """Tell whether anything that it started still runs. Call this once it has ended."""
         return self._tree.stays()
 
@@ -366,7 +366,7 @@ class Processes:
         process.on_change = lambda: self.on_change()
         self._background[process.handle] = process
 
-    def see_out(
+    def wait_or_end(
         self, process: Process, seconds: float, stop: threading.Event, movable: bool = False, shown: bool = True
     ) -> str:
         """Wait until the process ends or is moved to the background, and return "".

@@ -79,7 +79,7 @@ class Reruns:
 
     def _run_once(self, command: str) -> Run:
         process = self._processes.start(self._secrets.restored(command), confined=self._processes.sandbox.active)
-        status = self._processes.see_out(process, self.seconds, stop_signal())
+        status = self._processes.wait_or_end(process, self.seconds, stop_signal())
         process.end()  # whatever it left running would overlap the next run
         return Run(process.output(), status or process.status or "ended", process.handle)
 

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import one_line, some
+from paneldeck.panels.base.text import join_first, one_line
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.ignores import top_of
 from paneldeck.panels.sources.processes import sandbox_caches, sandbox_policy
@@ -239,7 +239,7 @@ class Sandbox:
     def remark(self, command: str, output: str, failed: bool) -> str:
         """Return a line on what the sandbox may have had to do with how a command went, or nothing."""
         met_read_only = re.search(_READ_ONLY, output)
-        files = some(self._in_gits_way, 2)
+        files = join_first(self._in_gits_way, 2)
         if files and met_read_only and "git" in command + output:
             causes = [f"git may only read, since a deny rule covers {files}, which it does not ignore"]
         elif failed or met_read_only:

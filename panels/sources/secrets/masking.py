@@ -100,12 +100,12 @@ class Secrets:
         """Return the environment for a command, without the variables that hold a provider's key."""
         return {name: value for name, value in os.environ.items() if value not in self._provider_keys}
 
-    def look_around(self, command: str = "") -> None:
+    def learn_project(self, command: str = "") -> None:
         """Learn the project's secret files that are new or changed, and those that a command names."""
         self._search(self._root, _SEARCH_SECONDS)
         self._learn_all([*self._stamps, *self._files_named_in(command)])
 
-    def look_in(self, folder: Path) -> None:
+    def learn_folder(self, folder: Path) -> None:
         """Learn the secret files in a folder outside the project, which is about to be read."""
         if not folder.is_relative_to(self._root) and os.path.isdir(folder):
             self._search(folder, _SEARCH_SECONDS)
@@ -128,7 +128,7 @@ class Secrets:
                 self._invalidate()
         return self.mask(text)
 
-    def look_back(self, command: str) -> None:
+    def learn_git_history(self, command: str) -> None:
         """Learn the past values of secret files before a git command runs.
 
         Git may print those values without the header that would show which file they are from.

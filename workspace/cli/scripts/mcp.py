@@ -14,7 +14,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import visible
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.processes.guard import Guard
-from paneldeck.workspace.cli.usage import DONE, Parser, WrongUsage, complain
+from paneldeck.workspace.cli.usage import DONE, Parser, WrongUsage, print_error
 from paneldeck.workspace.config.files import object_in, plain_key, text_of, without_comments
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import MCP_FILE, load_config
@@ -117,7 +117,7 @@ async def _log_in(project: Project, name: str) -> str:
     try:
         project.connect()
         server = project.servers.named(name)
-        await server.log_in(complain)
+        await server.log_in(print_error)
         return f"MCP server {server.name}: {server.status}"
     finally:
         await project.servers.close()
@@ -156,7 +156,7 @@ def _print_list(project: Project, as_json: bool) -> None:
     servers = asyncio.run(states(project))
     for found in project.mcp.found:
         if found.state == "skipped":
-            complain(f"Skipped: {found.why}")
+            print_error(f"Skipped: {found.why}")
     if as_json:
         print(json.dumps(servers))
         return

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from paneldeck.panels.base.text import visible
 from paneldeck.workspace.cli.scripts.stored import reading, sessions_here
-from paneldeck.workspace.cli.usage import DONE, Parser, complain
+from paneldeck.workspace.cli.usage import DONE, Parser, print_error
 from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Unit
 
@@ -55,7 +55,7 @@ def _search(words: str, as_json: bool) -> None:
     found = []
     for listed, hits in sessions_here().search(words):
         if listed.fault:
-            complain(f"Session {listed.id} was not searched. {listed.fault}")
+            print_error(f"Session {listed.id} was not searched. {listed.fault}")
             continue
         found.append({**vars(listed), "hits": [vars(hit) for hit in hits[:_HITS_SHOWN]]})
         if not as_json:
@@ -66,7 +66,7 @@ def _search(words: str, as_json: bool) -> None:
     if as_json:
         print(json.dumps(found))
     elif not found:
-        complain("No session of this folder holds all of those words.")
+        print_error("No session of this folder holds all of those words.")
 
 
 def make_parser() -> Parser:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
-from paneldeck.workspace.cli.usage import complain
+from paneldeck.workspace.cli.usage import print_error
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.store import relocation
 from paneldeck.workspace.store.journal import Journal
@@ -16,7 +16,7 @@ def sessions_here() -> Sessions:
     paths = Paths.of()
     if news := relocation.follow(paths):
         relocation.record(paths)
-        complain(news)
+        print_error(news)
     return Sessions(paths.project)
 
 
