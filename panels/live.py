@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from paneldeck.panels.base.diffs import changed_lines
-from paneldeck.panels.base.output import Output
+from paneldeck.panels.base.output import CurrentOutput
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.world import World
 
 
 @dataclass(frozen=True)
-class Live(Output):
+class Live(CurrentOutput):
     command: str  # with its secrets masked
     status: str
     run: str  # differs for each run
@@ -43,9 +43,6 @@ class Live(Output):
 
     def body(self) -> str:
         return f"{super().body()}\n[{self.status}]"
-
-    def inline(self) -> None:
-        return None
 
     def start_slow_refresh(self, world: World) -> Future[bool]:
         return world.reruns.renew(self.command)

@@ -140,3 +140,18 @@ def matching_lines(title: str, lines: list[str], wanted: str, world: World) -> O
     elif not columns:
         heading += " (find takes plain text, not a regex)"
     return Output(f"{wanted!r} in {title}", "\n".join([heading, *rows]), world.size_limits.output_chars)
+
+
+@dataclass(frozen=True)
+class CurrentOutput(Output):
+    """The base of a kind whose paged text is kept current by its `refresh`. However short it is, it is a panel."""
+
+    @property
+    def detail(self) -> str:
+        return "kept current"
+
+    def inline(self) -> None:
+        return None
+
+    def reopened(self, world: World) -> Panel:
+        return Panel.reopened(self, world)  # with today's text

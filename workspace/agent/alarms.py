@@ -1,4 +1,9 @@
-"""Sets off the watchers and timers that are due."""
+"""Sets off the alarms that are due. The Spine panel holds them.
+
+An alarm is a timer, whose `text` is its message, or a watcher on a console, whose `text` is the pattern that it waits
+for. A callback, which is a command that runs after an edit, is watched in the same way if it runs in the background.
+`editor.notify(text, alarm)` tells the model, and removes the alarm.
+"""
 
 from __future__ import annotations
 
@@ -71,7 +76,7 @@ def _end_callback(world: World, editor: DeckEditor, alarm: Alarm, id: str, conso
         editor.close(id)
         return False
     editor.notify(f"Callback {console.callback} {'timed out' if console.live else 'failed'}.", alarm)
-    editor.close(id)
+    editor.close(id)  # so that `show` sends the whole output again, at the end of the request
     status = "timed out" if console.live else console.status
     editor.show(replace(console, status=status, chars=world.size_limits.command_chars), id)
     return True

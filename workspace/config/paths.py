@@ -1,4 +1,4 @@
-"""Where config and state live. State is readable by its owner only, and never inside a project."""
+"""Where config and state live. State is readable by its owner only."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from paneldeck.panels.sources.files.ignores import top_of
 
 @dataclass(frozen=True)
 class Paths:
-    root: Path  # the project
+    root: Path  # the working folder, which holds the user's code
     config: Path
     state: Path
 
@@ -44,7 +44,7 @@ class Paths:
 
     @property
     def levels(self) -> list[Path]:
-        """The folders from the repository's top down to the project."""
+        """The folders from the repository's top down to the working folder. Each may hold settings."""
         top = top_of(self.root) or self.root
         return [*(up for up in reversed(self.root.parents) if up.is_relative_to(top)), self.root]
 
@@ -64,7 +64,7 @@ class Paths:
     def salt(self) -> bytes:
         """Return this installation's random salt, creating it on first use.
 
-        It keeps a secret's placeholder stable here, and useless for guessing the secret anywhere else.
+        A masked secret is shown as a hash with this salt, which is stable here and gives nothing away elsewhere.
         """
         path = self.state / "salt"
         try:

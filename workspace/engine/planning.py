@@ -1,4 +1,9 @@
-"""Decides whether the next request extends the last one, or is repacked first."""
+"""Decides whether the next request extends the last one, or is repacked first.
+
+A request above the *threshold* is repacked to make room, and one above the *ceiling* cannot be sent at all. Below the
+threshold a repack is a matter of money: it removes tokens that every request pays for, and loses the prompt cache.
+`state.fixture` is the *head* of the last request: its model, agent and tools.
+"""
 
 from __future__ import annotations
 
@@ -23,9 +28,9 @@ BY_MODEL = "asked by the model"
 @dataclass(frozen=True)
 class RepackPolicy:
     mode: str = "auto"  # the setting `repack`: auto, threshold or always
-    prices: Prices = ()
+    prices: Prices = ()  # the model's rates, or none if they are unknown
     cache_seconds: float = math.inf  # how long the provider keeps a prefix
-    cache_warmed: float = 0  # when a keep-alive last renewed it
+    cache_warmed: float = 0  # when a request that was sent only for that purpose last renewed it
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class RepackRequest:
     """A repack that someone has asked for."""
 
     cause: str
-    tidy: bool = True
+    tidy: bool = True  # also close idle panels and fold old steps, and not only what must go
     state: State | None = None  # to be packed in place of the present one
     archive: tuple[Card, ...] = ()  # cards that were made and closed on the way to that state
     size: int = 0  # that the request should fit
@@ -77,7 +82,8 @@ def plan(
     packed = _unasked_repack(wanted, state, size, policy, now, sending)
     if packed:
         return _plan_of(packed)
-    if sending and not wanted.frozen and statistics.worth_noting(wanted):
+    can_add_note = sending and not wanted.frozen  # nothing may be added to a message that has been sent
+    if can_add_note and statistics.worth_noting(wanted):
         return Plan(statistics_note(state, statistics.brief(wanted)))
     return Plan()
 
@@ -88,7 +94,7 @@ def cache_expired(state: State, policy: RepackPolicy, now: float) -> bool:
 
 
 def sent(state: State, policy: RepackPolicy, now: float) -> Sent:
-    """Return the change that records a request as sent, with what its removable tokens cost."""
+    """Return the change that records a request as sent, with the cost of what a repack would have removed."""
     forecast = repack_cost.forecast(state)
     waste = repack_cost.carrying_cost(forecast, policy.prices)
     return Sent(now, waste, cache_expired(state, policy, now), forecast.removable)
@@ -157,7 +163,7 @@ def _unasked_repack(
 
 
 def _repack_at_threshold(wanted: State, before: State, size: int, policy: RepackPolicy, expired: bool) -> Repack | None:
-    """Return None if the request fits and a repack would free little, or else every step would repack."""
+    """Repack, unless the request fits and that would free little. Such a repack would be repeated at every step."""
     packed = repack(wanted, before, THRESHOLD, to_threshold=True)
     if _is_over_ceiling(wanted, size):
         return packed

@@ -89,7 +89,10 @@ class _EventParser:
     def _feed_data(self, value: bytes) -> Iterator[Json | str | None]:
         if value == b"[DONE]":
             leftover = self._data_lines or self._loose_lines
-            yield {"error": _json_or_text(b"\n".join(leftover))} if leftover else None
+            if leftover:
+                yield {"error": _json_or_text(b"\n".join(leftover))}
+            else:
+                yield None  # the stream has ended in good order
         elif self._event_name in _KEEP_ALIVE_EVENTS:
             self._event_name = b""
         elif self._data_lines or value.startswith((b"{", b"[")):

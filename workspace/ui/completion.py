@@ -41,7 +41,10 @@ class InputCompleter(Completer):
 
 
 def _candidates(line: CommandLine, typed: str, word: str) -> Iterable[_Candidate]:
-    """Return the completions of `word`, which is the last word of `typed`."""
+    """Return the completions of `word`, which is the last word of `typed`.
+
+    What a command's arguments complete to follows from the capital words in its usage, such as PATH or ID.
+    """
     root = line.controller.session.world.root
     if word.startswith("@"):
         return ((f'@"{path}"' if " " in path else f"@{path}", "") for path in _paths(root, word[1:]))
@@ -66,7 +69,7 @@ def _starting_with(word: str, candidates: list[_Candidate]) -> list[_Candidate]:
 
 
 def _deck_arguments(root: Path, typed: str) -> list[_Candidate]:
-    """Return the actions of /deck, or the saved decks once an action has been typed."""
+    """Return the actions of /deck, or the names of the saved sets of panels once an action has been typed."""
     from paneldeck.workspace.deck import deck_file
 
     names = deck_file.names(root) if typed.count(" ") > 1 else ["save", "load"]
