@@ -114,6 +114,12 @@ def test_importing_the_engine_loads_only_the_base_of_the_panels():
     assert ours == {"workspace", "workspace.engine", "panels", "panels.base"}
 
 
+def test_the_screen_can_be_drawn_before_the_session_is_imported():
+    program = "import sys, paneldeck.workspace.ui.application; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "paneldeck.workspace.engine" not in loaded
+
+
 def layer(path):
     (number,) = [n for n, name in enumerate(LAYERS) if path.is_relative_to(name) or Path(name) == path.with_stem("*")]
     return number

@@ -54,7 +54,6 @@ def open_project(options: argparse.Namespace, paths: Paths) -> Project:
 
 def launch(options: argparse.Namespace) -> int:
     """Run a session with -p, in the plain REPL or on the full screen, and return the exit code."""
-    tokens.load_in_background()
     paths = Paths.of()
     loaded = checked_config(paths, options)
     if options.deck is not None:
@@ -68,6 +67,7 @@ def launch(options: argparse.Namespace) -> int:
         return open_session(open_project(options, paths), front, options.resume or options.newest)
 
     if options.prompt is not None:
+        tokens.load_in_background()
         from paneldeck.workspace.cli import headless
 
         return headless.main(open_session, options.prompt, options.json, options.deck)

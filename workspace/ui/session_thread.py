@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.approvals.questions import Answer, Question
-from paneldeck.workspace.deck import showing
 from paneldeck.workspace.events import Event, Notice, Shown, Started
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.ui.snapshot import Snapshot
@@ -152,6 +151,8 @@ class SessionThread(FrontEnd):
         return await self._on_session(self._element(id))
 
     async def _element(self, id: str) -> Shown:
+        from paneldeck.workspace.deck import showing
+
         assert self.controller
         session = self.controller.session
         try:

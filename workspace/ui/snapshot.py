@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from paneldeck.workspace.engine.ledger import RequestSize
 from paneldeck.workspace.ui.cells import Row, bar, clipped, short
 
 if TYPE_CHECKING:
     from paneldeck.panels.world import World
     from paneldeck.workspace.controller import Controller
+    from paneldeck.workspace.engine.ledger import RequestSize
     from paneldeck.workspace.engine.meter import Element, Turn
     from paneldeck.workspace.engine.state import ClosedPanel, State
     from paneldeck.workspace.store.children import Child
