@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SOURCES = [path.relative_to(ROOT) for top in ("panels", "tools", "workspace") for path in (ROOT / top).rglob("*.py")]
+_KNOWN = set(SOURCES)
 LAYERS = [  # each may import only those after it
     "workspace/__init__.py",
     "workspace/api.py",
@@ -72,11 +73,12 @@ def imported(path):
     return names
 
 
+@functools.cache
 def own_imports(path):
     def source_of(name):
         stem = Path(*name.split(".")[1:])
         files = (stem.with_suffix(".py"), stem / "__init__.py", stem.parent.with_suffix(".py"))
-        return next((file for file in files if file in SOURCES), stem.parent / "__init__.py")
+        return next((file for file in files if file in _KNOWN), stem.parent / "__init__.py")
 
     return {source_of(name) for name in imported(path) if name.count(".") > 1 and name.startswith("paneldeck.")}
 
@@ -120,6 +122,7 @@ def test_the_screen_can_be_drawn_before_the_session_is_imported():
     assert "paneldeck.workspace.engine" not in loaded
 
 
+@functools.cache
 def layer(path):
     (number,) = [n for n, name in enumerate(LAYERS) if path.is_relative_to(name) or Path(name) == path.with_stem("*")]
     return number

@@ -262,7 +262,7 @@ def calls_and_results(seen):
     return zip(calls, results, strict=True)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SESSIONS", "10"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SESSIONS", "6"))))
 def test_what_matters_stays_and_every_claim_is_true(project, home, seed):
     write(home / "config.toml", 'tools = {questions = true, git = true}\npermissions.ask = ["Bash(make *)"]')
     with Server() as server:

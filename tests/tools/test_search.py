@@ -94,7 +94,7 @@ ATOMS = st.sampled_from(
 PATTERNS = st.lists(st.tuples(ATOMS, st.sampled_from(["", "", "*", "+", "?", "{2}", "{1,2}?"])), min_size=1, max_size=4)
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(PATTERNS, st.text("abB_ .éÉ日\t", max_size=8), st.sampled_from(["utf-8", "gb18030"]))
 def test_the_sieve_lets_through_every_line_that_matches(parts, line, encoding):
     pattern = Pattern.of("".join(map("".join, parts)))

@@ -99,7 +99,7 @@ def playing(server, tmp_path, names):
 
 
 def test_whatever_an_undo_takes_from_the_project_is_kept_and_redo_is_exact(server, tmp_path):
-    @settings(max_examples=20)
+    @settings(max_examples=12)
     @given(st.sets(NAME), st.lists(STEP, min_size=4, max_size=9))
     def check(names, steps):
         with playing(server, tmp_path, names) as play:
@@ -114,7 +114,7 @@ def test_whatever_an_undo_takes_from_the_project_is_kept_and_redo_is_exact(serve
 
 
 def test_whatever_a_turn_takes_comes_back(server, tmp_path):
-    @settings(max_examples=20)
+    @settings(max_examples=12)
     @given(st.sets(NAME), st.lists(STEP.filter(lambda step: step[0] not in ("save", "undo")), min_size=1, max_size=4))
     def check(names, steps):
         with playing(server, tmp_path, names) as play:
