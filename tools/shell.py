@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from paneldeck.panels.base.console import Console
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.sources.processes.processes import Process
+from paneldeck.panels.sources.processes.process import Process
 from paneldeck.panels.spine import MAX_SECONDS, Alarm
 from paneldeck.panels.world import World
 from paneldeck.tools.context import Context, Permission

@@ -14,7 +14,7 @@ from paneldeck.panels.base.panel import Gone, Panel
 from paneldeck.panels.base.text import one_line
 
 if TYPE_CHECKING:
-    from paneldeck.panels.sources.processes.processes import Process
+    from paneldeck.panels.sources.processes.process import Process
     from paneldeck.panels.world import World
 
 RUNNING = "running"

@@ -100,12 +100,6 @@ def settled_stamp(status: os.stat_result) -> int:
     return hash(STAMP_FIELDS(status)) if _tick_has_passed(status.st_ctime_ns) else 0
 
 
-def holds_anything(folder: Path) -> bool:
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        return any(entries)
-    return False
-
-
 def reappears(path: Path) -> bool:
     """Tell whether a missing file comes back within a moment, as it does when an editor saves by renaming."""
     deadline = time.monotonic() + _SAVE_SECONDS
