@@ -47,7 +47,7 @@ class Grader:
             command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", *task.tests]
             env = {"PATH": os.environ["PATH"], "HOME": scratch, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
             if self.confined:
-                sandbox.wishes = lambda: SandboxSettings(hidden=(self.set_folder,))
+                sandbox.settings = lambda: SandboxSettings(hidden=(self.set_folder,))
                 if fault := sandbox.fault():
                     raise Problem(
                         f"There is no sandbox: {fault} With --approve all, the model's code runs without one."

@@ -73,7 +73,7 @@ class Gate:
         self._rulebook = rulebook
         self._sandbox = sandbox
         sandbox.wanted = lambda: settings().approve == "auto"
-        sandbox.wishes = self._sandbox_settings
+        sandbox.settings = self._sandbox_settings
         self.grants = Grants(paths.project)
         self.for_session: set[tuple[str, str]] = set()  # "always" answers: ("read", folder) and ("edit", "")
 

@@ -84,7 +84,7 @@ def _with_notes(fitted: State, before: State, notices: Sequence[str]) -> State:
     state = laid_out(fitted, before)
     if any(unit.step for unit in state.units) or folding.histories(state):
         state = laid_out(fitted.with_card(Card(STATISTICS, Statistics((statistics.brief(state),)))), before)
-    if notices and not (state.units and state.units[-1].unanswered):
+    if notices and not state.unanswered:
         state = Annexed((frames.note(" ".join(notices)),)).apply(state)
     if thought := _reasoning_reminder(before, state):
         noted = Annexed((frames.note(thought),)).apply(state)
@@ -104,7 +104,7 @@ def _savings(state: State, before: State) -> Savings:
 
 def _reasoning_reminder(before: State, state: State) -> str:
     """Return a note with the end of the model's reasoning summary, if a repack in mid-task strips signed reasoning."""
-    if not before.in_signed_round or not state.units or state.units[-1].unanswered:
+    if not before.in_signed_round or not state.units or state.unanswered:
         return ""
     replies = (unit.reply for unit in reversed(before.units) if unit.reply and unit.signed)
     thought = next((reply.reasoning for reply in replies if reply.reasoning), "")

@@ -193,9 +193,8 @@ class Recorder:
         goes_on = self._world.processes.any_running()  # asked first, since one may write and end during the look
 
         def store(found: Differences) -> None:
-            for name, digest in self._edited.items() if in_background else ():
-                if (after := found.files.get(name, (None, None))[1]) and after.digest == digest:
-                    del found.files[name]  # it is the model's own edit
+            if in_background:
+                self._drop_own_edits(found)
             edited = () if in_background else self._edited
             copies = SnapshotStore(self._world.project_state)
             rows = list(ChangeRows(turn, self._world.root, found, named, edited, snapshots.git_folders, copies))
@@ -209,6 +208,13 @@ class Recorder:
         found = self._look(store)
         snapshots.expect(Work(turn, None) if goes_on else None)
         return found
+
+    def _drop_own_edits(self, found: Differences) -> None:
+        """Leave out the files that are as the model's edits left them, since those have rows already."""
+        for name, digest in self._edited.items():
+            _, after = found.files.get(name, (None, None))
+            if after and after.digest == digest:
+                del found.files[name]
 
     def _lost_without_copy(
         self, found: Differences, crowded: Mapping[str, str], unfollowed: Iterable[str]

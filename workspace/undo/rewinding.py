@@ -89,7 +89,8 @@ def rewind(deck: Deck, recorder: Recorder, turn: int | None, options: Options) -
     _carry_out(deck, recorder, restorer, finish)
     lines = [f"Took {heading} /redo takes that back.", *_touched(world, plan, ref_plan, "Restored", "Removed")]
     lines += _kept(restorer)
-    lines += ["These went with it:", *dropped] if dropped else []
+    if dropped:
+        lines += ["These went with it:", *dropped]
     lines += _listed("Left as they are", [*_names(world, list(plan.obstacles)), *unsure])
     return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan, bool(plan.steps))])
 

@@ -79,7 +79,7 @@ class Sandbox:
         self._root = root
         self._lock = threading.RLock()
         self.wanted: Callable[[], bool] = lambda: False
-        self.wishes: Callable[[], SandboxSettings] = SandboxSettings
+        self.settings: Callable[[], SandboxSettings] = SandboxSettings
         self.temp: Path | None = None
         self.known_fault = ""  # as of the last look
         self._probed = False
@@ -158,7 +158,7 @@ class Sandbox:
             with contextlib.suppress(OSError):  # only what exists can be made read-only
                 (git.folders[-1] / "hooks").mkdir(exist_ok=True)
                 (git.folders[0] / sandbox_policy.FETCHED).touch(exist_ok=False)
-        return sandbox_policy.policy_of(self._root, self.temp, git, self.wishes())
+        return sandbox_policy.policy_of(self._root, self.temp, git, self.settings())
 
     def run(self, arguments: Sequence[str], env: Mapping[str, str], seconds: float, limit: int) -> launcher.Finished:
         """Run a program to its end in the sandbox, as `launcher.run` does outside it."""
