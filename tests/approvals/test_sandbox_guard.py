@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from paneldeck.panels.sources.files import copy_folders
+from paneldeck.panels.sources.processes.git_versions import GitVersions
 from paneldeck.panels.sources.processes.guard import Guard
 from paneldeck.workspace.undo import snapshot_scanner
 from tests.approvals.sandboxed import COMMIT, GIT, run
@@ -86,6 +87,21 @@ def test_a_commit_that_a_command_made_gives_no_rights_later(confined, repository
     rig.close()
     assert TAKEN_BACK in run(confined(), "git checkout .mcp.json")
     assert not (repository / ".mcp.json").exists()
+
+
+def test_a_commit_that_is_made_while_the_guard_reads_the_history_gives_no_rights(repository, home, monkeypatch):
+    read_history = GitVersions._versions
+
+    def commit_first(self, path):
+        git(repository, "add", ".")
+        git(repository, "commit", "-q", "--allow-empty", "-m", "Mine")
+        return read_history(self, path)
+
+    monkeypatch.setattr(GitVersions, "_versions", commit_first)
+    watch = Guard(repository, home).watch([repository / ".envrc"])
+    write(repository / ".envrc", "written")
+    assert TAKEN_BACK in watch.finish()
+    assert not (repository / ".envrc").exists()
 
 
 @pytest.fixture

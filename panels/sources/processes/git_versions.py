@@ -58,7 +58,7 @@ class GitVersions:
         known = "".join(f"^{tip}\n" for tip in (*tips, *fetched))
         dates = [f"--min-age={until:.0f}"] if until else []
         new = self._git("rev-list", "--ignore-missing", *dates, *_EVERY_COMMIT, "--stdin", given=known).split()
-        if new := sorted(set(new) - self._of_commands()):
+        if new := sorted(set(new) - self._noted_commits()):
             with self._noted.open("a") as file:
                 file.write("".join(f"{commit}\n" for commit in new))
 
@@ -69,8 +69,16 @@ class GitVersions:
             return [commit.decode() for commit in re.findall(rb"(?m)^[0-9a-f]{40,64}", listing)]
         return []
 
-    def _of_commands(self) -> set[str]:
+    def _noted_commits(self) -> set[str]:
         return set(self._noted.read_text().split()) if self._noted.exists() else set()
+
+    def _of_commands(self, tips: Sequence[str]) -> set[str]:
+        """Return the commits of sandboxed commands, up to this moment.
+
+        Call it after reading the history that it is to judge, or a commit made in between would pass as trusted.
+        """
+        self.note_commits_since(tips)
+        return self._noted_commits()
 
     def _versions(self, path: str) -> list[tuple[str, str, str]]:
         """Return each commit that changed the path, with the kind of file and the blob that it left there."""
@@ -85,19 +93,21 @@ class GitVersions:
                 commit = line or commit
         return versions
 
-    def checked_out(self, path: str, kind: str, content: bytes) -> bool:
+    def checked_out(self, path: str, kind: str, content: bytes, tips: Sequence[str]) -> bool:
         """Tell whether a commit that no sandboxed command made has this version of the file."""
         blobs = git_refs.blob_ids(content)
         commits = {commit for commit, its_kind, blob in self._versions(path) if its_kind == kind and blob in blobs}
-        return bool(commits - self._of_commands())
+        return bool(commits - self._of_commands(tips))
 
-    def merged(self, path: str, ours: bytes, content: bytes, is_known: Callable[[bytes], bool]) -> bool:
+    def merged(
+        self, path: str, ours: bytes, content: bytes, is_known: Callable[[bytes], bool], tips: Sequence[str]
+    ) -> bool:
         """Tell whether the content is what git makes of merging two trusted versions into `ours`, conflicts included.
 
         A version from a sandboxed command's commit, such as a stash entry, is trusted only if it `is_known`.
         """
-        noted = self._of_commands()
         versions = self._versions(path)
+        noted = self._of_commands(tips)
         blobs = list(dict.fromkeys(blob for _, kind, blob in versions if kind.startswith("100")))[:_VERSIONS_MERGED]
         trusted = {blob for commit, _, blob in versions if commit not in noted}
         texts = {blob: os.fsencode(self._git("cat-file", "blob", blob)) for blob in blobs}
@@ -112,11 +122,12 @@ class GitVersions:
                 return True
         return False
 
-    def removed(self, path: str, content: bytes) -> bool:
+    def removed(self, path: str, content: bytes, tips: Sequence[str]) -> bool:
         """Tell whether git may have taken the file away: it has this version, and the current commit has none."""
         if self._git("ls-tree", "HEAD", "--", path):
             return False
-        if self._git("log", "-1", "--format=%H", "HEAD", "--", path).strip() in self._of_commands():
+        last_change = self._git("log", "-1", "--format=%H", "HEAD", "--", path).strip()
+        if last_change in self._of_commands(tips):
             return False
         return not git_refs.blob_ids(content).isdisjoint(blob for _, _, blob in self._versions(path))
 

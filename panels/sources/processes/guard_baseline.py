@@ -141,9 +141,8 @@ class Keeper:
         content = self._draft.read_bytes()
         if ".git/" in path and path.endswith("/config") and stat.S_ISREG(new.mode):
             return git_versions.adds_only_harmless_settings(self._content(old), content)
-        self._git.note_commits_since(self.baseline.tips)
         kind = kind_of(new.mode)
-        if self._git.checked_out(path, kind, content):
+        if self._git.checked_out(path, kind, content, self.baseline.tips):
             return True
 
         def is_known(text: bytes) -> bool:
@@ -151,13 +150,12 @@ class Keeper:
 
         if old is None or kind_of(old.mode) != kind:
             return False
-        return self._git.merged(path, self._content(old), content, is_known)
+        return self._git.merged(path, self._content(old), content, is_known, self.baseline.tips)
 
     def _takes_removal(self, path: str) -> bool:
         old = self.baseline.files[path]
-        self._git.note_commits_since(self.baseline.tips)
         repository_has_gone = "/.git/" in path and not os.path.lexists(f"{path.partition('/.git/')[0]}/.git")
-        if not old.copy or repository_has_gone or self._git.removed(path, self._content(old)):
+        if not old.copy or repository_has_gone or self._git.removed(path, self._content(old), self.baseline.tips):
             del self.baseline.files[path]
             return True
         return False
