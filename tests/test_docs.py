@@ -1,4 +1,4 @@
-"""Every example in the docs runs, and the docs name every command, setting and event."""
+"""The examples in the docs run, the references match the code, and every link leads somewhere."""
 
 import dataclasses
 import json
@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from docs.scripts import reference
+from paneldeck.panels.callbacks import Callback
 from paneldeck.workspace import events
-from paneldeck.workspace.commands.line import built_in_commands
 from paneldeck.workspace.config import load
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.settings import ModelSettings, Settings
@@ -21,7 +22,8 @@ from tests.loopback import call
 from tests.rig import write
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+PATHS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = {path.name: path.read_text() for path in PATHS}
 BLOCKS = [block for text in PAGES.values() for block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S)]
 
 
@@ -41,11 +43,10 @@ WITH_TOOLS = blocks("python", "tools=[")
 WITH_ENGINE = blocks("python", "import Engine")
 
 
-def test_the_only_examples_not_run_here_are_the_three_that_install():
-    known = ("python", "console", "toml", "json", "markdown", "mermaid", "text")
-    others = [code for kind, code in BLOCKS if kind not in known]
-    assert len(others) == 3
-    assert all(" install " in code for code in others)
+def test_every_shell_example_can_be_parsed():
+    """These install or start something, so only the tutorial's are run, by its own test."""
+    assert {kind for kind, _ in BLOCKS} <= {"python", "console", "toml", "json", "markdown", "mermaid", "text", "sh"}
+    subprocess.run(["bash", "-n"], input="".join(blocks("sh")), text=True, check=True)
 
 
 @pytest.fixture
@@ -138,13 +139,51 @@ def test_the_panel_kind_the_tool_and_the_test_for_contributors(tmp_path):
     assert b"1 passed" in ran.stdout
 
 
-def test_nothing_is_left_out_and_every_link_leads_somewhere():
-    commands = [each.name for topic in built_in_commands().values() for each in topic]
-    assert [name for name in commands if f"`/{name}`" not in PAGES["using.md"]] == []
-    settings = [field.name for kind in (Settings, ModelSettings) for field in dataclasses.fields(kind)]
-    assert [name for name in settings if f"`{name}`" not in PAGES["configuration.md"]] == []
+@examples("json", '"hooks"')
+def test_hooks(start, project, code):
+    write(project / ".claude/settings.json", code)
+    rig = start(approve="all")
+    rig.do("/trust")
+    assert "Use uv add." in rig.tool("run_command", command="pip install --help")
+
+
+def test_the_generated_references_are_current():
+    outdated = [path.name for path, text in reference.pages().items() if path.read_text() != text]
+    assert outdated == [], "run python -m docs.scripts.reference"
+
+
+@pytest.mark.parametrize(
+    ("heading", "kind"), [("Settings", Settings), ("For one model", ModelSettings), ("For a callback", Callback)]
+)
+def test_every_setting_is_listed_with_its_default(heading, kind):
+    section = PAGES["settings.md"].split(f"# {heading}\n")[1].split("\n#")[0]
+    listed = dict(re.findall(r"^\| `(\w+)` \| ?`?(.*?)`? \|", section, re.M))
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    plain = {name: json.dumps(value) for name, value in defaults.items() if isinstance(value, int | str) and value != ""}
+    assert listed == dict.fromkeys(defaults, "") | plain
+
+
+def test_every_variable_and_event_is_listed():
+    variables = [f"PANELDECK_{name.upper()}" for name in load.FROM_ENVIRONMENT]
+    assert [name for name in variables if f"`{name}`" not in PAGES["settings.md"]] == []
     types = {kind.type for kind in events.Event.__subclasses__()} - {"output", "progress"}
     assert [name for name in types if f"`{name}`" not in PAGES["scripting.md"]] == []
-    for name, text in PAGES.items():
-        folder = ROOT if name == "README.md" else ROOT / "docs"
-        assert [link for link in re.findall(r"\]\(([\w./]+)[#)]", text) if not (folder / link).exists()] == []
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PATHS:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([^)]*))?\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [name for name in PAGES if name != "README.md" and f"{name})" not in PAGES["README.md"]] == []
