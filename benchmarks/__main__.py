@@ -4,11 +4,12 @@ import argparse
 import os
 import sys
 
-from benchmarks import beside_pi, delegation, growth, guards, kills, replay, screen, searching, speed, wrapping
+from benchmarks import beside_pi, delegation, growth, guards, kills, peers, replay, screen, searching, speed, wrapping
 from benchmarks.tasks import command
 
 PARTS = {
     "replay": replay.main,
+    "peers": peers.main,
     "delegation": delegation.main,
     "launch": speed.launch,
     "steps": speed.steps,

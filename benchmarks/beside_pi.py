@@ -3,17 +3,16 @@
 It needs `pi` on PATH: `npm install -g @earendil-works/pi-coding-agent@1.11`, with Node.js 22.19 or later.
 """
 
-import json
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks import peers
 from benchmarks.speed import report
-from benchmarks.stage import MODEL, WINDOW, row, stage
-from tests.loopback import call
+from benchmarks.stage import MODEL, row, stage
+from tests.loopback import Say
 from tests.rig import PANELDECK, git, numbered, write
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -26,26 +25,19 @@ began = time.monotonic()
 subprocess.run(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
 print(began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-OUR_CALLS = {
-    "read": lambda path: call("open_file", path=path),
-    "edit": lambda path, old, new: call("edit_file", path=path, old_text=old, new_text=new),
-    "run": lambda command: call("run_command", command=command),
-}
-PIS_CALLS = {
-    "read": lambda path: call("read", path=path),
-    "edit": lambda path, old, new: call("edit", path=path, edits=[{"oldText": old, "newText": new}]),
-    "run": lambda command: call("bash", command=command),
-}
 
 
-def steps(calls):
+def steps(translate):
     for number in range(FILES):
         path = f"work/f{number}.py"
-        yield calls["read"](path)
-        yield calls["run"](f"grep -n 'value_1. =' {path}")
-        yield calls["edit"](path, "value_10 = ", "tenth = ")
-        yield calls["edit"](path, "value_90 = ", "ninetieth = ")
-        yield calls["run"](f"sort {path} > work/sorted.txt && tail -20 work/sorted.txt")
+        for name, given in [
+            ("open_file", {"path": path}),
+            ("run_command", {"command": f"grep -n 'value_1. =' {path}"}),
+            ("edit_file", {"path": path, "old_text": "value_10 = ", "new_text": "tenth = "}),
+            ("edit_file", {"path": path, "old_text": "value_90 = ", "new_text": "ninetieth = "}),
+            ("run_command", {"command": f"sort {path} > work/sorted.txt && tail -20 work/sorted.txt"}),
+        ]:
+            yield Say(calls=[translate(name, given) if translate else (name, given)])
 
 
 def our_command(scene):
@@ -53,13 +45,10 @@ def our_command(scene):
 
 
 def pis_command(scene):
-    models = [{"id": MODEL, "contextWindow": WINDOW}]
-    provider = {"baseUrl": scene.server.url, "api": "openai-completions", "apiKey": "none", "models": models}
-    write(Path(os.environ["HOME"], ".pi/agent/models.json"), json.dumps({"providers": {"loopback": provider}}))
-    return ["pi", "--offline", "--provider", "loopback", "--model", MODEL, "-p", "Go."]
+    return [*peers.set_up_pi(scene), "Go."]
 
 
-def measured(command_for, calls):
+def measured(command_for, translate=None):
     """Return the seconds from launch until the first tool result arrives, and the peak memory in MB."""
     with stage() as scene:
         git(scene.root, "clone", "-q", CHECKOUT, ".")
@@ -67,7 +56,7 @@ def measured(command_for, calls):
             write(scene.root / f"work/f{number}.py", numbered(f"f{number}", 100))
         arrivals = []
         scene.server.rules.append(lambda seen: arrivals.append(seen.arrived))
-        scene.server.will(*steps(calls))
+        scene.server.will(*steps(translate))
         began, peak = subprocess.check_output([sys.executable, "-c", MEASURE, *command_for(scene)]).split()
         assert len(arrivals) == FILES * 5 + 1
         assert "ninetieth" in (scene.root / f"work/f{FILES - 1}.py").read_text()
@@ -79,7 +68,7 @@ def main():
         print(f"Nothing was compared with pi. {__doc__.splitlines()[-1]}")
         return
     subprocess.run([sys.executable, "-m", "compileall", "-q", "panels", "tools", "workspace"], cwd=CHECKOUT, check=True)
-    runs = [(*measured(our_command, OUR_CALLS), *measured(pis_command, PIS_CALLS)) for _ in range(RUNS + 1)]
+    runs = [(*measured(our_command), *measured(pis_command, peers.for_pi)) for _ in range(RUNS + 1)]
     our_time, our_peak, pis_time, pis_peak = map(statistics.median, zip(*runs[1:], strict=True))
     report("Launch to the first tool result / pi", our_time, pis_time, 1)
     peaks = f"{our_peak:.0f} / {pis_peak:.0f} MB = {our_peak / pis_peak:.2f}"

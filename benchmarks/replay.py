@@ -23,6 +23,7 @@ from paneldeck.workspace import Workspace
 from tests.loopback.script import count
 
 SUMMARY = "Summary of the work so far. " * 370
+CLAUDE_CODES_ASKING = "detailed summary of the conversation"  # it asks for its summary with the tools still on
 SYNTHETIC_SESSIONS = 6
 
 
@@ -54,8 +55,17 @@ def signing(scene, messages):
     in_process(scene, messages, "anthropic")
 
 
-def replay(agent, trace, watch=None, lifetime=None):
-    """With a cache `lifetime`, the recording's pauses pass on the clock, and a longer one empties the cache."""
+def asks_for_summary(seen):
+    by_claude_code = any(CLAUDE_CODES_ASKING in block.text for block in seen.blocks[-2:] if block.role != "tool")
+    return not seen.tools or seen.body.get("tool_choice") == "none" or by_claude_code
+
+
+def replay(agent, trace, watch=None, lifetime=None, translate=None):
+    """Play one session through an agent, and return its `Tally`.
+
+    With a cache `lifetime`, the recording's pauses pass on the clock, and a longer one empties the cache.
+    `translate` turns a call to one of paneldeck's tools into a call to the agent's own.
+    """
     turns, tally, now = traces.turns_of(trace), Tally(), {"last": None, "called": None, "at": None, "ahead": 0}
     real_time = time.time
     with stage() as scene, mock.patch("time.time", lambda: real_time() + now["ahead"]):
@@ -78,7 +88,7 @@ def replay(agent, trace, watch=None, lifetime=None):
 
         def model(seen):
             tally.counts["bill"] += seen.cached * 0.05 + (seen.tokens - seen.cached) * 1.25
-            if seen.body.get("tool_choice") == "none":
+            if asks_for_summary(seen):
                 tally.counts["bill"] += count(SUMMARY) * 5
                 return SUMMARY
             tally.sizes.append(seen.tokens)
@@ -87,6 +97,8 @@ def replay(agent, trace, watch=None, lifetime=None):
             if watch:
                 watch(len(tally.sizes))
             reply = now["script"].send(seen)
+            if translate:
+                reply = replace(reply, calls=[translate(name, given) for name, given in reply.calls])
             wait_until(actor.next_at)
             tally.counts["output"] += 5 * count(reply.text + "".join(json.dumps(given) for _, given in reply.calls))
             now.update(last=seen, called=time.monotonic() if reply.calls else None)
@@ -98,9 +110,9 @@ def replay(agent, trace, watch=None, lifetime=None):
     return tally
 
 
-def figures(agent, sessions, lifetime=None):
+def figures(agent, sessions, lifetime=None, translate=None):
     with ProcessPoolExecutor() as pool:
-        tallies = list(pool.map(partial(replay, agent, lifetime=lifetime), sessions))
+        tallies = list(pool.map(partial(replay, agent, lifetime=lifetime, translate=translate), sessions))
     total, sizes = (
         sum((tally.counts for tally in tallies), Counter()),
         [size for tally in tallies for size in tally.sizes],

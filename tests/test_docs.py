@@ -157,9 +157,11 @@ def test_the_generated_references_are_current():
 )
 def test_every_setting_is_listed_with_its_default(heading, kind):
     section = PAGES["settings.md"].split(f"# {heading}\n")[1].split("\n#")[0]
-    listed = dict(re.findall(r"^\| `(\w+)` \| ?`?(.*?)`? \|", section, re.M))
+    listed = dict(re.findall(r"^\| `(\w+)` \|[ `]*([^`|]*)", section, re.M))
     defaults = {field.name: field.default for field in dataclasses.fields(kind)}
-    plain = {name: json.dumps(value) for name, value in defaults.items() if isinstance(value, int | str) and value != ""}
+    plain = {
+        name: json.dumps(value) for name, value in defaults.items() if isinstance(value, int | str) and value != ""
+    }
     assert listed == dict.fromkeys(defaults, "") | plain
 
 

@@ -1,4 +1,4 @@
-"""What `docs/scripting.md` has promised. A line may be added here, and none may go."""
+"""What the manual has promised. A line may be added here, and none may go."""
 
 import dataclasses
 import inspect

@@ -1,8 +1,10 @@
 """Films the tutorial for the README: `python -m docs.scripts.picture FONT_FOLDER`.
 
-The model is scripted; the screen, the files, the commands and the counts are real. The folder must hold DejaVu Sans Mono.
+The model is scripted; the screen, the files, the commands and the counts are real.
+The folder must hold DejaVu Sans Mono.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -42,6 +44,16 @@ def draw(cells, faces):
     return image
 
 
+def with_one_palette(images):
+    """Reduce the images to the same colours, so that nothing flickers and a frame stores only what has changed."""
+    width, height = images[0].size
+    strip = Image.new("RGB", (width, height * len(images)))
+    for number, image in enumerate(images):
+        strip.paste(image, (0, number * height))
+    palette = strip.quantize(255, Image.Quantize.MAXCOVERAGE)
+    return [image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images]
+
+
 class FilmedReader(Reader):
     """Keeps a frame while it types, and one of each screen that the tutorial shows, until the user leaves."""
 
@@ -72,9 +84,10 @@ class FilmedReader(Reader):
 def main(fonts):
     faces = [ImageFont.truetype(fonts / f"DejaVuSansMono{style}.ttf", FONT_SIZE) for style in ("", "-Bold")]
     with stage() as scene:
+        del os.environ["PANELDECK_HOME"]  # the screen then names the usual folders, under the scratch home
         reader = FilmedReader(scene.server)
         reader.play()
-    first, *others = (draw(cells, faces).quantize(128) for cells, _ in reader.frames)
+    first, *others = with_one_palette([draw(cells, faces) for cells, _ in reader.frames])
     durations = [milliseconds for _, milliseconds in reader.frames]
     first.save(TARGET, save_all=True, append_images=others, duration=durations, loop=0, optimize=True)
 

@@ -20,8 +20,8 @@ Square brackets mark what you may leave out. `WHAT` stands for [ids, paths, glob
 Only `/ask`, `/clean --ask`, `/compact`, `/handoff`, `/init`, `/review` and `/plan` with a task need a model."""
 FLAGS_OPENING = """# The command line
 
-`paneldeck` opens a session in the current folder, and `paneldeck -p "Fix the tests"` [runs one task](scripting.md). This
-page has what `--help` prints for the command and for each subcommand."""
+`paneldeck` opens a session in the current folder, and `paneldeck -p "Fix the tests"` [runs one task](scripting.md).
+This page has what `--help` prints for the command and for each subcommand."""
 
 
 def as_markdown(text):
