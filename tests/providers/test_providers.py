@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from paneldeck.workspace import events
-from paneldeck.workspace.providers.faults import Overflow, classify_error
+from paneldeck.workspace.providers.error_classification import classify_error
+from paneldeck.workspace.providers.faults import Overflow
 from tests.loopback import Break, Fail, Say, call
 from tests.loopback.script import chunk, fragment
 from tests.rig import MODELS, numbered, stored_text, write
@@ -349,7 +350,11 @@ def read_mixed_source(rig, project):
     sources = [
         library / name for name in ("bisect.py", "shlex.py", "json/decoder.py", "colorsys.py", "queue.py", "token.py")
     ]
-    sources[3:3] = [checkout / "pyproject.toml", checkout / "README.md", checkout / "workspace/providers/faults.py"]
+    sources[3:3] = [
+        checkout / "pyproject.toml",
+        checkout / "README.md",
+        checkout / "workspace/providers/error_classification.py",
+    ]
     for source in sources:
         write(project / source.name, source.read_text())
     rig.turn(*(call("open_file", path=source.name, end_line=90) for source in sources))

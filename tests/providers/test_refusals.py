@@ -7,6 +7,7 @@ import pytest
 
 from paneldeck.workspace import events
 from paneldeck.workspace.providers import faults
+from paneldeck.workspace.providers.error_classification import classify_error
 from tests.loopback import Fail, Say, call
 from tests.rig import numbered, write
 
@@ -23,7 +24,7 @@ def images_in(seen):
 
 
 def sorted_as(status, body, headers=None):
-    return faults.classify_error(status, body, headers or {}, "server", "KEY")
+    return classify_error(status, body, headers or {}, "server", "KEY")
 
 
 def test_a_limit_in_bytes_drops_the_largest_image_and_keeps_the_window(start, server, project):

@@ -148,7 +148,7 @@ def test_a_compressed_reply_is_read_and_its_limit_is_on_what_it_unpacks_to(start
 
 def test_a_model_that_thinks_is_given_longer():
     def patience(format, name, effort=None):
-        return format("kind:name", Endpoint(name, "http://127.0.0.1"))._patience(Request("", (), effort=effort))
+        return format("kind:name", Endpoint(name, "http://127.0.0.1"))._silence_limit(Request("", (), effort=effort))
 
     assert patience(Chat, "llama") == patience(Responses, "gpt-4o") == 300
     assert patience(Chat, "llama", "high") == patience(Messages, "any") == patience(Responses, "gpt-6") == 1_200

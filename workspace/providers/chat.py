@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.wire import Message, Reply
 from paneldeck.workspace.providers import listings, prompt_cache
 from paneldeck.workspace.providers.chat_reader import SENT_BACK, ChatReader
 from paneldeck.workspace.providers.faults import matches
 from paneldeck.workspace.providers.model import as_count
-from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, data_url, sanitize_name
-from paneldeck.workspace.providers.transport import Json
+from paneldeck.workspace.providers.remote import Remote
+from paneldeck.workspace.providers.serializing import NO_ANSWER, data_url, sanitize_name
 
 if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionContentPartParam, ChatCompletionMessageParam
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
-    # By `id(message)`. The message is kept too, so that no other object can get its id.
-    _MessageCache = dict[int, tuple[Message, ChatCompletionMessageParam]]
-
-_TOKENIZING_ENGINES = ("llama.cpp", "vLLM")
 _LOADING_SECONDS = 300
 _MAX_ID_CHARS = 40
 _SHORT_ID_CHARS = 9  # Mistral accepts no other length
@@ -33,12 +29,15 @@ _SIGNATURE_IN_ID = "__thought__"  # LiteLLM puts Gemini's signature in a call's 
 # Gemini wants a signature on each call. This one stands in where there is none.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 _MISTRAL = r"[a-z]stral|mixtral"
+# The models that are known to refuse a feature of `Chat.optional`, so that no request need find it out.
+_REFUSED_BY_NAME = {
+    "users after tools": _MISTRAL,
+    "long ids": _MISTRAL,
+    "bare calls": "deepseek|kimi",
+    "unsigned calls": r"\bgemini",
+}
+_NEED_EXTRAS = ("bare calls", "unsigned calls")  # avoiding these takes a field that a strict server refuses
 _REASONERS = r"claude|gemini|deepseek|gpt-(oss|[5-9])|\bo[134]\b|grok|kimi|glm|qwq|qwen3|magistral|think|reason|minimax"
-
-
-@functools.cache
-def _any_name_matches(pattern: str, *names: str) -> bool:
-    return matches(pattern, " ".join(names))
 
 
 class Chat(Remote):
@@ -63,60 +62,80 @@ class Chat(Remote):
         r"|property .{1,40} is unsupported",
     }
     _listed = listings.ServerModelInfo()
-    # The last request's serialized messages, after the declined features and model names that they depend on.
-    _message_cache: tuple[object, _MessageCache] = None, {}
 
     @property
     def _root(self) -> str:
         return self.endpoint.url.removesuffix("/v1")
 
     def _name_matches(self, pattern: str) -> bool:
-        return _any_name_matches(pattern, *self.names)
+        return matches(pattern, " ".join(self.names))
+
+    def _refuses(self, feature: str) -> bool:
+        """Tell whether the server has refused a feature, or the model is known by its name to refuse it."""
+        if not self.support.takes(feature):
+            return True
+        if feature in _NEED_EXTRAS and not self.support.takes("extras"):
+            return False
+        return self._name_matches(_REFUSED_BY_NAME[feature])
 
     async def _fetch_description(self) -> listings.ServerModelInfo:
         """Ask the server about the model: as llama.cpp, then through `/models`, then as LM Studio."""
         name = self.endpoint.name
-        props = {} if self.endpoint.hosted else await self.enquire(f"{self._root}/props")
+        props = {} if self.endpoint.hosted else await self.fetch_json(f"{self._root}/props")
         if "default_generation_settings" in props or props.get("role") == "router":
             if listings.from_llama(props).window is None:  # a router loads the model that it is asked about
-                props = await self.enquire(f"{self._root}/props?model={quote(name, safe='')}", seconds=_LOADING_SECONDS)
+                props = await self.fetch_json(
+                    f"{self._root}/props?model={quote(name, safe='')}", seconds=_LOADING_SECONDS
+                )
             return listings.from_llama(props)
-        entry = listings.entry_for(name, await self.enquire("/models"))
-        listed = listings.described(entry)
+        entry = listings.entry_for(name, await self.fetch_json("/models"))
+        listed = listings.from_entry(entry)
         if listed.window or self.endpoint.hosted:
             return listed
-        return listings.from_lm_studio(name, await self.enquire(f"{self._root}/api/v1/models")) or listed
+        return listings.from_lm_studio(name, await self.fetch_json(f"{self._root}/api/v1/models")) or listed
 
     async def learn(self) -> None:
-        self._listed = listed = await self._fetch_description()
+        listed = await self._fetch_description()
+        self._listed = listed
         self.window = listed.window
-        self.most_output = listed.most_output
+        self.support.most_output = listed.most_output
         self.prices = self.prices or self.adjusted(listed.prices)
         self.self_hosted |= bool(listed.engine)
-        self.counts_cheaply = listed.engine in _TOKENIZING_ENGINES
-        if listed.engine == "LM Studio" and listed.window is None:
+        self.counts_cheaply = listed.engine in self._counters
+        if listed.awaits_loading:
             self._learnt = False  # ask again once a request has loaded the model
-        if listed.engine == "llama.cpp":
-            self.headers["connection"] = "close"  # it sometimes drops a connection that is reused after a stream
+        if listed.drops_reused_connections:
+            self.headers["connection"] = "close"
         if not listed.images:
-            self.declined.add("images")
+            self.support.declined.add("images")
         if not listed.tools:
             cause = "This model's chat template drops the tools" if listed.engine else "This model takes no tools"
             self.notices.append(f"{cause}, so it can talk but cannot act.")
 
     async def count(self, request: Request) -> int | None:
-        if self._listed.engine not in _TOKENIZING_ENGINES:
+        counter = self._counters.get(self._listed.engine)
+        if counter is None:
             return None
         body = {name: value for name, value in self.body(request).items() if name in ("model", "messages", "tools")}
-        if self._listed.engine == "vLLM":
-            size = as_count((await self.enquire(f"{self._root}/tokenize", body)).get("count"))
-        else:
-            prompt = (await self.enquire(f"{self._root}/apply-template", body)).get("prompt")
-            query = {"model": self.endpoint.name, "content": prompt, "add_special": True}
-            tokens = (await self.enquire(f"{self._root}/tokenize", query)).get("tokens") if prompt else None
-            size = len(tokens) if isinstance(tokens, list) else None
+        size = await counter(body)
         self.counts_cheaply = bool(size)
         return size or None
+
+    @property
+    def _counters(self) -> dict[str, Callable[[Json], Awaitable[int | None]]]:
+        """The way to count a request's tokens, for each engine that has one."""
+        return {"llama.cpp": self._count_on_llama, "vLLM": self._count_on_vllm}
+
+    async def _count_on_llama(self, body: Json) -> int | None:
+        prompt = (await self.fetch_json(f"{self._root}/apply-template", body)).get("prompt")
+        if not prompt:
+            return None
+        query = {"model": self.endpoint.name, "content": prompt, "add_special": True}
+        tokens = (await self.fetch_json(f"{self._root}/tokenize", query)).get("tokens")
+        return len(tokens) if isinstance(tokens, list) else None
+
+    async def _count_on_vllm(self, body: Json) -> int | None:
+        return as_count((await self.fetch_json(f"{self._root}/tokenize", body)).get("count"))
 
     def thinks(self, request: Request) -> bool:
         if request.effort:
@@ -125,7 +144,10 @@ class Chat(Remote):
         return reasoned or self._listed.reasons or self._name_matches(_REASONERS)
 
     def body(self, request: Request) -> CompletionCreateParamsStreaming:
-        system: ChatCompletionMessageParam = {"role": "system", "content": self._with_cache_mark(request.system, True)}
+        system: ChatCompletionMessageParam = {
+            "role": "system",
+            "content": self._with_cache_mark(request.system, marked=True),
+        }
         messages = self._fix_role_order([system, *self._messages(_without_stripped_signatures(request))])
         body: CompletionCreateParamsStreaming = {"model": self.endpoint.name, "messages": messages, "stream": True}
         if request.tools:
@@ -136,22 +158,22 @@ class Chat(Remote):
                 }
                 for tool in request.tools
             ]
-        if "usage" not in self.declined:
+        if self.support.takes("usage"):
             body["stream_options"] = {"include_usage": True}
-        if request.max_output and "max_tokens" not in self.declined:
+        if request.max_output and self.support.takes("max_tokens"):
             body["max_tokens"] = request.max_output
-        elif request.max_output and "max_completion_tokens" not in self.declined:
+        elif request.max_output and self.support.takes("max_completion_tokens"):
             body["max_completion_tokens"] = request.max_output
-        if effort := self.effort(request):
+        if effort := self.support.effort(request):
             body["reasoning_effort"] = effort
-        if request.cache_key and "cache key" not in self.declined and prompt_cache.takes_key_on_chat(self.route):
+        if request.cache_key and self.support.takes("cache key") and prompt_cache.takes_key_on_chat(self.route):
             body["prompt_cache_key"] = request.cache_key
         return body
 
     def _fix_role_order(self, original: list[ChatCompletionMessageParam]) -> list[ChatCompletionMessageParam]:
         """Join consecutive user messages, and put a reply between a tool and a user message, if the server needs it."""
-        joining = "neighbours" in self.declined
-        bridging = "users after tools" in self.declined or self._name_matches(_MISTRAL)
+        joining = not self.support.takes("neighbours")
+        bridging = self._refuses("users after tools")
         if not (joining or bridging):
             return original
         messages = original[:1]
@@ -174,27 +196,27 @@ class Chat(Remote):
         return [{**first, "cache_control": mark}, *rest]
 
     def _messages(self, request: Request) -> Iterator[ChatCompletionMessageParam]:
-        """Serialize the request's messages, reusing the replies and tool results of the last request."""
+        """Serialize the request's messages, with their images and cache marks."""
         # A tool message cannot hold an image, so images follow the results in a user message.
         pending_images: list[ChatCompletionContentPartParam] = []
-        previous = self._start_message_cache()
         for message in request.messages:
             if pending_images and message.role != "tool":
                 yield {"role": "user", "content": pending_images}
                 pending_images = []
             marked = bool(request.cache_key) and (message.boundary or message is request.messages[-1])
-            if message.role != "user" and not (marked or message.pictures):
-                yield self._serialize_cached(message, previous)
-                continue
-            text, pictures = self.seen(message)
+            text, pictures = self.support.visible_content(message)
             images: list[ChatCompletionContentPartParam] = [
                 {"type": "image_url", "image_url": {"url": data_url(picture)}} for picture in pictures
             ]
             if message.reply:
-                yield self.said(message.reply)
+                yield self.serialize_reply(message.reply)
             elif message.role == "tool":
                 pending_images += images
-                result = self._tool_result(message.call, text)
+                result: ChatCompletionMessageParam = {
+                    "role": "tool",
+                    "tool_call_id": self._call_id(message.call),
+                    "content": text,
+                }
                 if marked and self.cache_mark:  # OpenRouter and LiteLLM look for a result's mark on the message
                     cast(Json, result)["cache_control"] = self.cache_mark
                 yield result
@@ -204,32 +226,12 @@ class Chat(Remote):
         if pending_images:
             yield {"role": "user", "content": pending_images}
 
-    def _start_message_cache(self) -> _MessageCache:
-        """Start an empty cache for this request, and return the last request's if it is still valid."""
-        key = (frozenset(self.declined), *self.names)
-        previous_key, previous = self._message_cache
-        self._message_cache = key, {}
-        return previous if previous_key == key else {}
-
-    def _serialize_cached(self, message: Message, previous: _MessageCache) -> ChatCompletionMessageParam:
-        _, current = self._message_cache
-        entry = previous.get(id(message)) or (message, self._serialize_plain(message))
-        current[id(message)] = entry
-        return entry[1]
-
-    def _serialize_plain(self, message: Message) -> ChatCompletionMessageParam:
-        """Serialize a reply or a tool result that has no image and no cache mark."""
-        return self.said(message.reply) if message.reply else self._tool_result(message.call, message.text)
-
-    def _tool_result(self, call: str, text: str) -> ChatCompletionMessageParam:
-        return {"role": "tool", "tool_call_id": self._call_id(call), "content": text}
-
     def _call_id(self, call_id: str) -> str:
         """Return the id if this server accepts it, and otherwise a short hash of it.
 
         Another provider's ids may be too long. Punctuation is kept, since Kimi reads its own ids' `.` and `:`.
         """
-        if "long ids" in self.declined or self._name_matches(_MISTRAL):
+        if self._refuses("long ids"):
             accepted = len(call_id) == _SHORT_ID_CHARS and call_id.isalnum()
         else:
             accepted = len(call_id) <= _MAX_ID_CHARS or _SIGNATURE_IN_ID in call_id
@@ -237,30 +239,26 @@ class Chat(Remote):
             return call_id
         return hashlib.sha256(call_id.encode()).hexdigest()[:_SHORT_ID_CHARS]
 
-    def said(self, reply: Reply) -> ChatCompletionMessageParam:
-        extras_allowed = "extras" not in self.declined
+    def serialize_reply(self, reply: Reply) -> ChatCompletionMessageParam:
         native: Json = {}
-        if extras_allowed and not reply.stripped:
-            native = self.own(reply) or {}
+        if self.support.takes("extras") and not reply.stripped:
+            native = self.native_of(reply) or {}
         message: Json = {}
-        if "bare calls" in self.declined or (extras_allowed and self._name_matches("deepseek|kimi")):
-            message["reasoning_content"] = (
-                "" if self._name_matches("deepseek") else " "
-            )  # the server requires the field
+        if self._refuses("bare calls"):  # the field is required, and only DeepSeek takes it empty
+            message["reasoning_content"] = "" if self._name_matches("deepseek") else " "
         message |= _fields_to_send_back(native.get("message", {}))
         message["role"] = "assistant"
         message["content"] = reply.text or (None if reply.calls else NO_ANSWER)
         if reply.calls:
-            message["tool_calls"] = self._tool_calls(reply, native, extras_allowed)
+            message["tool_calls"] = self._tool_calls(reply, native)
         return cast("ChatCompletionMessageParam", message)
 
-    def _tool_calls(self, reply: Reply, native: Json, extras_allowed: bool) -> list[Json]:
+    def _tool_calls(self, reply: Reply, native: Json) -> list[Json]:
         """Serialize a reply's calls, each with the extra fields that the server sent with it."""
         extras = native.get("calls") or [{}] * len(reply.calls)
         has_signatures = any(extras) or native.get("message", {}).get("reasoning_details")
         if not has_signatures:
-            is_gemini = extras_allowed and self._name_matches(r"\bgemini")
-            stand_in = _UNSIGNED if is_gemini or "unsigned calls" in self.declined else {}
+            stand_in = _UNSIGNED if self._refuses("unsigned calls") else {}
             extras = [stand_in] * len(extras)
         calls = (replace(call, id=self._call_id(call.id), name=sanitize_name(call.name)) for call in reply.calls)
         return [_fields_to_send_back(extra) | call.as_chat() for call, extra in zip(calls, extras, strict=True)]

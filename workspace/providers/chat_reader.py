@@ -6,12 +6,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Call, Reply
 from paneldeck.workspace.providers.faults import Reported
 from paneldeck.workspace.providers.model import OnDelta
 from paneldeck.workspace.providers.reading import Reader, Stop
-from paneldeck.workspace.providers.transport import Json
 from paneldeck.workspace.providers.usage import chat_usage
 
 _REASONING = ("reasoning_content", "reasoning")
@@ -55,7 +55,7 @@ class ChatReader(Reader):
         if choices := event.get("choices"):
             return self._add_choice(choices[0])
         if event.keys().isdisjoint(("choices", "usage")):
-            self.overhear(event)
+            self.add_stray_data(event)
         return False
 
     def _add_choice(self, choice: Json) -> bool:
@@ -117,7 +117,7 @@ class ChatReader(Reader):
         call.extras |= {name: fragment[name] for name in SENT_BACK if fragment.get(name)}
 
     def reply(self) -> Reply:
-        ended_well = self.done and self.begun and not self.last_words
+        ended_well = self.done and self.begun and not self.stray_message
         stop = self._stop_for(self.reason or ("stop" if ended_well else None), _STOPS)
         self.lacks_reason = self._streamed and not self.reason  # a reply that came as one object is whole
         self.calling = self.reason in _CALLING

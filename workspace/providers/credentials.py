@@ -19,7 +19,7 @@ _MAX_COMMAND_OUTPUT = 100_000
 _FRESH_SECONDS = 300  # how long the command's key is used before the command is run again
 
 
-def checked(key: str, name: str) -> str:
+def _checked(key: str, name: str) -> str:
     """Return the key without surrounding space. Raise `BadKey` unless it is printable ASCII."""
     key = key.strip()
     if not (key.isascii() and key.isprintable()):
@@ -30,12 +30,16 @@ def checked(key: str, name: str) -> str:
 class Key:
     """A fixed API key, which may be empty.
 
-    `name` tells the user what to check if it is refused. `fields` are the headers that carry it, if not Authorization.
+    `name` says where it comes from. `advice` says what to check if it is refused, where the name is not enough.
+    `fields` are the headers that carry it, if not Authorization.
     """
 
-    def __init__(self, value: str = "", name: str = "PANELDECK_API_KEY", fields: tuple[str, ...] = ()) -> None:
-        self.value = checked(value, name)
+    def __init__(
+        self, value: str = "", name: str = "PANELDECK_API_KEY", fields: tuple[str, ...] = (), advice: str = ""
+    ) -> None:
+        self.value = _checked(value, name)
         self.name = name
+        self.advice = advice or name
         self._fields = fields
 
     async def ready(self) -> None:
@@ -75,7 +79,7 @@ class KeyCommand(Key):
         if len(words) != 1:
             raise BadKey(f"The key command must print the key alone, and printed {len(words)} words.")
         self._withhold(words[0])
-        return checked(words[0], "The key command's output")
+        return _checked(words[0], "The key command's output")
 
     async def ready(self) -> None:
         async with self._running:
@@ -96,7 +100,7 @@ class AwsSignature(Key):
     """An AWS signature on each request, made with whatever botocore finds: keys, a profile, SSO or a role."""
 
     def __init__(self, region: str) -> None:
-        super().__init__(name="your AWS credentials, or set AWS_BEARER_TOKEN_BEDROCK")
+        super().__init__(name="your AWS credentials", advice="your AWS credentials, or set AWS_BEARER_TOKEN_BEDROCK")
         self._region = region
         self._credentials: Any = None
 
@@ -109,7 +113,7 @@ class AwsSignature(Key):
             keys = self._credentials.get_frozen_credentials() if self._credentials else None
             auth.SigV4Auth(keys, "bedrock-mantle", self._region).add_auth(request)
         except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-            raise BadKey(f"Cannot sign for AWS: {str(error).rstrip('.')}. Check {self.name}.") from None
+            raise BadKey(f"Cannot sign for AWS: {str(error).rstrip('.')}. Check {self.advice}.") from None
         return {name.lower(): value for name, value in request.headers.items()}
 
     async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:

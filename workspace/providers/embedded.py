@@ -88,7 +88,8 @@ class Embedded(Chat):
         self._progress(f"Loading {self.endpoint.name}")
         with tempfile.TemporaryFile() as log:
             command = [sys.executable, "-P", "-m", "paneldeck.workspace.providers.inference_server"]
-            self._child = child = launcher.launch(command, stdin=PIPE, stdout=PIPE, stderr=log)
+            child = launcher.launch(command, stdin=PIPE, stdout=PIPE, stderr=log)
+            self._child = child
             assert child.stdin
             assert child.stdout
             child.stdin.write(f"{json.dumps(settings)}\n".encode())

@@ -14,7 +14,7 @@ from paneldeck.workspace.providers.faults import InDoubt, Retryable
 _CUT = "The reply stopped before its end: it had no finish reason."
 
 
-class _Habit(Enum):
+class _Behaviour(Enum):
     UNKNOWN = auto()
     MISSED_ONCE = auto()
     SENDS = auto()
@@ -25,25 +25,25 @@ class FinishReasons:
     """What one server's replies have shown about whether it sends finish reasons."""
 
     def __init__(self) -> None:
-        self._habit = _Habit.UNKNOWN
+        self._behaviour = _Behaviour.UNKNOWN
 
     def saw_one(self) -> None:
         """Record that a reply had a finish reason."""
-        self._habit = _Habit.SENDS
+        self._behaviour = _Behaviour.SENDS
 
-    async def excuse(self, reply: Reply, ask_for_a_word: Callable[[], Awaitable[None]]) -> None:
+    async def check_missing(self, reply: Reply, ask_for_a_word: Callable[[], Awaitable[None]]) -> None:
         """Accept a reply that has no finish reason, or raise `Retryable`.
 
         The first such reply is tried again. After a second, the server is asked for an answer too short to be cut.
         Only if that has no reason either, and no other reply has had one, is the server taken never to send them.
         """
-        if self._habit is _Habit.UNKNOWN:
-            self._habit = _Habit.MISSED_ONCE
+        if self._behaviour is _Behaviour.UNKNOWN:
+            self._behaviour = _Behaviour.MISSED_ONCE
             raise InDoubt(_CUT)
-        if self._habit is _Habit.MISSED_ONCE:
+        if self._behaviour is _Behaviour.MISSED_ONCE:
             await ask_for_a_word()  # which calls `saw_one` if it gets a reason
-        if self._habit is _Habit.SENDS:
+        if self._behaviour is _Behaviour.SENDS:
             raise Retryable(_CUT)
-        self._habit = _Habit.OMITS
+        self._behaviour = _Behaviour.OMITS
         if reply.stop == "end" and any(call.fault for call in reply.calls):
             raise Retryable("The reply stopped in the middle of a tool call.")

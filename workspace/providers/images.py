@@ -30,7 +30,7 @@ class Images:
         by_digest = {picture.data.digest: picture for message in request.messages for picture in message.pictures}
         return [picture for digest, picture in by_digest.items() if digest not in self.left_out]
 
-    def taken(self, request: Request) -> None:
+    def record_accepted(self, request: Request) -> None:
         """Record that the server accepted the images sent with this request."""
         self._accepted.update(picture.data.digest for picture in self._sent(request))
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.prices import Prices, Rates
 from paneldeck.workspace.providers.model import as_count
-from paneldeck.workspace.providers.transport import Json
 
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 _PRICE_LIMIT = 1e6  # a price per million tokens from here up is nonsense
@@ -23,6 +23,8 @@ class ServerModelInfo:
     images: bool = True
     reasons: bool = False
     engine: str = ""  # the software of a self-hosted server, such as llama.cpp
+    awaits_loading: bool = False  # the window is unknown until a request has loaded the model
+    drops_reused_connections: bool = False  # sometimes, after a stream
 
 
 def _prices(pricing: Json) -> Prices:
@@ -37,7 +39,7 @@ def _prices(pricing: Json) -> Prices:
     return (Rates(prompt, completion, cache_read, cache_write),)
 
 
-def described(model: Json) -> ServerModelInfo:
+def from_entry(model: Json) -> ServerModelInfo:
     """Parse one entry of the `/models` response."""
     parameters = model.get("supported_parameters") or ["tools"]
     abilities = model.get("capabilities")
@@ -72,7 +74,7 @@ def from_llama(props: Json) -> ServerModelInfo:
     window = as_count((props.get("default_generation_settings") or {}).get("n_ctx")) or None
     tools = (props.get("chat_template_caps") or {}).get("supports_tools") is not False
     images = (props.get("modalities") or {}).get("vision") is not False
-    return ServerModelInfo(window, tools=tools, images=images, engine="llama.cpp")
+    return ServerModelInfo(window, tools=tools, images=images, engine="llama.cpp", drops_reused_connections=True)
 
 
 def from_lm_studio(name: str, listed: Json) -> ServerModelInfo | None:
@@ -86,5 +88,5 @@ def from_lm_studio(name: str, listed: Json) -> ServerModelInfo | None:
         if named or name in (model["key"], model["key"].rpartition("/")[2]):
             window = next((as_count(each["config"]["context_length"]) for each in named or loaded), None)
             images = (model.get("capabilities") or {}).get("vision") is not False
-            return ServerModelInfo(window, images=images, engine="LM Studio")
+            return ServerModelInfo(window, images=images, engine="LM Studio", awaits_loading=window is None)
     return None

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, cast
 from urllib.parse import quote
 
-from paneldeck.panels.base.text import one_line
 from paneldeck.workspace.engine.limits import MAX_RESERVE
 from paneldeck.workspace.engine.request import Request, arguments_of
-from paneldeck.workspace.engine.wire import Call, Message, Reply
-from paneldeck.workspace.providers.faults import Retryable, matches
+from paneldeck.workspace.engine.wire import Message, Reply
+from paneldeck.workspace.providers.faults import matches
+from paneldeck.workspace.providers.messages_reader import MessagesReader, joined_text
 from paneldeck.workspace.providers.model import OnDelta, as_count
 from paneldeck.workspace.providers.progress_notes import THINKING, UPDATES_BETA, WRITES_NOTES, Notes
-from paneldeck.workspace.providers.reading import Reader, Stop
-from paneldeck.workspace.providers.remote import NO_ANSWER, Remote, sanitize_name
-from paneldeck.workspace.providers.transport import Endpoint, Json
-from paneldeck.workspace.providers.usage import messages_usage
+from paneldeck.workspace.providers.reading import Reader
+from paneldeck.workspace.providers.remote import Remote
+from paneldeck.workspace.providers.serializing import NO_ANSWER, sanitize_name
+from paneldeck.workspace.providers.transport import Endpoint
 
 if TYPE_CHECKING:
     from anthropic.types import ImageBlockParam, MessageParam, TextBlockParam, ToolParam, ToolResultBlockParam
@@ -28,111 +27,6 @@ _SILENT_THINKING_SECONDS = 3_600  # the longest silence at the highest efforts, 
 _COUNT_SECONDS = 20  # the timeout for counting tokens
 # Thinking tokens for each effort, on a model without adaptive thinking.
 _BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 8_192, "high": 16_384, "xhigh": 32_000, "max": 48_000}
-_STOPS: dict[str, Stop] = {
-    **dict.fromkeys(("end_turn", "stop_sequence", "tool_use", "stop", "tool_calls"), "end"),
-    **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
-    "refusal": "refusal",
-    "pause_turn": "paused",
-}
-_DELTA_FIELDS = {
-    "text_delta": "text",
-    "thinking_delta": "thinking",
-    "signature_delta": "signature",
-    "input_json_delta": "partial_json",
-}
-
-
-class MessagesReader(Reader):
-    def __init__(self, on_delta: OnDelta) -> None:
-        super().__init__(on_delta)
-        self._blocks: dict[int, Json] = {}  # by index
-        self._pieces: dict[tuple[int, str], list[str]] = {}  # by the block's index and the field that they belong to
-        self._counts: Json = {}  # the usage fields so far
-        self.notes = Notes.NONE  # which thinking blocks are notes to the user
-        self._held: list[str] = []  # the latest block's thinking, until the next block shows whether it is a note
-        self._has_text = False  # some has been emitted
-
-    def add(self, event: Json) -> bool:
-        kind = event["type"]
-        message = event["message"] if kind == "message_start" else event
-        if usage := message.get("usage"):
-            self._update_usage(usage)
-        self.model = message.get("model") or self.model
-        if kind == "message_start" and self._blocks:
-            raise Retryable("The reply started again in the middle.")
-        if kind == "content_block_start":
-            self._blocks[event["index"]] = dict(event["content_block"])
-            self._emit_held(as_note=event["content_block"]["type"] == "tool_use")
-        elif kind == "content_block_delta" and event["delta"]["type"] in _DELTA_FIELDS:
-            return self._add_delta(event["index"], event["delta"])
-        elif kind in ("message_delta", "message"):  # the second is a reply that was not streamed
-            self._add_ending(event)
-        self.done = kind == "message_stop"
-        return bool(kind != "ping")
-
-    def _update_usage(self, usage: Json) -> None:
-        """Replace the counts, which are cumulative. A 0 replaces nothing, since a gateway may repeat a count as 0."""
-        self._counts |= {
-            name: count for name, count in usage.items() if count or (count == 0 and name not in self._counts)
-        }
-        self.usage = messages_usage(self._counts)
-
-    def _add_delta(self, index: int, delta: Json) -> bool:
-        field = _DELTA_FIELDS[delta["type"]]
-        piece = delta[field]
-        self._pieces.setdefault((index, field), []).append(piece)
-        if field == "text":
-            self._has_text |= bool(self._emit("text", piece))
-        elif field == "thinking" and self.notes.may_follow(self._blocks.get(index - 1)):
-            self._held.append(piece)
-        elif field == "thinking":
-            self._emit("reasoning", piece)
-        return bool(piece)
-
-    def _emit_held(self, as_note: bool) -> None:
-        text = "".join(self._held)
-        self._held = []
-        if text and as_note:
-            self._emit("text", f"\n\n{text}" if self._has_text else text)
-            self._has_text = True
-        else:
-            self._emit("reasoning", text)
-
-    def _add_ending(self, event: Json) -> None:
-        self._emit_held(as_note=False)
-        self._blocks |= dict(enumerate(event.get("content") or ()))
-        ending = event.get("delta") or event
-        self.reason = ending.get("stop_reason") or self.reason
-        details = ending.get("stop_details") or {}
-        if grounds := ": ".join(filter(None, (details.get("category"), details.get("explanation")))):
-            self.remark = f"The provider's grounds: {one_line(grounds, 500)}"
-
-    def reply(self) -> Reply:
-        if self.reason == "schema_enforcement_failed":
-            raise Retryable("The model's reply did not follow the tools' schemas.")
-        stop = self._stop_for(self.reason, _STOPS)
-        self.calling = self.reason == "tool_use"
-        for (index, field), pieces in self._pieces.items():
-            self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
-        blocks = list(self._blocks.values())
-        calls = tuple(_extract_call(block) for block in blocks if block["type"] == "tool_use")
-        readable = self.notes.marked(blocks)
-        text = _joined_text(readable, "text")
-        reasoning = _joined_text(readable, "thinking")
-        sendable = [block for block in blocks if block["type"] != "thinking" or block.get("signature")]
-        signed = any(block["type"] in THINKING for block in sendable)
-        return Reply(text, calls, reasoning, stop, sendable, signed=signed, aside=_joined_text(readable, "aside"))
-
-
-def _extract_call(block: Json) -> Call:
-    """Return the call in a `tool_use` block, and remove its arguments from the block."""
-    complete = block.pop("input", None)
-    streamed = block.pop("partial_json", "")
-    return Call(block.get("id", ""), block["name"], streamed or json.dumps(complete or {}))
-
-
-def _joined_text(blocks: list[Json], kind: str) -> str:
-    return "\n\n".join(block[kind] for block in blocks if block["type"] == kind and block.get(kind))
 
 
 class Messages(Remote):
@@ -152,7 +46,7 @@ class Messages(Remote):
     def __init__(self, spec: str, endpoint: Endpoint) -> None:
         super().__init__(spec, endpoint)
         self.headers["anthropic-version"] = API_VERSION
-        self.efforts -= {"none", "minimal"}
+        self.support.efforts -= {"none", "minimal"}
 
     @property
     def is_claude(self) -> bool:
@@ -162,7 +56,7 @@ class Messages(Remote):
     def _notes(self) -> Notes:
         if not matches(WRITES_NOTES, " ".join(self.names)):
             return Notes.NONE
-        return Notes.AFTER_REASONING if {"updates", "adaptive"} & self.declined else Notes.ALL
+        return Notes.ALL if self.support.takes("updates") and self.support.takes("adaptive") else Notes.AFTER_REASONING
 
     def headers_for(self, cache_key: str = "") -> dict[str, str]:
         headers = super().headers_for(cache_key)
@@ -178,38 +72,46 @@ class Messages(Remote):
         asked_for_notes_alone = self._notes is Notes.ALL
         reply = await super().complete(request, on_delta)
         if asked_for_notes_alone and reply.reasoning and reply.stop == "end":
-            self.declined.add("updates")  # the server sends reasoning all the same, which must not pass for notes
+            self.support.declined.add(
+                "updates"
+            )  # the server sends reasoning all the same, which must not pass for notes
         return reply
 
     async def learn(self) -> None:
-        model = await self.enquire(f"/v1/models/{quote(self.endpoint.name, safe='')}")
+        model = await self.fetch_json(f"/v1/models/{quote(self.endpoint.name, safe='')}")
         self.window = as_count(model.get("max_input_tokens")) or None
-        self.most_output = as_count(model.get("max_tokens")) or None
+        self.support.most_output = as_count(model.get("max_tokens")) or None
         abilities = model.get("capabilities") or {}
         if effort := abilities.get("effort"):
-            self.efforts = {level for level in self.efforts if (effort.get(level) or {}).get("supported")}
+            self.support.efforts = {
+                level for level in self.support.efforts if (effort.get(level) or {}).get("supported")
+            }
         for feature, kind in (("adaptive", "adaptive"), ("budget", "enabled")):
             if not abilities["thinking"]["types"][kind]["supported"]:
-                self.declined.add(feature)
+                self.support.declined.add(feature)
 
     def thinks(self, request: Request) -> bool:
         return self._thinking(request) is not None
 
-    def _patience(self, request: Request) -> float:
+    def _silence_limit(self, request: Request) -> float:
         if self._notes is Notes.ALL and request.effort in ("xhigh", "max"):
             return _SILENT_THINKING_SECONDS
-        return super()._patience(request)
+        return super()._silence_limit(request)
 
     def _thinking(self, request: Request) -> Any:
         """Return the request's `thinking` parameter, or None to send none.
 
         An older model thinks within a budget, and only in a tool round that began with thinking.
         """
-        if "adaptive" not in self.declined:
+        if self.support.takes("adaptive"):
             return {"type": "adaptive", "display": "updates" if self._notes is Notes.ALL else "summarized"}
         largest_budget = (request.max_output or MAX_RESERVE) * 3 // 4  # the rest is for the answer
         budget = min(_BUDGETS.get(request.effort or "", 0), largest_budget)
-        if budget < _BUDGETS["minimal"] or "budget" in self.declined or self._round_began_without_thinking(request):
+        if (
+            budget < _BUDGETS["minimal"]
+            or not self.support.takes("budget")
+            or self._round_began_without_thinking(request)
+        ):
             return None
         return {"type": "enabled", "budget_tokens": budget}
 
@@ -222,11 +124,11 @@ class Messages(Remote):
             first_reply = message.reply or first_reply
         if first_reply is None:
             return False
-        return not (first_reply.signed and not first_reply.stripped and self.own(first_reply))
+        return not (first_reply.signed and not first_reply.stripped and self.native_of(first_reply))
 
     async def count(self, request: Request) -> int | None:
         body = {name: value for name, value in self.body(request).items() if name not in ("stream", "max_tokens")}
-        return as_count((await self.enquire("/v1/messages/count_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
+        return as_count((await self.fetch_json("/v1/messages/count_tokens", body, _COUNT_SECONDS)).get("input_tokens"))
 
     def body(self, request: Request) -> MessageCreateParamsStreaming:
         """Serialize a request with up to four cache breakpoints.
@@ -238,7 +140,7 @@ class Messages(Remote):
             system["cache_control"] = mark
         body: MessageCreateParamsStreaming = {
             "model": self.endpoint.name,
-            "max_tokens": request.max_output or min(MAX_RESERVE, self.most_output or MAX_RESERVE),
+            "max_tokens": request.max_output or min(MAX_RESERVE, self.support.most_output or MAX_RESERVE),
             "system": [system],
             "messages": self._messages(request),
             "stream": True,
@@ -247,7 +149,7 @@ class Messages(Remote):
             body["tools"] = self._tools(request)
         if thinking := self._thinking(request):
             body["thinking"] = thinking
-        if effort := self.effort(request):
+        if effort := self.support.effort(request):
             body["output_config"] = {"effort": effort}
         return body
 
@@ -259,7 +161,7 @@ class Messages(Remote):
         for number, message in enumerate(request.messages):
             if message.reply:
                 role = "assistant"
-                blocks = self.said(message.reply, ids, number)
+                blocks = self.serialize_reply(message.reply, ids, number)
             else:
                 role = "user"
                 blocks = self._user_blocks(message, ids)
@@ -269,24 +171,21 @@ class Messages(Remote):
                 turns[-1][1].extend(blocks)
             else:
                 turns.append((role, blocks))
-        return [
-            {"role": "user", "content": blocks} if role == "user" else {"role": "assistant", "content": blocks}
-            for role, blocks in turns
-        ]
+        return [cast("MessageParam", {"role": role, "content": blocks}) for role, blocks in turns]
 
     def _tools(self, request: Request) -> list[ToolParam]:
         tools: list[ToolParam] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
         ]
-        if "eager" not in self.declined:
+        if self.support.takes("eager"):
             for tool in tools:
                 tool["eager_input_streaming"] = True  # or a large file would be written in silence
         return tools
 
     def _user_blocks(self, message: Message, ids: dict[str, str]) -> list[Any]:
-        """Serialize a user's message or a tool's result. `ids` is as `said` has filled it."""
-        text, pictures = self.seen(message)
+        """Serialize a user's message or a tool's result. `ids` is as `serialize_reply` has filled it."""
+        text, pictures = self.support.visible_content(message)
         blocks: list[TextBlockParam | ImageBlockParam] = [{"type": "text", "text": text}]
         for picture in pictures:
             media_type = cast(Literal["image/png"], picture.media_type)
@@ -300,21 +199,21 @@ class Messages(Remote):
             result["is_error"] = True
         return [result]
 
-    def said(self, reply: Reply, ids: dict[str, str] | None = None, number: int = 0) -> list[Any]:
+    def serialize_reply(self, reply: Reply, ids: dict[str, str] | None = None, number: int = 0) -> list[Any]:
         """Serialize an earlier reply, and record in `ids` the id under which each of its calls is sent.
 
         Another provider's ids may repeat or hold other characters, so they are cleaned and get the message's `number`.
         """
         if ids is None:
             ids = {}
-        native = self.own(reply)
+        native = self.native_of(reply)
         ids |= {call.id: sanitize_name(call.id if native else f"{call.id}_{number}") for call in reply.calls}
         call_fields = (
             {"id": ids[call.id], "name": sanitize_name(call.name), "input": arguments_of(call.arguments) or {}}
             for call in reply.calls
         )
         blocks = native or [{"type": "text", "text": reply.text}, *({"type": "tool_use"} for _ in reply.calls)]
-        if reply.stripped and _joined_text(blocks, "text") != reply.text:  # its notes outlast their thinking blocks
+        if reply.stripped and joined_text(blocks, "text") != reply.text:  # its notes outlast their thinking blocks
             blocks = [{"type": "text", "text": reply.text}, *(block for block in blocks if block["type"] != "text")]
         kept = []
         for block in blocks:

@@ -45,7 +45,7 @@ async def served(kind: str, url: str | None, settings: Settings, access: Access)
     found = {}
     for entry in entries[:_MOST_LISTED]:
         with contextlib.suppress(*MALFORMED):
-            listed = listings.described(entry)
+            listed = listings.from_entry(entry)
             if listed.tools:
                 name = one_line(entry["id"], 200).removeprefix("models/")
                 found[name] = CatalogueEntry(listed.window, listed.prices)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.faults import ProviderError
 from paneldeck.workspace.providers.model import as_count
-from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -23,16 +23,16 @@ class Ollama(Chat):
     idle_seconds = 300  # then it unloads the model
 
     async def _fetch_details(self, name: object) -> Json:
-        return await self.enquire(f"{self._root}/api/show", {"model": name})
+        return await self.fetch_json(f"{self._root}/api/show", {"model": name})
 
     async def _loaded_window(self, details: Json) -> int | None:
         """Load the model, and return the window that Ollama loaded it with."""
         name = self.endpoint.name
         # With no prompt this only loads. It also undoes another client's window, as our first request would.
-        await self.enquire(f"{self._root}/api/generate", {"model": name}, self.endpoint.timeout or _LOADING_SECONDS)
+        await self.fetch_json(f"{self._root}/api/generate", {"model": name}, self.endpoint.timeout or _LOADING_SECONDS)
         names = (name, f"{name}:latest")
         weights = _weights(details)
-        running = await self.enquire(f"{self._root}/api/ps")
+        running = await self.fetch_json(f"{self._root}/api/ps")
         for model in running.get("models") or []:
             # Models that share their weights are loaded once, and listed under whichever name came first.
             loaded_name = model.get("name")
@@ -49,20 +49,21 @@ class Ollama(Chat):
         if abilities and "tools" not in abilities:
             self.notices.append("Ollama says that this model takes no tools. Choose one that does.")
         if abilities and "vision" not in abilities:
-            self.declined.add("images")
+            self.support.declined.add("images")
         if details.get("remote_host") or re.search(_CLOUD_ROUTE, self.route):
             self.window = _trained_window(details)  # a cloud model is not loaded here, and always has all of it
             return
-        self.window = window = await self._loaded_window(details)
+        window = await self._loaded_window(details)
+        self.window = window
         if window and window < _SMALL_WINDOW:
             self.notices.append(f"Ollama loaded a window of only {window:,} tokens. OLLAMA_CONTEXT_LENGTH raises it.")
 
-    def fault(self, body: object, response: Response) -> ProviderError:
+    def error_for(self, body: object, response: Response) -> ProviderError:
         if response.status_code == 404 and re.search(r"model .* not found", str(body)):
             return ProviderError(
                 f"Ollama has no model {self.endpoint.name}. Get it with `ollama pull {self.endpoint.name}`."
             )
-        return super().fault(body, response)
+        return super().error_for(body, response)
 
 
 def _trained_window(details: Json) -> int | None:

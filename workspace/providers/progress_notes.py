@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from enum import Enum, auto
 
-from paneldeck.workspace.providers.transport import Json
+from paneldeck.workspace.engine.formats import Json
 
 WRITES_NOTES = r"(opus|sonnet)-5[-.][5-9]\b|(fable|mythos)-5"  # other models write their notes as text
 UPDATES_BETA = "thinking-display-updates-2026-08-18"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Literal
 
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.prices import Usage
 from paneldeck.workspace.engine.wire import Reply
-from paneldeck.workspace.providers.faults import Retryable, error_message, matches
+from paneldeck.workspace.providers.error_classification import error_message
+from paneldeck.workspace.providers.faults import Retryable, matches
 from paneldeck.workspace.providers.model import OnDelta
-from paneldeck.workspace.providers.transport import Json
 
 Stop = Literal["end", "length", "refusal", "paused"]
 # A provider's own limits on a reply, by finish reason. The reply is paid for, and would meet the limit again.
@@ -32,7 +33,7 @@ class Reader:
         self.done = False  # the server has said that the reply is complete
         self.reason: object = None  # the finish reason, as the server sent it
         self.lacks_reason = False  # the stream closed cleanly without one, so the reply may have been cut short
-        self.last_words = ""  # data outside the format, which a gateway sends when the server behind it has failed
+        self.stray_message = ""  # data outside the format, which a gateway sends when the server behind it has failed
 
     def add(self, event: Json) -> bool:
         """Add an event to the reply, and return whether it was more than a keep-alive."""
@@ -42,18 +43,18 @@ class Reader:
         """Return the assembled reply. Raise `Retryable` if the stream did not end properly."""
         raise NotImplementedError
 
-    def overhear(self, data: Json | str) -> None:
-        """Keep data that is outside the format in `last_words`, unless it is a keep-alive."""
+    def add_stray_data(self, data: Json | str) -> None:
+        """Keep data that is outside the format in `stray_message`, unless it is a keep-alive."""
         if not data:
             return
         message = error_message(data)
         if not matches(r"\b(ping|keep.?alive|heartbeat)\b", message):
-            self.last_words = message
+            self.stray_message = message
 
     def _stop_for(self, reason: object, known: dict[str, Stop]) -> Stop:
         """Translate the server's finish reason. Raise `Retryable` if it is missing or not among the `known`."""
         if reason is None:
-            detail = f": {self.last_words}" if self.last_words else ""
+            detail = f": {self.stray_message}" if self.stray_message else ""
             raise Retryable(f"The reply stopped before its end{detail}.")
         name = str(reason).lower().partition(":")[0]
         if name in _LIMITS:

@@ -1,4 +1,4 @@
-"""What the three wire formats share: sending a request, and sending it again without what a server rejects.
+"""The base class of the three wire formats: a model behind an HTTP server.
 
 Bodies are typed by the SDKs' own TypedDicts, which only the type checker imports.
 """
@@ -7,62 +7,42 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import re
 import time
-import typing
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
-from paneldeck.panels.base.panel import Picture
 from paneldeck.panels.sources.system.network import server_of
-from paneldeck.workspace.config.settings import Effort
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.prices import Prices
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.wire import Message, Reply
-from paneldeck.workspace.providers import faults, images, prompt_cache
-from paneldeck.workspace.providers.faults import ProviderError, Rejected, Retryable, matches
+from paneldeck.workspace.providers import prompt_cache
+from paneldeck.workspace.providers.error_classification import classify_error
+from paneldeck.workspace.providers.faults import ProviderError, Retryable, Unreachable
 from paneldeck.workspace.providers.finish_reasons import FinishReasons
-from paneldeck.workspace.providers.model import MAX_REPLY_CHARS, Model, OnDelta, make_storable
+from paneldeck.workspace.providers.model import Model, OnDelta, make_storable
+from paneldeck.workspace.providers.negotiation import LEAST_OUTPUT, Negotiation
 from paneldeck.workspace.providers.reading import MALFORMED, Reader
-from paneldeck.workspace.providers.streams import body_of, events_of
+from paneldeck.workspace.providers.receiving import receive, with_length_limit
+from paneldeck.workspace.providers.streams import body_of
+from paneldeck.workspace.providers.support import Support
 from paneldeck.workspace.providers.text_calls import left_as_text, with_calls
 from paneldeck.workspace.providers.think_tags import ThinkTagSplitter, without_thinking
-from paneldeck.workspace.providers.transport import Endpoint, Json, Transport, way_to
+from paneldeck.workspace.providers.transport import Endpoint, Transport, way_to
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
-NO_ANSWER = "(no answer)"
-EFFORTS: tuple[str, ...] = typing.get_args(Effort)
-SILENCE_SECONDS = 300  # the longest silence in a reply, unless the user has set a timeout
-THINKING_SECONDS = 1_200  # the same for a model that reasons or is self-hosted
-_DRAINING_SECONDS = 1  # how long a stream is still read after its reply is complete
+_SILENCE_SECONDS = 300  # the longest silence in a reply, unless the user has set a timeout
+_THINKING_SECONDS = 1_200  # the same for a model that reasons or is self-hosted
 _QUERY_SECONDS = 5  # the timeout of a request that is not for a reply
-_TIMER_SLACK = 1.01  # the silence timer runs a little long, so that few events need to reset it
 _LONG_OUTPUT = 64_000  # the output cap at the highest efforts, if the model's own is unknown
-_LEAST_OUTPUT = 1_000  # the output cap is never lowered below this to fit an allowance
-_ALLOWANCE_MARGIN = 50  # tokens of an allowance that are left unused
 _KEEP_WARM_OUTPUT = 16
-_NO_OUTPUT_CAP = 10**9
-_ONE_WORD = Request("Answer in one word.", (Message("user", "Say OK."),), max_output=_LEAST_OUTPUT)
-# The user is told when one of these features is left out, in these words.
-_NOTICEABLE_FEATURES = {
-    "images": "images",
-    "effort": "effort",
-    "cache": "cache markers, without which each request costs in full",
-    "cache key": "a cache key, without which the prompt cache may be missed",
-}
-
-
-@dataclass(frozen=True)
-class Post:
-    """A request as it goes over HTTP."""
-
-    path: str
-    body: Mapping[str, object]
-    headers: Mapping[str, str]
+_PASSWORD_ADVICE = "the password in the base URL, which takes any key's place"
+_ONE_WORD = Request("Answer in one word.", (Message("user", "Say OK."),), max_output=LEAST_OUTPUT)
 
 
 class Remote(Model):
@@ -79,21 +59,24 @@ class Remote(Model):
         super().__init__(spec)
         self.endpoint = endpoint
         self.names = [endpoint.name]
-        self.declined: set[str] = set() if endpoint.images else {"images"}  # features that requests leave out
         self.headers: dict[str, str] = {}
-        self.efforts = set(EFFORTS)  # the levels that the server is not known to refuse
-        self.most_output: int | None = None  # the model's own cap on output tokens
+        self.support = Support(declined=set() if endpoint.images else {"images"})
         self._transport = Transport()
-        self._images = images.Images()
         self._finish_reasons = FinishReasons()
         self._learnt = False  # while this is false, `prepare` calls `learn`
         self._preparing = asyncio.Lock()
+
+    def _share_with(self, model: Remote) -> None:
+        """Use another instance's connections and bill, as the same model with other kinds of request."""
+        self._transport = model._transport
+        self.unbilled = model.unbilled
+        self.support.most_output = model.support.most_output
 
     def body(self, request: Request) -> Mapping[str, object]:
         """Serialize a request in this wire format."""
         raise NotImplementedError
 
-    def said(self, reply: Reply) -> Any:
+    def serialize_reply(self, reply: Reply) -> Any:
         """Serialize an earlier reply, to send it back as part of a request."""
         raise NotImplementedError
 
@@ -131,7 +114,7 @@ class Remote(Model):
     @property
     def cache_mark(self) -> Any:
         """The `cache_control` value, or None. Claude caches only where it is asked to, through any gateway."""
-        if not self.is_claude or "cache" in self.declined:
+        if not self.is_claude or not self.support.takes("cache"):
             return None
         return {"type": "ephemeral", "ttl": "1h"} if self.endpoint.long_cache else {"type": "ephemeral"}
 
@@ -152,9 +135,7 @@ class Remote(Model):
         if self.body(original).get("thinking") != self.body(brief).get("thinking"):
             return
         began = time.time()
-        reply = await self.exchange(brief, lambda *_: None)
-        if reply.usage:
-            self.unbilled.append(reply.usage)
+        await self._exchange_unseen(brief)
         self.warmed = began
 
     def adjusted(self, prices: Prices) -> Prices:
@@ -163,24 +144,29 @@ class Remote(Model):
     async def prepare(self) -> None:
         async with self._preparing:
             await self._transport.client_for(self.endpoint.url)
-            if not self._learnt:
-                self._learnt = True
+            if self._learnt:
+                return
+            self._learnt = True  # `learn` resets this if it should be called again
+            try:
                 with contextlib.suppress(*MALFORMED):
                     await self.learn()
+            except BaseException:
+                self._learnt = False
+                raise
 
     async def _fetch(self, path: str, body: Mapping[str, object] | None, seconds: float) -> tuple[Any, Response]:
         headers = self.headers_for()
         async with asyncio.timeout(seconds), self._transport.open(self.endpoint, path, body, headers) as response:
             return await body_of(response), response
 
-    async def enquire(
+    async def fetch_json(
         self, path: str, body: Mapping[str, object] | None = None, seconds: float = _QUERY_SECONDS
     ) -> Json:
         """Make a side request, and return its JSON object. Return {} if the server refuses it or is unreachable."""
         await self.endpoint.key.ready()
         try:
             answer, response = await self._fetch(path, body, seconds)
-        except faults.Unreachable:
+        except Unreachable:
             self._learnt = False  # it may come up later
             return {}
         except (ProviderError, TimeoutError):
@@ -188,29 +174,16 @@ class Remote(Model):
         return answer if response.is_success and isinstance(answer, dict) else {}
 
     async def listing(self) -> list[Any]:
-        """Return the server's list of models. Unlike `enquire`, raise an error if the request fails."""
+        """Return the server's list of models. Unlike `fetch_json`, raise an error if the request fails."""
         await self.endpoint.key.ready()
         try:
             answer, response = await self._fetch("/models", None, _QUERY_SECONDS)
         except TimeoutError:
             raise Retryable(f"{self.endpoint.server} did not answer.") from None
         if not response.is_success:
-            raise self.fault(answer, response)
+            raise self.error_for(answer, response)
         entries = answer.get("data") if isinstance(answer, dict) else None
         return entries if isinstance(entries, list) else []
-
-    def effort(self, request: Request) -> Any:
-        """Return the effort to send: the one requested, or the nearest that the server accepts. None sends none."""
-        if request.effort not in EFFORTS or "effort" in self.declined or not self.efforts:
-            return None
-        requested = EFFORTS.index(request.effort)
-        medium = EFFORTS.index("medium")
-
-        def distance(level: str) -> tuple[int, int, int]:
-            index = EFFORTS.index(level)
-            return abs(index - requested), abs(index - medium), index  # a tie goes towards medium, then downwards
-
-        return min(self.efforts, key=distance)
 
     def _capped(self, request: Request) -> Request:
         """Return the request with the output cap that is sent.
@@ -221,111 +194,34 @@ class Remote(Model):
         if self.endpoint.max_output:
             wanted = self.endpoint.max_output
         elif request.effort in ("xhigh", "max") and request.cache_key:
-            wanted = self.most_output or _LONG_OUTPUT
+            wanted = self.support.most_output or _LONG_OUTPUT
         if not wanted:
             return replace(request, max_output=None)
-        limits = (wanted, request.room or request.max_output, self.most_output)
+        limits = (wanted, request.room or request.max_output, self.support.most_output)
         return replace(request, max_output=min(filter(None, limits)))
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
         await self.prepare()
-        request = self._capped(request)
-        left_out_before = dict(self._images.left_out)
-        try:
-            request, reply = await self._exchange_until_accepted(request, on_delta, left_out_before)
-        except BaseException:
-            self._images.left_out = left_out_before  # a guess holds only once a request has gone through
-            raise
-        self._images.taken(request)
-        new_reasons = [reason for digest, reason in self._images.left_out.items() if digest not in left_out_before]
-        self._report_changes(request, new_reasons)
-        return reply
+        negotiation = Negotiation(
+            self.spec, self.support, self.endpoint.key, self.optional, self.body, self.notices.append
+        )
+        return await negotiation.send(self._capped(request), partial(self.exchange, on_delta=on_delta))
 
-    async def _exchange_until_accepted(
-        self, request: Request, on_delta: OnDelta, left_out_before: dict[str, str]
-    ) -> tuple[Request, Reply]:
-        """Send the request, adapting it after each rejection. Return the request that was accepted, and its reply."""
-        image_trials: Iterator[list[str]] | None = None
-        key_renewed = False
-        while True:
-            try:
-                return request, await self.exchange(request, on_delta)
-            except faults.BadKey:
-                if key_renewed or not self.endpoint.key.expire():
-                    raise
-                key_renewed = True
-            except faults.OverAllowance as error:
-                request = _fit_allowance(request, error)
-            except (Rejected, faults.TooManyBytes) as error:
-                if isinstance(error, Rejected):
-                    if adapted := self._adapt_to_rejection(error.detail, request):
-                        request = adapted
-                        continue
-                    if not matches(images.MENTIONED, error.detail):
-                        raise
-                image_trials = image_trials or self._images.trials(request, by_size=not isinstance(error, Rejected))
-                digests = next(image_trials, None)
-                if not digests:
-                    raise
-                self._images.left_out = left_out_before | dict.fromkeys(digests, str(error))
-
-    def _report_changes(self, request: Request, image_errors: list[str]) -> None:
-        """Add notices about images that were left out, and about an effort that was replaced."""
-        if image_errors:
-            self.notices.append(
-                f"{len(image_errors)} of the images cannot be sent, and the model is told so. {image_errors[0]}"
-            )
-        level = self.effort(request)
-        if level and level != request.effort:
-            self.notices.append(f"{self.spec} does not take the effort {request.effort}, so {level} is used.")
-
-    def _adapt_to_rejection(self, detail: str, request: Request) -> Request | None:
-        """Lower or leave out what the error names, and return the request to try next.
-
-        Return None if the error names nothing that the request had.
-        """
-        sent = self.body(request)
-        if cap := faults.output_cap_in(detail, request.max_output or self.most_output or _NO_OUTPUT_CAP):
-            self.most_output = cap
-            lowered = replace(request, max_output=cap)
-            if self.body(lowered) != sent:
-                return lowered
-        level = self.effort(request)
-        if level and matches(self.optional["effort"], detail) and matches(rf"\b{level}\b|value", detail):
-            if len(self.efforts) > 1 and level != "medium":
-                self.efforts.remove(level)
-                return request
-        return request if self._decline_feature(detail, request, sent) else None
-
-    def _decline_feature(self, detail: str, request: Request, sent: Mapping[str, object]) -> bool:
-        """Decline the first feature that the error names and that `sent` used. Return whether there was one."""
-        for feature, pattern in {**self.optional, "images": images.NONE_TAKEN}.items():
-            if feature in self.declined or not matches(pattern, detail):
-                continue
-            self.declined.add(feature)
-            if self.body(request) == sent:
-                self.declined.remove(feature)
-                continue
-            if description := _NOTICEABLE_FEATURES.get(feature):
-                self.notices.append(f"{self.spec} does not take {description}, so that is left out.")
-            return True
-        return False
-
-    async def _ask_for_a_word(self) -> None:
-        """Request a reply too short to be cut, to find out whether the server sends finish reasons."""
-        reply = await self.exchange(_ONE_WORD, lambda *_: None, needs_reason=False)
+    async def _exchange_unseen(self, request: Request, needs_reason: bool = True) -> None:
+        """Send a request whose reply nobody reads, and keep its usage for the bill."""
+        reply = await self.exchange(request, lambda *_: None, needs_reason)
         if reply.usage:
             self.unbilled.append(reply.usage)
 
     async def exchange(self, request: Request, on_delta: OnDelta, needs_reason: bool = True) -> Reply:
         """Send one request, and return its reply as it can be stored."""
-        sorter = ThinkTagSplitter(_with_length_limit(on_delta))
-        reader = self.new_reader(sorter)
-        post = Post(*self.target(request), self.headers_for(request.cache_key))
+        splitter = ThinkTagSplitter(with_length_limit(on_delta))
+        reader = self.new_reader(splitter)
+        path, body = self.target(request)
         await self.endpoint.key.ready()
         try:
-            await self._read(post, reader, self.endpoint.timeout or self._patience(request))
-            sorter.flush()
+            await self._read(path, body, request, reader)
+            splitter.flush()
             reply = await self._checked_reply(reader, request, needs_reason)
         except BaseException as error:
             if reader.usage:
@@ -340,7 +236,9 @@ class Remote(Model):
             raise
         if reader.remark:
             self.notices.append(reader.remark)
-        self.names[1:] = [reader.model] if isinstance(reader.model, str) and reader.model else []
+        del self.names[1:]
+        if isinstance(reader.model, str) and reader.model:
+            self.names.append(reader.model)
         return reply
 
     async def _checked_reply(self, reader: Reader, request: Request, needs_reason: bool) -> Reply:
@@ -352,36 +250,23 @@ class Remote(Model):
         if reader.calling and not reply.calls and not left_as_text(reply.text, request.tools):
             raise Retryable("The reply failed: it announced a tool call, and held none.")
         if reader.lacks_reason and needs_reason:
-            await self._finish_reasons.excuse(reply, self._ask_for_a_word)
+            ask_for_a_word = partial(self._exchange_unseen, _ONE_WORD, needs_reason=False)
+            await self._finish_reasons.check_missing(reply, ask_for_a_word)
             self.notices.append(f"{self.spec} gives no finish reasons, so a cut answer may pass for a whole one.")
         return reply
 
-    def _patience(self, request: Request) -> float:
+    def _silence_limit(self, request: Request) -> float:
         """Return the seconds of silence to allow in a reply when the user has set no timeout."""
-        return THINKING_SECONDS if self.self_hosted or self.thinks(request) else SILENCE_SECONDS
+        return _THINKING_SECONDS if self.self_hosted or self.thinks(request) else _SILENCE_SECONDS
 
-    async def _read(self, post: Post, reader: Reader, seconds: float) -> None:
-        """Post a request and feed its events to the reader, allowing `seconds` of silence between them."""
-
+    async def _read(self, path: str, body: Mapping[str, object], request: Request, reader: Reader) -> None:
+        """Post the request's body, and feed the response to the reader."""
+        seconds = self.endpoint.timeout or self._silence_limit(request)
+        sending = self._transport.open(self.endpoint, path, body, self.headers_for(request.cache_key))
         try:
-            async with (
-                asyncio.timeout(seconds) as silence,
-                self._transport.open(self.endpoint, post.path, post.body, post.headers) as response,
-                contextlib.aclosing(events_of(response)) as events,
-            ):
-                if not response.is_success:
-                    raise self.fault(await body_of(response), response)
-                async for event in events:
-                    progressed = _feed(reader, event)
-                    _move_deadline(silence, seconds, progressed, reader.done)
-        except faults.Reported as error:
-            raise self.fault(error.args[0], response) from None
+            await receive(sending, reader, seconds, self.error_for)
         except TimeoutError:
-            if not reader.done:
-                raise Retryable(f"{self.endpoint.server} was silent for {seconds:g} s (the timeout setting).") from None
-        except Retryable:
-            if not reader.done:
-                raise
+            raise Retryable(f"{self.endpoint.server} was silent for {seconds:g} s (the timeout setting).") from None
 
     def _tidied(self, reply: Reply, request: Request) -> Reply:
         """Correct the stop reason, extract reasoning and calls that were left as text, and make the reply storable."""
@@ -395,90 +280,20 @@ class Remote(Model):
                     self.notices.append("The server leaves tool calls as text, so paneldeck reads them from there.")
                 reply = replace(extracted, native=None)
         reply = make_storable(reply)
-        self.said(reply)  # raises if the reply cannot be sent back, in which case it must not be stored
+        self.serialize_reply(reply)  # raises if the reply cannot be sent back, in which case it must not be stored
         return reply
 
-    def fault(self, body: object, response: Response) -> ProviderError:
+    def error_for(self, body: object, response: Response) -> ProviderError:
         """Return the exception for an error response, or for an error inside a successful stream."""
         url = str(response.url)
         status = 200 if response.is_success else response.status_code
         server = server_of(url) if url.startswith("https:") else way_to(url)  # a proxy cannot answer inside TLS
-        key = "the password in the base URL, which takes any key's place" if self.endpoint.password else None
-        return faults.classify_error(status, body, response.headers, server, key or self.endpoint.key.name)
+        advice = _PASSWORD_ADVICE if self.endpoint.password else self.endpoint.key.advice
+        return classify_error(status, body, response.headers, server, advice)
 
-    def seen(self, message: Message) -> tuple[str, tuple[Picture, ...]]:
-        """Return a message's text and the images that this model accepts. The text mentions any that are left out."""
-        if not message.pictures:
-            return message.text, ()
-        if "images" in self.declined:
-            return f"{message.text}\n[You cannot see images.]", ()
-        reasons = [self._images.left_out.get(picture.data.digest) for picture in message.pictures]
-        notes = "".join(f"\n[You cannot see this image. {reason}]" for reason in reasons if reason)
-        accepted = tuple(picture for picture, reason in zip(message.pictures, reasons, strict=True) if not reason)
-        return message.text + notes, accepted
-
-    def own(self, reply: Reply) -> Any:
+    def native_of(self, reply: Reply) -> Any:
         """Return the reply as it was received if this model wrote it in this format, and otherwise None."""
         return reply.native if reply.origin == self.spec and isinstance(reply.native, self.native_type) else None
 
     async def close(self) -> None:
         await self._transport.close()
-
-
-def _fit_allowance(request: Request, error: faults.OverAllowance) -> Request:
-    """Lower the output cap by the excess, or raise `error` if that would leave too little.
-
-    Some servers count the cap against the allowance as if it were all used.
-    """
-    lower_cap = (request.max_output or 0) - error.excess - _ALLOWANCE_MARGIN
-    if lower_cap < _LEAST_OUTPUT:
-        raise error
-    return replace(request, max_output=lower_cap)
-
-
-def _with_length_limit(on_delta: OnDelta) -> OnDelta:
-    """Wrap a callback so that it skips empty pieces, and raises `ProviderError` once the reply is too long."""
-    length = 0
-
-    def forward(channel: Literal["text", "reasoning"], text: str) -> None:
-        nonlocal length
-        length += len(text)
-        if length > MAX_REPLY_CHARS:
-            raise ProviderError(f"The reply went past the limit of {MAX_REPLY_CHARS:,} characters, and was stopped.")
-        if text:
-            on_delta(channel, text)
-
-    return forward
-
-
-def _feed(reader: Reader, event: Json | str | None) -> bool:
-    """Pass one item from `events_of` to the reader, and return whether it advanced the reply."""
-    if event is None:
-        reader.done = True
-    elif isinstance(event, str):
-        reader.overhear(event)
-    elif event.get("error") or "error" in (event.get("type"), event.get("object")):
-        raise faults.Reported(event)
-    elif not reader.done and reader.add(event):
-        reader.begun = True
-        reader.last_words = ""
-        return True
-    return False
-
-
-def _move_deadline(silence: asyncio.Timeout, seconds: float, progressed: bool, done: bool) -> None:
-    """Postpone the timeout when the reply has progressed, and bring it close once the reply is done."""
-    now = asyncio.get_running_loop().time()
-    if progressed and (silence.when() or 0) < now + seconds:
-        silence.reschedule(now + seconds * _TIMER_SLACK)
-    if done:  # the rest is read only so that the connection can be used again
-        silence.reschedule(min(silence.when() or 0, now + _DRAINING_SECONDS))
-
-
-def data_url(picture: Picture) -> str:
-    return f"data:{picture.media_type};base64,{picture.data}"
-
-
-def sanitize_name(name: str, most: int = 64) -> str:
-    """Return the last `most` characters of a name or id, with `_` for each that some provider would reject."""
-    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[-most:]

@@ -8,14 +8,14 @@ from dataclasses import replace
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.web import site_of
 from paneldeck.panels.web_search import Source
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.request import arguments_of
 from paneldeck.workspace.engine.wire import Reply
 from paneldeck.workspace.providers.chat_reader import ChatReader
-from paneldeck.workspace.providers.messages import MessagesReader
+from paneldeck.workspace.providers.messages_reader import MessagesReader
 from paneldeck.workspace.providers.model import OnDelta, as_count
 from paneldeck.workspace.providers.reading import Reader
-from paneldeck.workspace.providers.responses import ResponsesReader
-from paneldeck.workspace.providers.transport import Json
+from paneldeck.workspace.providers.responses_reader import ResponsesReader
 
 
 class SearchReader(Reader):

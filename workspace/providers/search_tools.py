@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.tools.search_query import Query
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.providers.chat import Chat
 from paneldeck.workspace.providers.messages import Messages
 from paneldeck.workspace.providers.model import Model
 from paneldeck.workspace.providers.reading import Reader
-from paneldeck.workspace.providers.remote import Post, Remote
+from paneldeck.workspace.providers.remote import Remote
 from paneldeck.workspace.providers.responses import Responses
 from paneldeck.workspace.providers.search_readers import (
     ChatSearchReader,
@@ -21,7 +22,6 @@ from paneldeck.workspace.providers.search_readers import (
     ResponsesSearchReader,
     SearchReader,
 )
-from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
     from anthropic.types import WebSearchTool20250305Param
@@ -32,7 +32,7 @@ USE_MCP = "An MCP server can do this: the person can add one that searches, with
 
 
 class Searcher(Remote):
-    """A model's twin for one query, whose requests have the provider's search tool.
+    """A copy of a model for one query, whose requests have the provider's search tool.
 
     It shares the model's connections and bill. What it learns from a rejection is its own, since a change to the
     model's requests would lose their cache.
@@ -40,15 +40,16 @@ class Searcher(Remote):
 
     def __init__(self, model: Remote, tool: SearchTool, query: Query) -> None:
         super().__init__(model.spec, model.endpoint)
+        self._share_with(model)
         self.names = list(model.names)
         self.prices = model.prices
-        self.most_output = model.most_output
-        self.unbilled = model.unbilled
-        self.declined = model.declined | {"cache", "breakpoints"}  # no later request would read the cache
-        self.declined.add("updates")  # only the answer is wanted
+        self.support.declined = model.support.declined | {
+            "cache",
+            "breakpoints",
+        }  # no later request would read the cache
+        self.support.declined.add("updates")  # only the answer is wanted
         self.fee = tool.fee
         self.last = SearchReader(lambda *_: None)  # the reader of the latest reply
-        self._transport = model._transport
         self._finish_reasons = model._finish_reasons
         self._learnt = True
         self._fields = tool.fields(query)
@@ -57,12 +58,12 @@ class Searcher(Remote):
         path, body = super().target(request)
         return path, {**body, **self._fields}
 
-    async def _read(self, post: Post, reader: Reader, seconds: float) -> None:
+    async def _read(self, path: str, body: Mapping[str, object], request: Request, reader: Reader) -> None:
         """Add the searches to the usage. Those of a reply that fails are paid for too."""
         assert isinstance(reader, SearchReader)
         self.last = reader
         try:
-            await super()._read(post, reader, seconds)
+            await super()._read(path, body, request, reader)
         finally:
             if reader.usage:
                 reader.usage = replace(reader.usage, searches=reader.billed_searches, search_fee=self.fee)

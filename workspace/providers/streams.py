@@ -5,10 +5,11 @@ from __future__ import annotations
 import codecs
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.providers.faults import ProviderError, Retryable
-from paneldeck.workspace.providers.transport import Json
 
 if TYPE_CHECKING:
     import httpx2
@@ -17,6 +18,13 @@ MAX_REPLY_BYTES = 100_000_000  # after decompression
 _MOST_DATA_LINES = 1_000  # in one event
 _KEEP_ALIVE_EVENTS = (b"ping", b"keepalive")
 _LENIENT = json.JSONDecoder(strict=False)
+
+
+class Mark(Enum):
+    DONE = auto()  # the server has declared the reply complete
+
+
+StreamItem = Json | str | Mark  # an event, data that is not an event, or the end
 
 
 async def body_of(response: httpx2.Response) -> Any:
@@ -50,10 +58,8 @@ async def _lines_of(response: httpx2.Response) -> AsyncIterator[bytes]:
     yield b"".join(pieces).strip()
 
 
-async def events_of(response: httpx2.Response) -> AsyncGenerator[Json | str | None]:
+async def events_of(response: httpx2.Response) -> AsyncGenerator[StreamItem]:
     """Yield a response's server-sent events. A reply that is not streamed is one event.
-
-    None means that the server has declared the reply complete. A string is data that is not an event.
 
     A parser that kept to the standard would drop the errors that servers write into a stream outside `data:`, and
     would rely on a content type that they often get wrong.
@@ -75,7 +81,7 @@ class _EventParser:
         self._loose_lines: list[bytes] = []  # outside the standard: an error, or a reply that is not streamed
         self._streamed = False
 
-    def feed(self, line: bytes) -> Iterator[Json | str | None]:
+    def feed(self, line: bytes) -> Iterator[StreamItem]:
         field, _, value = map(bytes.strip, line.removeprefix(codecs.BOM_UTF8).partition(b":"))
         if field == b"event":
             self._event_name = value
@@ -86,13 +92,13 @@ class _EventParser:
         elif field not in (b"", b"id", b"retry"):
             self._loose_lines.append(line)
 
-    def _feed_data(self, value: bytes) -> Iterator[Json | str | None]:
+    def _feed_data(self, value: bytes) -> Iterator[StreamItem]:
         if value == b"[DONE]":
             leftover = self._data_lines or self._loose_lines
             if leftover:
                 yield {"error": _json_or_text(b"\n".join(leftover))}
             else:
-                yield None  # the stream has ended in good order
+                yield Mark.DONE
         elif self._event_name in _KEEP_ALIVE_EVENTS:
             self._event_name = b""
         elif self._data_lines or value.startswith((b"{", b"[")):
@@ -116,7 +122,7 @@ class _EventParser:
         if len(self._data_lines) > _MOST_DATA_LINES:
             raise ValueError("no JSON")
 
-    def finish(self) -> Iterator[Json | None]:
+    def finish(self) -> Iterator[StreamItem]:
         """Yield what is left when the body ends: an error after a stream, or a reply that was not streamed."""
         if self._data_lines:
             raise Retryable("The reply stopped in the middle of an event.")
@@ -129,7 +135,7 @@ class _EventParser:
             raise ValueError("no JSON")
         else:
             yield body
-        yield None
+        yield Mark.DONE
 
 
 def _json_or_text(data: bytes | bytearray) -> Any:

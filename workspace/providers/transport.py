@@ -8,7 +8,7 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 import msgspec
@@ -28,7 +28,6 @@ from paneldeck.workspace.providers.faults import ProviderError, Retryable, Unrea
 if TYPE_CHECKING:
     import httpx2
 
-Json = dict[str, Any]
 _CONNECT_SECONDS = 10
 _MAX_REDIRECTS = 5
 _HEADERS = {

@@ -1,4 +1,4 @@
-"""Reads the usage that comes with a reply of Chat Completions or of Anthropic's Messages."""
+"""Reads the usage that comes with a reply, in each wire format."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _COST_LIMIT = 1e9  # a stated cost from here up is nonsense
 
 
 def read_usage(counts: Json) -> Usage | None:
-    """Return a reply's `usage` field of either format, or None if it has no count of the input."""
+    """Return a reply's `usage` field of Chat Completions or Messages, or None if it has no count of the input."""
     return chat_usage({"usage": counts}) or messages_usage(counts)
 
 
@@ -23,6 +23,31 @@ def messages_usage(counts: Json) -> Usage | None:
     output = as_count(counts.get("output_tokens")) or 0
     reasoning = as_count((counts.get("output_tokens_details") or {}).get("thinking_tokens")) or 0
     return Usage(fresh + (cached or 0) + written, output, cached, written, reasoning)
+
+
+class RunningCounts:
+    """The usage fields of a Messages stream, which counts the input at its start and the output at its end."""
+
+    def __init__(self) -> None:
+        self._counts: Json = {}
+
+    def update(self, counts: Json) -> Usage | None:
+        """Take an event's counts, and return the usage so far. A null or 0, as gateways send, replaces nothing."""
+        for name, count in counts.items():
+            if count or self._counts.get(name) is None:
+                self._counts[name] = count
+        return messages_usage(self._counts)
+
+
+def responses_usage(usage: Json) -> Usage | None:
+    prompt = as_count(usage.get("input_tokens"))
+    if not prompt:
+        return None
+    details = usage.get("input_tokens_details") or {}
+    cached = as_count(details.get("cached_tokens"))
+    written = as_count(details.get("cache_write_tokens")) or 0
+    reasoning = as_count((usage.get("output_tokens_details") or {}).get("reasoning_tokens")) or 0
+    return Usage(prompt, as_count(usage.get("output_tokens")) or 0, cached, written, reasoning)
 
 
 def _money(value: object) -> float | None:

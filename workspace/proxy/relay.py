@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import httpx2
 
 from paneldeck.workspace.engine.formats import Format, Json
-from paneldeck.workspace.providers.faults import error_message
+from paneldeck.workspace.providers.error_classification import error_message
 from paneldeck.workspace.providers.reading import MALFORMED
 from paneldeck.workspace.providers.transport import Transport, way_to
 from paneldeck.workspace.proxy import bodies

@@ -11,8 +11,8 @@ from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.prices import Usage
 from paneldeck.workspace.providers.faults import ProviderError
 from paneldeck.workspace.providers.reading import MALFORMED
-from paneldeck.workspace.providers.streams import events_of
-from paneldeck.workspace.providers.usage import chat_usage, messages_usage
+from paneldeck.workspace.providers.streams import Mark, events_of
+from paneldeck.workspace.providers.usage import RunningCounts, chat_usage
 
 
 class UsageReader:
@@ -20,7 +20,7 @@ class UsageReader:
 
     def __init__(self) -> None:
         self.usage: Usage | None = None
-        self._counts: Json = {}  # Anthropic counts the input at the start, and the output at the end
+        self._counts = RunningCounts()
 
     async def read(self, headers: httpx2.Headers, chunks: AsyncIterator[bytes]) -> None:
         """Take a reply's raw chunks up to its last event, or until they make no sense. The rest are left unread.
@@ -33,14 +33,12 @@ class UsageReader:
                 async for event in events:
                     if isinstance(event, dict):
                         self._add(event)
-                    if event is None or (isinstance(event, dict) and event.get("type") == "message_stop"):
+                    if event is Mark.DONE or (isinstance(event, dict) and event.get("type") == "message_stop"):
                         return
 
     def _add(self, event: Json) -> None:
         counts = (event.get("message") or event).get("usage") or {}
-        for name, value in counts.items():
-            self._counts[name] = value or self._counts.get(name, value)  # a later null or 0 corrects nothing
-        self.usage = chat_usage(event) or messages_usage(self._counts) or self.usage
+        self.usage = chat_usage(event) or self._counts.update(counts) or self.usage
 
 
 async def _up_to_length(chunks: AsyncIterator[bytes], length: str | None) -> AsyncIterator[bytes]:
