@@ -17,18 +17,19 @@ from paneldeck.workspace.engine.prices import Rates
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.wire import Message
 from paneldeck.workspace.providers import embedded, routes
+from paneldeck.workspace.providers.addresses import aws_region, variable
 from paneldeck.workspace.providers.credentials import AwsSignature, Key, KeyCommand
 from paneldeck.workspace.providers.downloads import Confirm, Progress
 from paneldeck.workspace.providers.faults import BadKey, NoQuota, OverAllowance, ProviderError, Retryable
 from paneldeck.workspace.providers.remote import Remote
-from paneldeck.workspace.providers.routes import OWN_KEY, ROUTES, variable
+from paneldeck.workspace.providers.routes import OWN_KEY, ROUTES, Route
 from paneldeck.workspace.providers.transport import Endpoint
 
 _GATEWAY_TOKEN = "ANTHROPIC_AUTH_TOKEN"
 _GCLOUD_COMMAND = "gcloud auth print-access-token"
 # These kinds use PANELDECK_API_KEY even at a known provider's own address.
 _KINDS_USING_OWN_KEY = ("anthropic", "openai", "azure", "ollama", "lmstudio", "compat")
-_OPENAI_ID_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+_ALSO_FORMATS = ("anthropic", "openai")  # these kinds name a wire format too, which any server may speak
 _CHECK_SECONDS = 60  # the timeout of the request that checks a new key
 _VARIABLE_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|(?<!\S)\$([A-Z_]\w*)")
 _CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie")
@@ -69,20 +70,18 @@ def _missing_key(spec: str, url: str, configured: ModelSettings, variables: list
     """Return an empty key for a server that may need none. Raise `Problem` if it is known to need one."""
     kind = kind_of(spec)
     name = next(iter(variables or ROUTES[kind].keys), OWN_KEY)
-    hosted = routes.hosting(url) is not None or kind in ("azure", "bedrock", "foundry", "vertex")
+    hosted = routes.hosting(url) is not None or ROUTES[kind].cloud is not None
     has_credential_header = any(_CREDENTIAL_HEADER.search(header.lower()) for header in configured.headers)
     if configured.api_key_env or (hosted and not has_credential_header):
         otherwise = ", or for IAM install paneldeck's `aws` extra" if kind == "bedrock" else ""
         raise Problem(f"{spec} needs a key: set {name}, or use /login{otherwise}.")
-    return Key(name=f"{name}, which is not set, or use /login")
+    return Key(name=name, advice=f"{name}, which is not set, or use /login")
 
 
-def _environment_headers(kind: str) -> dict[str, str]:
-    """Return the headers that environment variables set for this kind of model."""
-    headers: dict[str, str] = {}
-    if kind == "openai":
-        headers = {header: variable(name) for header, name in _OPENAI_ID_HEADERS.items() if variable(name)}
-    for line in variable(ROUTES[kind].headers_variable).splitlines():
+def _environment_headers(route: Route) -> dict[str, str]:
+    """Return the headers that environment variables set for this route."""
+    headers = {header: variable(name) for header, name in route.header_variables.items() if variable(name)}
+    for line in variable(route.headers_variable).splitlines():
         header, colon, value = line.partition(":")
         if colon:
             headers[header.strip().lower()] = value.strip()
@@ -121,7 +120,7 @@ class Access:
     def _key(self, spec: str, url: str, configured: ModelSettings, env_applies: bool, override: str) -> Key:
         """Return the key for this server from the first source that has one."""
         kind = kind_of(spec)
-        fields = ("x-api-key", "api-key") if kind == "foundry" else ()
+        fields = ROUTES[kind].key_headers
         if override:
             return Key(override, "the key", fields)
         if configured.api_key_command:
@@ -134,7 +133,7 @@ class Access:
         if name := next(filter(variable, names), None):
             return Key(variable(name), name, fields)
         if key := self.stored.get(origin_of(url)):
-            return Key(key, "the stored key, which /login replaces", fields)
+            return Key(key, "the stored key", fields, advice="the stored key, which /login replaces")
         if variable(OWN_KEY) and (kind in _KINDS_USING_OWN_KEY or not routes.hosting(url)):
             return Key(variable(OWN_KEY), OWN_KEY, fields)
         return self._cloud_credentials(kind, url) or _missing_key(spec, url, configured, names)
@@ -145,12 +144,12 @@ class Access:
             return KeyCommand(_GCLOUD_COMMAND, self.withhold)
         if kind == "bedrock" and importlib.util.find_spec("botocore"):
             region = re.search(r"bedrock-mantle\.([\w-]+)\.", url)
-            return AwsSignature(region[1] if region else variable("AWS_REGION", "AWS_DEFAULT_REGION"))
+            return AwsSignature(region[1] if region else aws_region())
         return None
 
     def _headers(self, spec: str, configured: ModelSettings, env_applies: bool) -> dict[str, str]:
         """Return the extra headers from the environment and the settings, and withhold the credentials among them."""
-        headers = _environment_headers(kind_of(spec)) if env_applies else {}
+        headers = _environment_headers(ROUTES[kind_of(spec)]) if env_applies else {}
         for header, value in configured.headers.items():
             headers[header.strip().lower()] = _expand_variables(spec, value).strip()
         for header, value in headers.items():
@@ -174,7 +173,7 @@ class Access:
         name = spec.partition(":")[2].strip()
         if kind == "vertex" and name.startswith("gemini"):
             name = f"google/{name}"
-        hosted = routes.hosting(url) is not None or (ROUTES[kind].hosted and kind not in ("anthropic", "openai"))
+        hosted = routes.hosting(url) is not None or (ROUTES[kind].hosted and kind not in _ALSO_FORMATS)
         return Endpoint(
             name=name,
             url=url,
@@ -201,8 +200,6 @@ class Access:
             window = settings.window_for(spec)
             return embedded.Embedded(spec, endpoint, window, configured.chat_template, confirm, progress)
         model = routes.format_of(spec)(spec, endpoint)
-        if kind_of(spec) == "lmstudio":
-            model.self_hosted = True
         if configured.input_price is not None:
             model.prices = (_configured_rates(configured, configured.input_price),)
         return model

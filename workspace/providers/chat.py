@@ -264,6 +264,12 @@ class Chat(Remote):
         return [_fields_to_send_back(extra) | call.as_chat() for call, extra in zip(calls, extras, strict=True)]
 
 
+class SelfHosted(Chat):
+    """A model on a server that the user runs."""
+
+    self_hosted = True
+
+
 def _without_stripped_signatures(request: Request) -> Request:
     """Return the request without the signatures that are part of the call ids of stripped replies."""
     stripped = (message.reply for message in request.messages if message.reply and message.reply.stripped)

@@ -9,7 +9,8 @@ from paneldeck.workspace.config.keys import StoredKeys
 from paneldeck.workspace.config.load import Config
 from paneldeck.workspace.config.settings import NO_MODEL, ModelSettings, Settings, kind_of
 from paneldeck.workspace.engine.state import Setup
-from paneldeck.workspace.providers.routes import ROUTES, usual_url, variable
+from paneldeck.workspace.providers.addresses import variable
+from paneldeck.workspace.providers.routes import ROUTES, usual_url
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,9 @@ def _by_key(base_url: str | None, stored: StoredKeys) -> Choice:
 
 def configured_url(spec: str, settings: Settings) -> str | None:
     """Return the base URL in the settings, unless it is there for another kind of model."""
-    configured = settings.model
-    return (
-        settings.base_url
-        if configured is None or configured == NO_MODEL or kind_of(configured) == kind_of(spec)
-        else None
-    )
+    if settings.model in (None, NO_MODEL) or kind_of(str(settings.model)) == kind_of(spec):
+        return settings.base_url
+    return None
 
 
 def first_choice(config: Config, stored: Setup, keys: StoredKeys) -> Choice:

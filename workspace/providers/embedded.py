@@ -16,7 +16,7 @@ from paneldeck.panels.base.text import one_line
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.system import launcher
 from paneldeck.workspace.engine.prices import Rates
-from paneldeck.workspace.providers.chat import Chat
+from paneldeck.workspace.providers.chat import SelfHosted
 from paneldeck.workspace.providers.credentials import Key
 from paneldeck.workspace.providers.downloads import Confirm, Progress, fetched
 from paneldeck.workspace.providers.faults import Unavailable
@@ -26,10 +26,8 @@ DEFAULT = "Qwen/Qwen3-4B-GGUF"
 DEFAULT_WINDOW = 16_384
 
 
-class Embedded(Chat):
+class Embedded(SelfHosted):
     """A model served by a child process, which is started on first use and again if it has died."""
-
-    self_hosted = True
 
     def __init__(
         self,

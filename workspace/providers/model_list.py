@@ -17,7 +17,6 @@ from paneldeck.workspace.providers.reading import MALFORMED
 from paneldeck.workspace.providers.routes import ROUTES
 
 _MOST_LISTED = 1_000
-_CLAUDE_ONLY = {"bedrock": "anthropic.", "foundry": "", "vertex": ""}  # each kind's prefix for Claude's names
 
 
 def line_for(spec: str, listing: CatalogueEntry) -> str:
@@ -55,8 +54,8 @@ async def served(kind: str, url: str | None, settings: Settings, access: Access)
 def _from_catalogue(kind: str) -> dict[str, CatalogueEntry]:
     """Return a provider's models by KIND:NAME, with its usual one first."""
     route = ROUTES[kind]
-    if kind in _CLAUDE_ONLY:
-        names = [_CLAUDE_ONLY[kind] + name for name in catalogue.models_of("anthropic")]
+    if route.cloud and route.cloud.claude_prefix is not None:
+        names = [route.cloud.claude_prefix + name for name in catalogue.models_of("anthropic")]
     else:
         names = list(catalogue.models_of(route.catalogue))
     names.sort(reverse=True)
@@ -84,19 +83,23 @@ async def offers(current: Choice, settings: Settings, access: Access) -> dict[st
         with contextlib.suppress(Problem):
             by_name = await served(kind, current.url, settings, access)
             live = {f"{kind}:{name}": listing for name, listing in by_name.items()}
+    return await asyncio.to_thread(_with_known_models, live, current, settings, access)
 
-    def gather() -> dict[str, CatalogueEntry]:
-        configured = [spec for spec in (current.spec, settings.model, *settings.models) if spec and spec != NO_MODEL]
-        catalogue_kinds = [each for each in kinds_with_keys(access.stored) if not (live and each == kind)]
-        usual = [f"{each}:{ROUTES[each].usual}" for each in catalogue_kinds if ROUTES[each].usual]
-        found = {spec: _looked_up(spec) for spec in (*configured, *usual, *live)}
-        for spec, listing in live.items():
-            found[spec] = CatalogueEntry(listing.window or found[spec].window, listing.prices or found[spec].prices)
-        for each in catalogue_kinds:
-            found |= _from_catalogue(each)
-        return {
-            spec: CatalogueEntry(settings.models.get(spec, ModelSettings()).window or listing.window, listing.prices)
-            for spec, listing in found.items()
-        }
 
-    return await asyncio.to_thread(gather)
+def _with_known_models(
+    live: dict[str, CatalogueEntry], current: Choice, settings: Settings, access: Access
+) -> dict[str, CatalogueEntry]:
+    """Add the configured models and the catalogue's to those that the server in use has listed."""
+    configured = [spec for spec in (current.spec, settings.model, *settings.models) if spec and spec != NO_MODEL]
+    live_kinds = {spec.partition(":")[0] for spec in live}
+    catalogue_kinds = [kind for kind in kinds_with_keys(access.stored) if kind not in live_kinds]
+    usual = [f"{kind}:{ROUTES[kind].usual}" for kind in catalogue_kinds if ROUTES[kind].usual]
+    found = {spec: _looked_up(spec) for spec in (*configured, *usual, *live)}
+    for spec, listing in live.items():
+        found[spec] = CatalogueEntry(listing.window or found[spec].window, listing.prices or found[spec].prices)
+    for kind in catalogue_kinds:
+        found |= _from_catalogue(kind)
+    return {
+        spec: CatalogueEntry(settings.models.get(spec, ModelSettings()).window or listing.window, listing.prices)
+        for spec, listing in found.items()
+    }

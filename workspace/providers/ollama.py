@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from paneldeck.workspace.engine.formats import Json
-from paneldeck.workspace.providers.chat import Chat
+from paneldeck.workspace.providers.chat import SelfHosted
 from paneldeck.workspace.providers.faults import ProviderError
 from paneldeck.workspace.providers.model import as_count
 
@@ -18,8 +18,7 @@ _LOADING_SECONDS = 300
 _CLOUD_ROUTE = r"[:-]cloud | (.*\.)?ollama\.com$"  # by its tag, or at Ollama's own server
 
 
-class Ollama(Chat):
-    self_hosted = True
+class Ollama(SelfHosted):
     idle_seconds = 300  # then it unloads the model
 
     async def _fetch_details(self, name: object) -> Json:

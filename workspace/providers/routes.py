@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.sources.system.network import has_sound_port, is_loopback, origin_of
 from paneldeck.workspace.config.settings import kind_of
-from paneldeck.workspace.providers.chat import Chat
+from paneldeck.workspace.providers import addresses
+from paneldeck.workspace.providers.addresses import variable
+from paneldeck.workspace.providers.chat import Chat, SelfHosted
 from paneldeck.workspace.providers.embedded import Embedded
 from paneldeck.workspace.providers.gateway import Gateway
 from paneldeck.workspace.providers.messages import Cloud, Messages, Vertex
@@ -19,6 +21,17 @@ from paneldeck.workspace.providers.remote import Remote
 from paneldeck.workspace.providers.responses import Responses
 
 OWN_KEY = "PANELDECK_API_KEY"
+_REQUEST_PATH = re.compile(r"/(chat/completions|responses|messages)$")  # users often paste a whole request's address
+
+
+@dataclass(frozen=True)
+class CloudTerms:
+    """What a route has besides, if its address depends on the user's account."""
+
+    needs: str  # the variable that the address is made from
+    url: Callable[[], str] = lambda: ""  # makes it, or returns "" if the variable is not set
+    claude_prefix: str | None = None  # before the names of Claude's models, if those are what it offers
+    other_format: type[Remote] | None = None  # for a model other than Claude
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,10 @@ class Route:
     catalogue: str = ""  # the provider's id in genai-prices
     url_variable: str = ""  # the variable that overrides `url`
     headers_variable: str = ""  # the variable that holds extra headers, one a line
+    header_variables: Mapping[str, str] = field(default_factory=dict)  # by header, the variable that holds its value
+    key_headers: tuple[str, ...] = ()  # the headers that carry the key, if not Authorization
+    base: Callable[[str, str], str] = addresses.plain_base  # makes the base URL from a model's spec and its address
+    cloud: CloudTerms | None = None
 
     @property
     def hosted(self) -> bool:
@@ -50,22 +67,24 @@ ROUTES = {
     "anthropic": Route(
         "Anthropic",
         Messages,
-        "https://api.anthropic.com",
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        _SONNET,
-        "anthropic",
-        "ANTHROPIC_BASE_URL",
-        "ANTHROPIC_CUSTOM_HEADERS",
+        url="https://api.anthropic.com",
+        keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        usual=_SONNET,
+        catalogue="anthropic",
+        url_variable="ANTHROPIC_BASE_URL",
+        headers_variable="ANTHROPIC_CUSTOM_HEADERS",
+        base=addresses.anthropic_base,
     ),
     "openai": Route(
         "OpenAI",
         Responses,
-        "https://api.openai.com/v1",
-        ("OPENAI_API_KEY",),
-        "gpt-6.2-sol",
-        "openai",
-        "OPENAI_BASE_URL",
-        "OPENAI_CUSTOM_HEADERS",
+        url="https://api.openai.com/v1",
+        keys=("OPENAI_API_KEY",),
+        usual="gpt-6.2-sol",
+        catalogue="openai",
+        url_variable="OPENAI_BASE_URL",
+        headers_variable="OPENAI_CUSTOM_HEADERS",
+        header_variables={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
     ),
     "deepseek": _compatible("DeepSeek", "api.deepseek.com", "DEEPSEEK_API_KEY", "deepseek-flash", "deepseek"),
     "openrouter": _compatible(
@@ -84,45 +103,47 @@ ROUTES = {
     "bedrock": Route(
         "Amazon Bedrock",
         Cloud,
-        "",
-        ("AWS_BEARER_TOKEN_BEDROCK",),
-        "anthropic.claude-sonnet-5",
-        "aws",
-        "ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
+        keys=("AWS_BEARER_TOKEN_BEDROCK",),
+        usual="anthropic.claude-sonnet-5",
+        catalogue="aws",
+        url_variable="ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
+        base=addresses.bedrock_base,
+        cloud=CloudTerms("AWS_REGION", addresses.bedrock_url, claude_prefix="anthropic.", other_format=Responses),
     ),
     "foundry": Route(
         "Microsoft Foundry",
         Cloud,
-        "",
-        ("ANTHROPIC_FOUNDRY_API_KEY",),
-        _SONNET,
-        "anthropic",
-        "ANTHROPIC_FOUNDRY_BASE_URL",
+        keys=("ANTHROPIC_FOUNDRY_API_KEY",),
+        usual=_SONNET,
+        catalogue="anthropic",
+        url_variable="ANTHROPIC_FOUNDRY_BASE_URL",
+        key_headers=("x-api-key", "api-key"),
+        base=addresses.foundry_base,
+        cloud=CloudTerms("ANTHROPIC_FOUNDRY_RESOURCE", addresses.foundry_url, claude_prefix=""),
     ),
     "vertex": Route(
-        "Google Vertex", Vertex, "", ("CLOUDSDK_AUTH_ACCESS_TOKEN",), _SONNET, "google", "ANTHROPIC_VERTEX_BASE_URL"
+        "Google Vertex",
+        Vertex,
+        keys=("CLOUDSDK_AUTH_ACCESS_TOKEN",),
+        usual=_SONNET,
+        catalogue="google",
+        url_variable="ANTHROPIC_VERTEX_BASE_URL",
+        base=addresses.vertex_base,
+        cloud=CloudTerms("ANTHROPIC_VERTEX_PROJECT_ID", addresses.vertex_url, claude_prefix="", other_format=Chat),
     ),
-    "azure": Route("Azure OpenAI", Responses, "", ("AZURE_OPENAI_API_KEY",), url_variable="AZURE_OPENAI_ENDPOINT"),
-    "ollama": Route("Ollama", Ollama, "http://localhost:11434", url_variable="OLLAMA_HOST"),
-    "lmstudio": Route("LM Studio", Chat, "http://localhost:1234", ("LM_API_TOKEN",)),
+    "azure": Route(
+        "Azure OpenAI",
+        Responses,
+        keys=("AZURE_OPENAI_API_KEY",),
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        base=addresses.azure_base,
+        cloud=CloudTerms("AZURE_OPENAI_ENDPOINT"),
+    ),
+    "ollama": Route("Ollama", Ollama, "http://localhost:11434", url_variable="OLLAMA_HOST", base=addresses.engine_base),
+    "lmstudio": Route("LM Studio", SelfHosted, "http://localhost:1234", ("LM_API_TOKEN",), base=addresses.engine_base),
     "local": Route("The embedded engine", Embedded, "http://127.0.0.1"),
     "compat": Route("A compatible server", Gateway),
 }
-# The wire format of a model other than Claude, on the clouds that serve both.
-_NON_CLAUDE_FORMATS: dict[str, type[Remote]] = {"bedrock": Responses, "vertex": Chat}
-# The variable to set for each kind that has no fixed address.
-_ADDRESS_VARIABLES = {
-    "bedrock": "AWS_REGION",
-    "foundry": "ANTHROPIC_FOUNDRY_RESOURCE",
-    "vertex": "ANTHROPIC_VERTEX_PROJECT_ID",
-    "azure": "AZURE_OPENAI_ENDPOINT",
-}
-
-
-def variable(*names: str) -> str:
-    """Return the value of the first of these environment variables that is not blank, or ""."""
-    values = (os.environ.get(name, "").strip() for name in names)
-    return next(filter(None, values), "")
 
 
 def hosting(url: str) -> Route | None:
@@ -135,70 +156,25 @@ def hosting(url: str) -> Route | None:
 
 def format_of(spec: str) -> type[Remote]:
     """Return the class that speaks this model's wire format."""
-    kind = kind_of(spec)
-    if kind in _NON_CLAUDE_FORMATS and not re.search("claude|anthropic", spec, re.I):
-        return _NON_CLAUDE_FORMATS[kind]
-    return ROUTES[kind].format
-
-
-def _vertex_region() -> str:
-    return variable("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION") or "global"
+    route = ROUTES[kind_of(spec)]
+    if route.cloud and route.cloud.other_format and not addresses.is_claude_on_a_cloud(spec):
+        return route.cloud.other_format
+    return route.format
 
 
 def usual_url(kind: str) -> str:
     """Return the address of a kind's server: from the environment, else its default, else ""."""
-    if url := variable(ROUTES[kind].url_variable) or ROUTES[kind].url:
-        return url
-    if kind == "bedrock":
-        region = variable("AWS_REGION", "AWS_DEFAULT_REGION")
-        return f"https://bedrock-mantle.{region}.api.aws" if region else ""
-    if kind == "foundry":
-        resource = variable("ANTHROPIC_FOUNDRY_RESOURCE")
-        return f"https://{resource}.services.ai.azure.com" if resource else ""
-    if kind == "vertex":
-        region = _vertex_region()
-        hosts = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
-        host = hosts.get(region, f"{region}-aiplatform")
-        return f"https://{host}.googleapis.com/v1"
-    return ""
-
-
-def _normalize_base_url(spec: str, url: str) -> str:
-    """Return the base URL that the model's wire format expects. Users often paste the address of a whole request."""
-    kind = kind_of(spec)
-    wire_format = format_of(spec)
-    url = re.sub(r"/(chat/completions|responses|messages)$", "", url)
-    path = urlsplit(url).path
-    root = url.removesuffix(path)
-    if kind == "azure":
-        return root + re.sub(r"/openai(/.*)?$", "", path) + "/openai/v1"
-    if kind in ("bedrock", "foundry"):
-        suffix = "/anthropic" if wire_format is Cloud else "/openai/v1"
-        return root + re.sub(r"(/anthropic|/openai)?(/v1)?$", "", path) + suffix
-    if kind == "vertex":
-        suffix = "" if wire_format is Vertex else "/endpoints/openapi"
-        return _vertex_project_url(spec, url) + suffix
-    if kind in ("ollama", "lmstudio"):
-        return url.removesuffix("/v1") + "/v1"
-    return url.removesuffix("/v1") if wire_format is Messages else url
-
-
-def _vertex_project_url(spec: str, url: str) -> str:
-    """Return a Vertex address up to its project and location, taking those from the environment if it has none."""
-    if "/projects/" not in url:
-        project = variable("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT")
-        if not project:
-            raise Problem(f"{spec} needs a project: set {_ADDRESS_VARIABLES['vertex']}.")
-        url = f"{url.removesuffix('/v1')}/v1/projects/{project}/locations/{_vertex_region()}"
-    return re.sub("/(endpoints|publishers)/.*", "", url)
+    route = ROUTES[kind]
+    return variable(route.url_variable) or (route.cloud.url() if route.cloud else route.url)
 
 
 def address_of(spec: str, given: str | None) -> tuple[str, str]:
     """Return a model's base URL and its query string. Raise `Problem` if the address is missing or invalid."""
     kind = kind_of(spec)
+    route = ROUTES[kind]
     url = (given or usual_url(kind)).strip()
     if not url:
-        otherwise = f" or set {_ADDRESS_VARIABLES[kind]}" if kind in _ADDRESS_VARIABLES else ""
+        otherwise = f" or set {route.cloud.needs}" if route.cloud else ""
         raise Problem(f"{spec} needs the server's address: give --base-url{otherwise}.")
     if kind == "ollama" and "://" not in url:
         url = f"http://{url}" if ":" in url else f"http://{url.rstrip('/')}:11434"
@@ -212,4 +188,5 @@ def address_of(spec: str, given: str | None) -> tuple[str, str]:
     query = parts.query
     if kind == "azure":
         query = re.sub(r"(^|&)api-version=[^&]*", "", query).lstrip("&")
-    return _normalize_base_url(spec, f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"), query
+    url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+    return route.base(spec, _REQUEST_PATH.sub("", url)), query
