@@ -73,11 +73,39 @@ def test_a_hook_gets_a_files_lines_as_the_file_has_them(redacted, project):
     assert_never_seen(rig)
 
 
-@pytest.mark.parametrize(("words", "named"), [('.stderr = ""', True), ("print(file=sys.stderr)", False)])
-def test_a_hook_that_redacts_stderr_is_named(redacted, words, named):
-    rig = redacted("Bash", f"{REDACT} # {words}")
-    rig.tool("run_command", command="cat people >&2")
-    assert ("to stderr alone has no effect" in rig.notices) == named
+def changing(statement):
+    """Return a Python hook that changes the `tool_response`, which the statement knows as `r`."""
+    return (
+        "import json, sys\n"
+        "r = json.load(sys.stdin)['tool_response']\n"
+        f"{statement}\n"
+        "print(json.dumps({'updatedToolOutput': r}))"
+    )
+
+
+def test_what_a_hook_does_to_either_stream_is_done_to_the_output(redacted):
+    statement = f"r.update(stdout=r['stdout'].replace('1971', 'YEAR'), stderr=r['stderr'].replace('{NAME}', 'NAME'))"
+    rig = redacted("Bash", changing(statement), f"{sys.executable} .claude/redact.sh")
+    assert rig.tool("run_command", command="cat people >&2").count("born YEAR, NAME") == 1
+    assert_never_seen(rig)
+
+
+def test_the_result_is_withheld_if_a_hook_removes_stderr(redacted):
+    rig = redacted("Bash", changing("r['stderr'] = ''"), f"{sys.executable} .claude/redact.sh")
+    assert "withheld" in rig.tool("run_command", command="cat people >&2")
+    assert "removes stderr" in rig.notices
+    assert_never_seen(rig)
+
+
+def test_a_hook_that_only_writes_to_its_own_stderr_runs_once(redacted, project):
+    rig = redacted("Bash", f"echo >> runs; {REDACT} # print(file=sys.stderr)")
+    rig.tool("run_command", command="cat people")
+    assert (project / "runs").read_text() == "\n"
+
+
+def test_a_comment_in_its_command_makes_a_program_known_to_redact(redacted):
+    rig = redacted("Bash", command="false # updatedToolOutput")
+    assert "withheld" in rig.tool("run_command", command="cat people")
     assert_never_seen(rig)
 
 

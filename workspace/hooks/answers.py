@@ -18,8 +18,8 @@ _ANSWER_KEY = re.compile(
 _VERDICTS = {"deny": "deny", "block": "deny", "ask": "ask", "allow": "allow", "approve": "allow", "defer": ""}
 _DECIDING = (*_VERDICT_KEYS, "permissionDecisionReason", "reason", "continue", "stopReason")
 # No hook's stdout is shown and no message is quoted back, so the two that suppress always hold.
-_ALWAYS_HEEDED = ("hookSpecificOutput", "hookEventName", "systemMessage", "suppressOutput", "suppressOriginalPrompt")
-_HEEDED = {
+_ALWAYS_SUPPORTED = ("hookSpecificOutput", "hookEventName", "systemMessage", "suppressOutput", "suppressOriginalPrompt")
+_SUPPORTED = {
     "PreToolUse": (*_DECIDING, "additionalContext", "updatedInput"),
     "PostToolUse": (*_DECIDING, "additionalContext"),
     "UserPromptSubmit": (*_DECIDING, "additionalContext"),
@@ -77,16 +77,16 @@ def output_fields(event: str, tool: str) -> tuple[str, ...]:
     return OUTPUT_FIELDS if tool.startswith("mcp__") else OUTPUT_FIELDS[:1]
 
 
-def unheeded(fields: dict[str, Any], hook: Hook, tool: str) -> list[str]:
+def ignored_fields(fields: dict[str, Any], hook: Hook, tool: str) -> list[str]:
     """Return the fields of an answer that ask for something which is not done."""
-    heeded = (*_ALWAYS_HEEDED, *_HEEDED[hook.event], *output_fields(hook.event, tool))
+    supported = (*_ALWAYS_SUPPORTED, *_SUPPORTED[hook.event], *output_fields(hook.event, tool))
     if not hook.waits:
-        heeded = (*_ALWAYS_HEEDED, "continue", "stopReason", "async")
+        supported = (*_ALWAYS_SUPPORTED, "continue", "stopReason", "async")
     asking = {key: value for key, value in fields.items() if value not in (None, "", [], {})}
     if asking.get("continue") is True:
         del asking["continue"]
-    only_guards_can = () if hook.guards else ("ask",)
-    return [key for key, value in asking.items() if key not in heeded or value in ("defer", *only_guards_can)]
+    ignored_verdicts = ("defer",) if hook.guards else ("defer", "ask")
+    return [key for key, value in asking.items() if key not in supported or value in ignored_verdicts]
 
 
 def reason_in(fields: dict[str, Any]) -> str:

@@ -18,6 +18,8 @@ SUBAGENT_EVENTS = (*TOOL_EVENTS, "Stop")  # for which a sub-agent's own hooks ru
 
 
 class HooksInForce:
+    """The hooks of one session. `agent` returns the name of its agent, and a sub-agent's has a `parent`."""
+
     def __init__(
         self,
         paths: Paths,

@@ -6,38 +6,31 @@ it guards or redacts, its failure is part of the decision.
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
-import re
-import shlex
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.output import excerpt
-from paneldeck.panels.base.text import join_first, one_line, plain_json, without_codes
+from paneldeck.panels.base.text import join_first, one_line, without_codes
 from paneldeck.panels.sources.files import disk
-from paneldeck.panels.sources.system.cancellation import Interrupted, in_background, stop_signal
+from paneldeck.panels.sources.system.cancellation import Interrupted, in_background
 from paneldeck.panels.world import World
-from paneldeck.workspace.config.files import text_of
 from paneldeck.workspace.config.grants import Grants
-from paneldeck.workspace.config.policy import REDACTING_HOOKS, Hook
-from paneldeck.workspace.hooks import answers, claude_code_format, env_file
+from paneldeck.workspace.config.policy import Hook
+from paneldeck.workspace.hooks import answers, claude_code_format
+from paneldeck.workspace.hooks.command import MAX_BYTES, MAX_CHARS, Outcome, run_hook
+from paneldeck.workspace.hooks.redactors import Redactors
 from paneldeck.workspace.store.journal import Journal
 
-MAX_CHARS = 10_000  # of each text that is passed on from a hook
-_MAX_BYTES = 4_000_000  # of a hook's stdout
-_TIMEOUT_SECONDS = 600
-_SESSION_END_TIMEOUT_SECONDS = 10
-_CRLF = r"required file not found|bad interpreter|\\r"  # what a shell says of a script with Windows line ends
 _PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")  # the events whose plain stdout goes to the model
 _WITHHELD = "[The call has run. Its result is withheld, as the person's hook that redacts it has failed.]"
+_WITHHELD_AS_STDERR = (
+    "[The call has run. Its result is withheld, as a hook removes stderr, which is mixed with stdout.]"
+)
 
 
 @dataclass
@@ -53,37 +46,19 @@ class Decision:
     output: str | None = None  # the text that takes the place of the tool's result
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    """How one run of a hook's command ended, and what it printed."""
-
-    code: int | None  # None if it had to be ended
-    status: str
-    printed: str
-    cut: bool  # it printed more than was read
-    stderr: str
-
-    @property
-    def reason_for_blocking(self) -> str:
-        if self.stderr:
-            return self.stderr
-        with contextlib.suppress(Problem):  # the exit code has decided, whatever it printed
-            return excerpt(answers.reason_in(answers.fields_in(self.printed) or {}), MAX_CHARS)
-        return ""
-
-    @property
-    def failure(self) -> str:
-        message = f"failed: {self.status}."
-        if self.stderr:
-            message += f" It printed: {one_line(self.stderr[-300:], 300).rstrip('.')}."
-        if re.search(_CRLF, self.stderr):
-            message += " Does the script have Windows line ends?"
-        return message
+def _name_of(hook: Hook) -> str:
+    return f"The {hook.event} hook `{one_line(hook.command, 60)}`"
 
 
-def _mark(hook: Hook, output_field: str) -> str:
-    """Return what it is remembered by that the hook uses that field."""
-    return Grants.fingerprint(json.dumps([hook.command, hook.args, output_field]))
+def _record_replacement(fields: Mapping[str, Any], hook_input: Mapping[str, Any], decision: Decision) -> None:
+    """Add the text with which an answer replaces the tool's result to `decision`, if it has any."""
+    keys = answers.output_fields(hook_input["hook_event_name"], hook_input.get("tool_name", ""))
+    replacements = [fields[key] for key in keys if fields.get(key) is not None]
+    if not replacements:
+        return
+    text = claude_code_format.replacement_text(replacements[0], hook_input["tool_response"])
+    if text is not None:
+        decision.output = text
 
 
 class Hooks:
@@ -103,8 +78,8 @@ class Hooks:
         self._mode = mode
         self._notice: Callable[[str], None] = lambda text: notice(world.secrets.mask(text))
         self._transcript = journal.path.with_suffix(".jsonl")
-        self._grants = Grants(world.project_state)
-        self._unheeded: set[str] = set()  # the notices that have been given of such fields
+        self._redactors = Redactors(world.root, Grants(world.project_state))
+        self._noticed: set[str] = set()  # what `_notice_once` has said
         self._started = False
         self._follows_clear = False
         self.halt = ""  # why a hook has asked for the task to stop
@@ -137,8 +112,7 @@ class Hooks:
 
     def redacts(self, hook: Hook, tool: str) -> bool:
         """Tell whether the hook is known to replace that tool's results, by its text or from an earlier answer."""
-        fields = answers.output_fields(hook.event, tool) if hook.waits else ()
-        return any(each in hook.replaces or self._grants.has(REDACTING_HOOKS, _mark(hook, each)) for each in fields)
+        return self._redactors.redacts(hook, tool)
 
     def run(self, hooks: Sequence[Hook], **fields: object) -> Decision:
         """Run the hooks in order, with `fields` in their input. What an async hook decides is ignored."""
@@ -165,20 +139,43 @@ class Hooks:
                 hook_input["tool_response"] = claude_code_format.response_as_theirs(*call, decision.output)
             if hook.waits:
                 self._run_one(hook, hook_input, decision)
+                if self._redactors.redacts_stderr(hook, hook_input.get("tool_name", "")):
+                    self._run_again_as_stderr(hook, hook_input, decision)
             else:
                 in_background(partial(self._run_one, hook, hook_input, Decision()), threading.Event())
         return decision
+
+    def _run_again_as_stderr(self, hook: Hook, hook_input: Mapping[str, Any], decision: Decision) -> None:
+        """Give the hook what it has left of a command's output, as `stderr`, and keep only what it leaves of that.
+
+        The two streams are captured as one, so any line may have come from either.
+        """
+        text = hook_input["tool_response"]["stdout"] if decision.output is None else decision.output
+        if not text.strip() or text == _WITHHELD:
+            return
+        again = Decision()
+        self._run_one(hook, {**hook_input, "tool_response": claude_code_format.command_response(stderr=text)}, again)
+        if again.output is None:
+            return
+        if again.output.strip():
+            decision.output = again.output
+            return
+        decision.output = _WITHHELD_AS_STDERR
+        self._notice_once(
+            f"{_name_of(hook)} ({hook.place}) removes stderr, which cannot be told from stdout here. So the whole "
+            "result is withheld from the model. To avoid that, have the hook redact stderr as it redacts stdout."
+        )
 
     def _write_transcript(self) -> None:
         lines = (json.dumps(line) + "\n" for line in claude_code_format.transcript_of(self._journal.units()))
         disk.write(self._transcript, "".join(lines).encode(), "the transcript for hooks", mode=0o600)
 
     def _run_one(self, hook: Hook, hook_input: Mapping[str, Any], decision: Decision) -> None:
-        name = f"The {hook.event} hook `{one_line(hook.command, 60)}`"
+        name = _name_of(hook)
         tool = hook_input.get("tool_name", "")
         try:
-            outcome = self._outcome(hook, hook_input)
-            self._remember_if_redacting(hook, tool, outcome.printed)
+            outcome = run_hook(self._world, hook, hook_input, self._notice)
+            self._redactors.learn(hook, tool, outcome.printed)
             self._record(name, hook, hook_input, outcome, decision)
         except Interrupted:
             raise
@@ -195,66 +192,8 @@ class Hooks:
             else:
                 self._notice(f"{failure} The work goes on without it.")
 
-    def _remember_if_redacting(self, hook: Hook, tool: str, printed: str) -> None:
-        for each in answers.output_fields(hook.event, tool):
-            if re.search(rf"""(?<!\\)["']{each}["']\s*:""", printed) and not self.redacts(hook, tool) and hook.waits:
-                self._grants.add(REDACTING_HOOKS, _mark(hook, each))
-
-    def _outcome(self, hook: Hook, hook_input: Mapping[str, object]) -> _Outcome:
-        if hook.fault:
-            raise Problem(f"cannot be run: {hook.fault}.")
-        try:
-            if hook.event == "SessionStart":
-                return self._run_with_env_file(hook, hook_input)
-            return self._run_command(hook, hook_input, {})
-        except Interrupted:
-            raise
-        except (Problem, OSError) as problem:
-            raise Problem(f"could not be run: {problem}") from None
-
-    def _run_with_env_file(self, hook: Hook, hook_input: Mapping[str, object]) -> _Outcome:
-        """Run the hook, and take the variables that it writes. The file is where no sandboxed command can reach it."""
-        with tempfile.TemporaryDirectory(prefix="env-", dir=self._world.project_state) as folder:
-            path = Path(folder, "variables.sh")
-            path.touch()
-            outcome = self._run_command(hook, hook_input, {"CLAUDE_ENV_FILE": str(path)})
-            script = text_of(path)
-        try:
-            if script.strip():
-                env_file.take_variables(self._world, script)
-        except Interrupted:
-            raise
-        except Problem as problem:
-            self._notice(f"What {hook} wrote to CLAUDE_ENV_FILE has a fault: {problem}")
-        return outcome
-
-    def _run_command(self, hook: Hook, hook_input: Mapping[str, object], variables: Mapping[str, str]) -> _Outcome:
-        processes = self._world.processes
-        project = str(hook.project)
-        words = (word.replace("${CLAUDE_PROJECT_DIR}", project) for word in (hook.command, *(hook.args or ())))
-        seconds = hook.timeout or (_SESSION_END_TIMEOUT_SECONDS if hook.event == "SessionEnd" else _TIMEOUT_SECONDS)
-        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
-            stdin.write(json.dumps(plain_json(dict(hook_input))).encode() + b"\n")
-            stdin.seek(0)
-            command = hook.command if hook.args is None else shlex.join(words)
-            process = processes.start(
-                command, env={"CLAUDE_PROJECT_DIR": project, **variables}, streams=(stdin, stdout), cwd=hook.folder
-            )
-            status = processes.wait_or_end(process, seconds, stop_signal(), shown=hook.waits)
-            if stop_signal().is_set():
-                raise Interrupted
-            printed = os.pread(stdout.fileno(), _MAX_BYTES + 1, 0)
-        self._world.invalidate_caches()
-        return _Outcome(
-            code=None if status else process.code,
-            status=status or process.status or "",
-            printed=printed.decode(errors="replace"),
-            cut=len(printed) > _MAX_BYTES,
-            stderr=excerpt(process.output().strip(), MAX_CHARS),
-        )
-
     def _record(
-        self, name: str, hook: Hook, hook_input: Mapping[str, Any], outcome: _Outcome, decision: Decision
+        self, name: str, hook: Hook, hook_input: Mapping[str, Any], outcome: Outcome, decision: Decision
     ) -> None:
         """Add what the hook decided to `decision`. Raise `Problem` if that cannot be known."""
         tool = hook_input.get("tool_name", "")
@@ -265,24 +204,23 @@ class Hooks:
         if outcome.code != 0:
             raise Problem(outcome.failure)
         if outcome.cut and (hook.guards or redacts):
-            raise Problem(f"printed over {_MAX_BYTES:,} bytes, so its answer was cut.")
+            raise Problem(f"printed over {MAX_BYTES:,} bytes, so its answer was cut.")
         fields = answers.fields_in(outcome.printed)
         if fields is not None:
-            self._name_unheeded(name, answers.unheeded(fields, hook, tool))
-            given = [fields[key] for key in answers.output_fields(hook.event, tool) if fields.get(key) is not None]
-            text = claude_code_format.replacement_text(given[0], hook_input["tool_response"]) if given else None
-            if text is not None:
-                decision.output = text
+            if ignored := answers.ignored_fields(fields, hook, tool):
+                self._notice_once(
+                    f"{name} printed {one_line(join_first(ignored, 10), 300)}, which has no effect there."
+                )
+            _record_replacement(fields, hook_input, decision)
             self._record_json(name, fields, decision)
         elif redacts and outcome.printed.strip():
             raise Problem("printed text that is not JSON.")
         elif outcome.printed.strip() and hook.event in _PRINTS_CONTEXT:
             decision.context.append(excerpt(without_codes(outcome.printed).strip(), MAX_CHARS))
 
-    def _name_unheeded(self, name: str, keys: Sequence[str]) -> None:
-        text = f"{name} printed {one_line(join_first(keys, 10), 300)}, which has no effect there."
-        if keys and text not in self._unheeded:
-            self._unheeded.add(text)
+    def _notice_once(self, text: str) -> None:
+        if text not in self._noticed:
+            self._noticed.add(text)
             self._notice(text)
 
     def _record_json(self, name: str, fields: dict[str, Any], decision: Decision) -> None:
