@@ -47,13 +47,20 @@ def test_loopback_is_exempt_from_the_users_proxy(address, inherited, exempt):
     assert environment["no_proxy"] == exempt
 
 
-def test_pi_gets_the_extension():
-    program, flag, extension, *rest = arguments_for(["bin/pi", "-p", "Hi"])
-    assert [program, flag, *rest] == ["bin/pi", "--extension", "-p", "Hi"]
+@pytest.mark.parametrize(
+    "start",
+    ["bin/pi", "npx pi", "/usr/bin/npx -y @scope/pi-coding-agent@1.11", "npx -p some-package pi", "pnpm dlx pi"],
+)
+def test_pi_gets_the_extension(start):
+    *before, flag, extension, option, prompt = arguments_for([*start.split(), "-p", "Hi"])
+    assert [*before, flag, option, prompt] == [*start.split(), "--extension", "-p", "Hi"]
     assert Path(extension).is_file()
 
 
-@pytest.mark.parametrize("command", [["pi", "install", "x"], ["claude", "pi"]])
+@pytest.mark.parametrize(
+    "command",
+    [["pi", "install", "x"], ["claude", "pi"], ["npx", "claude", "-p", "pi"], ["npx", "pi", "list"], ["npx", "-p"]],
+)
 def test_other_commands_are_left_alone(command):
     assert arguments_for(command) == command
 

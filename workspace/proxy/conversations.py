@@ -17,7 +17,6 @@ from paneldeck.workspace.engine.changes import Ordered
 from paneldeck.workspace.engine.formats import Format, Json, read_message
 from paneldeck.workspace.engine.limits import Limits
 from paneldeck.workspace.engine.prices import Prices, Usage
-from paneldeck.workspace.hosts import writing
 from paneldeck.workspace.hosts.cache_terms import policy_for
 from paneldeck.workspace.hosts.deck import HostDeck
 from paneldeck.workspace.hosts.files import DiskFiles
@@ -40,21 +39,6 @@ class PackedRequest:
     conversation: str
     mark: int
     prices: Prices
-
-
-def without_reasoning(body: Json) -> Json | None:
-    """Return the body without signed reasoning, or None if it has none."""
-    messages = body.get("messages")
-    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
-        return None
-    stripped = [writing.without_reasoning(message) for message in messages]
-    if stripped == messages:
-        return None
-    return {**body, "messages": [new for old, new in zip(messages, stripped, strict=True) if new == old or _says(new)]}
-
-
-def _says(reply: Json) -> bool:
-    return bool(reply.get("content") or reply.get("tool_calls"))
 
 
 def _uses_tools(request: HostRequest) -> bool:

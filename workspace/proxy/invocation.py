@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,17 +12,30 @@ from pathlib import Path
 
 from paneldeck.workspace.proxy.address import LOOPBACK, PROVIDERS, Address
 
-WRAPPED_VARIABLE = "PANELDECK_WRAPPED"  # by which `paneldeck deck` knows an order of the wrapped model's
+WRAPPED_VARIABLE = "PANELDECK_WRAPPED"  # tells `paneldeck deck` that the wrapped model runs it
+_RUNNERS = (("npx",), ("bunx",), ("pnpx",), ("pnpm", "dlx"), ("pnpm", "exec"), ("yarn", "dlx"))
+_RUNNER_OPTIONS_WITH_VALUE = ("-p", "--package", "--registry")
+_PI = re.compile(r"(.*/)?pi(-coding-agent)?(@[^/]*)?")  # its program, or its package with any version
 _PI_EXTENSION = Path(__file__).with_name("pi_extension.js")
 _PI_COMMANDS = {"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"}  # each must come first
 
 
 def arguments_for(command: Sequence[str]) -> list[str]:
     """Return the command as it is, but give pi an extension, since it ignores the base URL variables."""
-    program, *arguments = command
-    if Path(program).name == "pi" and _PI_COMMANDS.isdisjoint(arguments[:1]):
-        return [program, "--extension", str(_PI_EXTENSION), *arguments]
-    return [program, *arguments]
+    start = _after_runner(command)
+    agent = command[start:]
+    if not (agent and _PI.fullmatch(agent[0]) and _PI_COMMANDS.isdisjoint(agent[1:2])):
+        return list(command)
+    return [*command[: start + 1], "--extension", str(_PI_EXTENSION), *agent[1:]]
+
+
+def _after_runner(command: Sequence[str]) -> int:
+    """Return the position of the agent's name: after a package runner and its options, or else 0."""
+    words = (Path(command[0]).name, *command[1:])
+    position = next((len(runner) for runner in _RUNNERS if words[: len(runner)] == runner), 0)
+    while position < len(words) and words[position].startswith("-"):
+        position += 2 if words[position] in _RUNNER_OPTIONS_WITH_VALUE else 1
+    return position
 
 
 def environment_for(address: Address, inherited: Mapping[str, str]) -> dict[str, str]:

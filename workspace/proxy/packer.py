@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedBody:
     request: PackedRequest
     data: bytes  # the agent's own bytes, if packing changed nothing
 
@@ -36,21 +36,21 @@ class Packer:
     def withhold(self, key: str) -> None:
         self._submit("A key could not be masked", lambda each: each.withhold(key))
 
-    async def pack(self, format: Format, body: Json, data: bytes, upstream: str) -> Packed | None:
+    async def pack(self, format: Format, body: Json, data: bytes, upstream: str) -> PackedBody | None:
         """Return what to send for a body, which came as `data`. Return None if it is not packed."""
 
-        def pack(conversations: Conversations) -> Packed | None:
+        def pack(conversations: Conversations) -> PackedBody | None:
             request = conversations.pack(format, body, upstream)
             if request is None:
                 return None
-            return Packed(request, data if request.body == body else bodies.serialize(request.body))
+            return PackedBody(request, data if request.body == body else bodies.serialize(request.body))
 
         return await asyncio.wrap_future(self._submit("Packing failed, so the original request was sent", pack))
 
-    def record(self, packed: Packed, usage: Usage | None) -> None:
+    def record(self, packed: PackedBody, usage: Usage | None) -> None:
         self._submit("A reply's usage could not be recorded", lambda each: each.record(packed.request, usage))
 
-    def refused(self, packed: Packed) -> None:
+    def refused(self, packed: PackedBody) -> None:
         self._submit("A refusal could not be recorded", lambda each: each.refused(packed.request))
 
     def close(self) -> list[str]:

@@ -13,9 +13,8 @@ from paneldeck.workspace.providers.reading import MALFORMED
 from paneldeck.workspace.providers.transport import Transport, way_to
 from paneldeck.workspace.proxy import bodies
 from paneldeck.workspace.proxy.address import Upstream
-from paneldeck.workspace.proxy.conversations import without_reasoning
 from paneldeck.workspace.proxy.exchange import Headers, Reply, Request, end_to_end
-from paneldeck.workspace.proxy.packer import Packed, Packer
+from paneldeck.workspace.proxy.packer import PackedBody, Packer
 from paneldeck.workspace.proxy.reply_usage import UsageReader
 from paneldeck.workspace.proxy.report import Report, describe
 from paneldeck.workspace.proxy.upstream import Refusal, cannot_reach, send
@@ -73,7 +72,7 @@ class Relay:
         async with send(self.transport, self.upstream, self.request, self.request.data) as response:
             await self._stream(response)
 
-    def _attempts(self, body: Json, packed: Packed | None) -> Iterator[tuple[str, bytes]]:
+    def _attempts(self, body: Json, packed: PackedBody | None) -> Iterator[tuple[str, bytes]]:
         """Yield each body to try, with its name for the user."""
         if packed and packed.data != self.request.data:
             yield "the packed request", packed.data
@@ -82,7 +81,7 @@ class Relay:
         if data := _without_reasoning(body):
             yield "the original without its signed reasoning", data
 
-    async def _send_until_taken(self, body: Json, packed: Packed | None) -> None:
+    async def _send_until_taken(self, body: Json, packed: PackedBody | None) -> None:
         """Pass on the first response that is no refusal, or else the refusal of the agent's own request."""
         refusals: dict[str, Refusal] = {}
         for name, data in self._attempts(body, packed):
@@ -98,7 +97,7 @@ class Relay:
         await self.reply.start(original.status, self._headers_for_agent(original.headers))
         await self.reply.end(original.data)
 
-    def _note_fallback(self, refusals: dict[str, Refusal], taken: str, packed: Packed | None) -> None:
+    def _note_fallback(self, refusals: dict[str, Refusal], taken: str, packed: PackedBody | None) -> None:
         first = next(iter(refusals.values()))
         text = self.report.mask(first.text)
         reason = f"HTTP {first.status}: {error_message(bodies.parse(text.encode()) or text)}"
@@ -106,7 +105,7 @@ class Relay:
         if packed:
             self.packer.refused(packed)
 
-    async def _stream(self, response: httpx2.Response, packed: Packed | None = None) -> None:
+    async def _stream(self, response: httpx2.Response, packed: PackedBody | None = None) -> None:
         """Pass on a response as it comes. If it answers a packed request, record its usage."""
         await self.reply.start(response.status_code, self._headers_for_agent(response.headers))
         chunks = self.reply.passing_on(response.aiter_raw())
@@ -133,7 +132,7 @@ class Relay:
 def _without_reasoning(body: Json) -> bytes | None:
     """Return the body without its signed reasoning. Return None if it has none, or is too malformed to tell."""
     try:
-        stripped = without_reasoning(body)
+        stripped = bodies.without_reasoning(body)
         return bodies.serialize(stripped) if stripped else None
     except MALFORMED:
         return None

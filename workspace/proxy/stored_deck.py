@@ -72,7 +72,7 @@ class StoredDeck:
         return self._deck.view()
 
     def show(self, id: str) -> Shown:
-        """Return all of an element's text. A file is shown as it is now."""
+        """Return all of a panel's text. A file is shown as it is now."""
         shown = self._shown(normal_id(id))
         if self._actor == "model" and PLACEHOLDER.search(shown.text):  # its host's tools would write one as it is
             return replace(shown, text=f"{shown.text}\n{_MASKED}")
@@ -104,7 +104,8 @@ class StoredDeck:
         from paneldeck.workspace.deck.selection import Selector  # it takes 0.2 s to import, which /show is spared
 
         before = self.view()
-        cards, adjective = (self._closed_cards(before), "closed") if verb == "reopen" else (before.dynamic(), "open")
+        cards = self._closed_cards(before) if verb == "reopen" else before.dynamic()
+        adjective = "closed" if verb == "reopen" else "open"
         chosen = Selector(self._root, partial(disk.resolve, self._root), list(cards), (), adjective).select(what)
         errors = list(chosen.faults)
         done = []
