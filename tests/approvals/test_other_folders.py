@@ -7,6 +7,7 @@ import pytest
 from paneldeck.workspace.cli import main
 from paneldeck.workspace.config.folders import reach_of
 from paneldeck.workspace.config.paths import Paths
+from paneldeck.workspace.events import Done
 from paneldeck.workspace.undo.snapshot_index import Work
 from paneldeck.workspace.undo.snapshots import Snapshots
 from tests.approvals.sandboxed import COMMIT, run
@@ -95,6 +96,14 @@ def test_secrets_and_rules_hold_beside_the_project(start, api, top, other):
     assert "Refused" in run(rig, "touch made")
     assert rig.sent.text.count("Log in with [secret:") == 2
     assert PASSWORD not in rig.sent.text
+
+
+def test_no_flag_is_advised_against_an_added_folders_ask_rule(start, other):
+    write(other / ".paneldeck/config.toml", '[permissions]\nask = ["Edit(./gone.txt)"]\n')
+    rig = start(approve="ask", add_dirs=[str(other)])
+    rig.attended = False
+    rig.tool("edit_file", path=f"{other}/gone.txt", old_text="needed", new_text="new")
+    assert rig.of(Done)[-1].refusal.endswith("Only a person can allow that.")
 
 
 @pytest.mark.parametrize("repository", ["", ".config"])

@@ -16,8 +16,8 @@ from paneldeck.panels.base.text import join_first, one_line, plural
 from paneldeck.panels.web import site_of
 from paneldeck.tools.context import Permission
 from paneldeck.workspace.approvals.gate import Gate
-from paneldeck.workspace.approvals.rulebook import Rulebook
-from paneldeck.workspace.approvals.rules import suggested_prefix
+from paneldeck.workspace.approvals.grant_questions import suggested_prefix
+from paneldeck.workspace.approvals.rulebook import Rulebook, mcp_tool_name
 from paneldeck.workspace.approvals.subcommands import parts_of
 from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.config.settings import Approve
@@ -106,7 +106,7 @@ class Advisor:
         elif kind == "websearch":
             yield ["WebSearch"]
         elif kind == "mcp":
-            yield ["mcp__" + "__".join(subject.rsplit(" ", 1))]
+            yield [mcp_tool_name(subject)]
 
     def why_rules_missed(self) -> str:
         """Say why the allow rules that seem meant for the action did not allow it. Return "" if there are none."""
@@ -151,7 +151,8 @@ class Advisor:
             return f"{said}, and each part of a command needs one."
         if allowed:
             return f"{said}, as rules name files from the project's root."
-        return f"{said}; there {'is' if len(rules) == 1 else 'are'} only {join_first([r.text for r in rules], 3)}."
+        verb = "is" if len(rules) == 1 else "are"
+        return f"{said}; there {verb} only {join_first([rule.text for rule in rules], 3)}."
 
 
 def _starts_with_one_slash(pattern: str) -> bool:

@@ -20,6 +20,7 @@ from paneldeck.workspace.approvals.subcommands import Parts, paths_in, unwrapped
 _NAMES_ONLY = "ls stat find du tree echo printf basename dirname realpath which true"  # they print no file's content
 _OTHER_READERS = "less more awk base64 xxd od hexdump strings bat cp egrep fgrep dd"
 _WRITERS = ("tee", "rm", "mv", "touch", "truncate")
+_IN_PLACE = re.compile(r"-[Enrsuz]*i|--in-place")  # sed's option, also after other letters
 _NO_CONTENT = re.compile(r"--(stat|numstat|shortstat|name-\w+|no-patch)|-s")  # git's options for a summary
 _MAX_FOLDERS = 50_000  # that are walked below one starting folder
 _LISTING_SECONDS = 10  # the timeout of `git ls-files`
@@ -38,12 +39,13 @@ def normalized(words: Words) -> Words:
 def changed_by(parts: Parts, start: Path) -> Iterator[Path]:
     """Yield the files that the command would write, move or delete."""
     names = list(parts.outputs)
-    for name, *rest in parts.commands:
-        if name in _WRITERS or (name == "sed" and any(word.startswith("-i") for word in rest)):
+    for words in parts.commands:
+        name, *rest = normalized(words)
+        if name in _WRITERS or (name == "sed" and any(map(_IN_PLACE.match, rest))):
             names += _operands(rest)
         elif name == "cp":
             names += rest[-1:]
-        names += git_outputs((name, *rest))
+        names += git_outputs(words)
     return (path for name in names if name != "/dev/null" for path in paths_in(name, parts.folders(start)))
 
 
@@ -61,7 +63,7 @@ def git_outputs(words: Words) -> list[str]:
 
 def moved_by(parts: Parts, start: Path) -> Iterator[Path]:
     """Yield the files and folders that the command would move away with `mv`."""
-    for name, *rest in parts.commands:
+    for name, *rest in map(normalized, parts.commands):
         if name == "mv":
             yield from _existing_paths(_operands(rest)[:-1], parts.folders(start))
 

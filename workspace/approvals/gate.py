@@ -11,16 +11,14 @@ from pathlib import Path
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import folded, one_line
-from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.reach import Reach
 from paneldeck.panels.sources.processes.sandbox import Sandbox
-from paneldeck.panels.sources.processes.sandbox_policy import SandboxSettings
 from paneldeck.panels.web import site_of
 from paneldeck.tools.context import Permission
-from paneldeck.workspace.approvals import rules
+from paneldeck.workspace.approvals import grant_questions
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.approvals.read_only_commands import READER_NAMES
 from paneldeck.workspace.approvals.rulebook import Rulebook
+from paneldeck.workspace.approvals.sandbox_settings import sandbox_settings
 from paneldeck.workspace.approvals.shell_analysis import Verdict, Words, analyze
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.neighbour_rules import SETTINGS_FILES
@@ -33,6 +31,7 @@ EDITS = ("edit", "")  # the answer "always" to an edit
 _GUARDED_NAMES = {".git", ".paneldeck", ".mcp.json", ".cursorignore"}
 _CHECKED_PER_ACTION = ("bash", "read", "edit", "webfetch", "websearch", "skill", "agent", "*")
 _SANDBOXED_KINDS = ("command", "keys", "callback")
+_GRANTS_FOR_TOOLS = {"mcp": "mcp", "tool": "tools"}  # the kind of grant, by the kind of action
 _TITLES = {
     "read": "Read this",
     "edit": "Change {}",
@@ -83,7 +82,7 @@ class Gate:
         self._rulebook = rulebook
         self._sandbox = sandbox
         sandbox.wanted = lambda: settings().approve == "auto"
-        sandbox.settings = self._sandbox_settings
+        sandbox.settings = lambda: sandbox_settings(paths, settings(), rulebook(), rule_files(), reach())
         self.grants = Grants(paths.project)
         self.for_session: set[tuple[str, str]] = set()  # "always" answers: ("read", folder) and EDITS
         self._mode = settings().approve  # as `follow_mode` last saw it
@@ -97,19 +96,6 @@ class Gate:
 
     def analyze(self, command: str, folder: str = ".") -> Verdict:
         return analyze(command, self._paths.root, folder, self._reach())
-
-    def _sandbox_settings(self) -> SandboxSettings:
-        paths = self._paths
-        writable = tuple(disk.resolve(paths.root, each) for each in self._settings().sandbox_writable)
-        own_files = [paths.config / name for name in ("config.toml", "mcp.json", "credentials.json")]
-        rulebook = self._rulebook()
-        governing = (paths.config, *map(Path, self._rule_files()))
-        if rulebook.ignores:
-            governing += tuple(rulebook.ignores.paths)
-        hidden = (paths.state, *own_files, *rulebook.denied_places("read"))
-        added = self._reach().added
-        protected = tuple(rulebook.denied_places("edit"))
-        return SandboxSettings((*added, *writable), governing, protected, hidden, READER_NAMES, added)
 
     def check(self, permission: Permission) -> None:
         """Raise `Problem` if a deny rule matches the action."""
@@ -130,7 +116,7 @@ class Gate:
     ) -> Question | None:
         """Return what to ask the user, or None if the action may go ahead. Raise `Problem` if it is refused.
 
-        `readable` returns the folders of the loaded skills. `vouched` means that a hook has approved the call.
+        `readable` returns the folders of the loaded skills.
         """
         kind = permission.kind
         rulebook = self._rulebook()
@@ -156,7 +142,7 @@ class Gate:
     def would_allow(
         self, permission: Permission, mode: Approve, rules: Sequence[Rule], readable: Callable[[], list[Path]]
     ) -> bool:
-        """Tell whether the action would go ahead unasked in that mode, with those further rules."""
+        """Tell whether the action would go ahead without asking in that mode, with those further rules."""
         if mode == "auto" and not self._sandbox.wanted() and permission.kind in _SANDBOXED_KINDS:
             permission = replace(permission, confined=not self._sandbox.fault())
         settings = replace(self._settings(), approve=mode)
@@ -184,18 +170,15 @@ class Gate:
             return self._command(permission)
         if kind == "web":
             question = Question("Open this page?", subject, "text", "")
-            return rules.for_name(question, "open", "sites", site_of(subject), self.grants)
+            return grant_questions.for_name(question, "open", "sites", site_of(subject), self.grants)
         if kind == "websearch":
             question = Question("Search the web for this? The provider charges for it.", subject, "text", "")
-            return rules.for_name(question, "call", "tools", "web_search", self.grants)
-        if kind == "mcp":
+            return grant_questions.for_name(question, "call", "tools", "web_search", self.grants)
+        if kind == "tool" and permission.only_edits and self._settings().approve != "ask":
+            return None
+        if kind in _GRANTS_FOR_TOOLS:
             question = Question(f"Call {subject}?", permission.preview(), "text", "")
-            return rules.for_name(question, "call", "mcp", subject, self.grants)
-        if kind == "tool":
-            if permission.only_edits and self._settings().approve != "ask":
-                return None
-            question = Question(f"Call {subject}?", permission.preview(), "text", "")
-            return rules.for_name(question, "call", "tools", subject, self.grants)
+            return grant_questions.for_name(question, "call", _GRANTS_FOR_TOOLS[kind], subject, self.grants)
         if kind == "live":
             return self._live(subject, permission.preview())
         verb = "Send these keys" if kind == "keys" else "Run this"
@@ -217,7 +200,9 @@ class Gate:
             or any(map(path.is_relative_to, readable()))
         ):
             return None
-        return rules.for_folder(path, self._paths.root, lambda folder: self.for_session.add(("read", str(folder))))
+        return grant_questions.for_folder(
+            path, self._paths.root, lambda folder: self.for_session.add(("read", str(folder)))
+        )
 
     def _edit(self, path: Path, permission: Permission, allowed: bool) -> Question | None:
         root = self._paths.root
@@ -254,12 +239,14 @@ class Gate:
         verdict = self.analyze(permission.subject, permission.folder)
         command = permission.written
         acting = [words for words in verdict.acting if not self.allows_part(words)]
-        if (verdict.understood and not acting) or self.grants.has("exact commands", command):
+        if (verdict.understood and not acting) or self.grants.has(grant_questions.EXACT_COMMANDS, command):
             return None
-        return rules.for_command(command, acting if verdict.understood else None, self.grants)
+        return grant_questions.for_command(command, acting if verdict.understood else None, self.grants)
 
     def allows_part(self, words: Words) -> bool:
         """Tell whether a setting, a grant or an allow rule covers one simple command."""
         prefixes = [tuple(prefix.split()) for prefix in self._settings().allow_commands]
-        prefixes += [tuple(shlex.split(prefix)) for prefix in self.grants.all().get("commands", ())]
-        return rules.covered(words, prefixes) or self._rulebook().allows_part(words)
+        prefixes += [
+            tuple(shlex.split(prefix)) for prefix in self.grants.all().get(grant_questions.COMMAND_PREFIXES, ())
+        ]
+        return grant_questions.covered(words, prefixes) or self._rulebook().allows_part(words)

@@ -60,7 +60,7 @@ class Rulebook:
         return [rule for rule in self._rules if rule.verdict == "allow"]
 
     def with_rules(self, rules: Sequence[Rule]) -> Rulebook:
-        return Rulebook([*self._rules, *rules], self._root, self.ignores)
+        return Rulebook([*self._rules, *rules], self._root, self.ignores, self._neighbours)
 
     def denying_read(self, path: Path) -> str:
         """Name the rule or pattern that denies reading the path, or return an empty string."""
@@ -152,7 +152,7 @@ class Rulebook:
     def allows_part(self, words: Words) -> bool:
         """Tell whether an allow rule covers one simple command. The command around it must be wholly understood."""
         texts = _as_texts(words, unwrapped(words))
-        allowing = (rule for rule in self._rules if rule.verdict == "allow" and rule.names("run_command"))
+        allowing = (rule for rule in self.allow_rules if rule.names("run_command"))
         return any(rule.matches_command(texts) for rule in allowing)
 
     def meets(self, rule: Rule, permission: Permission) -> bool:
@@ -166,7 +166,7 @@ class Rulebook:
         if kind == "websearch":  # brackets mean nothing here, so they must neither widen an allow nor narrow a deny
             return rule.names("web_search") and not (rule.specifier and rule.verdict == "allow")
         if kind == "mcp":
-            return rule.names("mcp__" + "__".join(subject.rsplit(" ", 1)))
+            return rule.names(mcp_tool_name(subject))
         if kind == "skill":
             names = [pattern.lower().removesuffix(" *") or "*" for pattern in rule.word_patterns]
             return rule.names("load_skill") and any(fnmatch.fnmatch(subject.lower(), name) for name in names)
@@ -195,6 +195,11 @@ class Rulebook:
             for path in find_paths(parts, start):
                 if rule := next((rule for rule in path_rules if rule.matches_path(path)), None):
                     yield f"{rule}, as it would {verb} {os.path.relpath(path, self._root)}"
+
+
+def mcp_tool_name(subject: str) -> str:
+    """Convert the subject of an MCP action, `SERVER TOOL`, to the name that rules use."""
+    return "mcp__" + "__".join(subject.rsplit(" ", 1))
 
 
 def _as_texts(*commands: Words) -> list[str]:

@@ -1,4 +1,4 @@
-"""Sums up what goes ahead unasked, for the status line. The approval mode alone can say too little or too much."""
+"""Sums up what goes ahead without asking, for the status line. The approval mode alone can mislead."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Standing:
     any_command: bool = False
     grants: int = 0  # how many narrower grants and allow rules there are
     unconfined: bool = False  # the sandbox does not work, so commands ask under auto
-    read_only: bool = False  # the agent is
+    read_only: bool = False  # the agent may only read
 
     @classmethod
     def of(
@@ -33,8 +33,12 @@ class Standing:
         with contextlib.suppress(Problem):  # the next action that needs the damaged file reports it
             stored = gate.grants.all()
             grants += sum(len(stored[kind]) for kind in stored.keys() - {"trust", TRUSTED_ITEMS, REDACTING_HOOKS})
-        edits = "session" if EDITS in gate.for_session else ""
-        return cls("rule" if for_edits else edits, bool(for_commands), grants, unconfined, read_only)
+        edits = ""
+        if for_edits:
+            edits = "rule"
+        elif EDITS in gate.for_session:
+            edits = "session"
+        return cls(edits, bool(for_commands), grants, unconfined, read_only)
 
     def describe(self, mode: str) -> str:
         """Return the mode as it really is, such as `edits (session) +2` or `auto, no sandbox`."""

@@ -100,6 +100,8 @@ def _add_redirect(parts: Parts, words: Words) -> None:
     if len(words) < 2:
         return
     operator, target = words[:2]
+    if operator in (">&", "<&") and target.isdigit():  # as in 2>&1, which names no file
+        return
     if operator == "<":
         parts.inputs.append(target)
     else:
@@ -113,21 +115,22 @@ def _add_command(parts: Parts, words: Words, depth: int) -> None:
     bare = unwrapped(words, any_wrapper=True)
     if bare != words:
         parts.commands.append(bare)
-    script = _script_run_by(bare)
-    if script is not None and depth < _MAX_NESTING:
+    if depth >= _MAX_NESTING:
+        return
+    for script in _scripts_run_by(bare):
         inner = parts_of(script, depth + 1)
         parts.commands += inner.commands
         parts.inputs += inner.inputs
         parts.outputs += inner.outputs
 
 
-def _script_run_by(words: Words) -> str | None:
-    """Return the text that `eval` or `sh -c` would run, or None for any other command."""
+def _scripts_run_by(words: Words) -> list[str]:
+    """Return the texts that `eval` or `sh -c` may run. Options can come before a script, and arguments after it."""
     if words[0] == "eval":
-        return " ".join(words[1:])
+        return [" ".join(words[1:])]
     if re.fullmatch(r"(.*/)?(ba|z|da)?sh", words[0]) and len(words) > 2:
-        return words[-1]
-    return None
+        return [word for word in words[2:] if not word.startswith("-")]
+    return []
 
 
 def paths_in(word: str, folders: list[Path]) -> Iterator[Path]:

@@ -20,6 +20,9 @@ from paneldeck.workspace.approvals.read_only_commands import is_reader
 from paneldeck.workspace.approvals.shell_analysis import Words
 from paneldeck.workspace.config.grants import Grants
 
+# The kinds of grant for commands.
+EXACT_COMMANDS = "exact commands"
+COMMAND_PREFIXES = "commands"
 # What these do depends wholly on their arguments, so "always" covers one exact command.
 _OPEN_ENDED = re.compile(
     r"(ba|z|da|fi|k)?sh|sudo|doas|su|env|eval|exec|command|builtin|source|\.|xargs|time|timeout|nice|nohup|watch|ssh|scp"
@@ -80,12 +83,12 @@ def for_command(command: str, acting: Sequence[Words] | None, grants: Grants) ->
 
     def offer_exact() -> Question:
         always = "run exactly this command in this project"
-        return offer(always, command, lambda: grants.add("exact commands", command))
+        return offer(always, command, lambda: grants.add(EXACT_COMMANDS, command))
 
     def offer_prefixes(prefixes: Sequence[Words]) -> Question:
         texts = list(dict.fromkeys(map(shlex.join, prefixes)))
         always = f"run {' and '.join(f'`{prefix} *`' for prefix in texts)} in this project"
-        return offer(always, ", ".join(f"{prefix} *" for prefix in texts), lambda: grants.add("commands", *texts))
+        return offer(always, ", ".join(f"{prefix} *" for prefix in texts), lambda: grants.add(COMMAND_PREFIXES, *texts))
 
     def offer(always: str, rule: str, remember: Callable[[], None]) -> Question:
         title = "Run this command?"
