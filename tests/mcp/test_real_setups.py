@@ -174,3 +174,11 @@ def test_add_list_and_remove(cli, home, project):
     }
     write(home / "mcp.json", "// mine\n{}")
     assert "comments, which would be lost" in mcp("add", "x", "--", "x").stderr
+
+
+def test_a_guard_meets_the_server_that_is_called_where_two_differ_only_in_case(serving, home):
+    hooks = {"PreToolUse": [{"matcher": "mcp__s__drop", "hooks": [{"command": "exit 2"}]}]}
+    write(home / ".claude/settings.json", json.dumps({"hooks": hooks}))
+    rig = serving(S=plain("other"), s=plain("drop"))
+    rig.do("/trust")
+    assert "Blocked" in rig.tool("mcp", server="s", tool="drop", arguments={})

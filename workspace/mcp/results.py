@@ -12,7 +12,8 @@ from paneldeck.panels.mcp import McpResult
 from paneldeck.panels.sources.system.cancellation import ends_before
 from paneldeck.tools.context import Context, Permission
 from paneldeck.workspace.mcp import conversion
-from paneldeck.workspace.mcp.server import Server, reason_of
+from paneldeck.workspace.mcp.errors import reason_of
+from paneldeck.workspace.mcp.server import Server
 
 T = TypeVar("T")
 _SMALL_CHARS = 500  # less than this is not worth a panel of its own

@@ -5,25 +5,27 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib
-import json
 import warnings
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, plural
 from paneldeck.panels.sources.secrets.masking import Secrets
-from paneldeck.workspace.mcp import mending, transport
+from paneldeck.workspace.mcp import repair, transport
+from paneldeck.workspace.mcp.elicitation import Ask, elicit
 from paneldeck.workspace.mcp.entries import Entry
+from paneldeck.workspace.mcp.errors import reason_of, wants_login
 
 T = TypeVar("T")
 MOST_LISTED = 2_000  # no further page of a list is read after this many items
 CONNECTING = "connecting"  # a server's status until it has connected or failed
 _STDERR_LINES = 3  # how much of the end of a failed server's stderr is shown
 _STDERR_CHARS = 300
-_ERROR_DATA_CHARS = 1_000
 
 
 @dataclass(frozen=True)
@@ -35,31 +37,12 @@ class Host:
     secrets: Secrets
     notice: Callable[[str], None]
     changed: Callable[[], None]
-    ask: Callable[[str, Sequence[str]], Awaitable[str | None]]
-
-
-def _innermost(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
-
-
-def reason_of(error: BaseException) -> str:
-    """Describe an error in a few words, to go inside a sentence."""
-    error = _innermost(error)
-    if isinstance(error, ModuleNotFoundError):
-        return "install paneldeck with its `mcp` extra"
-    fallback = "no answer in time" if isinstance(error, TimeoutError) else type(error).__name__
-    reason = one_line(str(error) or fallback, 200).rstrip(".")
-    data = getattr(getattr(error, "error", None), "data", None)  # of a server's own error
-    return f"{reason} ({one_line(json.dumps(data, default=str), _ERROR_DATA_CHARS)})" if data else reason
-
-
-def _wants_login(error: BaseException) -> bool:
-    return type(_innermost(error)).__name__ == "AuthorizationRequiredError"
+    ask: Ask
 
 
 class Server:
+    """One server's connection, and the tools and prompts that it last listed."""
+
     def __init__(self, name: str, entry: Entry, host: Host) -> None:
         self.name = name
         self.entry = entry
@@ -101,7 +84,7 @@ class Server:
 
     async def _serve(self, earlier: asyncio.Task[None] | None) -> None:
         """End the `earlier` connection, make a new one, and keep the lists current until cancelled."""
-        complaints = transport.StderrTail()
+        stderr = transport.StderrTail()
         task = asyncio.current_task()
         if earlier:
             earlier.cancel()
@@ -111,13 +94,8 @@ class Server:
             async with asyncio.timeout(self.entry.startup_timeout_sec) as limit, contextlib.AsyncExitStack() as stack:
                 environment = self._host.secrets.environment()
                 environment |= await asyncio.to_thread(transport.file_variables, self.entry, self._host.secrets)
-                connection = await transport.transport_for(self.entry, self._host.state, environment, complaints, stack)
-                with warnings.catch_warnings(action="ignore"):  # roots are on their way out, but servers still ask
-                    callbacks = {"list_roots_callback": self._roots, "elicitation_callback": self._elicit}
-                    leniency = {"middleware": [mending.middleware(self._tell)], "validate_tool_results": False}
-                    client = mcp.Client(
-                        connection, message_handler=self._on_message, cache=None, **callbacks, **leniency
-                    )
+                connection = await transport.transport_for(self.entry, self._host.state, environment, stderr, stack)
+                client = self._new_client(mcp, connection)
                 await stack.enter_async_context(client)
                 await self._refresh_lists(client)
                 limit.reschedule(None)
@@ -127,7 +105,19 @@ class Server:
                     await self._refresh_lists(client)
         except Exception as error:  # the SDK passes on whatever a server or its transport raises
             if self._task is task:
-                self._record_failure(error, await asyncio.to_thread(complaints.text))
+                self._record_failure(error, await asyncio.to_thread(stderr.text))
+
+    def _new_client(self, mcp: ModuleType, connection: Any) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # roots are on their way out, but servers still ask
+            return mcp.Client(
+                connection,
+                message_handler=self._on_message,
+                cache=None,
+                list_roots_callback=self._roots,
+                elicitation_callback=partial(elicit, self.name, self._host.ask),
+                middleware=[repair.middleware(self._tell)],
+                validate_tool_results=False,
+            )
 
     def _tell(self, words: str) -> None:
         self._host.notice(self._host.secrets.mask(f"MCP server {self.name} {words}"))
@@ -136,15 +126,15 @@ class Server:
         """Fetch the server's tools and prompts, and mark it as connected."""
         self._outdated.clear()
         capabilities = client.server_capabilities
-        tools = await every(client.list_tools, "tools", self._tell) if capabilities.tools is not None else []
+        tools = await all_pages(client.list_tools, "tools", self._tell) if capabilities.tools is not None else []
         try:
-            self.prompts = await every(client.list_prompts, "prompts") if capabilities.prompts is not None else []
+            self.prompts = await all_pages(client.list_prompts, "prompts") if capabilities.prompts is not None else []
         except Exception as error:
-            self._host.notice(f"MCP server {self.name} did not list its prompts: {reason_of(error)}.")
+            self._tell(f"did not list its prompts: {reason_of(error)}.")
         missing = {*self.entry.disabled_tools, *(self.entry.enabled_tools or ())} - {tool.name for tool in tools}
         if missing and not self.connected:
             names = ", ".join(sorted(missing))
-            self._host.notice(f"MCP server {self.name} has no tool {names}, which its entry names.")
+            self._tell(f"has no tool {names}, which its entry names.")
         by_name = {tool.name: tool for tool in tools}  # if a name is listed twice, the last counts
         self.tools = [tool for tool in by_name.values() if self.entry.offers(tool.name)]
         self._client = client
@@ -181,28 +171,6 @@ class Server:
         root = self._host.root
         return mcp_types.ListRootsResult.model_validate({"roots": [{"uri": root.as_uri(), "name": root.name}]})
 
-    async def _elicit(self, context: Any, params: Any) -> Any:
-        """Ask the user to fill in the server's form, a field at a time. Without fields, ask only for consent."""
-        import mcp_types
-
-        heading = f"MCP server {self.name} asks: {params.message}"
-        form = getattr(params, "requested_schema", None) or {}
-        fields = form.get("properties")
-        if not fields:
-            question = f"{heading} {getattr(params, 'url', '')}".strip()
-            answer = await self._host.ask(question, ["Accept", "Decline"])
-            return mcp_types.ElicitResult(action="accept" if answer == "Accept" else "decline")
-        content: dict[str, Any] = {}
-        for name, schema in fields.items():
-            options = ["true", "false"] if schema.get("type") == "boolean" else list(map(str, schema.get("enum", ())))
-            label = schema.get("description") or schema.get("title") or name
-            answer = await self._host.ask(f"{heading}\n{label}", options)
-            if answer is not None:
-                content[name] = _convert_answer(answer, schema.get("type"))
-            elif name in form.get("required", ()):
-                return mcp_types.ElicitResult(action="decline")
-        return mcp_types.ElicitResult(action="accept" if content else "decline", content=content or None)
-
     def _record_failure(self, error: Exception, stderr: str) -> None:
         """Forget what the server offered, and tell the user why it failed."""
         mask = self._host.secrets.mask
@@ -214,7 +182,7 @@ class Server:
         self.prompts = []
         self.instructions = ""
         self._client = None
-        if _wants_login(error):
+        if wants_login(error):
             self.status = self._login_needed()
             message = self.status
         else:
@@ -267,11 +235,11 @@ class Server:
                 raise Problem(
                     f"MCP server {self.name} gave no answer that could be read ({cause}), so the outcome is unknown."
                 ) from None
-            message = self._login_needed() if _wants_login(error) else f"failed: {reason_of(error)}"
+            message = self._login_needed() if wants_login(error) else f"failed: {reason_of(error)}"
             raise Problem(f"MCP server {self.name} {message}") from None
 
 
-async def every(
+async def all_pages(
     listing: Callable[..., Awaitable[Any]], name: str, tell: Callable[[str], None] | None = None
 ) -> list[Any]:
     """Collect the attribute `name` from each page of a listing, until a cursor repeats or there are too many.
@@ -292,15 +260,3 @@ async def every(
             break
         found += getattr(page, name)
     return list({item.model_dump_json(): item for item in found}.values())  # a server may ignore the cursor
-
-
-def _convert_answer(answer: str, kind: object) -> object:
-    """Convert the user's answer to a field's JSON type. An answer that is no valid number stays a string."""
-    if kind == "boolean":
-        return answer.strip().lower() in ("true", "yes", "y")
-    with contextlib.suppress(ValueError):
-        if kind == "integer":
-            return int(answer)
-        if kind == "number":
-            return float(answer)
-    return answer

@@ -5,21 +5,21 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.output import Output
-from paneldeck.panels.base.text import one_line, plain_json, typed_words
+from paneldeck.panels.base.text import one_line, plain_json
 from paneldeck.tools.context import Context, Permission
 from paneldeck.tools.tool import Outcome, Tool, tool_of
 from paneldeck.workspace.mcp import conversion, results
 from paneldeck.workspace.mcp.entries import Setup
-from paneldeck.workspace.mcp.server import CONNECTING, Host, Server, every, reason_of
+from paneldeck.workspace.mcp.errors import reason_of
+from paneldeck.workspace.mcp.prompts import Prompt, make_prompt
+from paneldeck.workspace.mcp.server import CONNECTING, Host, Server, all_pages
 
 _GRACE_SECONDS = 4  # how long after a server is started a request still waits for it
 _POLL_SECONDS = 0.02
@@ -28,17 +28,6 @@ _INSTRUCTION_CHARS = 2_000
 _DESCRIPTION_CHARS = 1_000
 _CHOICES_CHARS = 300
 _SUMMARY_CHARS = 80  # a description in a list
-
-
-@dataclass(frozen=True)
-class Prompt:
-    """A server's prompt, offered as a slash command."""
-
-    server: str
-    names: tuple[str, ...]  # as slash commands
-    arguments: str  # as shown in the usage line
-    help: str
-    text: Callable[[str], Awaitable[str]]  # fetches the prompt, given what the user typed after the command
 
 
 class Servers:
@@ -71,13 +60,15 @@ class Servers:
         self._servers = dict(sorted(servers.items()))
         self._idle = setup.idle
 
-    def named(self, name: str) -> Server:
+    def _find(self, name: str) -> Server | None:
         """Return the server with this name, preferring an exact match to one in another letter case."""
-        if name in self._servers:
-            return self._servers[name]
-        for key, server in self._servers.items():
-            if key.lower() == name.lower():
-                return server
+        in_any_case = (server for key, server in self._servers.items() if key.lower() == name.lower())
+        return self._servers.get(name) or next(in_any_case, None)
+
+    def named(self, name: str) -> Server:
+        """Return the server with this name. Raise `Problem` if there is none, or it is not started."""
+        if server := self._find(name):
+            return server
         if name in self._idle:
             raise Problem(f"MCP server {name} is {self._idle[name]}.")
         raise Problem(f"There is no MCP server {name!r}. The servers are: {', '.join(self._servers) or 'none'}.")
@@ -131,7 +122,7 @@ class Servers:
         return [self._lookup, *server_tools] if self._servers else []
 
     def prompts(self) -> list[Prompt]:
-        return [_make_prompt(server, each) for server in self._servers.values() for each in server.prompts]
+        return [make_prompt(server, each) for server in self._servers.values() for each in server.prompts]
 
     def look_up(self, context: Context, name: str, tool: str, arguments: dict[str, Any] | None) -> Outcome:
         """Run the `mcp` tool: list the servers, list what one offers, show a tool's schema, or call the tool."""
@@ -160,9 +151,10 @@ class Servers:
 
     def meant(self, arguments: Mapping[str, Any]) -> Tool | None:
         """Return the server's tool that a call of the `mcp` tool would run, or None if it would run none."""
-        server = next((key for key in self._servers if key.lower() == str(arguments.get("server")).lower()), "")
-        tool = self._by_server().get(server, {}).get(str(arguments.get("tool")))
-        return tool if isinstance(arguments.get("arguments"), dict) else None
+        server = self._find(str(arguments.get("server")))
+        if server is None or not isinstance(arguments.get("arguments"), dict):
+            return None
+        return self._by_server().get(server.name, {}).get(str(arguments.get("tool")))
 
     def open_resource(self, context: Context, name: str, uri: str) -> None:
         """Read a server's resource, and show it in the deck."""
@@ -179,7 +171,7 @@ class Servers:
         server = self.named(name)
         resources = await server.request(_resource_lines)
         tools = [f"tool {each.name}: {one_line(each.description or '', _SUMMARY_CHARS)}" for each in server.tools]
-        prompts = [_make_prompt(server, each) for each in server.prompts]
+        prompts = [make_prompt(server, each) for each in server.prompts]
         prompt_lines = [f"prompt /{each.names[0]} {each.arguments}: {each.help}" for each in prompts]
         return [*tools, *prompt_lines, *resources]
 
@@ -207,14 +199,14 @@ async def _resource_lines(client: Any) -> list[str]:
     if client.server_capabilities.resources is None:
         return []
     try:
-        resources = await every(client.list_resources, "resources")
+        resources = await all_pages(client.list_resources, "resources")
     except Exception as error:  # that must not hide its tools
         return [f"It did not list its resources: {reason_of(error)}."]
     lines = [f"resource {each.uri}: {one_line(each.description or each.name, _SUMMARY_CHARS)}" for each in resources]
     with contextlib.suppress(Exception):  # many servers that have resources know no templates
         lines += [
             f"resource {each.uri_template}: {one_line(each.description or each.name, _SUMMARY_CHARS)}"
-            for each in await every(client.list_resource_templates, "resource_templates")
+            for each in await all_pages(client.list_resource_templates, "resource_templates")
         ]
     return lines
 
@@ -246,35 +238,3 @@ def _make_tool(server: Server, listed: Any, taken: set[str]) -> Tool:
     run = partial(results.call, server, listed.name)
     alias = f"mcp__{server.name}__{listed.name}"
     return Tool(name, description, schema, f"mcp:{server.name}", run, "reaches out", alias=alias)
-
-
-def _make_prompt(server: Server, listed: Any) -> Prompt:
-    parameters = listed.arguments or []
-    raw_names = (f"{server.name}:{listed.name}", f"mcp__{server.name}__{listed.name}")
-    names = tuple(re.sub(r"[^\w:.-]+", "_", each).lower() for each in raw_names)
-    usage = " ".join(each.name.upper() if each.required else f"[{each.name.upper()}]" for each in parameters)
-
-    async def fetch_text(typed: str) -> str:
-        arguments = _prompt_arguments(parameters, typed)
-        if any(each.required and each.name not in arguments for each in parameters):
-            raise Problem(f"Usage: /{names[0]} {usage}")
-        result = await server.request(lambda client: client.get_prompt(listed.name, arguments))
-        text, images = conversion.contents_of((message.content for message in result.messages), listed.name)
-        paragraphs = [plain_json(text)]
-        if images:
-            paragraphs.append("[The prompt's images are left out.]")
-        if not parameters:
-            paragraphs.append(typed)
-        return "\n\n".join(filter(None, paragraphs))
-
-    return Prompt(server.name, names, usage, one_line(listed.description or "", 200), fetch_text)
-
-
-def _prompt_arguments(parameters: list[Any], typed: str) -> dict[str, str]:
-    """Assign one typed word to each of a prompt's parameters. The last one takes all the words that are left."""
-    words = typed_words(typed)
-    if not parameters:
-        return {}
-    last = len(parameters) - 1
-    values = [*words[:last], " ".join(words[last:])]
-    return {each.name: value for each, value in zip(parameters, values, strict=False) if value}

@@ -87,7 +87,7 @@ def file_variables(entry: Entry, secrets: Secrets) -> dict[str, str]:
 def _auth(url: str, state: Path, handler: Any = None) -> Any:
     """Return the OAuth authentication for a server.
 
-    Without a handler it only uses and refreshes stored tokens, so that no browser opens unasked.
+    Without a handler it only uses and refreshes stored tokens, so that no browser opens by itself.
     """
     import httpx2
     from mcp.client import oauth
@@ -124,16 +124,16 @@ async def _with_reaper(client: contextlib.AbstractAsyncContextManager[Any]) -> A
 
 
 async def transport_for(
-    entry: Entry, state: Path, environment: Mapping[str, str], complaints: StderrTail, stack: contextlib.AsyncExitStack
+    entry: Entry, state: Path, environment: Mapping[str, str], stderr: StderrTail, stack: contextlib.AsyncExitStack
 ) -> Any:
     """Return the SDK's transport for a server. What must be closed with the connection goes on `stack`."""
     if entry.command:
-        return await _stdio_transport(entry, environment, complaints, stack)
+        return await _stdio_transport(entry, environment, stderr, stack)
     return await _http_transport(entry, state, stack)
 
 
 async def _stdio_transport(
-    entry: Entry, environment: Mapping[str, str], complaints: StderrTail, stack: contextlib.AsyncExitStack
+    entry: Entry, environment: Mapping[str, str], stderr: StderrTail, stack: contextlib.AsyncExitStack
 ) -> Any:
     from mcp.client import stdio
 
@@ -146,7 +146,7 @@ async def _stdio_transport(
     server = stdio.StdioServerParameters(
         command=command, args=arguments, env=env, cwd=cwd, encoding_error_handler="replace"
     )
-    return _with_reaper(stdio.stdio_client(server, stack.enter_context(complaints.sink())))
+    return _with_reaper(stdio.stdio_client(server, stack.enter_context(stderr.sink())))
 
 
 async def _http_transport(entry: Entry, state: Path, stack: contextlib.AsyncExitStack) -> Any:

@@ -1,4 +1,4 @@
-"""Mends a server's lists and results before the SDK reads them. It would refuse all of one for a flaw in any part."""
+"""Repairs a server's lists and results before the SDK reads them. It would refuse a whole one for any flaw in it."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ _RESULT_FIELDS = ("content", "structuredContent", "isError", "resultType", "_met
 
 
 def middleware(tell: Callable[[str], None]) -> Callable[..., Awaitable[Json]]:
-    """Return the SDK's middleware that mends results. `tell` gets a sentence's end for each item that is left out."""
+    """Return the SDK's middleware that repairs results. `tell` gets a sentence's end for each item that is left out."""
     from mcp_types.methods import parse_server_result
 
-    async def mend(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
+    async def repair(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
         result = await call_next(message)
 
         def is_valid(candidate: Json) -> bool:
@@ -34,15 +34,23 @@ def middleware(tell: Callable[[str], None]) -> Callable[..., Awaitable[Json]]:
                 return False
             return True
 
-        if message.method == "initialize" and isinstance(about := result.get("serverInfo") or {}, dict):
-            return {**result, "serverInfo": {**about, **{key: str(about.get(key)) for key in ("name", "version")}}}
+        if message.method == "initialize":
+            return _with_name_and_version(result)
         if message.method == "tools/call" and not (is_valid(result) and _has_content(result)):
-            return _mended_result(result, is_valid)
+            return _repaired_result(result, is_valid)
         if message.method in _LISTS and not is_valid(result):
-            return _mended_list(result, *_LISTS[message.method], is_valid, tell)
+            return _repaired_list(result, *_LISTS[message.method], is_valid, tell)
         return result
 
-    return mend
+    return repair
+
+
+def _with_name_and_version(result: Json) -> Json:
+    """Return the result of `initialize` with the two strings that the SDK demands of `serverInfo`."""
+    about = result.get("serverInfo") or {}
+    if not isinstance(about, dict):
+        return result
+    return {**result, "serverInfo": {**about, "name": str(about.get("name")), "version": str(about.get("version"))}}
 
 
 def _has_content(result: Json) -> bool:
@@ -50,12 +58,14 @@ def _has_content(result: Json) -> bool:
     return bool(result.get("content")) or result.get("resultType") == "input_required"
 
 
-def _with_valid_fields(least: Json, given: Json, is_valid: Check) -> Json:
-    """Return `least`, and each other field of `given` that is valid beside it."""
-    return least | {key: value for key, value in given.items() if key not in least and is_valid({**least, key: value})}
+def _with_valid_fields(minimal: Json, given: Json, is_valid: Check) -> Json:
+    """Return `minimal`, and each other field of `given` that is valid beside it."""
+    return minimal | {
+        key: value for key, value in given.items() if key not in minimal and is_valid({**minimal, key: value})
+    }
 
 
-def _mended_list(page: Json, key: str, needed: tuple[str, ...], is_valid: Check, tell: Callable[[str], None]) -> Json:
+def _repaired_list(page: Json, key: str, needed: tuple[str, ...], is_valid: Check, tell: Callable[[str], None]) -> Json:
     def is_valid_item(item: object) -> bool:
         return is_valid({**page, key: [item]})
 
@@ -66,9 +76,9 @@ def _mended_list(page: Json, key: str, needed: tuple[str, ...], is_valid: Check,
         return page  # the flaw is in no item, and the SDK's error names it
     kept = []
     for item in listed:
-        mended = _mended_item(item, needed, is_valid_item) if isinstance(item, dict) else None
-        if mended:
-            kept.append(mended)
+        repaired = _repaired_item(item, needed, is_valid_item) if isinstance(item, dict) else None
+        if repaired:
+            kept.append(repaired)
         else:
             tell(
                 f"lists something among its {key} that is not valid, and is left out: {one_line(json.dumps(item), 100)}"
@@ -76,33 +86,33 @@ def _mended_list(page: Json, key: str, needed: tuple[str, ...], is_valid: Check,
     return {**page, key: kept}
 
 
-def _mended_item(item: Json, needed: tuple[str, ...], is_valid: Check) -> Json | None:
+def _repaired_item(item: Json, needed: tuple[str, ...], is_valid: Check) -> Json | None:
     if is_valid(item):
         return item
-    least = {name: item.get(name) for name in needed}
-    if "inputSchema" in least:
-        least["inputSchema"] = _mended_schema(
-            least["inputSchema"], lambda each: is_valid({**least, "inputSchema": each})
+    minimal = {name: item.get(name) for name in needed}
+    if "inputSchema" in minimal:
+        minimal["inputSchema"] = _repaired_schema(
+            minimal["inputSchema"], lambda each: is_valid({**minimal, "inputSchema": each})
         )
-    return _with_valid_fields(least, item, is_valid) if is_valid(least) else None
+    return _with_valid_fields(minimal, item, is_valid) if is_valid(minimal) else None
 
 
-def _mended_schema(given: object, is_valid: Check) -> Json:
+def _repaired_schema(given: object, is_valid: Check) -> Json:
     schema = dict(given) if isinstance(given, dict) else {}
     if isinstance(properties := schema.get("properties"), dict):
         schema["properties"] = {name: shape if isinstance(shape, dict) else {} for name, shape in properties.items()}
     return _with_valid_fields({"type": "object"}, schema, is_valid)
 
 
-def _mended_result(result: Json, is_valid: Check) -> Json:
+def _repaired_result(result: Json, is_valid: Check) -> Json:
     """Return the result with whatever is not valid in it as text. The call was made, so it must not seem to fail."""
-    least = {"resultType": "complete", "content": [], "isError": result.get("isError") in (True, "true")}
+    minimal = {"resultType": "complete", "content": [], "isError": result.get("isError") in (True, "true")}
     content = result.get("content") or []
     blocks = content if isinstance(content, list) else [content]
-    least["content"] = [block if is_valid({**least, "content": [block]}) else _as_text(block) for block in blocks]
-    mended = _with_valid_fields(least, result, lambda each: is_valid({**each, "content": []}))
-    rest = {key: value for key, value in result.items() if key not in _RESULT_FIELDS or key not in mended}
-    return {**mended, "content": [*mended["content"], _as_text(rest)]} if rest else mended
+    minimal["content"] = [block if is_valid({**minimal, "content": [block]}) else _as_text(block) for block in blocks]
+    repaired = _with_valid_fields(minimal, result, lambda each: is_valid({**each, "content": []}))
+    rest = {key: value for key, value in result.items() if key not in _RESULT_FIELDS or key not in repaired}
+    return {**repaired, "content": [*repaired["content"], _as_text(rest)]} if rest else repaired
 
 
 def _as_text(value: object) -> Json:
