@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -21,36 +20,34 @@ from paneldeck.workspace.engine.changes import (
     Change,
     Checkpoint,
     Compacted,
-    Configured,
     Cut,
     Dealt,
     Draft,
-    Introduced,
     Ordered,
     Reached,
     Shortened,
 )
-from paneldeck.workspace.engine.formats import Json, parts_of
+from paneldeck.workspace.engine.formats import Json
 from paneldeck.workspace.engine.ledger import Record
 from paneldeck.workspace.engine.limits import Limits
 from paneldeck.workspace.engine.planning import RepackPolicy
 from paneldeck.workspace.engine.prices import Prices, Usage, rates_for
 from paneldeck.workspace.engine.repack import Repack
-from paneldeck.workspace.engine.request import arguments_of
-from paneldeck.workspace.engine.state import RequestHead, State
-from paneldeck.workspace.engine.wire import Definition
+from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.hosts.host import Host
 from paneldeck.workspace.hosts.intake import Intake
+from paneldeck.workspace.hosts.introduction import Introducer
 from paneldeck.workspace.hosts.live_files import LiveFiles
 from paneldeck.workspace.hosts.masking import Masker
-from paneldeck.workspace.hosts.messages import Digester, HostRequest, name_of
+from paneldeck.workspace.hosts.messages import Digester, HostRequest
 from paneldeck.workspace.hosts.orders import Orders
 from paneldeck.workspace.hosts.results import Results
 from paneldeck.workspace.hosts.writing import Writer
 from paneldeck.workspace.store.branching import BranchingJournal
 from paneldeck.workspace.store.recall import Hit, scan, words_in
 
-_USUAL_WINDOW = 200_000  # a host may keep to it in a larger one, and a saving must not be overstated
+_UNREAD = -1  # no row of a journal has this number
+_EXPIRED = -1  # a lifetime that any cache has outlived
 _CORE_PANELS: dict[str, Panel] = {SYSTEM: PlainPrompt(""), TOOLS: Tools(), STATISTICS: Statistics()}
 
 
@@ -77,13 +74,12 @@ class HostDeck:
         self.host = host
         self.state = State()
         self._masker = Masker(host.secrets)
+        self._introducer = Introducer(self._masker)
         self._digester = Digester()
         self._digests: list[str] = []  # of the request that is being packed
-        self._newest = -1  # the journal's row that `state` stands at
+        self._newest = _UNREAD  # the journal's row that `state` stands at
         self._mark = 0  # its last `Reached` row
         self._last_order = 0  # the last order that `state` has obeyed
-        self._introduced: object = None  # the host's model, prompt and tools, as last seen
-        self._introduction: Introduced | None = None
         self._reasoning_tokens = 0  # of the last reply, as reported
 
     def pack(self, request: HostRequest, limits: Limits, policy: RepackPolicy, now: float) -> Packed:
@@ -91,31 +87,37 @@ class HostDeck:
         self._digests = self._digester.digests(request)
         self.catch_up()
         try:
-            draft, known, last_order = self._draft_for_known_start()
-            is_retry = known == len(request.conversation) and draft.state.frozen
-            before = draft.state
-            self._introduce(draft, request, limits)
-            orders = self.journal.orders(after=last_order)
-            repack = None
-            if not is_retry or orders or draft.state is not before:
-                if before.started and draft.state.fixture != before.fixture:
-                    policy = replace(policy, cache_seconds=-1)  # the host has lost the cache itself
-                self._take(draft, request, known, last_order, refresh=not is_retry)
-                last_order = max(orders, default=last_order)
-                to_obey = list(orders.values())
-                if not self.host.sends_unpacked and _may_be_signed_for_another_packing(draft.state, known):
-                    to_obey.append(Ordered("restart"))
-                repack = self._plan(draft, request, to_obey, policy, now, last_order, is_retry)
-                draft.add(planning.sent(draft.state, policy, now))
-            messages = Writer(request, partial(self._masker.unmask, request=request)).messages(draft.state)
-            if draft.changes:
-                draft.add(Reached(self._digests[-1], last_order))
-                self._commit(draft)
-                self._mark = self._newest
-                self._last_order = last_order
+            return self._pack(request, limits, policy, now)
         except BaseException:
             self.journal.follow(self._newest)
             raise
+
+    def _pack(self, request: HostRequest, limits: Limits, policy: RepackPolicy, now: float) -> Packed:
+        draft, known, last_order = self._draft_for_known_start()
+        before = draft.state
+        is_retry = known == len(request.conversation) and before.frozen
+        self._introducer.update(draft, request, limits, self.host.reopening)
+        orders = self.journal.orders(after=last_order)
+        repack = None
+        if not is_retry or orders or draft.state is not before:
+            if before.started and draft.state.fixture != before.fixture:  # the host has lost the cache itself
+                policy = replace(policy, cache_seconds=_EXPIRED)
+            self._take_messages(draft, request, known, last_order, refresh=not is_retry)
+            last_order = max(orders, default=last_order)
+            to_obey = list(orders.values())
+            if not self.host.sends_unpacked and _may_be_signed_for_another_packing(draft.state, known):
+                to_obey.append(Ordered("restart"))
+            asked = Orders(draft, self.journal, self.host).obey_all(to_obey)
+            plan = planning.plan(draft.state, policy, now, asked=asked, sending=not is_retry)
+            self._add_plan(draft, request, plan, now, last_order)
+            repack = plan.repack
+            draft.add(planning.sent(draft.state, policy, now))
+        messages = Writer(request, partial(self._masker.unmask, request=request)).messages(draft.state)
+        if draft.changes:
+            draft.add(Reached(self._digests[-1], last_order))
+            self._commit(draft)
+            self._mark = self._newest
+            self._last_order = last_order
         # What is reopened goes before a last system message, which may have been sent already.
         is_inserted = is_retry and bool(orders) and messages[-1]["role"] in ("system", "developer")
         rewritten = repack is not None or is_inserted or any(isinstance(change, Cut) for change in draft.changes)
@@ -148,8 +150,10 @@ class HostDeck:
     def panel(self, id: str) -> Panel:
         """Return an open or a closed panel, or a step or a turn as one."""
         _, orders = self._with_orders()
-        card = None if id in self.state.cards or self.journal.card(id) else self.journal.card_on_any_branch(id)
-        return card.panel if card else orders.panel(id)
+        is_on_this_branch = id in self.state.cards or self.journal.card(id)
+        if not is_on_this_branch and (card := self.journal.card_on_any_branch(id)):
+            return card.panel
+        return orders.panel(id)
 
     def reopened(self, id: str) -> Card:
         """Return the card that reopening the id shows."""
@@ -204,32 +208,12 @@ class HostDeck:
         self._reasoning_tokens = 0
         return draft, known, reached.last_order
 
-    def _introduce(self, draft: Draft, request: HostRequest, limits: Limits) -> None:
-        """Bring the model, the limits, the system prompt and the tools up to date."""
-        setup = replace(
-            draft.state.setup,
-            model=request.model or None,
-            limits=limits,
-            reopening=self.host.reopening,
-            host_limit=_host_limit(limits),
-        )
-        if setup != draft.state.setup:
-            draft.add(Configured(setup))
-        given = request.model, request.system, request.prompt, request.tools
-        if self._introduction is None or given != self._introduced:
-            self._masker.learn_project()
-            self._introduction = _introduction(request, self._masker)
-            self._introduced = given
-        new = self._introduction
-        state = draft.state
-        if not state.started or (new.head, new.prompt) != (state.fixture, state.cards[SYSTEM].panel):
-            draft.add(new)
-
-    def _take(self, draft: Draft, request: HostRequest, known: int, last_order: int, refresh: bool) -> None:
+    def _take_messages(self, draft: Draft, request: HostRequest, known: int, last_order: int, refresh: bool) -> None:
         """Add the new messages, and then the corrections to files."""
         files = LiveFiles(draft, self.journal, self.host.files) if self.host.files else None
         reopened = partial(_reopened_or_none, Orders(draft, self.journal, self.host))
-        intake = Intake(draft, request, Results(draft, request, self.host, self._masker, files, reopened), self._masker)
+        results = Results(draft, request, self.host, self._masker, files, reopened)
+        intake = Intake(draft, request, results, self._masker)
         if known < len(request.conversation):
             self._masker.learn_project()
         for index in range(known, len(request.conversation)):
@@ -237,7 +221,7 @@ class HostDeck:
                 intake.expect_edits()
             intake.take(index, self._reasoning_tokens if index == known else 0)
             draft.add(Reached(self._digests[index + 1], last_order))
-        if not refresh or request.last_reply == len(request.conversation) - 1:  # nothing may follow a reply's start
+        if not refresh or request.ends_with_reply:  # nothing may follow a reply's start
             return
         parts = files.refresh_all() if files else []
         if self.host.guide and GUIDE not in draft.state.cards and any(draft.state.dynamic()):
@@ -247,32 +231,19 @@ class HostDeck:
             draft.add(Annexed(tuple(parts)))
             draft.add(Shortened(-sum(part.tokens for part in parts)))
 
-    def _plan(
-        self,
-        draft: Draft,
-        request: HostRequest,
-        orders: list[Ordered],
-        policy: RepackPolicy,
-        now: float,
-        last_order: int,
-        is_retry: bool,
-    ) -> Repack | None:
-        """Obey the orders, and add the engine's plan to the draft."""
-        asked = Orders(draft, self.journal, self.host).obey_all(orders)
-        plan = planning.plan(draft.state, policy, now, asked=asked, sending=not is_retry)
+    def _add_plan(self, draft: Draft, request: HostRequest, plan: planning.Plan, now: float, last_order: int) -> None:
+        """Add the engine's plan to the draft. Short of a repack, that is only for a model that can close panels."""
         if plan.repack is None:
-            can_act_on_a_note = "close_panel" in request.tool_names
-            if can_act_on_a_note and request.last_reply < len(request.conversation) - 1:
+            if "close_panel" in request.tool_names and not request.ends_with_reply:
                 for change in plan.changes:
                     draft.add(change)
-            return None
+            return
         *cards, _ = plan.changes
         answer_reached = Reached(self._digests[request.last_reply + 1], last_order)
         for change in (*cards, *_checkpoint(plan.repack.state, request.last_reply, answer_reached)):
             draft.add(change)
         time = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         draft.add(Compacted(Record(time, plan.repack.cause, plan.repack.before, draft.state.estimate)))
-        return plan.repack
 
 
 def _may_be_signed_for_another_packing(state: State, known: int) -> bool:
@@ -288,33 +259,11 @@ def _may_be_signed_for_another_packing(state: State, known: int) -> bool:
     return False
 
 
-def _host_limit(limits: Limits) -> int:
-    """Return the size at which the host alone is taken to shorten its history."""
-    window = min(limits.window or _USUAL_WINDOW, _USUAL_WINDOW)
-    return max(Limits.of(window).ceiling or 0, limits.threshold)
-
-
 def _reopened_or_none(orders: Orders, id: str) -> Card | None:
     try:
         return orders.reopened(id)
     except Problem:
         return None
-
-
-def _introduction(request: HostRequest, masker: Masker) -> Introduced:
-    """Describe the host's model, prompt and tools. A tool that the provider loads only when asked costs nothing."""
-    blocks = [
-        block for each in (request.system, *(m.get("content") for m in request.prompt)) for block in parts_of(each)
-    ]
-    prompt = PlainPrompt(masker.mask("\n".join(str(block.get("text", "")) for block in blocks)))
-    tools = []
-    for tool in request.tools:
-        if not tool.get("defer_loading"):
-            fields = tool.get("function") or tool
-            schema = fields.get("parameters") or fields.get("input_schema") or {}
-            description = masker.mask(str(fields.get("description", "")))
-            tools.append(Definition(name_of(tool), description, arguments_of(masker.mask(json.dumps(schema))) or {}))
-    return Introduced(RequestHead(request.model or None, tools=tuple(tools)), prompt)
 
 
 def _checkpoint(repacked: State, last_reply: int, answer_reached: Reached) -> list[Change]:

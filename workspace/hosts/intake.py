@@ -40,7 +40,7 @@ class Intake:
             if waiting := self._draft.state.unanswered:
                 raise Problem(f"the call {one_line(waiting[0].id, 40)} before it has no result")
         except Problem as problem:
-            raise self._at(index, problem) from None
+            raise self._with_position(index, problem) from None
         if role == "assistant":
             self._take_reply(index, content, reasoning_tokens)
         else:
@@ -61,9 +61,9 @@ class Intake:
         try:
             return read_message(self._request.conversation[index])
         except Problem as problem:
-            raise self._at(index, problem) from None
+            raise self._with_position(index, problem) from None
 
-    def _at(self, index: int, problem: Problem) -> Problem:
+    def _with_position(self, index: int, problem: Problem) -> Problem:
         return Problem(f"In messages[{self._request.number_of(index)}], {str(problem).rstrip('.')}.")
 
     def _take_message(self, index: int, role: str, content: Content) -> None:
@@ -96,11 +96,12 @@ class Intake:
         reply = Reply(mask(content.text), calls, origin=self._request.model, signed=content.signed)
         unit = Unit.replying(reply, state.turn, state.step + 1 if calls else 0)
         unknown = [value for _, value in content.unknown]
+        hidden_reasoning_tokens = reasoning_tokens if content.signed else 0
         unit = replace(
             unit,
             source=index,
             reply_tokens=unit.reply_tokens + (count(json.dumps(unknown)) if unknown else 0),
-            reasoning_tokens=count("".join(content.reasoning)) or reasoning_tokens * content.signed,
+            reasoning_tokens=count("".join(content.reasoning)) or hidden_reasoning_tokens,
             lasting=bool(unknown) and not all(map(_is_server_tool, unknown)),
         )
         self._draft.add(Added(unit))

@@ -122,7 +122,7 @@ class Engine:
         self._deck.record(counted, self._prices)
 
     def panels(self) -> list[Element]:
-        """Return every element in priority order. Their tokens add up to the request."""
+        """Return every panel in priority order. Their tokens add up to the request."""
         return meter.elements(self._deck.view())
 
     def status(self) -> dict[str, object]:

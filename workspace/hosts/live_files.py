@@ -16,12 +16,12 @@ from paneldeck.panels.base.file_change import FileChange
 from paneldeck.panels.base.ranges import Range, Use
 from paneldeck.panels.base.size_limits import SizeLimits
 from paneldeck.panels.base.text import split_lines
-from paneldeck.panels.file import MAX_LINE, File
+from paneldeck.panels.file import File
 from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.workspace.engine import appending, frames, outdating, ranking
 from paneldeck.workspace.engine.changes import Dealt, Draft, Marked
 from paneldeck.workspace.engine.wire import Part
-from paneldeck.workspace.hosts import tool_table
+from paneldeck.workspace.hosts import file_matching
 from paneldeck.workspace.hosts.files import Files
 from paneldeck.workspace.hosts.tool_table import Edit, Read, Write
 from paneldeck.workspace.store.journal import Journal
@@ -32,59 +32,8 @@ FORGED_FRAME = re.compile(r"<\\*/?deck-", re.IGNORECASE)
 _ESCAPED = "In that panel, a backslash was added after the < of each deck tag. The file does not have it."
 
 
-def _every(use: Read | Edit | Write) -> int:
+def _numbering_interval(use: Read | Edit | Write) -> int:
     return _NUMBERED_EVERY if use.numbered else _ONLY_THE_FIRST
-
-
-def _lines_read(read: Read, text: str, document: Document) -> tuple[Range, str] | None:
-    """Return the file's lines that a result shows, and the host's remark after them.
-
-    Return None if the result is anything else. The file may have changed since, or the host may have read another
-    machine's, or have hidden a part of it.
-    """
-    rows = split_lines(text)
-    first = max(1, read.start or 1)
-    if read.numbered:
-        numbers = [tool_table.LINE_NUMBER.match(row) for row in rows]
-        if not (numbers and numbers[0]):
-            return None
-        first = max(1, int(numbers[0][1]))
-        rows = [row[number.end() :] if number else row for row, number in zip(rows, numbers, strict=True)]
-    lines = document.lines[first - 1 :][: read.limit]
-    count = next((n for n, (row, line) in enumerate(zip(rows, lines, strict=False)) if row != line), None)
-    if count is None:
-        count = min(len(rows), len(lines))
-    remark = "\n".join(rows[count:])
-    if not count or not tool_table.AFTER_THE_LINES.fullmatch(remark) or max(map(len, rows[:count])) > MAX_LINE:
-        return None
-    return (first, first + count - 1), remark.strip()
-
-
-def _explains(edits: Sequence[Edit | Write], old: Sequence[str], new: Sequence[str], document: Document) -> bool:
-    """Tell whether the model's own edits account for all that has changed in the lines that it was shown."""
-    expected = "\n".join(old) + "\n"
-    actual = "\n".join(new) + "\n"
-    for edit in edits:
-        if isinstance(edit, Write):
-            expected = edit.content
-            actual = document.text + "\n"
-        else:
-            for old_text, new_text in edit.replacements:
-                expected = expected.replace(old_text, new_text)
-    return bool(edits) and split_lines(expected) == split_lines(actual)
-
-
-def _places(edit: Edit | Write, document: Document) -> list[Range]:
-    """Return the lines that hold what an edit wrote, where that is found once."""
-    if isinstance(edit, Write):
-        return [(1, len(document.lines))]
-    places = []
-    for _, new_text in edit.replacements:
-        written = "\n".join(split_lines(new_text))
-        if written and document.text.count(written) == 1:
-            first = document.text.count("\n", 0, document.text.index(written)) + 1
-            places.append((first, first + written.count("\n")))
-    return places
 
 
 class LiveFiles:
@@ -105,11 +54,11 @@ class LiveFiles:
         """Show the lines of a read in the file's panel, which comes first. Return None if they are not the file's."""
         name = self._files.name(read.path)
         document = self._files.document(name)
-        found = _lines_read(read, text, document) if document else None
+        found = file_matching.lines_read(read, text, document) if document else None
         if document is None or found is None:
             return None
         span, remark = found
-        panel = File.of(name, document, [span], _every(read)).as_shown()
+        panel = File.of(name, document, [span], _numbering_interval(read)).as_shown()
         if as_it_came:
             return [self._open(panel)]
         corrections = self._catch_up(name)
@@ -148,19 +97,19 @@ class LiveFiles:
         if document is None:
             return None, [*parts, *self._outdate(FileChange(name), just_now=True)]
         is_newly_written = not before and any(isinstance(each, Write) for each in edits)
-        if is_newly_written and document.text and not _explains(edits, (), (), document):
+        if is_newly_written and document.text and not file_matching.explains(edits, (), (), document):
             parts.append(frames.note(f"{name} has changed on disk since that write. Read it again."))
         idle = self._idle_part(name)
         state = self._draft.state
         card = state.holding(key)
-        places = _places(edit, document)
+        places = file_matching.places_of(edit, document)
         if card and isinstance(card.panel, File):
             if before and isinstance(before.panel, File) and not parts:  # nothing else has changed what is shown
                 changes = hunks(array("I", before.panel.marks), array("I", document.marks))
                 places = places or [(hunk.new_start + 1, max(hunk.new_start + 1, hunk.new_end)) for hunk in changes]
             panel = card.panel.followed(document, places)
         else:
-            panel = File.of(name, document, places, _every(edit))
+            panel = File.of(name, document, places, _numbering_interval(edit))
             card = self._card_for(panel)
         uses = [Use(place, state.step, state.turn, wrote=True) for place in ranges.within(places, panel.spans)]
         panel = panel.with_edit(uses, partial(ranking.is_recent, state=state))
@@ -198,7 +147,7 @@ class LiveFiles:
         if document.digest == old.digest:
             return []
         new = old.followed(document)
-        if _explains(edits, old.lines, new.lines, document):
+        if file_matching.explains(edits, old.lines, new.lines, document):
             self._draft.add(Dealt(replace(card, panel=new).marked(changed=True)))
             return []
         if sum(map(len, new.lines)) - sum(map(len, old.lines)) > self._size_limits.page_tokens:

@@ -42,6 +42,11 @@ class HostRequest:
         indexes = reversed(range(len(self.conversation)))
         return next((index for index in indexes if self.conversation[index].get("role") == "assistant"), -1)
 
+    @property
+    def ends_with_reply(self) -> bool:
+        """Whether the last message is the start of a reply, which the model is to continue."""
+        return self.last_reply == len(self.conversation) - 1
+
     @cached_property
     def tool_names(self) -> set[str]:
         return set(map(name_of, self.tools))

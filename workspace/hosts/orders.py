@@ -21,11 +21,11 @@ from paneldeck.workspace.engine.planning import RepackRequest
 from paneldeck.workspace.engine.transcript import transcript
 from paneldeck.workspace.hosts.host import Host
 from paneldeck.workspace.hosts.live_files import LiveFiles
+from paneldeck.workspace.hosts.results import CHARS_PER_TOKEN
 from paneldeck.workspace.store.branching import BranchingJournal
 
 CLOSED_BY_PERSON = "closed by the person"
 _STEP_OR_TURN = re.compile(r"[ST]\d+")
-_CHARS_PER_TOKEN = 3
 
 
 class Orders:
@@ -86,7 +86,7 @@ class Orders:
                 raise Problem(f"{panel.title} was deleted or has changed. /show {id} prints it as it was last seen.")
             panel = current
         elif isinstance(panel, Output):
-            chars = SizeLimits.within(state.setup.limits.budget).page_tokens * _CHARS_PER_TOKEN
+            chars = SizeLimits.within(state.setup.limits.budget).page_tokens * CHARS_PER_TOKEN
             chars = max(chars, SizeLimits.command_chars) if self._host.reopening else len(panel.text)
             panel = replace(panel, chars=chars, remedy=self._host.paging.format(id=id))
         elif isinstance(panel, History):
@@ -111,11 +111,11 @@ class Orders:
         reason = CLOSED_BY_MODEL if by_model else CLOSED_BY_PERSON
         self._draft.add(Marked(card.id, card.marked(closing=True, reason=reason, pin=None).standing))
         can_cut = by_model and not isinstance(card.panel, History)
-        if cut := appending.cut(self._draft.state, card, reason) if can_cut else None:
+        if can_cut and (cut := appending.cut(self._draft.state, card, reason)):
             self._draft.add(cut)
 
     def _changeable(self, order: Ordered, done: str) -> Card:
-        """Return the open card that the order names, if its giver may change it."""
+        """Return the open card that the order names, if whoever gave the order may change it."""
         id = order.id
         if id in (*CORE, CHAT, REASONING, FRAMING):
             raise Problem(f"{id} is always present, and cannot be {done}.")
@@ -123,7 +123,7 @@ class Orders:
             raise Problem(f"{id} is no panel, and cannot be {done}. Old steps and turns fold by themselves.")
         card = self._draft.state.cards.get(id)
         if card is None:
-            self.panel(id)
+            self.panel(id)  # raises if it has never existed
             raise Problem(f"{id} is closed.")
         if card.standing.pin == "person" and order.actor == "model":
             raise Problem(f"{id} is pinned by the person, and cannot be {done} by you.")

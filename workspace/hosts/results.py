@@ -29,7 +29,7 @@ from paneldeck.workspace.hosts.tool_table import Ask, Edit, Instruct, Read, Run,
 
 _TITLE_CHARS = 110
 _GIST_CHARS = 200
-_CHARS_PER_TOKEN = 3  # at the least, so that a result of a page's characters is within a page's tokens
+CHARS_PER_TOKEN = 3  # at the least, so that a result of a page's characters is within a page's tokens
 _ASKS_THE_DECK = re.compile(r"\bpaneldeck deck\b")
 
 
@@ -99,14 +99,15 @@ class Results:
         result = Result(call.id, (), "", content.failed, source=index, quoting=_is_quoting(call, use))
         if lasting:
             unknown_tokens = count(json.dumps([value for _, value in content.unknown]))
-            result = _said(result, verbatim(self._masker.mask(content.text), unknown_tokens))
+            result = _with_text(result, verbatim(self._masker.mask(content.text), unknown_tokens))
         else:
             result = self._shown(result, call, use, content, is_seen)
         if is_seen:
             result = _as_it_came(result, self._masker.mask(content.text))
         media = attached(self._draft, content, f"from {title}", index, call.id)
         words = self._words(use, content)
-        return replace(result, parts=(*result.parts, *media), line=f"{title} → {result.outcome}", words=words), lasting
+        result = replace(result, parts=(*result.parts, *media), line=f"{title} → {result.outcome}", words=words)
+        return result, lasting
 
     def _use_of(self, call: Call) -> ToolUse | None:
         if not self._host.files:
@@ -134,7 +135,7 @@ class Results:
             text = self._files.text_of(use) or self._earlier_read(use, result) or text
         if parts := self._files.read(use, text, is_seen):
             return self._with_panel(result, parts)
-        result = self._not_a_file(result, call, use, text, is_seen, may_go_as_it_came=text is content.text)
+        result = self._not_a_file(result, call, use, text, is_seen, may_go_as_it_came=text == content.text)
         return replace(result, parts=(*result.parts, *self._files.unmatched(use)))
 
     def _not_a_file(
@@ -144,13 +145,13 @@ class Results:
             return self._console(result, use.command, self._masker.mask(text, use.command), is_seen)
         masked = self._masker.mask(text)
         if self._files and isinstance(use, Edit | Write) and not (result.failed or is_seen):
-            return _edited(_said(result, _inline(masked)), *self._files.edited(use))
+            return _edited(_with_text(result, _inline(masked)), *self._files.edited(use))
         if card := self._reopened_by(call, masked):
             return self._with_panel(result, [appending.opened(self._draft, card)])
         if may_go_as_it_came and fits(masked, INLINE_TOKENS):
-            return _said(result, _inline(masked))
+            return _with_text(result, _inline(masked))
         is_whole = is_seen or use or not self._host.reopening  # this model could not ask for the rest
-        chars = len(masked) if is_whole else self._size_limits.page_tokens * _CHARS_PER_TOKEN
+        chars = len(masked) if is_whole else self._size_limits.page_tokens * CHARS_PER_TOKEN
         return self._snapshot(result, Output(self._title(call, use), masked, chars))
 
     def _console(self, result: Result, command: str, text: str, is_seen: bool) -> Result:
@@ -204,9 +205,11 @@ def _inline(text: str) -> Part:
     return frames.plain(text) if FORGED_FRAME.search(text) else verbatim(text)
 
 
-def _said(result: Result, part: Part) -> Result:
+def _with_text(result: Result, part: Part) -> Result:
     outcome = one_line(part.text.partition("\n")[0], 90)
-    return replace(result, parts=(part,), outcome=f"failed: {outcome}" if result.failed else outcome or "done")
+    if result.failed:
+        outcome = f"failed: {outcome}"
+    return replace(result, parts=(part,), outcome=outcome or "done")
 
 
 def _edited(result: Result, card: Card | None, parts: list[Part]) -> Result:

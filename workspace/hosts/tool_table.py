@@ -23,7 +23,7 @@ class Read:
 class Edit:
     path: str
     replacements: tuple[tuple[str, str], ...]  # each old text, and its new text
-    numbered: bool = False  # this host's reads are
+    numbered: bool = False  # this host numbers the lines of its reads
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,8 @@ def _items(history: History, scale: Scale) -> Iterator[Item]:
     step = 0
     waiting: dict[str, Item] = {}  # the calls whose results have not come yet
     for link in history.links():
-        step += link.role == "assistant"
+        if link.role == "assistant":
+            step += 1
         for block in link.blocks:
             tokens = scale.of_blocks([block.data])
             if block.data["type"] == "tool_use":

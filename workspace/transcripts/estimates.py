@@ -81,9 +81,11 @@ def estimate(path: Path, window: int | None, on_progress: Callable[[int, int], N
     if not steps:
         raise Problem(f"{path} records no usage, so its cost is unknown.")
     requests = [_compared(step.request.charge, step.recorded, step.packed, step.hour_share) for step in steps]
-    side_charges = [charge for charge in transcript.side_charges if charge.usage]
-    requests += [_compared(c, c.usage, c.usage, hour_share_of(c) or 0) for c in side_charges if c.usage]
-    charges = [*(step.request.charge for step in steps), *side_charges]
+    charges = [step.request.charge for step in steps]
+    for charge in transcript.side_charges:
+        if charge.usage:
+            requests.append(_compared(charge, charge.usage, charge.usage, hour_share_of(charge) or 0))
+            charges.append(charge)
     peak = max(steps, key=lambda step: step.recorded.input)
     return Estimate(
         path=path,

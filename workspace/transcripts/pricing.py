@@ -1,4 +1,4 @@
-"""Prices a recorded request, and works out the usage that its packed twin would have had."""
+"""Prices a recorded request, and works out the usage that it would have had if packed."""
 
 from __future__ import annotations
 
