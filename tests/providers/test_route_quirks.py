@@ -4,6 +4,7 @@ import pytest
 
 from paneldeck.workspace.providers import prompt_cache
 from tests.loopback import Fail
+from tests.rig import write
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,14 @@ def test_only_a_cloud_model_has_its_trained_window(start, server, name, more, wi
     rig = start(model=f"ollama:{name}")
     rig.do("Hello.")
     assert rig.state.setup.limits.window == window
+
+
+def test_the_window_is_still_learnt_after_a_first_try_has_failed(start, server, home, tmp_path):
+    key = tmp_path / "key"
+    write(home / "config.toml", f'[models."compat:m"]\napi_key_command = "cat {key}"\n')
+    server.pages["/v1/models"] = {"data": [{"id": "m", "max_model_len": 54_321}]}
+    rig = start(model="compat:m")
+    assert "The key command failed" in rig.do("Hello.")
+    write(key, "key-0123456789")
+    rig.do("Hello.")
+    assert rig.state.setup.limits.window == 54_321

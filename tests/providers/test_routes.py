@@ -235,3 +235,9 @@ def test_the_list_of_models_has_windows_and_prices(rig, server, setenv):
     rig.answers.extend(["big", options["compat:big 64k $3 in, $15 out"]])
     assert "compat:big; window 64,000" in rig.do("/model")
     assert len(rig.questions[-2][1]) == 1
+
+
+def test_an_unset_keys_name_holds_no_advice(home):
+    key = model_for(home, "compat:m", "http://127.0.0.1/v1").endpoint.key
+    assert key.name == "PANELDECK_API_KEY"
+    assert "/login" in key.advice
