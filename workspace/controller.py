@@ -1,6 +1,6 @@
 """Drives a session for a user: takes their lines, runs turns, and keeps the deck live in between.
 
-Both the full screen and the plain REPL sit on this. Everything here runs on the session's event loop.
+Every front end that takes commands sits on this. Everything here runs on the session's event loop.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from paneldeck.panels.sources.files.watching import Watch
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.agent import alarms, loop, startup, tool_calls
 from paneldeck.workspace.agent.attachments import Typed
+from paneldeck.workspace.agent.review import ReviewRequest
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.engine.state import State
@@ -44,14 +45,15 @@ class Controller:
         self._turn: asyncio.Task[None] | None = None
         self._running_command: asyncio.Task[None] | None = None  # the command that holds the session's lock
         self._jobs: set[asyncio.Task[None]] = set()
-        self._stopping: set[asyncio.Task[None]] = set()
+        self._interrupted: set[asyncio.Task[None]] = set()
         self._task_limits: TaskLimits | None = None
+        self._last_message = ""
         self._loop = asyncio.get_running_loop()
         self._refresh_due = asyncio.Event()
         self._watch = Watch(self._request_refresh)
         self._refresher: asyncio.Task[None] | None = None
         self.last_closed: dict[str, bool] = {}  # the ids that the user closed last, and whether each was pinned
-        self._builder = _DEFAULT_AGENT  # the agent that takes over from the planner
+        self._agent_before_planning = _DEFAULT_AGENT
 
     def start(self) -> None:
         """Start the session. The front end gets its first events from here."""
@@ -60,10 +62,21 @@ class Controller:
 
     @property
     def working(self) -> bool:
+        """Whether a turn is under way."""
         return self._turn is not None
 
     @property
+    def stopping(self) -> bool:
+        """Whether the turn has been interrupted, and has not ended yet."""
+        return self._turn in self._interrupted
+
+    @property
+    def in_a_step(self) -> bool:
+        return self.working and self.session.conversation.lock.locked()
+
+    @property
     def busy(self) -> bool:
+        """Whether a turn or a command is under way."""
         return bool(self._jobs)
 
     def _attach(self) -> None:
@@ -77,16 +90,29 @@ class Controller:
         self.last_closed = {}
         self._refresh_due.set()
 
-    async def switch(self, resume: str | bool, same_model: bool = False) -> None:
-        """Go to another session of this project, or a new one. The settings are read afresh, and the guards hold."""
+    async def new_session(self) -> None:
+        """Go to an empty session of this project, with the same model."""
+        fresh = self._open(resume=False, same_model=True)
+        fresh.hooks.follow_clear()
+        await self._switch_to(fresh, "clear")
+
+    async def resume(self, name: str, same_model: bool = False) -> None:
+        """Go to this project's session with that id or name."""
+        await self._switch_to(self._open(name, same_model), "resume")
+
+    def _open(self, resume: str | bool, same_model: bool) -> Session:
+        """Open the session that is to replace this one. The settings are read afresh, and the guards are kept."""
         old = self.session
         project = Project(old.project.paths, old.project.flags, old.project.guards)
         fresh = open_session(project, self.front, resume, lock=old.conversation.lock)
-        if (same_model or not resume) and old.models.model:
+        if same_model and old.models.model:
             fresh.models.take_over(old.models)
-        if not resume:
-            fresh.hooks.follow_clear()
-        ended = await old.end_processes("resume" if resume else "clear")
+        return fresh
+
+    async def _switch_to(self, fresh: Session, reason: str) -> None:
+        """Close this session and start the fresh one. `reason` is for hooks."""
+        old = self.session
+        ended = await old.end_processes(reason)
         await old.close()
         self.session = fresh
         self._attach()
@@ -103,13 +129,13 @@ class Controller:
 
         def finished(task: asyncio.Task[None]) -> None:
             self._jobs.discard(task)
-            self._stopping.discard(task)
+            self._interrupted.discard(task)
             if task is self._turn:
                 self._turn = None
                 self._hand_back_inbox()
             error = None if task.cancelled() else task.exception()
             if error:
-                self._report(error)
+                self.report(error)
             if (error or task.cancelled()) and not self.working:
                 self._hand_back_after_task()
             self._submit_after_task()
@@ -122,7 +148,8 @@ class Controller:
         self.front.changed()
         return task
 
-    def _report(self, error: BaseException) -> None:
+    def report(self, error: BaseException) -> None:
+        """Show the user an error, with its secrets masked."""
         if not isinstance(error, Problem | OSError):
             logging.getLogger("paneldeck").debug("Unexpected failure", exc_info=error)
             error = Problem(f"Unexpected {type(error).__name__}: {error}. The session is saved.")
@@ -131,6 +158,7 @@ class Controller:
     def say(self, text: str) -> None:
         """Send a message to the agent. During a turn, it waits for the next step."""
         self.inbox.append(text)
+        self._last_message = text
         if any(child.at_work for child in self.session.conversation.children.values()):
             self.session.events.notice(
                 "Sub-agents do not hear you: that waits until they end. Esc or Ctrl-C stops them."
@@ -176,7 +204,7 @@ class Controller:
 
     async def _run_turn(self, woken: bool) -> None:
         async with self.session.conversation.lock:
-            pass  # the command in hand may replace the session
+            pass  # the running command may replace the session
         if not (woken or self.inbox):  # the message was taken back meanwhile
             return
         self._task_limits = self._task_limits or TaskLimits(self.session)  # being woken does not start a new allowance
@@ -184,7 +212,9 @@ class Controller:
         if done.status != "done":
             self._hand_back_inbox()
             self._hand_back_after_task()
-        if done.status == "done" and done.answer and self.agent == PLANNER and self.front.attended:
+            return
+        is_review = isinstance(self._last_message, ReviewRequest)  # the reviewer has answered, and not the planner
+        if done.answer and self.agent == PLANNER and not is_review and self.front.attended:
             self.spawn(self._offer_to_build(asyncio.current_task()))
 
     @property
@@ -193,15 +223,15 @@ class Controller:
 
     def start_planning(self) -> None:
         if self.agent != PLANNER:
-            self._builder = self.agent
+            self._agent_before_planning = self.agent
         self.session.conversation.switch_agent(PLANNER)
 
-    def stop_planning(self) -> str:
-        """Leave the planner, and return the name of the agent that takes over."""
-        self.session.conversation.switch_agent(self._builder if self.agent == PLANNER else self.agent)
-        return self.agent
+    def stop_planning(self) -> None:
+        """Leave the planner, for the agent that was in use before it."""
+        self.session.conversation.switch_agent(self._agent_before_planning if self.agent == PLANNER else self.agent)
 
     async def _offer_to_build(self, turn: asyncio.Task[Any] | None) -> None:
+        """Once the turn has ended, ask whether to build the plan that it gave."""
         await asyncio.wait(filter(None, [turn]))
         labels = {"y": "Approve and build"}
         if self.session.settings.approve == "ask":
@@ -232,12 +262,12 @@ class Controller:
 
         A command that was waiting goes ahead. With no turn, or one that is already stopping, cancel every job.
         """
-        if self._turn and self._turn not in self._stopping:
+        if self.working and not self.stopping:
             jobs = [job for job in (self._running_command, self._turn) if job]
         else:
             jobs = list(self._jobs)
         for job in jobs:
-            self._stopping.add(job)
+            self._interrupted.add(job)
             job.cancel()
         return bool(self._jobs)
 
@@ -256,10 +286,8 @@ class Controller:
 
     async def current(self) -> State:
         """Return the state that the next request would be made from. It is refreshed first only between steps."""
-        lock = self.session.conversation.lock
-        in_a_step = self.working and lock.locked()
-        if not (self._running_command or in_a_step):
-            async with lock:
+        if not (self._running_command or self.in_a_step):
+            async with self.session.conversation.lock:
                 await in_thread(partial(self.session.deck.catch_up, _SLOW_ANSWER_SECONDS))
                 await in_thread(self.session.deck.view)
         return self.session.conversation.shown

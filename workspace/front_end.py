@@ -38,7 +38,12 @@ class FrontEnd:
         raise Problem("Nothing was copied: the clipboard can be reached only from a terminal.")
 
     async def approve(self, question: Question) -> Answer:
+        """Ask whether the agent's work may go ahead."""
         return Answer("no", cause="it needs approval, and nobody is here to give it")
+
+    async def confirm(self, question: Question) -> Answer:
+        """Ask for a yes or a no on behalf of one of the user's commands. Dismissing it must not stop the agent."""
+        return await self.approve(question)
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         """Ask for one of the options, or for other words. Return None if there is no answer."""

@@ -138,7 +138,7 @@ def test_help_and_status_load_no_sdk_tokenizer_or_screen(rig, argument):
 
 def test_no_command_fails_unexpectedly_on_odd_arguments(rig):
     rig.do("Hello.")
-    for name in rig.line.commands.keys() - {"quit", "run", "live"}:
+    for name in rig.line.catalog.commands.keys() - {"quit", "run", "live"}:
         for text in ("", "P8", "'", "T0 ²", "P² -1 \x00", "9" * 5_000, "日本 語 \x1b[0m"):
             assert "nexpected" not in rig.do(f"/{name} {text}"), (name, text[:20])
 

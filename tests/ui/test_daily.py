@@ -58,7 +58,7 @@ def test_help_can_be_read_whole_at_80_by_24(show):
         seen += frame.text
         screen.type(key.PAGE_DOWN)
         frame = screen.until(lambda later, earlier=frame: later.lines[:-1] != earlier.lines[:-1])
-    assert [name for name in screen.thread.line.commands if f"  /{name} " not in seen + frame.text] == []
+    assert [name for name in screen.thread.line.catalog.commands if f"  /{name} " not in seen + frame.text] == []
 
 
 def test_a_selection_is_priced_and_then_closed_and_reopened_together(show, server, project):

@@ -27,15 +27,15 @@ from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
 
 # For each attachment: the words that go before its error, and the function that opens it.
-Works = list[tuple[str, Callable[[Context], Outcome]]]
+Attachments = list[tuple[str, Callable[[Context], Outcome]]]
 _LINE_RANGE = re.compile(r"L?(\d{1,9})(?:[:-]L?(\d{1,9}))?")  # in a URI's fragment
 _CHARS_PER_TOKEN = 3
 
 
-def message_of(blocks: Sequence[Any]) -> tuple[str, Works]:
+def message_of(blocks: Sequence[Any]) -> tuple[str, Attachments]:
     """Return a prompt's text and its attachments. Each attachment keeps its place in the text, as `[name]`."""
     text = ""
-    attachments: Works = []
+    attachments: Attachments = []
     for block in blocks:
         if isinstance(block, schema.TextContentBlock):
             text = _join_with_space(text, block.text)

@@ -15,6 +15,7 @@ from paneldeck.panels.library import PLANNER
 from paneldeck.workspace.commands import setup
 from paneldeck.workspace.config.settings import NO_MODEL, Effort
 from paneldeck.workspace.controller import Controller
+from paneldeck.workspace.providers.choice import Choice
 from paneldeck.workspace.providers.model_list import line_for, offers
 
 _MODES = {  # each mode's name and description
@@ -56,13 +57,13 @@ def _check(what: str, given: str, offered: Iterable[str], advice: str = "") -> N
 
 
 class Options:
-    """One session's options. The model and the effort are set by the commands of those names."""
+    """One session's options. A choice holds for the session, and is not offered for saving."""
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._session = controller.session
         self._listed: dict[str, str] = {}  # the models that /model offers, each with its window and price
-        self._used: dict[str, str] = {}  # the models that the session has had, each with its base URL
+        self._used: dict[str, str | None] = {}  # the models that the session has had, each with its base URL
         self._listing: asyncio.Task[None] | None = None
 
     @property
@@ -100,8 +101,8 @@ class Options:
 
     def follow_model(self) -> None:
         """Note the model in use, and list the models again if it is new to the session or at a new address."""
-        url = self._session.models.choice.url or ""
-        if self._used.get(self._model) == url:
+        url = self._session.models.choice.url
+        if (self._model, url) in self._used.items():
             return
         self._used[self._model] = url
         self.start_listing()
@@ -167,13 +168,13 @@ class Options:
         models = self._session.models
         before = models.choice
         try:
-            report = await setup.model.run(self._controller, f"{spec} {self._used.get(spec, '')}")
+            report = await setup.switch_model(models, self._session.deck, Choice(spec, self._used.get(spec)))
         except Problem:
             if models.choice != before:
                 with contextlib.suppress(Problem):  # the first error is the one to report
                     await models.use(before.spec, before.url)
             raise
-        self._session.events.notice(str(report))
+        self._session.events.notice(report)
 
     def close(self) -> None:
         if self._listing:

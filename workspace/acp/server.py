@@ -110,7 +110,7 @@ class Agent:
         )
 
     async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
-        """Accept the terminal's method, though an editor need not send it: each prompt takes up what was stored."""
+        """Accept the terminal's method, though an editor need not send it: each prompt uses what was stored."""
         if method_id != sign_in.METHOD.id:
             message = f"There is no sign-in method {method_id[:40]!r}. Run `paneldeck acp --login` in a terminal."
             raise acp.RequestError(_INVALID_PARAMS, message)
@@ -121,7 +121,8 @@ class Agent:
         if not os.path.isabs(cwd) or resume == "":
             raise acp.RequestError(_INVALID_PARAMS, "cwd must be an absolute path, and a session's id cannot be empty.")
         with _as_request_errors():
-            await self.close_session(str(resume))
+            if isinstance(resume, str):
+                await self.close_session(resume)
             project = self._open_project(Paths.of(cwd))
             project.given_servers = {server.name: _entry(server, cwd) for server in servers or ()}
             has_forms = bool(self._editor.elicitation and self._editor.elicitation.form)

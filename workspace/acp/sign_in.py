@@ -1,4 +1,4 @@
-"""The sign-in that an editor is offered, the errors that call for it, and taking up what it has stored."""
+"""The sign-in that an editor is offered, the errors that call for it, and the use of what it has stored."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ METHOD = schema.TerminalAuthMethod(
     args=["--login"],  # the editor appends them to the command that it starts the agent with
 )
 _COMMAND = "`paneldeck acp --login`"
-# A failed task reports only its error's text. These are the starts of those that a sign-in can mend.
+# A failed task reports only its error's text. These are the starts of those that a sign-in can fix.
 _CALLS_FOR_SIGN_IN = re.compile(r"\S+ (needs a key|refused the key|denied access): |No model is set\.")
 _LOGIN_ADVICE = re.compile(r"\b(use|with|which|and) /login\b")
 
@@ -38,14 +38,14 @@ def reworded(error: str) -> str:
     return _LOGIN_ADVICE.sub(rf"\1 {_COMMAND}", error)
 
 
-async def take_up_model(models: ModelSelection, project: Project) -> None:
+async def use_new_model(models: ModelSelection, project: Project) -> None:
     """Use the model that a new session would start with now, if there is one."""
     choice = first_choice(load_config(project.paths, project.flags), Setup(), project.access.stored)
     if choice.spec:
         await models.use(choice.spec, choice.url)
 
 
-async def take_up_key(models: ModelSelection, project: Project) -> None:
+async def use_new_key(models: ModelSelection, project: Project) -> None:
     """Build the model again if another key has been stored for it."""
     model = models.model
     # A key that is fetched or signed renews itself, and the embedded model's server has a key of its own.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,10 +10,11 @@ import acp
 from acp import schema
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import fenced, one_line, without_surrogates
-from paneldeck.workspace.acp import blocks, forms, sign_in
+from paneldeck.panels.base.text import one_line, without_surrogates
+from paneldeck.workspace.acp import blocks, sign_in
 from paneldeck.workspace.acp.options import Options
-from paneldeck.workspace.acp.updates import Updates, text_content
+from paneldeck.workspace.acp.questions import REQUEST_ERRORS, Questions
+from paneldeck.workspace.acp.updates import Updates
 from paneldeck.workspace.agent import person_input
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.commands.line import CommandLine
@@ -36,7 +36,6 @@ _BARRED_COMMANDS = {  # each with the reason why it cannot be used in an editor
     "login": _NO_KEYS,
     "copy": "the editor has its own way to copy",
 }
-_MOST_OPTIONS = 12  # a question with more is not put to an editor that has no forms
 _ANSWER_COMES_LATER = (
     "The person has seen the question, and can answer only in their next message. End your turn for it."
 )
@@ -48,14 +47,15 @@ class Thread(FrontEnd):
     attended = True
 
     def __init__(self, client: acp.Client, project: Project, resume: str | bool, has_forms: bool) -> None:
-        self._client = client
         self._has_forms = has_forms
         self._started = False  # until then, events and changes of state are ignored
-        self._session = session = open_session(project, self, resume)
+        session = open_session(project, self, resume)
+        self._session = session
         self.id = resume if isinstance(resume, str) else session.conversation.journal.id
         # The label keeps the journal even while it is empty, since the editor may come back for it.
         session.conversation.journal.label(editor="yes")
         self.updates = Updates(client, self.id, session)
+        self._questions = Questions(client, self.id, self.updates)
         self._controller = Controller(session)
         self._command_line = CommandLine(self._controller, _BARRED_COMMANDS)
         self._done: Done | None = None
@@ -65,7 +65,6 @@ class Thread(FrontEnd):
         self._reported_mode = self._options.mode  # the mode that the editor knows of
         self._reported_options: tuple[object, ...] | None = None  # None until a response has carried them
         self._awaits_model = session.models.model is None  # which a sign-in may choose
-        self._question_numbers = itertools.count(1)
 
     async def start(self, replay: bool = False) -> None:
         """Start the session. With `replay`, first send the editor its history."""
@@ -106,8 +105,7 @@ class Thread(FrontEnd):
         self.take(Notice(f"This message is not in the conversation: {one_line(text, 100)}"))
 
     def _offer_commands(self) -> None:
-        offered = (each for commands in self._command_line.offered().values() for each in commands)
-        self.updates.offer(offered)
+        self.updates.offer(self._command_line.catalog.entries())
 
     def choices(self) -> dict[str, Any]:
         """Return the modes and the config options, for a message that tells the editor of them."""
@@ -136,10 +134,10 @@ class Thread(FrontEnd):
             await self.updates.sent()
             return self._stop_reason()
 
-    async def _submit(self, text: str, attached: blocks.Works) -> None:
+    async def _submit(self, text: str, attached: blocks.Attachments) -> None:
         """Open the attachments and report on each, then submit the text as a message or a command."""
         if not self._controller.working:
-            await self._take_up_sign_in()
+            await self._apply_sign_in()
         if attached:
             async with self._controller.hold_session("open"):
                 results, errors = await person_input.act_on_each(self._session, attached)
@@ -149,14 +147,14 @@ class Thread(FrontEnd):
                 self.take(Failed(error))
         self._command_line.submit(text)
 
-    async def _take_up_sign_in(self) -> None:
+    async def _apply_sign_in(self) -> None:
         """Use the model or the key that a sign-in has stored since the last prompt. It runs in another process."""
         session = self._session
-        take_up = sign_in.take_up_model if self._awaits_model else sign_in.take_up_key
+        apply = sign_in.use_new_model if self._awaits_model else sign_in.use_new_key
         before = session.models.model
         async with session.conversation.lock:
             try:
-                await take_up(session.models, session.project)
+                await apply(session.models, session.project)
             except Problem as problem:
                 session.events.notice(sign_in.reworded(str(problem)), once=True)
         if session.models.model is not before:
@@ -181,40 +179,8 @@ class Thread(FrontEnd):
         self._cancelled = True
         self._controller.interrupt()
 
-    async def _request_choice(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
-        """Ask the editor about a call, and return the id of the chosen option, or None if none was chosen."""
-        await self.updates.sent()
-        try:
-            answer = await self._client.request_permission(session_id=self.id, tool_call=call, options=options)
-        except (acp.RequestError, ConnectionError, ValueError) as error:
-            self.take(Notice(f"The editor did not take the question, so the answer is no: {error}"))
-            return None
-        return answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else None
-
-    async def _ask_without_call(self, title: str, detail: str, options: list[schema.PermissionOption]) -> str | None:
-        """Ask a question that belongs to no tool call. The protocol asks only about calls, so one is made up for it."""
-        call_id = f"question-{next(self._question_numbers)}"
-        content = [text_content(detail)] if detail else []
-        self.updates.put(schema.ToolCallStart(tool_call_id=call_id, title=title, kind="other", content=[*content]))
-        try:
-            call = schema.ToolCallUpdate(tool_call_id=call_id, title=title, content=[*content])
-            return await self._request_choice(call, options)
-        finally:
-            self.updates.put(schema.ToolCallProgress(tool_call_id=call_id, status="completed"))
-
     async def approve(self, question: Question) -> Answer:
-        labels = {"y": "Allow", "a": f"Always {question.always}", "n": "Reject"} | dict(question.labels)
-        options = [schema.PermissionOption(option_id="once", name=labels["y"], kind="allow_once")]
-        if question.always:
-            options.append(schema.PermissionOption(option_id="always", name=labels["a"], kind="allow_always"))
-        options.append(schema.PermissionOption(option_id="no", name=labels["n"], kind="reject_once"))
-        if call := self.updates.asking_about(question):
-            chosen = await self._request_choice(call, options)
-        else:
-            chosen = await self._ask_without_call(question.title, question.detail and fenced(question.detail), options)
-        if chosen == "always" and question.always:
-            return Answer("always")
-        return Answer("once" if chosen == "once" else "no")
+        return await self._questions.approve(question)
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         """Ask in a form if the editor has forms. If it has none, or the form fails, offer only the options."""
@@ -222,29 +188,11 @@ class Thread(FrontEnd):
         if self._has_forms:
             self.no_answer = FrontEnd.no_answer
             try:
-                return await self._ask_in_form(question, options)
-            except (acp.RequestError, ConnectionError, ValueError) as error:
+                return await self._questions.ask_in_form(question, options)
+            except REQUEST_ERRORS as error:
                 self.take(Notice(f"The editor's form failed: {one_line(str(error), 200)}"))
         self.no_answer = _ANSWER_COMES_LATER
-        return await self._ask_with_buttons(question, options)
-
-    async def _ask_in_form(self, question: str, options: Sequence[str]) -> str | None:
-        await self.updates.sent()
-        mode = schema.ElicitationFormSessionMode(session_id=self.id, requested_schema=forms.form_for(options))
-        return forms.answer_in(await self._client.create_elicitation(message=question, mode=mode))
-
-    async def _ask_with_buttons(self, question: str, options: Sequence[str]) -> str | None:
-        """Offer the options as the answers to a permission request. Return None if there are none or too many."""
-        if not 0 < len(options) <= _MOST_OPTIONS:
-            self.take(
-                Notice(f"{question} (The editor cannot ask that. Put the answer in your next message or command.)")
-            )
-            return None
-        by_id = {str(number): option for number, option in enumerate(options)}
-        offered = [schema.PermissionOption(option_id=key, name=name, kind="allow_once") for key, name in by_id.items()]
-        skip = schema.PermissionOption(option_id="skip", name="None of these", kind="reject_once")
-        chosen = await self._ask_without_call(question, "", [*offered, skip])
-        return by_id.get(chosen or "")
+        return await self._questions.ask_with_buttons(question, options)
 
     async def ask_secret(self, question: str) -> str | None:
         raise Problem(f"The key was not asked for: {_NO_KEYS}.")

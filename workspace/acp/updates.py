@@ -142,7 +142,7 @@ class Updates:
     def _say(self, text: str) -> None:
         self.put(schema.AgentMessageChunk(content=_text(text)))
 
-    def _aside(self, text: str) -> None:
+    def _remark(self, text: str) -> None:
         """Queue a message from paneldeck itself, as a quotation, to set it apart from the model's words."""
         self._say("\n\n" + "\n".join(f"> {line}" for line in text.split("\n")) + "\n\n")
 
@@ -202,18 +202,18 @@ class Updates:
             case events.FromChild(agent, _, events.Returned() as result):
                 self._end_call(f"{agent} {result.id}", result)
             case events.FromChild(event=events.Notice(text) | events.Retrying(text) | events.Failed(text)):
-                self._aside(f"{event.label}: {text}")
+                self._remark(f"{event.label}: {text}")
 
     def _take_status(self, event: events.Event) -> None:
-        """Queue a retry, an automatic repack, a notice, a failure or a limit, as an aside."""
+        """Queue a retry, an automatic repack, a notice, a failure or a limit, as a remark."""
         match event:
             case events.Retrying(reason, seconds):
                 warning = " Disregard the broken reply above." if self._streamed else ""
-                self._aside(f"{reason} Trying again in {seconds:.0f} s.{warning}")
+                self._remark(f"{reason} Trying again in {seconds:.0f} s.{warning}")
             case events.Repacked(cause, before, after) if not event.asked:
-                self._aside(f"Repacked: {before:,} → {after:,} tokens ({cause}){event.price}.")
+                self._remark(f"Repacked: {before:,} → {after:,} tokens ({cause}){event.price}.")
             case events.Notice(text) | events.Failed(text) | events.Done("limit", reason=text):
-                self._aside(text)
+                self._remark(text)
         if isinstance(event, events.Retrying | events.Done):
             self._streamed = False
 

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import os
-import selectors
 import signal
-import stat
 import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.paste import MAX_CHARS
-from paneldeck.panels.base.text import plain_json, visible
-from paneldeck.panels.sources.files.encodings import decode
 from paneldeck.workspace.agent import loop, own_commands, startup
 from paneldeck.workspace.agent.attachments import Prompt
 from paneldeck.workspace.agent.output_schema import OutputSchema
+from paneldeck.workspace.cli import piped_input
+from paneldeck.workspace.cli.headless_output import JsonOutput, Output, TextOutput
 from paneldeck.workspace.cli.usage import DONE, FAILED, INTERRUPTED, LIMIT, USAGE, WrongUsage, print_error
-from paneldeck.workspace.events import Done, Event, Failed, FromChild, Notice, Retrying, Shown
+from paneldeck.workspace.events import Done, Failed
 from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
 from paneldeck.workspace.session import Session
 
@@ -31,8 +27,7 @@ if TYPE_CHECKING:
     from paneldeck.workspace.cli.one_command import OneCommand
 
 _EXIT_CODES = {"done": DONE, "failed": FAILED, "limit": LIMIT}
-_PIPE_SECONDS = 5  # how long to wait for stdin when the task is on the command line
-_MAX_STDIN_BYTES = (MAX_CHARS + 1) * 4  # one character over the limit, at four bytes each
+_TASK_COMMANDS = ("init", "plan", "review")  # these only hand the agent a task, whose actions then need approval
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
@@ -50,69 +45,6 @@ class _Job:
         return "\n\n".join(filter(None, (self.prompt, self.piped))).rstrip("\r\n")
 
 
-class _Output(FrontEnd):
-    """The base of the two front ends. It keeps what a built-in command has shown, and its errors."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self.shown: list[str] = []
-        self.errors: list[str] = []
-
-    def take(self, event: Event) -> None:
-        if isinstance(event, Shown):
-            self.shown.append(event.text)
-        elif isinstance(event, Failed):
-            self.errors.append(event.message)
-
-
-class _JsonOutput(_Output):
-    """The front end that prints one JSON event a line. It holds `done` back until `finish`, so that it comes last."""
-
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__(stream)
-        self._done: Done | None = None
-
-    def take(self, event: Event) -> None:
-        super().take(event)
-        if isinstance(event, Done):
-            self._done = event
-            if event.refused:
-                print_error(event.refusal)
-            return
-        self._write(event)
-        if isinstance(event, Failed):
-            print_error(event.message)
-
-    def _write(self, event: Event) -> None:
-        fields = {name: plain_json(value) for name, value in event.as_dict().items()}
-        print(json.dumps(fields), file=self._stream, flush=True)
-
-    def finish(self) -> None:
-        if self._done:
-            self._write(self._done)
-
-
-class _TextOutput(_Output):
-    """The front end that prints the answer to the stream, and notices and errors to stderr."""
-
-    def take(self, event: Event) -> None:
-        super().take(event)
-        match event:
-            case Notice(text) | Failed(text):
-                print_error(text)
-            case FromChild(event=Notice(text)):
-                print_error(f"{event.label}: {text}")
-            case FromChild(event=Done(reason=reason)) if reason:
-                print_error(f"{event.label}: {reason}")
-            case Retrying():
-                print_error(f"{event.reason} Trying again in {event.seconds:.0f} s.")
-            case Done():
-                if event.answer:
-                    print(visible(event.answer), file=self._stream)
-                if event.status == "limit":
-                    print_error(event.reason)
-
-
 async def _load_deck(session: Session, name: str) -> None:
     from paneldeck.workspace.agent import saved_decks
 
@@ -124,6 +56,7 @@ async def _load_deck(session: Session, name: str) -> None:
 
 
 def _message(text: str, piped: str) -> Prompt:
+    """Return the text as a message that knows which part of it came on stdin."""
     message = text if isinstance(text, Prompt) else Prompt(text)
     message.piped = piped if piped in text else piped.strip()
     return message
@@ -136,16 +69,16 @@ def _command_runner(session: Session, text: str) -> OneCommand | None:
     from paneldeck.workspace.cli.one_command import OneCommand
 
     runner = OneCommand(session)
-    return runner if runner.built_in_named(text) else None
+    return runner if runner.built_in_called_by(text) else None
 
 
-async def _run_built_in(command: OneCommand, job: _Job, front: _Output) -> Done:
+async def _run_built_in(command: OneCommand, job: _Job, front: Output) -> Done:
     """Run a built-in command, and then the task that it has set, if any. Otherwise its output is the answer.
 
     Text on stdin may be anyone's, so it reaches only the model, and never a command that acts with the user's rights.
     """
-    name = command.built_in_named(job.text)
-    if not command.sets_a_task(name):
+    name = command.built_in_called_by(job.text)
+    if name not in _TASK_COMMANDS:
         if not job.prompt.strip():
             raise WrongUsage(f"/{name} is not taken from stdin, whose text may be anyone's. Give it as -p /{name}.")
         if job.schema:
@@ -168,7 +101,7 @@ async def _run_built_in(command: OneCommand, job: _Job, front: _Output) -> Done:
     return loop.finish(session, Done("failed" if front.errors else "done", output, " ".join(front.errors)))
 
 
-async def _run(open_session: Callable[[FrontEnd], Session], job: _Job, front: _Output) -> int:
+async def _run(open_session: Callable[[FrontEnd], Session], job: _Job, front: Output) -> int:
     """Open a session, run the task in it, close it, and return the exit code."""
     main_task = asyncio.current_task()
     assert main_task
@@ -209,27 +142,6 @@ async def _run(open_session: Callable[[FrontEnd], Session], job: _Job, front: _O
         await (command or session).close()
 
 
-def _read_stdin() -> str:
-    return decode(sys.stdin.buffer.read(_MAX_STDIN_BYTES), "The text on stdin").text
-
-
-def _stdin_beside_task() -> str | None:
-    """Return the text on stdin, or "" if there is none. Return None if stdin is a pipe that closed with no text."""
-    if not sys.stdin or sys.stdin.isatty():
-        return ""
-    with selectors.SelectSelector() as stdin:  # the only kind that takes files and devices on every system
-        stdin.register(sys.stdin, selectors.EVENT_READ)
-        if not stdin.select(_PIPE_SECONDS):  # a caller may hold it open and never send anything
-            remedy = "With -p - it waits as long as it takes, and with < /dev/null not at all"
-            print_error(f"Nothing came on stdin within {_PIPE_SECONDS} s, so the task runs without it. {remedy}.")
-            return ""
-    text = _read_stdin()
-    if text.strip():
-        return text
-    is_pipe = stat.S_ISFIFO(os.fstat(sys.stdin.fileno()).st_mode)
-    return None if is_pipe else ""
-
-
 def main(
     open_session: Callable[[FrontEnd], Session],
     prompt: str,
@@ -238,11 +150,11 @@ def main(
     schema: OutputSchema | None = None,
 ) -> int:
     """Run `prompt`, followed by any text on stdin, and return the exit code. With "-", stdin is the whole task."""
-    piped = _read_stdin() if prompt == "-" else _stdin_beside_task()
-    job = _Job("" if prompt == "-" else prompt, (piped or "").rstrip("\r\n"), deck, schema)
+    piped = piped_input.read() if prompt == "-" else piped_input.read_if_any()
+    job = _Job("" if prompt == "-" else prompt, piped.text, deck, schema)
     code = _run_task(open_session, job, as_json)
     # This comes last, so that it is read with the answer. A failure prints only its own line.
-    if piped is None and code not in (FAILED, USAGE):
+    if piped.is_empty_pipe and code not in (FAILED, USAGE):
         print_error("Nothing came on stdin, so the task ran without it.")
     return code
 
@@ -252,12 +164,12 @@ def _run_task(open_session: Callable[[FrontEnd], Session], job: _Job, as_json: b
     if not job.text.strip():
         raise WrongUsage("The task is empty.")
     if not as_json:
-        answering = _TextOutput(sys.stdout)
+        answering = TextOutput(sys.stdout)
         with contextlib.redirect_stdout(sys.stderr):  # what a package prints is not the answer
             return asyncio.run(_run(open_session, job, answering))
     with open(os.dup(1), "w", encoding="ascii") as events:
         os.dup2(2, 1)  # whatever a library prints, from Python or from C, goes to stderr
-        front = _JsonOutput(events)
+        front = JsonOutput(events)
         try:
             return asyncio.run(_run(open_session, job, front))
         finally:

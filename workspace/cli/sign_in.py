@@ -16,7 +16,7 @@ from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.choice import Choice, first_choice
 from paneldeck.workspace.session import open_session
-from paneldeck.workspace.ui.plain import PipeFrontEnd, TerminalFrontEnd
+from paneldeck.workspace.ui.plain_front_ends import PipeFrontEnd, TerminalFrontEnd
 
 
 class _PipedKey(PipeFrontEnd):
@@ -63,8 +63,7 @@ async def _store_key(project: Project, front: FrontEnd, default: Choice) -> Choi
         await session.close()
     if not chosen:
         raise Problem("Not signed in: no key was given.")
-    spec, url = chosen
-    return Choice(spec, url or None)
+    return chosen
 
 
 def _address(project: Project, choice: Choice) -> str:

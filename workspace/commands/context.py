@@ -1,49 +1,34 @@
-"""Measuring the context, tidying it, and taking turns back."""
+"""Measuring the context, and making it smaller."""
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
-from collections.abc import Iterator, Sequence
 from functools import partial
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import join_first, one_line
+from paneldeck.panels.base.text import one_line
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.agent import compaction, side_question
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.commands.command import command, number_in
+from paneldeck.workspace.commands.command import When, command
 from paneldeck.workspace.config.load import size_in
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import close, reports
 from paneldeck.workspace.engine import statistics
 from paneldeck.workspace.engine.request import request_of
-from paneldeck.workspace.events import Rewound, Shown
-from paneldeck.workspace.store.journal import Journal
-from paneldeck.workspace.store.turns import Turn, files_of, standing_turns, turn_with
-from paneldeck.workspace.undo import rewinding
+from paneldeck.workspace.events import Shown
 
 _PROMPT_HEADING = b"=== system\n"
-_MESSAGE_COLUMNS = 40  # in a turn's line, so that its files fit beside it
-_FILES_NAMED = 8
-_FLAGS = {"skip": "skip", "all": "all", "preview": "preview", "dry-run": "preview", "n": "preview"}
 
 
-def between_turns(controller: Controller) -> None:
-    """Raise `Problem` if the agent is working."""
-    if controller.working:
-        raise Problem("The agent is working. Stop it first.")
-
-
-@command("stats", waits=False)
+@command("stats", when=When.AT_ONCE)
 async def stats(controller: Controller, text: str) -> Shown:
     """Show the meter, each element's cost, the compactions and the git changes"""
     report = partial(reports.statistics, controller.session.world, await controller.current())
     return Shown(await in_thread(report), "table")
 
 
-@command("context", waits=False)
+@command("context", when=When.AT_ONCE)
 async def context(controller: Controller, text: str) -> Shown:
     """Show how full the context is, and what fills it"""
     state = await controller.current()
@@ -51,7 +36,7 @@ async def context(controller: Controller, text: str) -> Shown:
     return Shown("\n".join(lines), "table")
 
 
-@command("cost", waits=False)
+@command("cost", when=When.AT_ONCE)
 async def cost(controller: Controller, text: str) -> str:
     """Show what this session has cost"""
     return "\n".join(statistics.bill(controller.session.conversation.shown))
@@ -64,9 +49,10 @@ async def clean(controller: Controller, text: str) -> str | None:
     wishes = [word for word in words if word.lower().lstrip("-–—") != "ask"]
     if wishes != words:
         return await _clean_as_proposed(controller, " ".join(wishes))
-    if text and not size_in(text):
+    size = size_in(text)
+    if text and not size:
         raise Problem(f"{one_line(text, 30)!r} is no size. Give a number of tokens, as in /clean 30k.")
-    packed = await in_thread(partial(close.clean, controller.session.deck, size_in(text) or 0))
+    packed = await in_thread(partial(close.clean, controller.session.deck, size or 0))
     return packed.report() if packed else None
 
 
@@ -84,7 +70,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
     by_hand = f"/close {' '.join(ids)}"
     if not controller.front.attended:
         return f"{proposal}\nNothing was closed, as nobody is here to accept. {by_hand} does it."
-    decision = await controller.front.approve(Question("Close these panels?", proposal, "text", ""))
+    decision = await controller.front.confirm(Question("Close these panels?", proposal, "text", ""))
     if decision.verdict == "no":
         if decision.reason:
             more_wishes = session.world.secrets.mask(decision.reason)
@@ -113,20 +99,19 @@ async def compact(controller: Controller, text: str) -> str:
     return f"{packed.report()} /compact undo puts the histories back."
 
 
-@command("handoff", "[FOCUS]")
+@command("handoff", "[FOCUS]", when=When.BETWEEN_TURNS)
 async def handoff(controller: Controller, text: str) -> str:
     """Start a fresh session from a summary, the todos and the pins"""
-    between_turns(controller)
     old = controller.session.conversation
     summary = await compaction.summarise(controller.session, text, "handoff")
-    await controller.switch(False)
+    await controller.new_session()
     fresh = controller.session
     await in_thread(partial(compaction.inherit, fresh.deck, fresh.models, old.state, summary, old.journal.id))
     sizes = f"{old.state.estimate:,} → {fresh.conversation.state.estimate:,} tokens"
     return f"{summary}\n\nHanded off from {old.journal.id} with that summary: {sizes}. /resume goes back."
 
 
-@command("prompt", "[FILE]", waits=False, unmasked=True)
+@command("prompt", "[FILE]", when=When.AT_ONCE, unmasked=True)
 async def prompt(controller: Controller, text: str) -> str:
     """Print the next request as text, or write it to a file"""
     request = request_of(await controller.current()).as_text()
@@ -137,96 +122,3 @@ async def prompt(controller: Controller, text: str) -> str:
         raise Problem(f"{text} exists and holds something else. Name another file.")
     disk.write(path, f"{request}\n".encode(), text, mode=0o600)
     return f"Wrote the next request to {text}."
-
-
-def _options(words: Sequence[str], usage: str) -> rewinding.Options:
-    given = {_FLAGS.get(word.lower().lstrip("-"), "") for word in words}
-    if "" in given:
-        raise Problem(usage)
-    return rewinding.Options(**dict.fromkeys(given, True))
-
-
-async def _rewind(controller: Controller, number: int | None, options: rewinding.Options) -> str:
-    """Go back to just before a turn, or the last one, and hand its messages back to the user."""
-    journal = controller.session.conversation.journal
-    turns = await asyncio.to_thread(standing_turns, journal)
-    if not turns:
-        raise Problem("There is no turn to take back.")
-    turn = turn_with(turns, number) if number else turns[-1]
-    with _announcing_turns(controller):
-        try:
-            return await _take_back(controller, turn.number, options)
-        finally:  # an interrupt may come too late to stop it
-            if turn.number not in journal.turns():
-                controller.front.restore_draft("\n".join(turn.typed))
-
-
-@contextlib.contextmanager
-def _announcing_turns(controller: Controller) -> Iterator[None]:
-    """Tell the front end which turns the block has undone or brought back, however it ends."""
-    journal = controller.session.conversation.journal
-    before = journal.turns().keys()
-    try:
-        yield
-    finally:
-        after = journal.turns().keys()
-        if changed := before ^ after:
-            controller.session.events.emit(Rewound(tuple(sorted(changed)), undone=len(after) < len(before)))
-
-
-async def _take_back(controller: Controller, turn: int, options: rewinding.Options) -> str:
-    """Go back. If some changes may be the user's own, ask what to do with them."""
-    session = controller.session
-    try:
-        return await in_thread(partial(rewinding.rewind, session.deck, session.recorder, turn, options))
-    except rewinding.Unsure as unsure:
-        choices = {
-            "Leave them, and undo the rest": rewinding.Options(skip=True),
-            "Undo them too, and keep a copy": rewinding.Options(all=True),
-        }
-        answer = await controller.front.ask(unsure.question, list(choices))
-        if answer not in choices:
-            raise
-    return await in_thread(partial(rewinding.rewind, session.deck, session.recorder, turn, choices[answer]))
-
-
-@command("undo", "[all] [skip] [preview]")
-async def undo(controller: Controller, text: str) -> str:
-    """Take back the last turn; all includes changes that may be yours, and skip leaves what is in the way"""
-    between_turns(controller)
-    options = _options(text.split(), "Usage: /undo [all] [skip] [preview]. /rewind goes further back.")
-    return await _rewind(controller, None, options)
-
-
-@command("redo", "[skip] [preview]")
-async def redo(controller: Controller, text: str) -> str:
-    """Take back the last /undo or /rewind"""
-    between_turns(controller)
-    options = _options(text.split(), "Usage: /redo [skip] [preview]")
-    with _announcing_turns(controller):
-        return await in_thread(partial(rewinding.redo, controller.session.deck, controller.session.recorder, options))
-
-
-def _turn_line(journal: Journal, turn: Turn) -> str:
-    files = join_first(files_of(journal, turn), _FILES_NAMED) or "no files"
-    return f"T{turn.number}  {one_line(turn.messages[0], _MESSAGE_COLUMNS)} · {one_line(files, 400)}"
-
-
-@command("rewind", "[TURN [all] [skip] [preview]]")
-async def rewind(controller: Controller, text: str) -> str:
-    """Go back to just before a turn; alone, choose it from a list"""
-    between_turns(controller)
-    journal = controller.session.conversation.journal
-    if not text:
-        lines = await asyncio.to_thread(lambda: [_turn_line(journal, turn) for turn in standing_turns(journal)])
-        if not (lines and controller.front.attended):
-            return "\n".join(lines) or "There is no turn yet."
-        answer = await controller.front.ask("Go back to just before which turn? Later ones go too.", lines[::-1])
-        if not answer:
-            return "Nothing was changed."
-        text = answer.split()[0] if answer in lines else answer
-    usage = "Usage: /rewind [TURN [all] [skip] [preview]], as in /rewind T3."
-    turn, *words = text.upper().removeprefix("T").split() or [""]
-    if not number_in(turn):
-        raise Problem(usage)
-    return await _rewind(controller, int(turn), _options(words, usage))

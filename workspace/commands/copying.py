@@ -6,8 +6,9 @@ import asyncio
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, plural, visible
-from paneldeck.workspace.commands.command import command, number_in
+from paneldeck.workspace.commands.command import When, command, number_in
 from paneldeck.workspace.controller import Controller
+from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.store.journal import Journal
 
 _USAGE = "Usage: /copy takes the last answer, /copy 2 its second code block, and /copy code lets you choose one."
@@ -29,16 +30,16 @@ def _code_blocks(markdown: str) -> list[str]:
     return [token.content.removesuffix("\n") for token in tokens if token.type in ("fence", "code_block")]
 
 
-async def _choose(controller: Controller, blocks: list[str]) -> int | None:
+async def _choose(front: FrontEnd, blocks: list[str]) -> int | None:
     """Return the number of the block that the user wants, or None if they want none."""
     if len(blocks) < 2:
         return 1
     options = [f"Block {number}: {one_line(block, 60)}" for number, block in enumerate(blocks, 1)]
-    answer = await controller.front.ask("Copy which code block?", options)
+    answer = await front.ask("Copy which code block?", options)
     return options.index(answer) + 1 if answer in options else number_in(answer or "")
 
 
-@command("copy", "[N|code]", waits=False)
+@command("copy", "[N|code]", when=When.AT_ONCE)
 async def copy(controller: Controller, text: str) -> str:
     """Copy the last answer, or its Nth code block"""
     words = [word for word in text.lower().split() if word != "code"]
@@ -54,7 +55,7 @@ async def copy(controller: Controller, text: str) -> str:
         hint = f" It has {plural(len(blocks), 'code block')}: /copy 1 takes the first." if blocks else ""
         return f"Copied the last answer, {plural(len(answer), 'character')}.{hint}"
     if number is None:
-        number = await _choose(controller, blocks)
+        number = await _choose(controller.front, blocks)
     if number is None:
         return "Nothing was copied."
     if not 1 <= number <= len(blocks):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.config.saving import model_settings, save_settings, saved_settings
 from paneldeck.workspace.config.settings import NO_MODEL
-from paneldeck.workspace.front_end import FrontEnd
+from paneldeck.workspace.front_end import EventBus, FrontEnd
 from paneldeck.workspace.model_selection import HOW_TO_GET_ONE, ModelSelection
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.choice import Choice, configured_url, may_hold_secret
@@ -27,12 +27,13 @@ AZURE = "A deployment at Azure OpenAI"
 EMBEDDED = f"The embedded model: {DEFAULT}, about 2.5 GB, no key"
 NONE = "No model"
 KINDS_WITH_LOGIN = [kind for kind in ROUTES if kind not in ("local", "vertex", "ollama")]
+_HOW_TO_CHOOSE = "Choose a model with /model, or paste a provider's key with /login."
 _MODELS_AT_TOP = 5  # of the list, above the options that are not models
 _SERVERS = {OLLAMA: "ollama", LM_STUDIO: "lmstudio", URL: "compat", AZURE: "azure"}
 
 
-async def pick_model(session: Session) -> tuple[str, str] | None:
-    """Let the user choose a model. Return it with its base URL, or None if they do not choose."""
+async def pick_model(session: Session) -> Choice | None:
+    """Let the user choose a model. Return None if they choose none."""
     front = session.events.front
     if not front.attended:
         return None
@@ -53,7 +54,7 @@ async def pick_model(session: Session) -> tuple[str, str] | None:
         return await _pick_at_server(session, _SERVERS[answer])
     spec_by_option = {EMBEDDED: f"local:{DEFAULT}", NONE: NO_MODEL, **spec_by_line}
     spec, _, url = spec_by_option.get(answer, answer).partition(" ")
-    return (spec, url) if spec else None
+    return Choice(spec, url.strip() or None) if spec else None
 
 
 async def _ask_with_search(front: FrontEnd, question: str, options: Sequence[str]) -> str:
@@ -78,8 +79,8 @@ async def _ask_for_url(front: FrontEnd, kind: str) -> str | None:
     return answer.strip() or None
 
 
-async def _pick_at_server(session: Session, kind: str) -> tuple[str, str] | None:
-    """Let the user choose one of a server's models. Return what `pick_model` does."""
+async def _pick_at_server(session: Session, kind: str) -> Choice | None:
+    """Let the user choose one of a server's models. Return None if they choose none."""
     front = session.events.front
     url = await _ask_for_url(front, kind)
     if url is None:
@@ -101,13 +102,13 @@ async def _pick_at_server(session: Session, kind: str) -> tuple[str, str] | None
         question = "Which of its models?" if name_by_line else "No models are listed. The model's name"
         answer = await front.ask(question, list(name_by_line)) or ""
         name = name_by_line.get(answer, answer)
-    return (f"{kind}:{name.strip()}", url) if name else None
+    return Choice(f"{kind}:{name.strip()}", url or None) if name else None
 
 
-async def log_in(session: Session, named: str = "", url: str = "") -> tuple[str, str] | None:
+async def log_in(session: Session, named: str = "", url: str = "") -> Choice | None:
     """Ask for a provider's key, check it and store it. `named` is a kind of provider, or a model.
 
-    Return the model that the key was checked with and its base URL, or None if a question goes unanswered.
+    Return the model that the key was checked with, or None if a question goes unanswered.
     """
     front = session.events.front
     kind_by_title = {ROUTES[kind].title: kind for kind in KINDS_WITH_LOGIN}
@@ -136,7 +137,7 @@ async def log_in(session: Session, named: str = "", url: str = "") -> tuple[str,
     spec = f"{kind}:{name}"
     report = await session.project.access.log_in(spec, address or None, session.settings, key)
     session.events.notice(report)
-    return spec, address
+    return Choice(spec, address or None)
 
 
 async def warm_up(models: ModelSelection, lock: asyncio.Lock | None = None) -> None:
@@ -153,21 +154,21 @@ async def warm_up(models: ModelSelection, lock: asyncio.Lock | None = None) -> N
         raise
 
 
-def _drop_foreign_address(project: Project, spec: str) -> None:
+def _drop_foreign_address(project: Project, choice: Choice) -> None:
     """Keep a hosted provider's model, and so its key, from an address that the config has for no model."""
-    route = ROUTES.get(spec.partition(":")[0])
+    route = ROUTES.get((choice.spec or "").partition(":")[0])
     if route and route.hosted and project.settings.base_url and "base_url" not in project.config.chosen:
         project.set("base_url", None)
 
 
-def _remember_model(project: Project, choice: Choice) -> str:
-    """Save the model in the user's config. Return what to say of the address that was there, if it has gone."""
+def _remember_model(project: Project, choice: Choice, events: EventBus) -> None:
+    """Save the model in the user's config, and tell the user if that removes the address that was there."""
     old_url = str(saved_settings(project.paths).get("base_url", ""))
     save_settings(project.paths, model_settings(choice.spec, choice.url))
     if not old_url or (choice.spec and old_url == choice.url):
-        return ""
+        return
     shown = "" if may_hold_secret(old_url) else f" = {old_url!r}"
-    return f"Your config no longer has the old base_url{shown}, which was not for this model."
+    events.notice(f"Your config no longer has the old base_url{shown}, which was not for this model.")
 
 
 async def welcome(session: Session) -> None:
@@ -180,18 +181,16 @@ async def welcome(session: Session) -> None:
         if models.model is None and session.settings.model is None:
             choice = await pick_model(session)
         if choice:
-            spec, url = choice
-            _drop_foreign_address(session.project, spec)
+            _drop_foreign_address(session.project, choice)
             async with lock:
-                await models.use(spec, url or None)
+                await models.use(choice.spec, choice.url)
         await warm_up(models, lock)
-        if choice and (said := await asyncio.to_thread(_remember_model, session.project, models.choice)):
-            events.notice(said)
+        if choice:
+            await asyncio.to_thread(_remember_model, session.project, models.choice, events)
     except Problem as problem:
         events.notice(str(problem))
     async with lock:
         models.configure()
     if models.model is None:
-        events.notice(
-            f"No model is set; panels, the meter and commands all work without one.\nUse /model. Or: {HOW_TO_GET_ONE}"
-        )
+        advice = _HOW_TO_CHOOSE if events.front.attended else HOW_TO_GET_ONE
+        events.notice(f"No model is set; panels, the meter and commands all work without one.\n{advice}")

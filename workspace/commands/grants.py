@@ -9,10 +9,12 @@ from functools import partial
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line
-from paneldeck.workspace.approvals.gate import EDITS
+from paneldeck.workspace.approvals.gate import EDITS, Gate
 from paneldeck.workspace.commands.command import number_in
 from paneldeck.workspace.config.policy import REDACTING_HOOKS, TRUSTED_ITEMS, Waiting
+from paneldeck.workspace.project import Project
 from paneldeck.workspace.session import Session
+from paneldeck.workspace.undo.recorder import Recorder
 
 _LINE_CHARS = 400
 
@@ -45,18 +47,17 @@ def _end_trust(session: Session) -> None:
     session.world.processes.variables.forget_exports()
 
 
-def _for_session(session: Session) -> Iterator[Grant]:
-    answers = session.gate.for_session
+def _for_session(gate: Gate, recorder: Recorder) -> Iterator[Grant]:
+    answers = gate.for_session
     for answer in sorted(answers):
         value = "edit project files" if answer == EDITS else " ".join(answer)
         yield Grant("this session", value, revoke=partial(answers.discard, answer))
-    if session.recorder.gaps_accepted:
-        ask_again = session.recorder.ask_about_gaps_again
+    if recorder.gaps_accepted:
+        ask_again = recorder.ask_about_gaps_again
         yield Grant("this session", "run sandboxed commands that undo may not take back", revoke=ask_again)
 
 
-def _from_settings(session: Session) -> Iterator[Grant]:
-    project = session.project
+def _from_settings(project: Project) -> Iterator[Grant]:
     trusted = project.grants.all().get(TRUSTED_ITEMS, ())
     for rule in project.policy.rules:
         if rule.verdict == "allow":
@@ -70,15 +71,15 @@ def _from_settings(session: Session) -> Iterator[Grant]:
     yield from (Grant("added folder", os.fspath(each), "--add-dir or add_dirs") for each in project.reach.added)
 
 
-def _in_force(session: Session) -> list[Grant]:
+def _all_grants(session: Session) -> list[Grant]:
     """Return all that is allowed. What can be revoked comes first."""
-    grants = [*_stored(session), *_for_session(session), *_from_settings(session)]
+    grants = [*_stored(session), *_for_session(session.gate, session.recorder), *_from_settings(session.project)]
     return sorted(grants, key=lambda grant: grant.revoke is None)
 
 
 def listing(session: Session) -> str:
     """List all that is allowed, with a number for each grant that /revoke can take."""
-    grants = _in_force(session)
+    grants = _all_grants(session)
     lines = [f"{number if grant.revoke else '-':>2}  {grant}" for number, grant in enumerate(grants, 1)]
     if any(grant.revoke for grant in grants):
         lines.append("/revoke NUMBER takes one back, and /revoke alone all that have a number.")
@@ -87,19 +88,19 @@ def listing(session: Session) -> str:
 
 def revoke_one(session: Session, text: str) -> str:
     """Take back the grant with that number or those words. Return what to tell the user."""
-    grant = _named(_in_force(session), text)
+    grant = _named(_all_grants(session), text)
     mask = session.world.secrets.mask
     if grant.revoke is None:
         raise Problem(mask(f"Nothing was revoked. This comes from your settings, so remove it there: {grant}"))
     grant.revoke()
     later = " Servers and settings that it put in force end with this session." if grant.kind == "trust" else ""
-    left = f"\nStill allowed:\n{listing(session)}" if _in_force(session) else ""
+    left = f"\nStill allowed:\n{listing(session)}" if _all_grants(session) else ""
     return mask(f"Revoked {grant}.{later}{left}")
 
 
 def revoke_all(session: Session) -> str:
     """Take back every grant. Return what to tell the user."""
-    lines = [str(grant) for grant in _in_force(session) if grant.revoke]
+    lines = [str(grant) for grant in _all_grants(session) if grant.revoke]
     session.project.revoke()
     session.gate.for_session.clear()
     session.recorder.ask_about_gaps_again()

@@ -1,27 +1,10 @@
-"""The text of /help, and the names that other agents have for our commands."""
+"""The text of /help."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-Entry = tuple[str, str, str]  # a command's name, arguments and help
-
-# These lead to our command only if no command has that name, so they never hide one of the user's.
-OTHER_NAMES = {
-    "usage": "cost",
-    "status": "stats",
-    "session": "stats",
-    "permissions": "allow",
-    "approvals": "allow",
-    "config": "set",
-    "settings": "set",
-    "models": "model",
-    "agents": "agent",
-    "skills": "skill",
-    "todos": "todo",
-    "name": "rename",
-    "sessions": "resume",
-}
 _DAILY = {  # each with a summary of one row, so that all fit in 80 by 24
     "model": "Switch the model",
     "plan": "Plan first, and change nothing until you approve",
@@ -53,19 +36,26 @@ _EXAMPLES = {
 }
 
 
+class Entry(NamedTuple):
+    """A command as a list shows it."""
+
+    name: str  # what the user types after the slash
+    arguments: str
+    help: str
+
+
 def _line(name: str, arguments: str, help: str) -> str:
     usage = f"/{name} {arguments}".strip()
     return f"  {usage:<23}  {help}"
 
 
-def overview(topics: Mapping[str, Sequence[Entry]], built_in: Iterable[Entry]) -> str:
-    """List the built-in commands of a normal day, and then all others by topic."""
-    offered = {entry for entries in topics.values() for entry in entries}
-    leading = {entry[0]: entry for entry in built_in if entry[0] in _DAILY and entry in offered}
-    daily = [(name, "", summary) for name, summary in _DAILY.items() if name in leading]
-    others = {topic: [each for each in entries if each not in leading.values()] for topic, entries in topics.items()}
+def overview(topics: Mapping[str, Sequence[Entry]], own: Sequence[Entry]) -> str:
+    """List the commands of a normal day, then all others by topic, and last the user's own."""
+    offered = {entry.name for entries in topics.values() for entry in entries}
+    daily = [Entry(name, "", summary) for name, summary in _DAILY.items() if name in offered]
+    others = {topic: [each for each in entries if each.name not in _DAILY] for topic, entries in topics.items()}
     lines = ["Type a message. @PATH adds a file, !COMMAND runs one, /help NAME explains."]
-    for topic, entries in {"Every day": daily, **others}.items():
+    for topic, entries in {"Every day": daily, **others, "Yours": own}.items():
         if entries:
             lines += ["", topic, *(_line(*entry) for entry in entries)]
     return "\n".join(lines)
@@ -73,10 +63,9 @@ def overview(topics: Mapping[str, Sequence[Entry]], built_in: Iterable[Entry]) -
 
 def explanation(entry: Entry, aliases: Iterable[str] = (), examples: bool = True) -> str:
     """Describe one command: its usage, what it does, its other names and some examples."""
-    name, arguments, help = entry
-    lines = [_line(name, arguments, help).strip()]
+    lines = [_line(*entry).strip()]
     if others := [f"/{alias}" for alias in aliases]:
         lines += ["", f"It also answers to {', '.join(others)}."]
-    if examples and name in _EXAMPLES:
-        lines += ["", "Examples", *(_line(name, typed, effect) for typed, effect in _EXAMPLES[name].items())]
+    if examples and entry.name in _EXAMPLES:
+        lines += ["", "Examples", *(_line(entry.name, *example) for example in _EXAMPLES[entry.name].items())]
     return "\n".join(lines)

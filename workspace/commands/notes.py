@@ -10,29 +10,22 @@ from typing import Any
 from paneldeck.panels import memories
 from paneldeck.panels.base import deck
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.library import entry_named
 from paneldeck.panels.spine import Spine
-from paneldeck.tools import callbacks, notes, project, shell, skills, spine
+from paneldeck.tools import callbacks, notes, project, shell, spine
 from paneldeck.tools.context import Context
 from paneldeck.workspace.commands.command import command, number_in, words_of
-from paneldeck.workspace.commands.run_as_user import act, act_on_each
+from paneldeck.workspace.commands.run_as_user import act, show_panel
 from paneldeck.workspace.controller import Controller
-from paneldeck.workspace.deck import showing
 from paneldeck.workspace.events import Shown
 
 _CONTROL_KEYS = {"^C": "\x03", "^D": "\x04"}
 
 
-def _show_panel(controller: Controller, id: str) -> Shown:
-    session = controller.session
-    return showing.element(session.deck, session.conversation.shown, id)
-
-
-def _numbers(text: str) -> list[int]:
-    words = words_of(text)
-    if not words or any(number_in(word) is None for word in words):
-        raise Problem(f"Expected a number, not {text!r}.")
-    return [int(word) for word in words]
+def _number(word: str) -> int:
+    number = number_in(word)
+    if number is None:
+        raise Problem(f"Expected a number, not {word!r}.")
+    return number
 
 
 def _split_first_word(text: str) -> tuple[str, str]:
@@ -53,12 +46,14 @@ async def todo(controller: Controller, text: str) -> Shown:
     verb, _, rest = text.partition(" ")
     changes: dict[str, Any] = {"add": [rest if verb == "add" else text]}
     if verb in ("start", "done", "remove") and rest[:1].isdigit():
-        changes = {verb: _numbers(rest)}
+        changes = {verb: [_number(word) for word in words_of(rest)]}
     elif verb == "under" and rest[:1].isdigit():
         parent, _, item = rest.partition(" ")
-        changes = {"parent": _numbers(parent)[0], "add": [item]}
+        if not item:
+            raise Problem("Usage: /todo under N TEXT")
+        changes = {"parent": _number(parent), "add": [item]}
     await act(controller, partial(notes.todo, **changes))
-    return _show_panel(controller, deck.TODO)
+    return show_panel(controller.session.deck, deck.TODO)
 
 
 @command("note", "[TEXT|clear]")
@@ -66,7 +61,7 @@ async def note(controller: Controller, text: str) -> Shown:
     """Show, add to or clear the scratchpad"""
     clears = text == "clear"
     await act(controller, partial(notes.note, where="scratchpad", text="" if clears else text, replace=clears))
-    return _show_panel(controller, deck.SCRATCHPAD)
+    return show_panel(controller.session.deck, deck.SCRATCHPAD)
 
 
 @command("log", "[TEXT]")
@@ -74,7 +69,7 @@ async def log(controller: Controller, text: str) -> Shown:
     """Show the logs, or add a timestamped line"""
     if text:
         await act(controller, partial(notes.note, where="log", text=text))
-    return _show_panel(controller, deck.LOGS)
+    return show_panel(controller.session.deck, deck.LOGS)
 
 
 @command("memory", "[NAME [SUMMARY] | forget NAME]")
@@ -98,16 +93,7 @@ async def tree(controller: Controller, text: str) -> Shown:
     if verb:
         path, remark = _split_first_word(rest) if verb == "describe" else (rest, "")
         await act(controller, lambda context: project.tree(context, verb, path, remark))  # type: ignore[arg-type]
-    return _show_panel(controller, deck.TREE)
-
-
-@command("skill", "[NAME]")
-async def skill(controller: Controller, text: str) -> str | Shown:
-    """Load a skill; alone, show the library"""
-    if not text:
-        return _show_panel(controller, deck.LIBRARY)
-    entry = entry_named(controller.session.world, "skills", text)
-    return await act_on_each(controller, [partial(skills.load, entry=entry)], guarded=True)
+    return show_panel(controller.session.deck, deck.TREE)
 
 
 @command("callback", "[NAME [GLOB COMMAND]]", unmasked=True)
@@ -119,7 +105,7 @@ async def callback(controller: Controller, text: str) -> Shown:
         raise Problem("Give the command after the glob.")
     if name:
         await act(controller, partial(callbacks.callback, name=name, glob=glob, command=script))
-    return _show_panel(controller, deck.CALLBACKS)
+    return show_panel(controller.session.deck, deck.CALLBACKS)
 
 
 @command("send", "ID TEXT", unmasked=True)
@@ -149,7 +135,7 @@ async def watch(controller: Controller, text: str) -> str:
 async def timer(controller: Controller, text: str) -> str:
     """Wake the agent with a message after a delay"""
     delay, _, message = text.partition(" ")
-    seconds = _numbers(delay)[0]
+    seconds = _number(delay)
     return await act(controller, partial(spine.set_timer, seconds=seconds, message=message or "time is up"))
 
 
@@ -162,4 +148,6 @@ async def spine_(controller: Controller, text: str) -> Shown:
 
     if text == "clear":
         await act(controller, clear)
-    return _show_panel(controller, deck.SPINE)
+    elif text:
+        raise Problem("Usage: /spine [clear]")
+    return show_panel(controller.session.deck, deck.SPINE)

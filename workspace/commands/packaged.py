@@ -8,7 +8,7 @@ from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.text import one_line
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
-from paneldeck.workspace.commands.command import Command
+from paneldeck.workspace.commands.command import Command, When
 from paneldeck.workspace.commands.run_as_user import act
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.extensions.functions import outcome_of
@@ -25,4 +25,4 @@ def command_from(name: str, function: Callable[[str], object]) -> Command:
         return await act(controller, work)
 
     summary, _, _ = (function.__doc__ or "").strip().partition("\n")
-    return Command(name, "[TEXT]", one_line(summary, 120), run, waits=True)
+    return Command(name, "[TEXT]", one_line(summary, 120), run, When.BETWEEN_STEPS)

@@ -10,15 +10,14 @@ from paneldeck.panels.base.text import join_first
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools import deck as deck_tools
 from paneldeck.tools.context import Context
-from paneldeck.workspace.commands.command import command, number_in
-from paneldeck.workspace.commands.run_as_user import act, act_on_each, complain
+from paneldeck.workspace.commands.command import When, command, number_in
+from paneldeck.workspace.commands.run_as_user import act, act_on_each, show_errors
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import close, other_sessions, reports, selection, showing
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import statistics
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.events import Shown
-from paneldeck.workspace.session import Session
 from paneldeck.workspace.store.recall import NO_HITS
 
 
@@ -36,38 +35,42 @@ def _to_close(deck: Deck, text: str) -> tuple[list[str], list[str]]:
     return [id for id in chosen.ids if id not in running], remarks
 
 
-def price_of(session: Session, text: str) -> str:
+def price_of(deck: Deck, text: str) -> str:
     """Describe what `/close` with this text would free and re-bill."""
-    ids, remarks = _to_close(session.deck, text)
-    return " ".join(filter(None, [close.price(session.deck, ids), *remarks]))
+    ids, remarks = _to_close(deck, text)
+    return " ".join(filter(None, [close.price(deck, ids), *remarks]))
 
 
-@command("close", "WHAT...")
-async def close_(controller: Controller, text: str) -> str | None:
-    """Close panels or turns: P8, P8-P12, T3, a path, a glob, a kind such as files, or all"""
+async def _close(controller: Controller, text: str) -> str | None:
     deck = controller.session.deck
     ids, remarks = await in_thread(partial(_to_close, deck, text))
     pinned = {card.id for card in deck.conversation.state.dynamic() if card.standing.pin}
     packed, errors = await in_thread(partial(close.close, deck, ids))
     if packed:
         controller.last_closed = {id: id in pinned for id in ids}
-    complain(controller, [*remarks, *errors])
+    show_errors(controller, [*remarks, *errors])
     if not packed:
         return None
     closed = {gone.id for gone in packed.state.closed}
     return packed.report([id for id in ids if id[0] == "T" and id in closed])
 
 
+@command("close", "WHAT...")
+async def close_(controller: Controller, text: str) -> str | None:
+    """Close panels or turns: P8, P8-P12, T3, a path, a glob, a kind such as files, or all"""
+    return await _close(controller, text)
+
+
 @command("drop", "[WHAT...]")
 async def drop(controller: Controller, text: str) -> str | None:
     """As /close; alone, close every file"""
-    return await close_.run(controller, text or "files")  # type: ignore[return-value]
+    return await _close(controller, text or "files")
 
 
 @command("preview", "WHAT...")
 async def preview(controller: Controller, text: str) -> str:
     """Say what closing would free and re-bill, and when that pays"""
-    return await in_thread(partial(price_of, controller.session, text))
+    return await in_thread(partial(price_of, controller.session.deck, text))
 
 
 @command("reopen", "[WHAT...]")
@@ -80,7 +83,7 @@ async def reopen(controller: Controller, text: str) -> str:
         was_pinned = _closed_last(conversation.state, controller.last_closed)
         text = " ".join(was_pinned)
     chosen = await in_thread(partial(selection.among_closed, conversation, session.world, text))
-    complain(controller, chosen.faults)
+    show_errors(controller, chosen.faults)
     turns = [id for id in close.closed_turns(conversation) if id in chosen.ids]
     lines = []
     if turns:
@@ -123,7 +126,7 @@ async def _set_pins(controller: Controller, text: str, on: bool) -> str:
 
     session = controller.session
     chosen = await in_thread(partial(selection.among_open, session.conversation, session.world, text))
-    complain(controller, chosen.faults)
+    show_errors(controller, chosen.faults)
     ids = list(chosen.ids)
     if not on:  # `all` then means all that are pinned
         cards = session.conversation.state.cards
@@ -145,7 +148,7 @@ async def unpin(controller: Controller, text: str) -> str:
     return await _set_pins(controller, text, False)
 
 
-@command("panels", waits=False)
+@command("panels", when=When.AT_ONCE)
 async def panels(controller: Controller, text: str) -> Shown:
     """List the elements that hold something, with their tokens"""
     state = await controller.current()
@@ -154,7 +157,7 @@ async def panels(controller: Controller, text: str) -> Shown:
     return Shown("\n".join(lines), "table")
 
 
-@command("show", "ID", waits=False)
+@command("show", "ID", when=When.AT_ONCE)
 async def show(controller: Controller, text: str) -> Shown:
     """Print an element as the model gets it, or a sub-agent's deck (A1)"""
     deck = controller.session.deck
@@ -171,7 +174,7 @@ async def page(controller: Controller, text: str) -> str:
     return await act(controller, lambda context: deck_tools.page_panel(context, id, number or 1, wanted), show=True)
 
 
-@command("recall", "[--all] WORDS", waits=False)
+@command("recall", "[--all] WORDS", when=When.AT_ONCE)
 async def recall(controller: Controller, text: str) -> str:
     """Search all that this session ever held; with --all, or if it has nothing, the project's other sessions too"""
     session = controller.session

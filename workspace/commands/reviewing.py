@@ -24,12 +24,13 @@ from paneldeck.tools.context import Brief
 from paneldeck.workspace.agent.own_commands import own_commands
 from paneldeck.workspace.agent.review import ReviewRequest
 from paneldeck.workspace.approvals.questions import Question
-from paneldeck.workspace.commands.command import command
-from paneldeck.workspace.commands.context import between_turns
+from paneldeck.workspace.commands.command import When, command
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.events import Shown
+from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.store import export as exporting
+from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.turns import Turn, standing_turns, turn_with
 from paneldeck.workspace.undo.diff import changed_files, report
 
@@ -37,12 +38,12 @@ _TURN = re.compile(r"[Tt]([0-9]{1,9})(?:\s+|$)")
 _REQUESTS_QUOTED = 10  # the latest of the user's messages, which tell the reviewer what the changes are for
 
 
-def _turn_and_rest(session: Session, text: str) -> tuple[Turn | None, str]:
+def _turn_and_rest(journal: Journal, text: str) -> tuple[Turn | None, str]:
     """Split a leading turn, such as T3, from a command's text."""
     match = _TURN.match(text)
     if not match:
         return None, text
-    return turn_with(standing_turns(session.conversation.journal), int(match[1])), text[match.end() :]
+    return turn_with(standing_turns(journal), int(match[1])), text[match.end() :]
 
 
 def _unquoted(path: str) -> str:
@@ -58,11 +59,11 @@ def _path_filter(world: World, name: str) -> Callable[[Path], bool]:
     return lambda path: any(map(path.is_relative_to, places)) or bool(is_glob and glob_matcher(name)(world.name(path)))
 
 
-@command("diff", "[TURN] [PATH]", waits=False, unmasked=True)
+@command("diff", "[TURN] [PATH]", when=When.AT_ONCE, unmasked=True)
 async def diff(controller: Controller, text: str) -> Shown:
     """Show what the agent and its commands have changed: all of it, or in one turn, file or folder"""
     session = controller.session
-    turn, rest = await asyncio.to_thread(_turn_and_rest, session, text)
+    turn, rest = await asyncio.to_thread(_turn_and_rest, session.conversation.journal, text)
     path = _unquoted(rest)
     await asyncio.to_thread(session.recorder.settle)
     wanted = _path_filter(session.world, path)
@@ -77,7 +78,7 @@ async def diff(controller: Controller, text: str) -> Shown:
 
 
 def _agents_changes(session: Session, turn: Turn | None) -> list[Panel]:
-    """Return the diff for the reviewer, without the files that the model may not read. It may be none."""
+    """Return the diff for the reviewer, without the files that the model may not read. The list may be empty."""
     world = session.world
     session.recorder.settle()
     diffs = changed_files(session.conversation.journal, world, turn, lambda path: not world.denied(path))
@@ -100,7 +101,7 @@ def _uncommitted_changes(world: World) -> list[Panel]:
 
 def _review_request(session: Session, text: str) -> ReviewRequest:
     """Gather what is to be reviewed. Raise `Problem` if there is nothing, and the user has named nothing else."""
-    turn, wishes = _turn_and_rest(session, text)
+    turn, wishes = _turn_and_rest(session.conversation.journal, text)
     agent = entry_named(session.world, "agents", "reviewer")
     session.hooks_in_force.require_guards_of(agent)
     purpose = ""
@@ -118,15 +119,15 @@ def _review_request(session: Session, text: str) -> ReviewRequest:
     else:
         raise Problem("There is nothing to review: the agent has changed no file, and nothing is uncommitted.")
     request = ReviewRequest(f"Review {subject}: {wishes}" if wishes else f"Review {subject}.")
-    request.typed = f"/{'builtin:' if 'review' in own_commands(session) else ''}review {text}".strip()
+    name = "builtin:review" if "review" in own_commands(session) else "review"
+    request.typed = f"/{name} {text}".strip()
     request.brief = Brief(request + purpose, agent, tuple(("", panel) for panel in panels), read_only=True)
     return request
 
 
-@command("review", "[TURN] [FOCUS]")
+@command("review", "[TURN] [FOCUS]", when=When.BETWEEN_TURNS)
 async def review(controller: Controller, text: str) -> None:
     """Have the reviewer check the agent's changes, or else the uncommitted ones; it can run tests, and does not edit"""
-    between_turns(controller)
     controller.say(await in_thread(partial(_review_request, controller.session, text)))
 
 
@@ -136,15 +137,15 @@ def _unused_name(folder: Path, session_id: str) -> Path:
     return next(path for path in paths if not os.path.lexists(path))
 
 
-async def _may_overwrite(controller: Controller, name: str) -> bool:
-    if not controller.front.attended:
+async def _may_overwrite(front: FrontEnd, name: str) -> bool:
+    if not front.attended:
         raise Problem(f"{name} exists, and nobody is here to ask, so it is unchanged. Name another file.")
     labels = {"y": "Overwrite it", "n": "Keep it"}
-    answer = await controller.front.approve(Question(f"{name} exists. Overwrite it?", "", "text", "", labels=labels))
+    answer = await front.confirm(Question(f"{name} exists. Overwrite it?", "", "text", "", labels=labels))
     return answer.verdict != "no"
 
 
-@command("export", "[FILE]", waits=False, unmasked=True)
+@command("export", "[FILE]", when=When.AT_ONCE, unmasked=True)
 async def export(controller: Controller, text: str) -> str:
     """Write the whole conversation to a Markdown file, with secrets masked"""
     world = controller.session.world
@@ -157,7 +158,7 @@ async def export(controller: Controller, text: str) -> str:
     name = world.secrets.mask(world.name(path))
     if path.exists() and not path.is_file():
         raise Problem(f"{name} is no ordinary file. Name another.")
-    if path.exists() and not await _may_overwrite(controller, name):
+    if path.exists() and not await _may_overwrite(controller.front, name):
         return f"Nothing was exported, and {name} is unchanged."
 
     def write() -> int:
@@ -165,4 +166,5 @@ async def export(controller: Controller, text: str) -> str:
         disk.write(path, exporting.markdown(journal, world.secrets.mask).encode(errors="replace"), name, mode=0o600)
         return len(standing_turns(journal))
 
-    return f"Wrote the conversation ({plural(await asyncio.to_thread(write), 'turn')}) to {name}."
+    turns = await asyncio.to_thread(write)
+    return f"Wrote the conversation ({plural(turns, 'turn')}) to {name}."

@@ -1,15 +1,18 @@
-"""How a command runs tools as the user, and reports what came of them."""
+"""How a command changes the deck as the user, and reports what came of it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.tools.context import Context
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace.agent import person_input
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import reports, showing
-from paneldeck.workspace.events import Failed
+from paneldeck.workspace.deck.prepare import Deck
+from paneldeck.workspace.events import Failed, Shown
 
 Work = Callable[[Context], Outcome]
 
@@ -34,12 +37,23 @@ async def act_on_each(
     """Run several tools as the user, and return what they said. One that fails is reported, and stops no other."""
     session = controller.session
     messages, errors = await person_input.act_on_each(session, [("", work) for work in works], pin, guarded, unasked)
-    complain(controller, errors)
+    show_errors(controller, errors)
     return "\n".join(reports.with_sizes(session.conversation.state, messages))
 
 
-def complain(controller: Controller, errors: Iterable[str]) -> None:
+def show_errors(controller: Controller, errors: Iterable[str]) -> None:
     """Show each error to the user, without ending the command."""
     session = controller.session
     for error in errors:
         session.events.emit(Failed(session.world.secrets.mask(error)))
+
+
+async def apply_and_report(deck: Deck, text: str) -> str:
+    """Apply a change of setup to the next request. Return the text, with a report of any repack that this took."""
+    packed = await in_thread(partial(deck.prepare, deck.editor("person")))
+    return f"{text} {packed.report()}" if packed and packed.state.started else text
+
+
+def show_panel(deck: Deck, id: str) -> Shown:
+    """Return a panel as the model gets it."""
+    return showing.element(deck, deck.conversation.shown, id)

@@ -33,7 +33,7 @@ async def _offer(controller: Controller, values: Mapping[str, object]) -> None:
     if may_hold_secret(str(values.get("base_url"))) or project.secrets.mask(lines) != lines:
         events.notice("That is not offered for saving, since it may hold a secret.")
         return
-    answer = await controller.front.approve(
+    answer = await controller.front.confirm(
         Question("Save it for all your projects?", lines, "text", "", labels=_LABELS)
     )
     if answer.verdict == "no":

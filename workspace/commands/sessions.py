@@ -6,26 +6,23 @@ import asyncio
 import itertools
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.workspace.commands.command import command, number_in
-from paneldeck.workspace.commands.context import between_turns
+from paneldeck.workspace.commands.command import When, command, number_in
 from paneldeck.workspace.controller import Controller
 
 _LONGEST_NAME = 80
 _SESSIONS_OFFERED = 30
 
 
-@command("new")
+@command("new", when=When.BETWEEN_TURNS)
 async def new(controller: Controller, text: str) -> str:
     """Start an empty session; /clear does the same"""
-    between_turns(controller)
-    await controller.switch(False)
+    await controller.new_session()
     return f"New session {controller.session.conversation.journal.id}. /resume goes back."
 
 
-@command("resume", "[ID|NAME]")
+@command("resume", "[ID|NAME]", when=When.BETWEEN_TURNS)
 async def resume(controller: Controller, text: str) -> str | None:
     """Switch to another session, or choose from a list"""
-    between_turns(controller)
     sessions = controller.session.project.sessions
     journal = controller.session.conversation.journal
     if not text:
@@ -42,14 +39,13 @@ async def resume(controller: Controller, text: str) -> str | None:
         text = answer.partition("  ")[0]
     if await asyncio.to_thread(sessions.path_of, text) == journal.path:
         return "That is this session."
-    await controller.switch(text)
+    await controller.resume(text)
     return f"Resumed session {controller.session.conversation.journal.id}."
 
 
-@command("fork", "[TURN]")
+@command("fork", "[TURN]", when=When.BETWEEN_TURNS)
 async def fork(controller: Controller, text: str) -> str:
     """Go on in a copy of this session, as it is or as it was just before a turn"""
-    between_turns(controller)
     original = controller.session.conversation.journal
     turn = number_in(text.upper().removeprefix("T"))
     if text and not turn:
@@ -58,7 +54,7 @@ async def fork(controller: Controller, text: str) -> str:
         raise Problem("There is nothing to fork yet.")
     id = await asyncio.to_thread(controller.session.project.sessions.fork, original, turn)
     message = next(original.units(f"T{turn}")).parts[0].text if turn else ""
-    await controller.switch(id, same_model=True)
+    await controller.resume(id, same_model=True)
     if message and controller.front.attended:
         controller.front.restore_draft(message)
     where = f" as it was before T{turn}" if turn else ""
@@ -69,7 +65,7 @@ async def fork(controller: Controller, text: str) -> str:
     )
 
 
-@command("rename", "NAME", waits=False)
+@command("rename", "NAME", when=When.AT_ONCE)
 async def rename(controller: Controller, text: str) -> str:
     """Name this session, for the lists and for --resume"""
     journal = controller.session.conversation.journal
@@ -80,7 +76,7 @@ async def rename(controller: Controller, text: str) -> str:
     return f"Session {journal.id} is now called {name}."
 
 
-@command("quit", waits=False)
+@command("quit", when=When.AT_ONCE)
 async def quit_(controller: Controller, text: str) -> None:
     """Leave; --continue resumes the session"""
     controller.quitting = True

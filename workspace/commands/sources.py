@@ -13,7 +13,7 @@ from paneldeck.tools import outside, project, reading, shell
 from paneldeck.tools.context import Context, Permission
 from paneldeck.workspace.agent import attachments, saved_decks
 from paneldeck.workspace.commands.command import command
-from paneldeck.workspace.commands.run_as_user import act, act_on_each, complain
+from paneldeck.workspace.commands.run_as_user import act, act_on_each, show_errors
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.deck import deck_file
 
@@ -34,7 +34,7 @@ async def open_(controller: Controller, text: str) -> str:
             targets += await in_thread(partial(attachments.expanded, world, target))
             has_glob = True
         except Problem as problem:
-            complain(controller, [str(problem)])
+            show_errors(controller, [str(problem)])
     works = [partial(attachments.opening, target=target) for target in dict.fromkeys(targets)]
     return await act_on_each(controller, works, pin=True, unasked=not has_glob)
 
@@ -68,7 +68,7 @@ async def deck(controller: Controller, text: str) -> str:
     if verb == "save":
         return await in_thread(partial(saved_decks.save, session.deck, name))
     report, errors = await saved_decks.load(session, name)
-    complain(controller, errors)
+    show_errors(controller, errors)
     return report
 
 

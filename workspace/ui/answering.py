@@ -6,13 +6,13 @@ So neither a key that was typed ahead nor the first letter of a sentence approve
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable, Collection
 
 from prompt_toolkit.buffer import Buffer
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.approvals.questions import Answer, Question
+from paneldeck.workspace.ui.timer import Timer
 
 UNSEEN_SECONDS = 0.25  # nobody has read a question sooner
 _ALONE_SECONDS = 0.35  # a letter counts as an answer if no other key follows within this time
@@ -39,14 +39,13 @@ def letter_of(typed: str) -> str:
 
 def when_alone(buffer: Buffer, letters: Callable[[], Collection[str]], answer: Callable[[str], object]) -> None:
     """Call `answer` once one of the letters has been the buffer's whole text for a moment."""
-    waiting: list[asyncio.TimerHandle] = []
+    timer = Timer()
 
     def changed(_: Buffer) -> None:
-        while waiting:
-            waiting.pop().cancel()
+        timer.cancel()
         letter = buffer.text.lower()
         if letter in letters():
-            waiting.append(asyncio.get_running_loop().call_later(_ALONE_SECONDS, answer, letter))
+            timer.start(_ALONE_SECONDS, lambda: answer(letter))
 
     buffer.on_text_changed += changed
 

@@ -35,11 +35,11 @@ def application_of(screen: Screen, input: Input | None = None, output: Output | 
     """Build the prompt-toolkit application for the screen, and set it as `screen.app`."""
     app = Application[None](
         layout_of(screen),
-        DynamicStyle(lambda: style_of(screen.theme)),
+        DynamicStyle(lambda: style_of(screen.appearance.theme)),
         include_default_pygments_style=False,
         key_bindings=keys.bindings(screen),
         full_screen=True,
-        mouse_support=Condition(lambda: screen.mouse),
+        mouse_support=Condition(lambda: screen.appearance.mouse),
         enable_page_navigation_bindings=False,
         min_redraw_interval=1 / 30,
         input=input,
@@ -101,7 +101,7 @@ def main(
 
     screen = asyncio.run(run())
     with contextlib.suppress(OSError):  # the terminal has gone
-        print_rows(screen.conversation.last_turn(screen.columns), screen.theme)
+        print_rows(screen.conversation.last_turn(screen.columns), screen.appearance.theme)
     if thread.controller and thread.controller.session.conversation.worth_resuming:
         thread.farewell.append(f"Resume with: paneldeck --resume {thread.controller.session.conversation.journal.id}")
     for line in thread.farewell:

@@ -51,10 +51,10 @@ def _candidates(line: CommandLine, typed: str, word: str) -> Iterable[_Candidate
     if not typed.startswith("/"):
         return []
     if typed == word:
-        commands = [(f"/{name}", help) for group in line.offered().values() for name, _, help in group]
+        commands = [(f"/{entry.name}", entry.help) for entry in line.catalog.entries()]
         return _starting_with(word, commands)
     name = typed.partition(" ")[0].removeprefix("/")
-    command = line.commands.get(name)
+    command = line.catalog.commands.get(name)
     if not command:
         return []
     if name == "deck":

@@ -39,7 +39,7 @@ class Fold(Block):
 
     def expand(self, expanded: bool) -> None:
         self.expanded = expanded
-        self.forget()
+        self.invalidate()
 
     def _rows(self, width: int) -> list[Row]:
         return [*self._heading_rows(width), *hanging(self._body_rows(width - 4), _INDENT, _INDENT)]
@@ -107,6 +107,7 @@ class Conversation:
         self.pager.blocks = []
         self.pager.top = None
         self._turn_of = {}
+        self._echoes = set()
         self._reply_start = None
         self._running_calls = {}
 
@@ -197,7 +198,7 @@ class Conversation:
         last = blocks[-1]
         length_before = len(last.text)
         last.text += event.text
-        last.forget()
+        last.invalidate()
         if isinstance(last, Fold):
             last.outcome = " ".join(last.text[:300].split())
         elif length_before // _SETTLE_CHARS != len(last.text) // _SETTLE_CHARS:
@@ -244,7 +245,7 @@ class Conversation:
         fold.outcome = event.outcome
         fold.text = event.text
         fold.diff = event.diff
-        fold.forget()
+        fold.invalidate()
 
     @take.register
     def _(self, event: events.FromChild) -> None:

@@ -75,6 +75,7 @@ class Dialog:
         self._options: list[str] = []
         self._cursor = 0  # the index of the highlighted option, among those that match
         self._letters: Mapping[str, str] = {}  # the keys that answer without Enter
+        self._from_command = False  # of the approval that is shown
         self._quiet_at = 0.0  # when the typing counts as paused
         self.kind: Kind = "question"
         self.open = False  # the box is visible
@@ -90,6 +91,11 @@ class Dialog:
     @property
     def hint(self) -> str:
         return _HINTS[self.kind]
+
+    @property
+    def can_be_dismissed(self) -> bool:
+        """Whether Escape ends the question, and leaves the agent's work alone."""
+        return self.listening and (self.kind != "approval" or self._from_command)
 
     @property
     def _matching(self) -> list[str]:
@@ -144,13 +150,15 @@ class Dialog:
         self._on_change()
         return await self._answer
 
-    async def approve(self, question: Question) -> Answer:
+    async def approve(self, question: Question, from_command: bool = False) -> Answer:
+        """Ask for approval. Escape refuses a question that is `from_command`, and stops the work at any other."""
         letters = answering.choices(question)
         options = [f"{letter}  {label}" for letter, label in letters.items()]
 
         async def choose() -> str:
             self._set_content("approval", question.title, options)
             self._letters = letters
+            self._from_command = from_command
             answer = await self._wait_for_answer() or ""
             self.expect_keys(KEY_SECONDS)
             return answer[0] if answer in options else answer

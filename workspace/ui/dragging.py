@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Sequence
 
 from prompt_toolkit.application import get_app
@@ -13,6 +12,7 @@ from prompt_toolkit.layout.screen import Screen, WritePosition
 from prompt_toolkit.mouse_events import MouseButton, MouseEvent, MouseEventType
 
 from paneldeck.workspace.ui.pager import Pager
+from paneldeck.workspace.ui.timer import Timer
 
 _SCROLL_SECONDS = 0.06  # for each row, while the pointer is held past a pager's edge
 
@@ -25,7 +25,7 @@ class Drag:
         self.moved = False
         self._area = area
         self._pointer = start
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer = Timer()
         pager.start_selection(start.x - area.xpos, start.y - area.ypos)
 
     def move(self, pointer: Point) -> None:
@@ -49,7 +49,7 @@ class Drag:
             rows = 1
         else:
             return
-        self._timer = asyncio.get_running_loop().call_later(_SCROLL_SECONDS, self._scroll, rows)
+        self._timer.start(_SCROLL_SECONDS, lambda: self._scroll(rows))
 
     def _scroll(self, rows: int) -> None:
         top = self.pager.top
@@ -60,8 +60,7 @@ class Drag:
             self._scroll_soon()
 
     def stop_scrolling(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+        self._timer.cancel()
 
 
 class DragContainer(FloatContainer):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from prompt_toolkit.filters import Condition, FilterOrBool, has_completions, has_focus, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyBindingsBase, KeyPressEvent, merge_key_bindings
 
 from paneldeck.workspace import events
-from paneldeck.workspace.ui import new_lines, pasting
+from paneldeck.workspace.ui import actions, deck_actions, new_lines, pasting
 from paneldeck.workspace.ui.key_codes import NEW_LINE
 from paneldeck.workspace.ui.screen import Screen
 
@@ -58,59 +59,59 @@ def bindings(screen: Screen) -> KeyBindingsBase:
         if draft.complete_state:
             draft.apply_completion(draft.complete_state.completions[0])
 
-    bind("escape", screen.back, ~is_searching)
-    bind("c-c", screen.cancel, ~is_searching)
+    bind("escape", actions.EscapeKey(screen), ~is_searching)
+    bind("c-c", partial(actions.cancel, screen), ~is_searching)
     bind("c-d", screen.leave, (typing & empty) | in_deck)
     bind("c-z", lambda: screen.app.suspend_to_background())
-    bind("pageup", lambda: screen.pager.scroll(1 - max(2, screen.pager.height)))
-    bind("pagedown", lambda: screen.pager.scroll(max(2, screen.pager.height) - 1))
-    bind("c-o", lambda: screen.conversation.toggle())
-    bind("c-f", screen.start_search, typing | in_deck)
-    bind("f1", lambda: screen.toggle_sheet("keys", HELP))
-    bind("f2", lambda: screen.toggle_sheet("meter"))
+    bind("pageup", lambda: screen.pager.page_up())
+    bind("pagedown", lambda: screen.pager.page_down())
+    bind("c-o", screen.conversation.toggle)
+    bind("c-f", partial(actions.start_search, screen), typing | in_deck)
+    bind("f1", lambda: screen.sheet.toggle_keys(HELP))
+    bind("f2", lambda: screen.sheet.toggle_meter(screen.snapshot.readings))
     bind("f3", lambda: screen.run("/model"), ~asking)
     bind("f4", lambda: screen.run("/resume"), ~asking)
     bind("f5", lambda: screen.run("/copy"))
-    bind("f6", lambda: screen.run(f"/set mouse {'off' if screen.mouse else 'on'} once"))
-    bind("f7", lambda: screen.run(f"/set theme {'light' if screen.theme == 'dark' else 'dark'} once"))
+    bind("f6", lambda: screen.run(f"/set mouse {'off' if screen.appearance.mouse else 'on'} once"))
+    bind("f7", lambda: screen.run(f"/set theme {'light' if screen.appearance.theme == 'dark' else 'dark'} once"))
     bind("f8", screen.toggle_sidebar)
 
-    bind("enter", screen.send, typing)
-    bind("c-q", screen.send_after_task, typing)
-    has_queue = Condition(lambda: bool(screen.snapshot.queued or screen.snapshot.after_task))
-    bind("up", screen.take_back, typing & empty & has_queue)
-    bind("escape+up", screen.take_back)
+    bind("enter", partial(actions.send, screen), typing)
+    bind("c-q", partial(actions.send_after_task, screen), typing)
+    has_queue = Condition(lambda: screen.snapshot.has_queue)
+    bind("up", partial(actions.take_back, screen), typing & empty & has_queue)
+    bind("escape+up", partial(actions.take_back, screen))
     bind("c-j", lambda: draft.insert_text("\n"), typing)
     bind("c-g", draft.open_in_editor, typing)
-    bind("tab", screen.enter_deck, typing & empty & ~has_completions)
+    bind("tab", partial(deck_actions.enter, screen), typing & empty & ~has_completions)
     one_match = Condition(lambda: bool(draft.complete_state and len(draft.complete_state.completions) == 1))
     bind("tab", apply_only_completion, typing & one_match)
-    bind("c-t", screen.enter_deck, typing)
-    bind("s-tab", screen.cycle_mode, (typing & ~has_completions) | asking)
+    bind("c-t", partial(deck_actions.enter, screen), typing)
+    bind("s-tab", lambda: screen.mode_switch.cycle(screen.snapshot.approve), (typing & ~has_completions) | asking)
     movable = Condition(lambda: bool(screen.snapshot.running and screen.snapshot.running.movable))
     bind("c-b", lambda: screen.thread.call(lambda commands: commands.controller.move_to_background()), movable)
 
     bind("<any> <bracketed-paste>", lambda: None, in_deck)  # ignore whatever is not bound below
-    bind("up k", lambda: screen.move(-1), in_deck)
-    bind("down j", lambda: screen.move(1), in_deck)
-    bind("tab s-tab c-t q", screen.back, in_deck)
-    bind("enter", screen.read_on, in_deck)
-    bind("x delete", lambda: screen.on_selected("close"), in_deck)
-    bind("p", screen.toggle_pin, in_deck)
-    bind("r", lambda: screen.on_selected("reopen"), in_deck)
+    bind("up k", partial(deck_actions.move, screen, -1), in_deck)
+    bind("down j", partial(deck_actions.move, screen, 1), in_deck)
+    bind("tab s-tab c-t q", partial(actions.leave_innermost, screen), in_deck)
+    bind("enter", partial(deck_actions.read, screen), in_deck)
+    bind("x delete", partial(deck_actions.close, screen), in_deck)
+    bind("p", partial(deck_actions.toggle_pin, screen), in_deck)
+    bind("r", partial(deck_actions.reopen, screen), in_deck)
     bind("y", lambda: screen.copy(screen.viewer.shown.text), in_deck)
-    bind("/", screen.start_search, in_deck)
-    bind("n", lambda: screen.search(1, again=True), in_deck)
-    bind("N", lambda: screen.search(-1, again=True), in_deck)
-    bind("space", screen.mark, in_deck)
-    bind("a", screen.mark_all, in_deck)
+    bind("/", partial(actions.start_search, screen), in_deck)
+    bind("n", partial(actions.search, screen, 1, again=True), in_deck)
+    bind("N", partial(actions.search, screen, -1, again=True), in_deck)
+    bind("space", partial(deck_actions.mark, screen), in_deck)
+    bind("a", partial(deck_actions.mark_all, screen), in_deck)
     bind("g home", lambda: screen.pager.to_start(), in_deck)
     bind("G end", lambda: screen.pager.to_end(), in_deck)
-    bind("enter", screen.accept_search, finding)
+    bind("enter", partial(actions.accept_search, screen), finding)
 
     bind("up", lambda: dialog.move(-1), asking)
     bind("down tab", lambda: dialog.move(1), asking)
-    bind("enter", screen.answer, asking)
+    bind("enter", partial(actions.answer, screen), asking)
     keys.add(NEW_LINE, filter=asking)(lambda event: dialog.typed.insert_text(" "))  # an answer is one line
     bind("c-q", lambda: None, ~typing)  # or it would type the next key as a control character
 

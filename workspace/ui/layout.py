@@ -22,7 +22,7 @@ from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, P
 from prompt_toolkit.mouse_events import MouseEvent, MouseEventType
 from prompt_toolkit.widgets import SearchToolbar
 
-from paneldeck.workspace.ui import activity, sidebar
+from paneldeck.workspace.ui import activity, deck_actions, sidebar
 from paneldeck.workspace.ui.cells import Row, hanging
 from paneldeck.workspace.ui.dragging import DragContainer
 from paneldeck.workspace.ui.pager import Pager, Rows
@@ -87,7 +87,7 @@ def _deck(screen: Screen) -> Window:
 
     def on_mouse(event: MouseEvent) -> None:
         if event.event_type == MouseEventType.MOUSE_UP and event.position.y < len(ids) and ids[event.position.y]:
-            screen.enter_deck(ids[event.position.y])
+            deck_actions.enter(screen, ids[event.position.y])
 
     return Window(Rows(draw, on_mouse), width=lambda: Dimension.exact(screen.sidebar_width))
 
@@ -97,7 +97,7 @@ def _meter_line(screen: Screen) -> ConditionalContainer:
 
     def on_mouse(event: MouseEvent) -> None:
         if event.event_type == MouseEventType.MOUSE_UP:
-            screen.enter_deck()
+            deck_actions.enter(screen)
 
     line = Rows(lambda width, _: [sidebar.one_line(screen.snapshot, width)], on_mouse)
     return _when(lambda: screen.shows_meter_line, Window(line, height=Dimension(min=0, max=1, preferred=1)))
@@ -124,7 +124,7 @@ def _main(screen: Screen) -> VSplit:
 def _rule(screen: Screen, width: int) -> list[Row]:
     """Draw the line below the main area, with a note if part of the conversation is out of sight."""
     pager = screen.conversation.pager
-    if screen.viewer.id or screen.dialog.open or screen.sheet:
+    if screen.viewer.id or screen.dialog.open or screen.sheet.open:
         note = ""
     elif pager.top:
         note = " more below: PgDn "
@@ -146,7 +146,7 @@ def _above_input(screen: Screen) -> list[AnyContainer]:
     def columns() -> int:
         return screen.columns
 
-    def going_on(width: int) -> list[Row]:
+    def activity_rows(width: int) -> list[Row]:
         return activity.draw(screen.snapshot, width, screen.app.output.get_size().rows)
 
     def price(width: int) -> list[Row]:
@@ -162,12 +162,12 @@ def _above_input(screen: Screen) -> list[AnyContainer]:
 
     return [
         _fitted(lambda width: _rule(screen, width), columns),
-        _when(lambda: screen.sheet, _scrolling(screen, screen.sheet_pager, 1, sheet_rows, "class:bar")),
-        _when(lambda: not (dialog.open or screen.sheet), _fitted(going_on, columns), _fitted(price, columns)),
+        _when(lambda: screen.sheet.open, _scrolling(screen, screen.sheet.pager, 1, sheet_rows, "class:bar")),
+        _when(lambda: not (dialog.open or screen.sheet.open), _fitted(activity_rows, columns), _fitted(price, columns)),
         _when(
             lambda: dialog.open,
             _fitted(dialog.heading, columns),
-            _when(lambda: not screen.sheet, _scrolling(screen, dialog.detail, 3, detail_rows)),
+            _when(lambda: not screen.sheet.open, _scrolling(screen, dialog.detail, 3, detail_rows)),
             _fitted(dialog.choices, columns),
         ),
     ]
@@ -197,11 +197,11 @@ def _inputs(screen: Screen) -> list[AnyContainer]:
 
 def layout_of(screen: Screen) -> Layout:
     def status(width: int, _: int) -> list[Row]:
-        return [screen.status.draw(screen.snapshot, screen.dialog.open, width)]
+        return [screen.status.draw(screen.snapshot, screen.dialog.open, screen.mode_switch.selected, width)]
 
     def on_status(event: MouseEvent) -> None:
         if event.event_type == MouseEventType.MOUSE_UP:
-            screen.toggle_sheet("meter")
+            screen.sheet.toggle_meter(screen.snapshot.readings)
 
     sidebar_shown = Condition(lambda: screen.sidebar_width > 0)
     main_shown = Condition(lambda: screen.sidebar_width < screen.columns)

@@ -35,7 +35,7 @@ class Block:
             self._drawn = width, self._draw(width)
         return self._drawn[1]
 
-    def forget(self) -> None:
+    def invalidate(self) -> None:
         """Drop the cached rows, so that the block is drawn again."""
         self._drawn = None
 
@@ -72,7 +72,7 @@ class Pager:
         self.blocks: list[Block] = []
         self._follows = follow
         self.top: Place | None = None if follow else (0, 0)  # None sticks to the end
-        self.wanted = ""  # the text that is being searched for, in lower case
+        self.search_text = ""  # the text that is being searched for, in lower case
         self.selection: tuple[Cell, Cell] | None = None  # where a drag began, and where it has got to
         self._anchor: Cell | None = None  # where the button was last pressed
         self.width = 80
@@ -119,7 +119,7 @@ class Pager:
             self.selection = None
         self.width = width
         self.height = height
-        if self._follows and self.top and self.top >= self._last_top() and not self.wanted:
+        if self._follows and self.top and self.top >= self._last_top() and not self.search_text:
             self.top = None
         self._find_visible()
         rows = [self._drawn_row(place) for place in self._visible]
@@ -197,6 +197,12 @@ class Pager:
         else:
             self.to_end()
 
+    def page_down(self) -> None:
+        self.scroll(max(1, self.height - 1))
+
+    def page_up(self) -> None:
+        self.scroll(-max(1, self.height - 1))
+
     def to_start(self) -> None:
         self.top = (0, 0)
 
@@ -208,7 +214,7 @@ class Pager:
 
         `step` is 1 to search forwards and -1 to search backwards. With `again`, the top row is skipped.
         """
-        self.wanted = wanted.lower()
+        self.search_text = wanted.lower()
         top_block, top_row = self.top or self._last_top()
         if not wanted or not self.blocks:
             return False
@@ -225,15 +231,15 @@ class Pager:
 
     def _matching_rows(self, block: int) -> list[int]:
         """Return the indexes of a block's rows that contain the search text."""
-        if self.wanted not in self.blocks[block].text.lower():
+        if self.search_text not in self.blocks[block].text.lower():
             return []
-        return [number for number, row in enumerate(self._rows(block)) if self.wanted in text_of(row).lower()]
+        return [number for number, row in enumerate(self._rows(block)) if self.search_text in text_of(row).lower()]
 
     def _highlighted(self, row: Row) -> Row:
-        if not self.wanted:
+        if not self.search_text:
             return row
         cells = [(style, character) for style, text in row for character in text]
-        for match in re.finditer(re.escape(self.wanted), text_of(row), re.IGNORECASE):
+        for match in re.finditer(re.escape(self.search_text), text_of(row), re.IGNORECASE):
             cells[match.start() : match.end()] = [("class:found", character) for character in match[0]]
         return cells
 

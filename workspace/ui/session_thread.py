@@ -16,6 +16,7 @@ from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.events import Event, Notice, Rewound, Shown, Started
 from paneldeck.workspace.front_end import FrontEnd
+from paneldeck.workspace.ui.dialog import Dialog
 from paneldeck.workspace.ui.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -30,11 +31,7 @@ _CLOSE_SECONDS = 15  # how long `close` waits for the session
 class Display(Protocol):
     """What the session's thread needs of the screen. Every method is called on the screen's own event loop."""
 
-    async def approve(self, question: Question) -> Answer: ...
-
-    async def ask(self, question: str, options: Sequence[str] = ()) -> str | None: ...
-
-    async def ask_secret(self, question: str) -> str | None: ...
+    dialog: Dialog
 
     def take(self, event: Event) -> None: ...
 
@@ -182,12 +179,14 @@ class SessionThread(FrontEnd):
     async def _price(self, what: str) -> str:
         from paneldeck.workspace.commands.panels import price_of
 
+        if self.controller and self.controller.working:
+            return "The price shows once the work has paused."
         if self.controller is None or self.controller.busy:
-            return "The price shows once the work has paused." if self.controller and self.controller.working else ""
+            return ""
         session = self.controller.session
         try:
             async with session.conversation.lock:
-                return await in_thread(lambda: price_of(session, what))
+                return await in_thread(lambda: price_of(session.deck, what))
         except Problem as problem:
             return str(problem)
 
@@ -195,13 +194,16 @@ class SessionThread(FrontEnd):
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, self._display_loop))
 
     async def approve(self, question: Question) -> Answer:
-        return await self._on_display(self._display.approve(question))
+        return await self._on_display(self._display.dialog.approve(question))
+
+    async def confirm(self, question: Question) -> Answer:
+        return await self._on_display(self._display.dialog.approve(question, from_command=True))
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
-        return await self._on_display(self._display.ask(question, options))
+        return await self._on_display(self._display.dialog.ask(question, options))
 
     async def ask_secret(self, question: str) -> str | None:
-        return await self._on_display(self._display.ask_secret(question))
+        return await self._on_display(self._display.dialog.ask_secret(question))
 
     def close(self) -> None:
         if self._thread:

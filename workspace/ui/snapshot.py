@@ -10,10 +10,12 @@ from paneldeck.workspace.ui.cells import Row, bar, clipped, short
 if TYPE_CHECKING:
     from paneldeck.panels.world import World
     from paneldeck.workspace.approvals.standing import Standing
+    from paneldeck.workspace.config.settings import Settings
     from paneldeck.workspace.controller import Controller
     from paneldeck.workspace.engine.ledger import RequestSize
     from paneldeck.workspace.engine.meter import Element, Turn
     from paneldeck.workspace.engine.state import ClosedPanel, State
+    from paneldeck.workspace.session import Session
     from paneldeck.workspace.store.children import Child
 
 _GROUPS = {"SYSTEM": "prompt", "TOOLS": "prompt", "FILE": "files", "RESULT": "results", "HISTORY": "history"}
@@ -30,10 +32,9 @@ def todos_of(state: State) -> tuple[str, ...]:
     return tuple(todo.listed().split("\n")) if todo.unfinished else ()
 
 
-def _standing_of(controller: Controller) -> Standing:
+def _standing_of(session: Session) -> Standing:
     from paneldeck.workspace.approvals.standing import Standing
 
-    session = controller.session
     return Standing.of(
         session.gate,
         session.project.policy.rules,
@@ -79,6 +80,19 @@ class Running:
 
 
 @dataclass(frozen=True)
+class Appearance:
+    """The settings that only the screen uses."""
+
+    theme: str
+    mouse: bool
+    bell: bool
+
+    @classmethod
+    def of(cls, settings: Settings) -> Appearance:
+        return cls(settings.theme, settings.mouse, settings.bell)
+
+
+@dataclass(frozen=True)
 class Snapshot:
     session: str = ""
     model: str | None = None
@@ -97,7 +111,7 @@ class Snapshot:
     queued: tuple[str, ...] = ()
     after_task: tuple[str, ...] = ()  # the lines that wait for the task to end
     contents: int = 0  # a hash that changes when any panel's text does
-    looks: tuple[str, bool, bool] | None = None  # theme, mouse and bell
+    appearance: Appearance | None = None
     approve: str = ""
     standing: Standing | None = None  # what is allowed beyond that mode, and what holds it back
     working: bool = False  # a turn is under way
@@ -140,16 +154,24 @@ class Snapshot:
             queued=tuple(controller.inbox),
             after_task=tuple(line for line, _ in controller.after_task),
             contents=hash(tuple(card.panel.whole_text() for card in state.cards.values())),
-            looks=(settings.theme, settings.mouse, settings.bell),
+            appearance=Appearance.of(settings),
             approve=settings.approve,
-            standing=_standing_of(controller),
+            standing=_standing_of(session),
             working=controller.working,
             running=Running.of(session.world),
             todos=todos_of(state),
             children=tuple(session.conversation.children.values()),
         )
 
-    def mode(self, approve: str = "") -> Row:
+    @property
+    def has_queue(self) -> bool:
+        return bool(self.queued or self.after_task)
+
+    def ids_with(self, state: str) -> list[str]:
+        """Return the ids of the elements that have a state, such as "pinned"."""
+        return [element.id for element in self.elements if state in element.state.split()]
+
+    def mode(self, approve: str | None = None) -> Row:
         """Draw the agent's name, unless it is the default, and the approval mode. `approve` overrides the mode."""
         approve = approve or self.approve
         if not approve:

@@ -23,7 +23,6 @@ class Status:
         self.activity = ""
         self.flash = ""  # a remark that lasts until the next key
         self.copied = ""  # what has just been copied
-        self.coming_mode = ""  # the approval mode that a key has selected, until it is in force
         self._retry_at = 0.0
 
     def take(self, event: events.Event) -> None:
@@ -57,10 +56,10 @@ class Status:
         spinner = _SPINNER[int(now * _SPINNER_FRAMES_PER_SECOND) % len(_SPINNER)]
         return "class:warning", f"{spinner} {activity}{_HOW_TO_STOP}"
 
-    def draw(self, snapshot: Snapshot, asking: bool, width: int) -> Row:
+    def draw(self, snapshot: Snapshot, asking: bool, selected_mode: str | None, width: int) -> Row:
         """Draw the line, and leave out what does not fit. `asking` says that a dialog is open."""
         left = _model_and_gauge(snapshot, width)
-        mode = [*snapshot.mode(self.coming_mode), ("", " ")]
+        mode = [*snapshot.mode(selected_mode), ("", " ")]
         style, state = self._state(snapshot, asking)
         facts = _facts_that_fit(snapshot, state, width - row_width(left + mode) - _GAP_COLUMNS)
         right: Row = [("class:dim", "".join(f"{fact}  " for fact in facts)), *mode]

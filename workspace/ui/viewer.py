@@ -54,6 +54,7 @@ class Viewer:
         self._on_change = on_change
         self.id: str | None = None
         self.marked: list[str] = []
+        self.reading = False  # in a narrow terminal, the text is shown in place of the deck
         self.pager = Pager()
         self.shown = Shown("")
         self._price = Price(thread, on_change)
@@ -65,18 +66,39 @@ class Viewer:
             self.id = id
             self.shown = Shown("")
             self.pager.show([])
-            self.pager.wanted = ""
+            self.pager.search_text = ""
+        if id is None:
+            self.reading = False
         self.marked = [each for each in sidebar.ids_in(snapshot) if each in self.marked] if id else []
         if self._loading:
             self._loading.cancel()  # so an answer about another element, or another session, never lands
         self._loading = asyncio.create_task(self._load(id, snapshot)) if id else None
-        self._price.ask(" ".join(self.selected(snapshot, closed=False)))
+        self._price.ask(" ".join(self.selected_open(snapshot)))
 
-    def selected(self, snapshot: Snapshot, closed: bool) -> list[str]:
-        """Return the marked ids, or else the chosen one. Keep the closed ones if `closed`, or else the closable."""
-        closed_ids = {panel.id for panel in snapshot.closed}
-        ids = self.marked or [self.id or ""]
-        return [id for id in ids if sidebar.is_dynamic(id) and (id in closed_ids) == closed]
+    def back(self, snapshot: Snapshot) -> None:
+        """Stop reading, or else clear the marks, or else choose nothing."""
+        if self.reading:
+            self.reading = False
+        elif self.marked:
+            self.clear_marks(snapshot)
+        else:
+            self.choose(None, snapshot)
+
+    def _selected(self) -> list[str]:
+        """Return the marked ids, or else the chosen one if it is of a kind that can be closed."""
+        return [id for id in self.marked or [self.id or ""] if sidebar.is_dynamic(id)]
+
+    def selected_open(self, snapshot: Snapshot) -> list[str]:
+        closed = self.selected_closed(snapshot)
+        return [id for id in self._selected() if id not in closed]
+
+    def selected_closed(self, snapshot: Snapshot) -> list[str]:
+        closed = {panel.id for panel in snapshot.closed}
+        return [id for id in self._selected() if id in closed]
+
+    def clear_marks(self, snapshot: Snapshot) -> None:
+        self.marked = []
+        self.choose(self.id, snapshot)
 
     def mark(self, ids: list[str], snapshot: Snapshot) -> None:
         """Mark the elements, or unmark them if all are marked already."""

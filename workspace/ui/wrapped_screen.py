@@ -31,7 +31,7 @@ from paneldeck.workspace.ui.viewer import heading
 
 _POLL_SECONDS = 0.3
 _SIDEBAR_COLUMNS = 44  # or half of a narrow terminal
-_KEYS = "↑↓ choose  x close  p pin  r reopen  c clean  Esc meter  Tab next conversation  q quit"
+_KEYS = ("class:dim", "↑↓ choose  x close  p pin  r reopen  c clean  Esc meter  Tab next conversation  q quit")
 _WAITING = "No agent has been wrapped in this folder yet. Run `paneldeck wrap COMMAND` here, in another terminal."
 
 
@@ -42,8 +42,8 @@ class WrappedScreen:
         self._paths = paths
         self._fixed = fixed
         self._deck: StoredDeck | None = None
-        self._last_row = -1  # of the journal, when the snapshot was taken
-        self._notice: tuple[str, str] = ("", "")  # its style and its text
+        self._last_row: int | None = None  # of the journal, when the snapshot was taken
+        self._notice = _KEYS
         self.snapshot = Snapshot()
         self.chosen: str | None = None
         self.pager = Pager()
@@ -63,7 +63,7 @@ class WrappedScreen:
         if wanted and (self._deck is None or self._deck.journal.path != wanted):
             self.close()
             self._deck = StoredDeck(wanted, self._paths, writing=True)
-            self._last_row = -1
+            self._last_row = None
         if self._deck is None:
             return
         last_row = self._deck.journal.last_row()
@@ -87,7 +87,7 @@ class WrappedScreen:
 
     def choose(self, id: str | None) -> None:
         self.chosen = id
-        self._notice = "", ""
+        self._notice = _KEYS
         if self._deck:
             self.pager.show([])
             self._load_text()
@@ -112,7 +112,7 @@ class WrappedScreen:
         self._notice = ("class:bad", " ".join(errors)) if errors else ("class:good", report)
 
     def toggle_pin(self) -> None:
-        is_pinned = any(row.id == self.chosen and "pinned" in row.state for row in self.snapshot.elements)
+        is_pinned = self.chosen in self.snapshot.ids_with("pinned")
         self.change("unpin" if is_pinned else "pin")
 
     def clean(self) -> None:
@@ -124,7 +124,7 @@ class WrappedScreen:
 
     def draw_notice(self, width: int, height: int) -> list[Row]:
         style, text = self._notice
-        return paragraphs(text or _KEYS, style or "class:dim", width)
+        return paragraphs(text, style, width)
 
     def draw_status(self, width: int, height: int) -> list[Row]:
         if self._deck is None:
@@ -148,6 +148,10 @@ def application_of(
         for name in names.split():
             keys.add(name)(lambda _: screen.attempt(action))
 
+    def leave() -> None:
+        if not app.is_done:
+            app.exit()
+
     def sidebar_width() -> Dimension:
         return Dimension.exact(min(_SIDEBAR_COLUMNS, app.output.get_size().columns // 2))
 
@@ -159,9 +163,9 @@ def application_of(
     bind("c", screen.clean)
     bind("escape", partial(screen.choose, None))
     bind("tab", screen.next_conversation)
-    bind("pageup", lambda: screen.pager.scroll(1 - max(2, screen.pager.height)))
-    bind("pagedown", lambda: screen.pager.scroll(max(2, screen.pager.height) - 1))
-    bind("q c-c c-d", lambda: app.is_done or app.exit())
+    bind("pageup", screen.pager.page_up)
+    bind("pagedown", screen.pager.page_down)
+    bind("q c-c c-d", leave)
     deck = Window(Rows(screen.draw_sidebar), width=sidebar_width)
     top = VSplit([deck, Window(width=1, char="│", style="class:faint"), Window(width=1), Window(screen.pager.control)])
     notice = Window(Rows(screen.draw_notice), height=2)

@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -43,19 +43,38 @@ class Counted:
 
 
 @dataclass(frozen=True)
+class _Measurement:
+    """The tokens that were counted, and the limits that they are judged against."""
+
+    maximum: int
+    warn_at: int
+    boot: int = 0
+    files: Sequence[Counted] = ()
+    session: int | None = None  # None if files were counted instead
+
+    @property
+    def in_files(self) -> int:
+        return sum(file.tokens for file in self.files)
+
+    @property
+    def total(self) -> int:
+        return self.boot + self.in_files + (self.session or 0)
+
+    @property
+    def status(self) -> str:
+        """CRITICAL from 90% of the maximum, WARNING from `warn_at`, OK from half, and else GOOD."""
+        if self.total * 10 >= self.maximum * 9:
+            return "CRITICAL"
+        if self.total >= self.warn_at:
+            return "WARNING"
+        return "OK" if self.total * 2 >= self.maximum else "GOOD"
+
+
+@dataclass(frozen=True)
 class _Input:
     path: str
     label: str  # how the report names it
     must_be_text: bool
-
-
-def status_of(total: int, warn_at: int, maximum: int) -> str:
-    """Return the verdict: CRITICAL from 90% of the maximum, WARNING from `warn_at`, OK from half, and else GOOD."""
-    if total * 10 >= maximum * 9:
-        return "CRITICAL"
-    if total >= warn_at:
-        return "WARNING"
-    return "OK" if total * 2 >= maximum else "GOOD"
 
 
 def _markdown_files(folder: Path, deep: bool = True) -> Iterator[Path]:
@@ -143,18 +162,56 @@ def make_parser() -> Parser:
     return parser
 
 
-def _measure_session(options: argparse.Namespace) -> int:
-    """Return the newest session's tokens. Without --max, its budget and threshold become the defaults in `options`."""
+def _usual_warning(maximum: int) -> int:
+    return maximum * DEFAULT_WARNING // DEFAULT_MAX
+
+
+def _measure_files(options: argparse.Namespace) -> _Measurement:
+    maximum = options.max or DEFAULT_MAX
+    files = _count_files(_inputs(options.paths, options.memory_dir))
+    return _Measurement(maximum, _usual_warning(maximum), options.boot or 0, files)
+
+
+def _measure_session(maximum: int | None) -> _Measurement:
+    """Measure the newest session. Without a maximum, it is judged against its own budget and threshold."""
     with reading(None) as journal:
         state = journal.state()
+    if maximum is not None:
+        return _Measurement(maximum, _usual_warning(maximum), session=state.estimate)
     limits = state.setup.limits
-    if options.max is None:
-        if limits.budget is None:
-            raise Problem("This session's window is unknown. Give --max.")
-        options.max = limits.budget
-        if options.warn_at is None:
-            options.warn_at = limits.threshold
-    return state.estimate
+    if limits.budget is None:
+        raise Problem("This session's window is unknown. Give --max.")
+    return _Measurement(limits.budget, limits.threshold, session=state.estimate)
+
+
+def _as_data(measured: _Measurement, advice: str) -> dict[str, object]:
+    return {
+        "status": measured.status,
+        "total": measured.total,
+        "max": measured.maximum,
+        "warn_at": measured.warn_at,
+        "percentage": percentage(measured.total, measured.maximum),
+        "headroom": measured.maximum - measured.total,
+        "boot": measured.boot,
+        "session": measured.session,
+        "advice": advice,
+        "files": [vars(file) for file in measured.files],
+    }
+
+
+def _as_text(measured: _Measurement, advice: str, verbose: bool) -> str:
+    total = measured.total
+    maximum = measured.maximum
+    files = measured.files
+    lines = [f"Context budget: {measured.status}", f"Total: {total:,} / {maximum:,} tokens ({total / maximum:.0%})"]
+    if measured.session is None:
+        lines += [f"Boot prompt: {measured.boot:,}", f"Files: {measured.in_files:,} ({plural(len(files), 'file')})"]
+    else:
+        lines.append(f"Session: {measured.session:,}")
+    lines += [f"Headroom: {maximum - total:,} tokens", advice]
+    if verbose:
+        lines += [f"{file.tokens:>9,} tokens {file.bytes:>11,} bytes  {visible(file.path)}" for file in files]
+    return "\n  ".join(lines)
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -162,38 +219,10 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     if options.max == 0:
         parser.error("--max must be above 0")
-    files = _count_files(_inputs(options.paths, options.memory_dir))
-    boot = options.boot or 0
     has_inputs = options.paths or options.memory_dir is not None or options.boot is not None
-    session = None if has_inputs else _measure_session(options)
-    maximum = options.max or DEFAULT_MAX
-    warn_at = maximum * DEFAULT_WARNING // DEFAULT_MAX if options.warn_at is None else options.warn_at
-    in_files = sum(file.tokens for file in files)
-    total = boot + in_files + (session or 0)
-    status = status_of(total, warn_at, maximum)
-    code, advice = VERDICTS[status]
-    if options.json:
-        report = {
-            "status": status,
-            "total": total,
-            "max": maximum,
-            "warn_at": warn_at,
-            "percentage": percentage(total, maximum),
-            "headroom": maximum - total,
-            "boot": boot,
-            "session": session,
-            "advice": advice,
-            "files": [vars(file) for file in files],
-        }
-        print(json.dumps(report))
-        return code
-    lines = [f"Total: {total:,} / {maximum:,} tokens ({total / maximum:.0%})"]
-    if session is None:
-        lines += [f"Boot prompt: {boot:,}", f"Files: {in_files:,} ({plural(len(files), 'file')})"]
-    else:
-        lines.append(f"Session: {session:,}")
-    lines += [f"Headroom: {maximum - total:,} tokens", advice]
-    if options.verbose:
-        lines += [f"{file.tokens:>9,} tokens {file.bytes:>11,} bytes  {visible(file.path)}" for file in files]
-    print("\n  ".join([f"Context budget: {status}", *lines]))
+    measured = _measure_files(options) if has_inputs else _measure_session(options.max)
+    if options.warn_at is not None:
+        measured = replace(measured, warn_at=options.warn_at)
+    code, advice = VERDICTS[measured.status]
+    print(json.dumps(_as_data(measured, advice)) if options.json else _as_text(measured, advice, options.verbose))
     return code

@@ -57,7 +57,7 @@ def main(arguments: Sequence[str]) -> int:
     options, more = parser.parse_known_intermixed_args(arguments)
     paths = Paths.of()
     if not options.command:
-        parser.parse_args(arguments)
+        parser.parse_args(arguments)  # with no command to take them, unknown flags are an error
         if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
             return _run("panels", [], paths, options.session)
         from paneldeck.workspace.ui import wrapped_screen
@@ -88,12 +88,19 @@ def _run(name: str, words: list[str], paths: Paths, session: str | None) -> int:
         if not is_change:
             print(visible(_read(deck, name, " ".join(words))))
             return DONE
-        report, errors = (deck.clean(), []) if name == "clean" else deck.change(cast(Verb, name), shlex.join(words))
+        report, errors = _change(deck, name, shlex.join(words))
         if report:
             print(visible(f"Conversation {deck.name}\n{report}"))
     for error in errors:
         print_error(error)
     return FAILED if errors else DONE
+
+
+def _change(deck: StoredDeck, name: str, text: str) -> tuple[str, list[str]]:
+    """Run a command that changes the deck. Return its report and its errors."""
+    if name == "clean":
+        return deck.clean(), []
+    return deck.change(cast(Verb, name), text)
 
 
 def _read(deck: StoredDeck, name: str, text: str) -> str:

@@ -32,6 +32,7 @@ from paneldeck.workspace.config.settings import NO_MODEL
 from paneldeck.workspace.engine.state import Setup
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.choice import first_choice
+from paneldeck.workspace.providers.credentials import Key
 
 _WHEN_LOADED = {
     "by path": "when a file that matches {globs} is opened",
@@ -147,7 +148,8 @@ def _route(project: Project) -> dict[str, Any]:
         endpoint = project.access.endpoint(str(choice.spec), choice.url, project.settings)
     except Problem as problem:
         return route | {"model": choice.spec, "fault": str(problem)}
-    key = endpoint.key.name if endpoint.key.value or type(endpoint.key).__name__ != "Key" else None
+    is_fetched_later = type(endpoint.key) is not Key  # such as a key command's
+    key = endpoint.key.name if endpoint.key.value or is_fetched_later else None
     url_without_login = re.sub(r"//[^/]*@", "//", endpoint.url)
     return route | {"model": choice.spec, "url": url_without_login, "key": key}
 

@@ -23,7 +23,7 @@ from paneldeck.workspace.config.policy import TRUSTED_ITEMS, Waiting
 from paneldeck.workspace.mcp import entries
 from paneldeck.workspace.project import Project
 
-SETTLE_SECONDS = 20  # how long to wait for the servers to connect
+_SETTLE_SECONDS = 20  # how long to wait for the servers to connect
 _USER_FILE = "mcp.json"
 
 
@@ -75,35 +75,32 @@ def _entry(options: argparse.Namespace, words: list[str]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value}
 
 
-def _change_server(path: Path, name: str, entry: dict[str, Any] | None) -> bool:
-    """Add a server to the file, or remove it if `entry` is None, and return whether it was there before.
+class _ServersFile:
+    """A file of servers, to be changed. Everything else in it is kept."""
 
-    An existing server is never replaced, and everything else in the file is kept.
-    """
-    text = text_of(path)
-    data = object_in(path, text) or {"mcpServers": {}}
-    key = next((key for key in data if plain_key(key) in ("mcpservers", "servers")), None)
-    servers = data[key] if key else data
-    if not isinstance(servers, dict):
-        raise Problem(f"{path}: the servers must be an object, by their names.")
-    adding = entry is not None
-    if (name in servers) == adding:  # there is nothing to change
-        return name in servers
-    if without_comments(text) != text:
-        raise Problem(f"{path} has comments, which would be lost. Edit it by hand.")
-    was_there = servers.pop(name, None) is not None
-    if entry:
-        servers[name] = entry
-    mode = 0o666 if path.name == MCP_FILE else 0o600
-    disk.write(path.resolve(), json.dumps(data, indent=2, ensure_ascii=False).encode() + b"\n", str(path), mode=mode)
-    return was_there
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._text = text_of(path)
+        self._data = object_in(path, self._text) or {"mcpServers": {}}
+        key = next((key for key in self._data if plain_key(key) in ("mcpservers", "servers")), None)
+        servers = self._data[key] if key else self._data
+        if not isinstance(servers, dict):
+            raise Problem(f"{path}: the servers must be an object, by their names.")
+        self.servers: dict[str, Any] = servers
+
+    def save(self) -> None:
+        path = self._path
+        if without_comments(self._text) != self._text:
+            raise Problem(f"{path} has comments, which would be lost. Edit it by hand.")
+        text = json.dumps(self._data, indent=2, ensure_ascii=False) + "\n"
+        disk.write(path.resolve(), text.encode(), str(path), mode=0o666 if path.name == MCP_FILE else 0o600)
 
 
 async def states(project: Project) -> list[dict[str, object]]:
     """Connect to each server that may be started, and return every server's name, state and file."""
     try:
         project.connect()
-        await project.servers.settle(SETTLE_SECONDS)
+        await project.servers.settle(_SETTLE_SECONDS)
         sources = project.mcp.sources
         return [
             {"name": name, "state": state, "file": str(sources[name]) if name in sources else None}
@@ -131,8 +128,11 @@ def _add(options: argparse.Namespace, command: list[str], paths: Paths) -> str:
     project_file = paths.root / MCP_FILE
     path = project_file if options.scope == "project" else paths.config / _USER_FILE
     entry = _entry(options, [*options.target, *command])
-    if _change_server(path, name, entry):
+    file = _ServersFile(path)
+    if name in file.servers:
         raise Problem(f"{path} has a server {name} already. `paneldeck mcp remove {name}` removes it.")
+    file.servers[name] = entry
+    file.save()
     if path == project_file:  # the user typed the entry, so it need not wait for trust
         paths.create()
         Grants(paths.project).add(TRUSTED_ITEMS, Waiting(path, f"{name} = {json.dumps(entry)}").mark)
@@ -145,7 +145,10 @@ def _remove(name: str, scope: str, paths: Paths) -> str:
     project_file = paths.root / MCP_FILE
     files = [project_file] if scope == "project" else [user_file, project_file]
     for path in files:
-        if _change_server(path, name, None):
+        file = _ServersFile(path)
+        if name in file.servers:
+            del file.servers[name]
+            file.save()
             return f"Removed {name} from {path}."
     if source := entries.load_setup(paths, load_config(paths, {})).sources.get(name):
         raise Problem(f"{name} is in {source}, which paneldeck does not change. Remove it there.")

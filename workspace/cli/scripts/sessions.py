@@ -81,10 +81,11 @@ def main(arguments: Sequence[str]) -> int:
     parser = make_parser()
     options = parser.parse_intermixed_args(arguments)
     words = " ".join(options.words)
-    needed = "words to look for" if options.action == "search" else "the id of a session"
-    takes_words = options.action != "list"
-    if takes_words != bool(words.strip()):
-        parser.error(f"{options.action} {'takes no id' if words else f'needs {needed}'}")
+    if options.action == "list" and words.strip():
+        parser.error("list takes no id")
+    if options.action != "list" and not words.strip():
+        needed = "words to look for" if options.action == "search" else "the id of a session"
+        parser.error(f"{options.action} needs {needed}")
     if options.action != "search" and len(options.words) > 1:
         parser.error(f"{options.action} takes one session")
     sessions = sessions_here()
