@@ -355,6 +355,7 @@ async def check_options(client, server):
         assert (await error_of(choose(option, value)))[0] == -32602
     await client.say("Go.")
     assert (server.requests[-1].body["model"], server.requests[-1].body["reasoning_effort"]) == ("other", "high")
+    assert client.questions == []  # the picker does not offer to save
     await client.say("/effort low")
     await client.until(lambda: offered()[2].current_value == "low")
 

@@ -66,11 +66,6 @@ class Controller:
         return self._turn is not None
 
     @property
-    def stopping(self) -> bool:
-        """Whether the turn has been interrupted, and has not ended yet."""
-        return self._turn in self._interrupted
-
-    @property
     def in_a_step(self) -> bool:
         return self.working and self.session.conversation.lock.locked()
 
@@ -262,7 +257,7 @@ class Controller:
 
         A command that was waiting goes ahead. With no turn, or one that is already stopping, cancel every job.
         """
-        if self.working and not self.stopping:
+        if self._turn and self._turn not in self._interrupted:
             jobs = [job for job in (self._running_command, self._turn) if job]
         else:
             jobs = list(self._jobs)
@@ -291,6 +286,11 @@ class Controller:
                 await in_thread(partial(self.session.deck.catch_up, _SLOW_ANSWER_SECONDS))
                 await in_thread(self.session.deck.view)
         return self.session.conversation.shown
+
+    async def wait_for_interrupted_turn(self) -> None:
+        """Wait for the turn to end, but only if it has been interrupted."""
+        if self._turn in self._interrupted:
+            await asyncio.wait([self._turn])
 
     async def wait_until_idle(self) -> None:
         """Wait until nothing is running."""

@@ -101,3 +101,11 @@ def test_a_review_can_be_had_as_json(run, server, repository):
     write(repository / "calc.py", "def add(a, b):\n    return a * b\n")
     server.will("One fault.", '{"n": 1}')
     assert run("-p", "/review", "--output-schema", "schema.json")[:2] == (0, '{"n": 1}\n')
+
+
+def test_a_space_sends_a_sentence_that_starts_with_another_agents_command(run, server):
+    code, _, told = run("-p", "/status page is down")
+    assert code == 1
+    assert "put a space before it" in told
+    assert run("-p", " /status page is down")[0] == 0
+    assert "/status page is down" in server.requests[0].last

@@ -154,8 +154,8 @@ class CommandLine:
         if command.when is When.AT_ONCE:
             yield
             return
-        if not controller.stopping:  # a turn that is being stopped is worth the wait
-            self._check_turn(command)
+        await controller.wait_for_interrupted_turn()
+        self._check_turn(command)
         if controller.in_a_step:
             controller.session.events.notice(f"/{command.name} waits for the end of this step.")
         async with controller.hold_session(command.name):

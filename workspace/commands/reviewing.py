@@ -56,7 +56,13 @@ def _path_filter(world: World, name: str) -> Callable[[Path], bool]:
         return lambda path: True
     places = world.resolve(name), Path(os.path.normpath(world.root / name))  # a link is a changed file of its own
     is_glob = re.search(r"[*?\[{]", name) is not None
-    return lambda path: any(map(path.is_relative_to, places)) or bool(is_glob and glob_matcher(name)(world.name(path)))
+
+    def covers(path: Path) -> bool:
+        if any(map(path.is_relative_to, places)):
+            return True
+        return is_glob and glob_matcher(name)(world.name(path), os.path.relpath(path, world.root))
+
+    return covers
 
 
 @command("diff", "[TURN] [PATH]", when=When.AT_ONCE, unmasked=True)
