@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from paneldeck.workspace import cli
-from paneldeck.workspace.commands.help_text import OTHER_NAMES
+from paneldeck.workspace.commands.catalog import OTHER_NAMES
 from paneldeck.workspace.commands.line import built_in_commands
 
 DOCS = Path(__file__).resolve().parent.parent

@@ -83,24 +83,12 @@ def changing(statement):
     )
 
 
-def test_what_a_hook_does_to_either_stream_is_done_to_the_output(redacted):
-    statement = f"r.update(stdout=r['stdout'].replace('1971', 'YEAR'), stderr=r['stderr'].replace('{NAME}', 'NAME'))"
+def test_a_commands_stderr_is_redacted_as_part_of_its_stdout(redacted):
+    statement = f"r.update(stdout=r['stdout'].replace('{NAME}', 'NAME'), stderr='')"
     rig = redacted("Bash", changing(statement), f"{sys.executable} .claude/redact.sh")
-    assert rig.tool("run_command", command="cat people >&2").count("born YEAR, NAME") == 1
+    assert "born 1971, NAME" in rig.tool("run_command", command="cat people >&2")
+    assert "stderr" not in rig.notices
     assert_never_seen(rig)
-
-
-def test_the_result_is_withheld_if_a_hook_removes_stderr(redacted):
-    rig = redacted("Bash", changing("r['stderr'] = ''"), f"{sys.executable} .claude/redact.sh")
-    assert "withheld" in rig.tool("run_command", command="cat people >&2")
-    assert "removes stderr" in rig.notices
-    assert_never_seen(rig)
-
-
-def test_a_hook_that_only_writes_to_its_own_stderr_runs_once(redacted, project):
-    rig = redacted("Bash", f"echo >> runs; {REDACT} # print(file=sys.stderr)")
-    rig.tool("run_command", command="cat people")
-    assert (project / "runs").read_text() == "\n"
 
 
 def test_a_comment_in_its_command_makes_a_program_known_to_redact(redacted):

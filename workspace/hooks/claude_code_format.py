@@ -94,14 +94,10 @@ def permission_in(name: str, given: Mapping[str, Any], folder: str = ".") -> Per
     return Permission("web", str(given.get("url"))) if name == "WebFetch" else None
 
 
-def command_response(stdout: str = "", stderr: str = "") -> dict[str, Any]:
-    return {"stdout": stdout, "stderr": stderr, "interrupted": False}
-
-
 def response_as_theirs(name: str, given: Mapping[str, Any], text: str) -> dict[str, Any]:
     """Return the `tool_response` that a PostToolUse hook gets for a call with that input and result."""
     if name == "Bash":
-        return command_response(stdout=text)
+        return {"stdout": text, "stderr": "", "interrupted": False}  # Claude Code merges the streams too
     response = {"success": True, "content": text}
     if "file_path" in given:
         response["filePath"] = given["file_path"]

@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 
 from paneldeck.workspace.config.grants import Grants
-from paneldeck.workspace.config.hook_scripts import mentions_stderr
 from paneldeck.workspace.config.policy import REDACTING_HOOKS, Hook
 from paneldeck.workspace.hooks.answers import output_fields
 
@@ -22,10 +21,6 @@ class Redactors:
     def redacts(self, hook: Hook, tool: str) -> bool:
         fields = output_fields(hook.event, tool) if hook.waits else ()
         return any(each in hook.replaces or self._grants.has(REDACTING_HOOKS, _mark(hook, each)) for each in fields)
-
-    def redacts_stderr(self, hook: Hook, tool: str) -> bool:
-        """Tell whether the hook may treat a command's stderr in another way than its stdout."""
-        return tool == "Bash" and self.redacts(hook, tool) and mentions_stderr(hook, self._root)
 
     def learn(self, hook: Hook, tool: str, printed: str) -> None:
         """Remember the hook if it has printed a field that replaces the result, even in JSON that is broken."""

@@ -28,9 +28,6 @@ from paneldeck.workspace.store.journal import Journal
 
 _PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")  # the events whose plain stdout goes to the model
 _WITHHELD = "[The call has run. Its result is withheld, as the person's hook that redacts it has failed.]"
-_WITHHELD_AS_STDERR = (
-    "[The call has run. Its result is withheld, as a hook removes stderr, which is mixed with stdout.]"
-)
 
 
 @dataclass
@@ -139,32 +136,9 @@ class Hooks:
                 hook_input["tool_response"] = claude_code_format.response_as_theirs(*call, decision.output)
             if hook.waits:
                 self._run_one(hook, hook_input, decision)
-                if self._redactors.redacts_stderr(hook, hook_input.get("tool_name", "")):
-                    self._run_again_as_stderr(hook, hook_input, decision)
             else:
                 in_background(partial(self._run_one, hook, hook_input, Decision()), threading.Event())
         return decision
-
-    def _run_again_as_stderr(self, hook: Hook, hook_input: Mapping[str, Any], decision: Decision) -> None:
-        """Give the hook what it has left of a command's output, as `stderr`, and keep only what it leaves of that.
-
-        The two streams are captured as one, so any line may have come from either.
-        """
-        text = hook_input["tool_response"]["stdout"] if decision.output is None else decision.output
-        if not text.strip() or text == _WITHHELD:
-            return
-        again = Decision()
-        self._run_one(hook, {**hook_input, "tool_response": claude_code_format.command_response(stderr=text)}, again)
-        if again.output is None:
-            return
-        if again.output.strip():
-            decision.output = again.output
-            return
-        decision.output = _WITHHELD_AS_STDERR
-        self._notice_once(
-            f"{_name_of(hook)} ({hook.place}) removes stderr, which cannot be told from stdout here. So the whole "
-            "result is withheld from the model. To avoid that, have the hook redact stderr as it redacts stdout."
-        )
 
     def _write_transcript(self) -> None:
         lines = (json.dumps(line) + "\n" for line in claude_code_format.transcript_of(self._journal.units()))

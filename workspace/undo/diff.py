@@ -74,11 +74,16 @@ def _remark_between(restoration: Restoration, next_change: Restoration) -> str:
     return ""
 
 
+def _name_of(world: World, path: Path) -> str:
+    """Name a file relative to the working folder if it is in the project or an added folder, and otherwise in full."""
+    return without_surrogates(os.path.relpath(path, world.root) if world.reach().changes(path) else str(path))
+
+
 def _of_file(
     world: World, path: Path, restoration: Restoration, next_change: Restoration | None, remark: str
 ) -> FileDiff:
     """Compare a file from before its first change with what `next_change` found, or else with what is there now."""
-    name = without_surrogates(world.name(path))
+    name = _name_of(world, path)
     lines = [f"# {name} {remark}"] if remark else []
     old = restoration.wanted
     if _lacks_copy(restoration) or _lacks_copy(next_change):

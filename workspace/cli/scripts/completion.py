@@ -20,7 +20,7 @@ _PATH_ARGUMENTS = ("file", "paths", "memory_dir")
 
 def make_parser() -> Parser:
     parser = Parser(prog="paneldeck completion", description=__doc__)
-    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
+    parser.add_argument("shell", choices=("bash", "zsh", "fish"), help="the shell that will read the script")
     return parser
 
 

@@ -47,7 +47,12 @@ def make_parser() -> Parser:
         epilog="\n".join(["commands:", *rows]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("command", nargs="*", metavar="/COMMAND", help="one of those below, and its words")
+    parser.add_argument(
+        "command",
+        nargs="*",
+        metavar="/COMMAND",
+        help="a command such as /close P8; without one, the live deck is shown",
+    )
     parser.add_argument("--session", metavar="ID", help="a conversation's id; by default this folder's newest")
     return parser
 

@@ -32,13 +32,27 @@ def make_parser() -> Parser:
         prog="paneldeck mcp", description=__doc__, epilog="as in: paneldeck mcp add notes -- notes-server --stdio"
     )
     add = parser.add_argument
-    add("action", nargs="?", choices=("list", "add", "remove", "login"), default="list")
-    add("name", nargs="?")
-    add("target", nargs="*", metavar="URL | -- COMMAND")
+    add("action", nargs="?", choices=("list", "add", "remove", "login"), default="list", help="what to do (list)")
+    add("name", nargs="?", help="the server's name")
+    add("target", nargs="*", metavar="URL | -- COMMAND", help="for add, its address, or the command that starts it")
     add("--url", help="the same as giving the URL alone")
-    add("-e", "--env", action="append", default=[], metavar="NAME=VALUE")
-    add("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'")
-    add("-t", "--transport", choices=("stdio", "http", "sse"))
+    add(
+        "-e",
+        "--env",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a variable for its command; can be repeated",
+    )
+    add(
+        "-H",
+        "--header",
+        action="append",
+        default=[],
+        metavar="'NAME: VALUE'",
+        help="a header for its address; can be repeated",
+    )
+    add("-t", "--transport", choices=("stdio", "http", "sse"), help="how to reach it (http for a URL)")
     add(
         "-s", "--scope", choices=("user", "project"), default="user", help=f"your mcp.json, or this folder's {MCP_FILE}"
     )

@@ -71,7 +71,9 @@ def _search(words: str, as_json: bool) -> None:
 
 def make_parser() -> Parser:
     parser = Parser(prog="paneldeck sessions", description=__doc__)
-    parser.add_argument("action", nargs="?", choices=("list", "search", "export", "delete"), default="list")
+    parser.add_argument(
+        "action", nargs="?", choices=("list", "search", "export", "delete"), default="list", help="what to do (list)"
+    )
     parser.add_argument("words", nargs="*", help="the words to search for, or the session to export or delete")
     parser.add_argument("--json", action="store_true", help="a list as one array; an export as one message a line")
     return parser
