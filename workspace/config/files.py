@@ -94,6 +94,13 @@ def member(holder: dict[str, Any], name: str, default: Any = None) -> Any:
     return _merge_repeated_keys(matching).get(name, default)
 
 
+def as_list(value: object) -> list[Any]:
+    """Return a list as it is, None as an empty list, and any other value as a list of one."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
 def place_of(path: Path, text: str, *trail: object) -> str:
     """Return "FILE, line N" for the last key or value in `trail`. Each is searched for from the one before it."""
     lowered = text.lower()
