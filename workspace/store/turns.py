@@ -52,7 +52,17 @@ def turn_with(turns: list[Turn], number: int) -> Turn:
 
 def files_of(journal: Journal, turn: Turn) -> list[str]:
     """Return the names of the files that a turn changed, without reading their copies."""
-    sql = "SELECT subject FROM events WHERE +type = 'Saved' AND seq > ? AND seq < coalesce(?, seq + 1) ORDER BY seq"
-    paths = dict.fromkeys(PurePosixPath(name) for (name,) in journal.query(sql, turn.start, turn.end))
+    own_keys = {f"T{number}" for number in turn.numbers}  # an undone turn's rows may lie before the turn's end too
+    in_turn = "seq > ? AND seq < coalesce(?, seq + 1)"
+    sql = f"SELECT subject, key FROM events WHERE +type = 'Saved' AND {in_turn} ORDER BY seq"
+    rows = journal.query(sql, turn.start, turn.end)
+    paths = dict.fromkeys(_from_root(journal, name) for name, key in rows if key in own_keys)
     folders = {folder for path in paths for folder in path.parents}
     return [str(path) for path in paths if path.parts and path not in folders and ".git" not in path.parts]
+
+
+def _from_root(journal: Journal, name: str) -> PurePosixPath:
+    """Return a saved file's path from the project's root, if it is inside. Format 1 stored only absolute paths."""
+    path = PurePosixPath(name)
+    root = journal.first_root() if path.is_absolute() else ""
+    return path.relative_to(root) if root and path.is_relative_to(root) else path
