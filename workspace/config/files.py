@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import split_lines, without_surrogates
+from paneldeck.panels.base.text import named, split_lines, without_surrogates
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.files.encodings import decode
 
@@ -19,6 +19,15 @@ _STRING = r'("(?:[^"\\\n]|\\.)*+")'
 # Each of these matches a whole string first, as group 1, so that nothing inside a string is touched.
 _COMMENT = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
+_BACKSLASH_ADVICE = "Write each backslash twice"
+_ADVICE = {  # for the parsers' messages that do not say what is wrong
+    "Invalid value": "Put text in quotes, and write true and false in lower case",
+    "Invalid hex value": _BACKSLASH_ADVICE,
+    "Unescaped '\\' in a string": _BACKSLASH_ADVICE,
+    "Invalid \\escape": _BACKSLASH_ADVICE,
+    "Invalid \\uXXXX escape": _BACKSLASH_ADVICE,
+    "Extra data": "The whole file must be one object, in braces",
+}
 
 
 def text_of(path: Path, limit: int = MAX_BYTES) -> str:
@@ -72,15 +81,26 @@ def object_in(path: Path, text: str) -> dict[str, Any]:
         plain = _LAST_COMMA.sub(lambda match: match[1] or "", without_comments(text))
         found = json.loads(plain, object_pairs_hook=_merge_repeated_keys) if plain.strip() else {}
     except json.JSONDecodeError as error:
-        raise Problem(f"{path}, line {error.lineno}: {error.msg}.") from None
+        raise _syntax_error(path, error.msg, error.doc, error.lineno, error.colno) from None
     except (ValueError, RecursionError) as error:
-        place = re.search(r" \(at line (\d+).*", str(error))
-        line = place[1] if place else text.count("\n") + 1
-        reason = re.sub(r" \(at .*", "", str(error))
-        raise Problem(f"{path}, line {line}: {reason}.") from None
+        reason, _, place = str(error).partition(" (at ")
+        if position := re.match(r"line (\d+), column (\d+)", place):
+            raise _syntax_error(path, reason, text, int(position[1]), int(position[2])) from None
+        last_line = text.count("\n") + 1
+        raise Problem(f"{path}, line {last_line}: {reason}.") from None
     if not isinstance(found, dict):
         raise Problem(f"{path}, line 1: expected an object, in braces.")
     return found
+
+
+def _syntax_error(path: Path, reason: str, text: str, line: int, column: int) -> Problem:
+    """Explain a parser's message. The line is not quoted, since it may hold a secret."""
+    character = text.split("\n")[line - 1][column - 1 : column]
+    if character == "`" or not character.isascii():  # as pasted from a web page or a chat
+        reason += f": {named(character)} does not belong there"
+    elif reason in _ADVICE:
+        reason += f". {_ADVICE[reason]}"
+    return Problem(f"{path}, line {line}: {reason}.")
 
 
 def plain_key(key: str) -> str:

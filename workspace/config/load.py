@@ -44,6 +44,8 @@ FROM_ENVIRONMENT = (
     "theme",
 )
 _WINDOW_NAMES = ("context_window", "max_context_tokens", "context_window_tokens")  # aliases; the last one wins
+_SETTING_NAMES = {field.name for field in dataclasses.fields(Settings)}
+_MISPLACED = "it is below a [table], and so is read as part of that. Move it above the first one"
 Layer = dict[str, Any]  # the settings from one source, by name
 
 
@@ -66,7 +68,7 @@ class Config:
 class _SettingError:
     name: str
     reason: str
-    table: str = ""  # the name of a model's table, the number of a callback's, or "permissions"
+    table: str = ""  # the name of a model's table, the number of a callback's, "permissions" or "tools"
 
 
 def load_config(paths: Paths, flags: Mapping[str, object], prefix: str = "") -> Config:
@@ -185,6 +187,8 @@ def _line_of(name: str, text: str, table: str) -> int:
 
 def _first_error(layer: Layer) -> _SettingError | None:
     """Return the first setting that is wrong, or None if all are right."""
+    if error := _setting_among_tools(layer.get("tools")):
+        return error
     for table_name, table, kind in _tables_in(layer):
         if error := _unknown_setting(table_name, table, kind) or _wrong_value(table_name, table, kind):
             return error
@@ -215,10 +219,23 @@ def _unknown_setting(table_name: str, table: Any, kind: type) -> _SettingError |
         return None
     known = [field.name for field in dataclasses.fields(kind)]
     for name in table:
-        if name not in known:
-            similar = difflib.get_close_matches(name, known, 1)
-            hint = f" (did you mean {similar[0]}?)" if similar else ""
-            return _SettingError(name, f"there is no such setting{hint}", table_name)
+        if name in known:
+            continue
+        if name in _SETTING_NAMES:
+            return _SettingError(name, _MISPLACED, table_name)
+        similar = difflib.get_close_matches(name, known, 1)
+        hint = f" (did you mean {similar[0]}?)" if similar else ""
+        return _SettingError(name, f"there is no such setting{hint}", table_name)
+    return None
+
+
+def _setting_among_tools(tools: object) -> _SettingError | None:
+    """Find a setting below `[tools]` that stops the start. One that is true or false is named as an unknown group."""
+    if not isinstance(tools, dict):
+        return None
+    for name, value in tools.items():
+        if name in _SETTING_NAMES and not isinstance(value, bool):
+            return _SettingError(name, _MISPLACED, "tools")
     return None
 
 

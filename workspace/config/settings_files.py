@@ -23,7 +23,7 @@ from paneldeck.workspace.config.settings import Settings
 from paneldeck.workspace.config.settings_env import read_variables
 from paneldeck.workspace.config.settings_hooks import read_hooks
 from paneldeck.workspace.config.settings_rules import VERDICTS, read_permissions
-from paneldeck.workspace.config.unread import name_unread_keys, unread_setup
+from paneldeck.workspace.config.unread import name_unknown_groups, name_unread_keys, unread_setup
 
 
 def load_policy(paths: Paths, settings: Settings) -> Policy:
@@ -89,6 +89,7 @@ def _read_sections(file: PolicyFile, data: dict[str, Any]) -> None:
     for key, value in file.table(data, "permissions").items():
         read_permissions(file, key, value)
     if not file.is_imported:
+        name_unknown_groups(file, file.table(data, "tools"))
         return
     for event, groups in file.table(data, "hooks").items():
         read_hooks(file, event, groups)

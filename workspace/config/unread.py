@@ -1,4 +1,4 @@
-"""Names the parts of other agents' set-up that a user may expect to be read, and that are not."""
+"""Names the files and keys that a user may expect to have an effect, and that have none."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.sources.files.claude_folders import in_home, managed_folder
 from paneldeck.panels.sources.files.setup_files import Found, codex_home
+from paneldeck.tools.built_in import built_in
 from paneldeck.workspace.config.files import object_in, place_of, plain_key, text_of
 from paneldeck.workspace.config.paths import Paths
 from paneldeck.workspace.config.permissions import misspelling_of
@@ -93,6 +94,15 @@ def name_unread_keys(file: PolicyFile, data: dict[str, Any]) -> None:
             name_if_limit(file, key, value)
     if others:
         file.notes.append(f"ignores {', '.join(others)}")
+
+
+def name_unknown_groups(file: PolicyFile, tools: dict[str, Any]) -> None:
+    """Name each key of `[tools]` that is no group of tools. It may be a misspelling, or a misplaced setting."""
+    groups = sorted({"packages", "program", *(tool.group for tool in built_in())})
+    for name in tools:
+        if name not in groups and not name.startswith("mcp:"):
+            choices = ", ".join(groups)
+            file.skip(f"{file.place('tools', name)}: {name} has no effect in [tools]. The groups are {choices}.")
 
 
 def name_if_limit(file: PolicyFile, key: str, value: object) -> None:

@@ -19,6 +19,8 @@ MOST_LINES = 300
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _LINE = re.compile(r"(pin\s+)?(\S+)\s*(.*)", re.IGNORECASE)
 _TRAILING_COMMENT = re.compile(r"""\s+#(?:[^'"]|(?<=\w)'(?=\w))*$""")
+# Quoted text and an escaped space, quote or backslash, as group 1; or else any other backslash.
+_BARE_BACKSLASH = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\[\s'"\\])|\\""")
 _HEADING = "# A paneldeck deck. `/deck load {0}` or `paneldeck --deck {0}` opens these as they are today."
 
 
@@ -38,8 +40,12 @@ class Line:
 
     @property
     def words(self) -> list[str]:
+        """The words after the kind, split as a shell would. A search keeps the backslashes of its regex."""
+        text = self.rest
+        if self.kind == "search":
+            text = _BARE_BACKSLASH.sub(lambda match: match[1] or "\\\\", text)
         try:
-            return shlex.split(self.rest)
+            return shlex.split(text)
         except ValueError as error:
             raise Problem(f"{error}. Put a name with a quote in it between double quotes.") from None
 

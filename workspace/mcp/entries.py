@@ -19,7 +19,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import plural
 from paneldeck.panels.sources.files.claude_folders import claude_json
 from paneldeck.panels.sources.files.setup_files import Found, codex_home
-from paneldeck.workspace.config.files import MAX_BYTES, member, object_in, place_of, plain_key, text_of
+from paneldeck.workspace.config.files import MAX_BYTES, as_list, member, object_in, place_of, plain_key, text_of
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.load import MCP_FILE, Config
 from paneldeck.workspace.config.paths import Paths
@@ -195,8 +195,8 @@ def _switched_off(paths: Paths, config: Config) -> Iterator[str]:
     """Yield the servers of `.mcp.json` that the user has turned off in Claude Code."""
     for path in files_of(paths, config.settings):
         if path.suffix == ".json":
-            with contextlib.suppress(Problem, TypeError):  # a broken file is reported elsewhere
-                yield from map(str, member(object_in(path, text_of(path)), "disabledMcpjsonServers", ()))
+            with contextlib.suppress(Problem):  # a broken file is reported elsewhere
+                yield from map(str, as_list(member(object_in(path, text_of(path)), "disabledMcpjsonServers")))
 
 
 def _add_file(

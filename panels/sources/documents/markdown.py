@@ -15,6 +15,7 @@ from paneldeck.panels.sources.documents.documents import Documents
 
 T = TypeVar("T")
 _KEY = re.compile(r"""["']?([A-Za-z_][\w -]*+)["']?\s*+:(.*)""")
+_KEY_WITHOUT_COLON = re.compile(r"([\w-]++)(?:\s*=.*|\s+(?i:true|false)\s*)")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
 _CODE_SPAN = re.compile(r"(?<!`)(`{1,2})(?!`).+?(?<!`)\1(?!`)")
 _MAX_LINE_CHARS = 20_000  # how much of a line is searched for code spans
@@ -132,6 +133,12 @@ def _key_of(typed: str, current: str) -> str:
     return typed.rstrip().lower().replace("_", "-")
 
 
+def _lacks_its_colon(line: str) -> bool:
+    """Tell whether a line such as `read-only = true` is meant as a deciding field, and not as more of the one above."""
+    match = _KEY_WITHOUT_COLON.fullmatch(line)
+    return match is not None and _key_of(match[1], "") in _DECIDING_KEYS
+
+
 @dataclass
 class _RawField:
     """A field of the front matter, before its value is parsed."""
@@ -166,7 +173,7 @@ def _split_fields(path: Path, lines: list[str], first_number: int) -> dict[str, 
                 margin = line[: len(line) - len(line.lstrip())]
             key = new_key
             _add_field(fields, key, match[2], path, number)
-        elif key and not line.startswith("#"):
+        elif key and not line.startswith("#") and not _lacks_its_colon(line):
             fields[key].lines.append(line)
         elif line.strip() and not line.lstrip().startswith("#"):
             raise Problem(f"{path}, line {number}: expected `name: value` in the front matter.")
