@@ -72,7 +72,7 @@ class GitVersions:
     def _noted_commits(self) -> set[str]:
         return set(self._noted.read_text().split()) if self._noted.exists() else set()
 
-    def _of_commands(self, tips: Sequence[str]) -> set[str]:
+    def _sandboxed_commits(self, tips: Sequence[str]) -> set[str]:
         """Return the commits of sandboxed commands, up to this moment.
 
         Call it after reading the history that it is to judge, or a commit made in between would pass as trusted.
@@ -97,7 +97,7 @@ class GitVersions:
         """Tell whether a commit that no sandboxed command made has this version of the file."""
         blobs = git_refs.blob_ids(content)
         commits = {commit for commit, its_kind, blob in self._versions(path) if its_kind == kind and blob in blobs}
-        return bool(commits - self._of_commands(tips))
+        return bool(commits - self._sandboxed_commits(tips))
 
     def merged(
         self, path: str, ours: bytes, content: bytes, is_known: Callable[[bytes], bool], tips: Sequence[str]
@@ -107,7 +107,7 @@ class GitVersions:
         A version from a sandboxed command's commit, such as a stash entry, is trusted only if it `is_known`.
         """
         versions = self._versions(path)
-        noted = self._of_commands(tips)
+        noted = self._sandboxed_commits(tips)
         blobs = list(dict.fromkeys(blob for _, kind, blob in versions if kind.startswith("100")))[:_VERSIONS_MERGED]
         trusted = {blob for commit, _, blob in versions if commit not in noted}
         texts = {blob: os.fsencode(self._git("cat-file", "blob", blob)) for blob in blobs}
@@ -127,7 +127,7 @@ class GitVersions:
         if self._git("ls-tree", "HEAD", "--", path):
             return False
         last_change = self._git("log", "-1", "--format=%H", "HEAD", "--", path).strip()
-        if last_change in self._of_commands(tips):
+        if last_change in self._sandboxed_commits(tips):
             return False
         return not git_refs.blob_ids(content).isdisjoint(blob for _, _, blob in self._versions(path))
 

@@ -16,6 +16,9 @@ import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import join_first, without_surrogates
@@ -24,23 +27,26 @@ from paneldeck.panels.sources.files.copy_folders import GUARD, new_kept_folder
 from paneldeck.panels.sources.files.disk import settled_stamp
 from paneldeck.panels.sources.processes import guarded_files
 from paneldeck.panels.sources.processes.git_versions import GitVersions
-from paneldeck.panels.sources.processes.guard_baseline import Baseline, Intrusion, Keeper, Version
+from paneldeck.panels.sources.processes.guard_baseline import Baseline, Intrusion, Keeper
 from paneldeck.panels.sources.system.cancellation import run_cancellable
 
+T = TypeVar("T")
 _POLL_SECONDS = 0.05
 _AFTER_KILL_SECONDS = 2  # a later change cannot be that of a command that died with its session
 _NAMED = 5
 
 
 class Guard:
+    """One project's guard. Each sandboxed command gets a `Watch` from it."""
+
     def __init__(self, root: Path, project_state: Path) -> None:
-        self.tell: Callable[[str], None] = lambda text: None  # the user
+        self.tell: Callable[[str], None] = lambda text: None  # shows a notice to the user
         self._root = root
         self._project_state = project_state
         self._folder = project_state / GUARD
         self._baseline = self._folder / "baseline.json"  # exists while commands run, and after a kill
         self._last_baseline = self._folder / "last.json"
-        self._running = self._folder / "running"  # each watch holds a shared lock on it, and touches it as it looks
+        self._running = self._folder / "running"  # each watch holds a shared lock on it, and touches it at each check
         self._git = GitVersions(root, self._folder / "commits")
         self._taken_back = self._folder / "taken-back.json"  # for each path, where its latest change is kept
         self._told: set[Intrusion] = set()
@@ -55,7 +61,7 @@ class Guard:
     @contextlib.contextmanager
     def _keeping(self) -> Iterator[Keeper]:
         """Yield a keeper of the baseline, which is saved afterwards. The lock must be held."""
-        stored = _load(self._baseline)
+        stored = _load(self._baseline, Baseline)
         baseline = copy.deepcopy(stored) or Baseline(self._git.tips())
         try:
             yield Keeper(baseline, self._root, self._project_state, self._folder / "versions", self._git)
@@ -66,9 +72,10 @@ class Guard:
                 _save(self._taken_back, self._changes_taken_back() | {each.path: each.kept for each in new})
 
     def _changes_taken_back(self) -> dict[str, str]:
-        return json.loads(self._taken_back.read_bytes()) if self._taken_back.exists() else {}
+        return _load(self._taken_back, dict[str, str]) or {}
 
     def _is_idle(self) -> bool:
+        """Tell whether no command of any session is being watched."""
         with self._running.open("a") as running:
             try:
                 fcntl.flock(running, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -80,7 +87,7 @@ class Guard:
         """Start to guard these places for a command that is about to run."""
         self.recover()
         with self._locked(), self._keeping() as keeper:
-            last = _load(self._last_baseline)
+            last = _load(self._last_baseline, Baseline)
             keeper.add_places(map(str, places), last.files if last else {})
             running = os.open(self._running, os.O_RDWR | os.O_CREAT, 0o600)
             fcntl.flock(running, fcntl.LOCK_SH)
@@ -88,7 +95,7 @@ class Guard:
             return Watch(self, running, keeper.baseline)
 
     def recover(self) -> None:
-        """Take the last look for commands that died with their session."""
+        """Run the final check for commands that died with their session."""
         if not self._baseline.exists():
             return
         with self._locked():
@@ -100,24 +107,26 @@ class Guard:
                 self._git.note_commits_since(keeper.baseline.tips, until=deadline)
                 keeper.baseline.tips = self._git.tips()  # later commits are the user's
                 found = guarded_files.scan(keeper.baseline.places)
-                keeper.take_back({path for path in keeper.intruded(found) if _changed_at(path) <= deadline}, found)
+                keeper.take_back(
+                    {path for path in keeper.forbidden_changes(found) if _changed_at(path) <= deadline}, found
+                )
             self._baseline.replace(self._last_baseline)
         self.report(keeper.baseline.intrusions[told:])
 
-    def look(self, doubted: set[str]) -> tuple[Baseline, set[str] | None]:
-        """Return the baseline, and the paths that are in doubt; None if all is in order.
+    def check(self, suspected: set[str]) -> tuple[Baseline, set[str] | None]:
+        """Compare the files with the baseline. Return it, and the paths to suspect next time, or None if all match.
 
-        A look may catch git half way through a file. So it takes changes back only if the last one `doubted` them too.
+        A check may catch git half way through a file. So it reverts changes only if the last one `suspected` them too.
         """
         with self._locked(), self._keeping() as keeper:
             found = guarded_files.scan(keeper.baseline.places)
-            intruded = keeper.intruded(found)
-            if not intruded:
+            forbidden = keeper.forbidden_changes(found)
+            if not forbidden:
                 return keeper.baseline, None
-            intruded = self._without_gits_removals(intruded, found)
-            if intruded.isdisjoint(doubted):
-                return keeper.baseline, intruded
-            keeper.take_back(intruded, found)
+            forbidden = self._without_gits_removals(forbidden, found)
+            if forbidden.isdisjoint(suspected):
+                return keeper.baseline, forbidden
+            keeper.take_back(forbidden, found)
             return keeper.baseline, set()
 
     def _without_gits_removals(self, paths: set[str], found: Container[str]) -> set[str]:
@@ -125,8 +134,8 @@ class Guard:
         present = {path for path in paths if path in found}
         return present if present != paths and self._git.is_at_work() else paths
 
-    def last_look(self, running: int) -> Baseline:
-        """Take back every change for a command that has ended, and let go of its lock."""
+    def final_check(self, running: int) -> Baseline:
+        """Revert every forbidden change after a command has ended, and release its lock, the descriptor `running`."""
         with self._locked():
             fcntl.flock(running, fcntl.LOCK_UN)
             os.close(running)
@@ -134,8 +143,8 @@ class Guard:
             with self._keeping() as keeper:
                 self._git.note_commits_since(keeper.baseline.tips)
                 found = guarded_files.scan(keeper.baseline.places)
-                intruded = keeper.intruded(found)
-                keeper.take_back(intruded if is_last else self._without_gits_removals(intruded, found), found)
+                forbidden = keeper.forbidden_changes(found)
+                keeper.take_back(forbidden if is_last else self._without_gits_removals(forbidden, found), found)
             if is_last:
                 keeper.remove_new_folders(found)
                 keeper.prune_versions()
@@ -143,7 +152,7 @@ class Guard:
         return keeper.baseline
 
     def stamps(self, places: Iterable[str]) -> Mapping[str, int]:
-        """Return what differs whenever there is something for a look to find."""
+        """Return stamps that change whenever a check might find something."""
         found = guarded_files.scan([*places, os.path.realpath(self._baseline)])
         return {path: settled_stamp(status) for path, status in found.items()}
 
@@ -187,17 +196,17 @@ class Guard:
         for path in paths:
             try:
                 with self.own_change([Path(path)]):
-                    self._make_again(path, kept[path])
+                    self._redo_change(path, kept[path])
             except OSError as error:
                 raise Problem(f"Cannot put back {self._name(path)}: {error.strerror}.") from None
             with self._locked():
-                _save(
-                    self._taken_back, {other: at for other, at in self._changes_taken_back().items() if other != path}
-                )
+                remaining = self._changes_taken_back()
+                remaining.pop(path, None)
+                _save(self._taken_back, remaining)
         return list(map(self._name, paths))
 
-    def _make_again(self, path: str, kept: str) -> None:
-        """Swap the file for the kept one, so that neither is lost."""
+    def _redo_change(self, path: str, kept: str) -> None:
+        """Swap the file for the kept one, so that neither is lost. An empty `kept` means that the change removed it."""
         if kept:
             mode = os.lstat(kept).st_mode
             content = os.fsencode(os.readlink(kept)) if os.path.islink(kept) else disk.read(Path(kept), kept)
@@ -227,13 +236,13 @@ class Watch:
         self._thread: threading.Thread | None = None
 
     def begin(self, say: Callable[[str], None], end_command: Callable[[], None]) -> None:
-        """Look until `finish`. `say` adds a line to the command's output."""
+        """Keep checking until `finish`. `say` adds a line to the command's output."""
         self._thread = threading.Thread(target=self._follow, args=(say, end_command), daemon=True)
         self._thread.start()
 
     def _follow(self, say: Callable[[str], None], end_command: Callable[[], None]) -> None:
         try:
-            why = self._look_until_over(say)
+            why = self._check_until_over(say)
         except (Problem, OSError) as problem:
             why = f"the files that give rights cannot be guarded ({problem})"
         if why:
@@ -241,10 +250,10 @@ class Watch:
             self._guard.tell(f"A sandboxed command was ended, since {why}.")
             end_command()
 
-    def _look_until_over(self, say: Callable[[str], None]) -> str:
-        """Return why the command must end, or nothing once it has."""
+    def _check_until_over(self, say: Callable[[str], None]) -> str:
+        """Check until the command has ended, and return "". If it must be ended first, return why."""
         clean: Mapping[str, int] = {}
-        doubted: set[str] | None = None
+        suspected: set[str] | None = None
         pause = _POLL_SECONDS
         while not self._over.wait(pause):
             began = time.monotonic()
@@ -253,44 +262,45 @@ class Watch:
             pause = max(_POLL_SECONDS, 10 * (time.monotonic() - began))  # with very many files, spare the processor
             if stamps == clean:
                 continue
-            self._baseline, doubted = self._guard.look(doubted or set())
-            clean = stamps if doubted is None and 0 not in stamps.values() else {}
-            if text := self._news():
+            self._baseline, suspected = self._guard.check(suspected or set())
+            clean = stamps if suspected is None and 0 not in stamps.values() else {}
+            if text := self._report_new_intrusions():
                 say(text)
             if self._baseline.is_rewritten_again_and_again(self._began):
                 return "a guarded file was changed again and again while it ran"
         return ""
 
-    def _news(self) -> str:
+    def _report_new_intrusions(self) -> str:
         news = self._baseline.intrusions[self._told :]
         self._told += len(news)
         return self._guard.report(news)
 
     def finish(self) -> str:
-        """Take the last look, and return what the model must be told."""
+        """Run the final check, and return what the model must be told."""
         self._over.set()
         if self._thread:
             self._thread.join()
         try:
-            self._baseline = run_cancellable(threading.Event(), lambda: self._guard.last_look(self._running))
+            self._baseline = run_cancellable(threading.Event(), lambda: self._guard.final_check(self._running))
         except (Problem, OSError) as problem:
             text = f"The files that give rights could not be checked after a sandboxed command ({problem})."
             self._guard.tell(text)
             return f"[{text}]"
-        return self._news()
+        return self._report_new_intrusions()
 
 
 def _save(path: Path, value: object) -> None:
     disk.write(path, json.dumps(value).encode(), "the state of the sandbox's guard", 0o600)
 
 
-def _load(path: Path) -> Baseline | None:
+def _load(path: Path, kind: type[T]) -> T | None:
+    """Read what `_save` has written, or return None if the file is missing."""
     try:
-        stored = json.loads(path.read_bytes())
+        return msgspec.convert(json.loads(path.read_bytes()), kind)  # msgspec's own parser refuses a lone surrogate
     except FileNotFoundError:
         return None
-    files = {name: Version(*each) for name, each in stored["files"].items()}
-    return Baseline(**stored | {"files": files, "intrusions": [Intrusion(*each) for each in stored["intrusions"]]})
+    except (ValueError, msgspec.ValidationError) as error:
+        raise Problem(f"{path}, the state of the sandbox's guard, is damaged ({error}). Delete it.") from None
 
 
 def _changed_at(path: str) -> float:

@@ -26,6 +26,8 @@ _KEPT_DAYS = 30  # for a version that is in no baseline any more
 
 
 class Version(NamedTuple):
+    """One guarded file as it was at one time."""
+
     stamp: int  # 0 if a later write could go unnoticed
     mode: int
     links: int  # a new hard link would let a tool write the file under another name
@@ -42,7 +44,7 @@ class Intrusion(NamedTuple):
 
 @dataclass
 class Baseline:
-    """It is stored as JSON, and shared by the commands of every session in the project."""
+    """The guarded files as they must stay. It is stored as JSON, and shared by every session in the project."""
 
     tips: list[str]  # of git's history when the first of those commands began
     places: list[str] = field(default_factory=list)
@@ -113,29 +115,31 @@ class Keeper:
     def _content(self, version: Version | None) -> bytes:
         return (self._versions / version.copy).read_bytes() if version and version.copy else b""
 
-    def intruded(self, found: Mapping[str, os.stat_result]) -> set[str]:
-        """Take in the changes that are in order, and return the paths of the others."""
+    def forbidden_changes(self, found: Mapping[str, os.stat_result]) -> set[str]:
+        """Add the allowed changes to the baseline, and return the paths of the others."""
         files = {path: status for path, status in found.items() if not stat.S_ISDIR(status.st_mode)}
         known = self.baseline.files
         written = [path for path in files if path not in known or not _is_unchanged(known[path], files[path])]
         gone = [path for path in known if path not in files]
-        bad_writes = {path for path in written if not self._takes_write(path, files[path])}
-        return bad_writes | {path for path in gone if not self._takes_removal(path)}
+        bad_writes = {path for path in written if not self._accept_write(path, files[path])}
+        return bad_writes | {path for path in gone if not self._accept_removal(path)}
 
-    def _takes_write(self, path: str, status: os.stat_result) -> bool:
+    def _accept_write(self, path: str, status: os.stat_result) -> bool:
+        """Accept a written file if a baseline has had that version, or if git wrote it. Tell whether it was."""
         old = self.baseline.files.get(path)
         new = self._read(path, status)
         if new.links > (old.links if old else 1):
             return False
         if not new.copy:
-            is_in_order = old is not None and not old.copy and old.stamp == 0
+            is_allowed = old is not None and not old.copy and old.stamp == 0
         else:
-            is_in_order = (self._versions / new.copy).exists() or self._is_gits(path, old, new)
-        if is_in_order:
+            is_allowed = (self._versions / new.copy).exists() or self._was_written_by_git(path, old, new)
+        if is_allowed:
             self._adopt(path, new)
-        return is_in_order
+        return is_allowed
 
-    def _is_gits(self, path: str, old: Version | None, new: Version) -> bool:
+    def _was_written_by_git(self, path: str, old: Version | None, new: Version) -> bool:
+        """Tell whether the draft is what git writes: a checkout, a merge or a harmless change to its config."""
         if self._draft.stat().st_size > disk.MAX_BYTES:
             return False
         content = self._draft.read_bytes()
@@ -152,7 +156,8 @@ class Keeper:
             return False
         return self._git.merged(path, self._content(old), content, is_known, self.baseline.tips)
 
-    def _takes_removal(self, path: str) -> bool:
+    def _accept_removal(self, path: str) -> bool:
+        """Accept a removal if there is no copy to put back, or if git may have made it. Tell whether it was."""
         old = self.baseline.files[path]
         repository_has_gone = "/.git/" in path and not os.path.lexists(f"{path.partition('/.git/')[0]}/.git")
         if not old.copy or repository_has_gone or self._git.removed(path, self._content(old), self.baseline.tips):
@@ -199,6 +204,7 @@ class Keeper:
             guarded_files.put(path, old.mode, self._content(old))
 
     def prune_versions(self) -> None:
+        """Delete the old copies that the baseline does not use."""
         in_use = {version.copy for version in self.baseline.files.values()}
         for copy in self._versions.iterdir():
             if copy.name not in in_use and time.time() - copy.stat().st_mtime > _KEPT_DAYS * 86_400:

@@ -39,7 +39,7 @@ def scan(places: Iterable[str]) -> dict[str, os.stat_result]:
         with contextlib.suppress(OSError):
             found[path] = os.lstat(path)
             if stat.S_ISDIR(found[path].st_mode):
-                _open_up(path, os.R_OK | os.X_OK)
+                _restore_access(path, os.R_OK | os.X_OK)
                 waiting += [f"{path}/{name}" for name in os.listdir(path)]
     return found
 
@@ -48,15 +48,15 @@ def _first_non_folder(place: str) -> str:
     """Return the place, or the path on the way to it at which the folders end."""
     path = ""
     for name in place.split("/")[1:]:
-        _open_up(path or "/", os.X_OK)
+        _restore_access(path or "/", os.X_OK)
         path = f"{path}/{name}"
         if os.path.islink(path) or not os.path.isdir(path):
             break
     return path
 
 
-def _open_up(folder: str, access: int) -> None:
-    """Take back our own access to a folder, since a command could shut us out to hide what it wrote there."""
+def _restore_access(folder: str, access: int) -> None:
+    """Restore our own access to a folder, since a command could shut us out to hide what it wrote there."""
     if not os.access(folder, access):
         with contextlib.suppress(OSError, NotImplementedError):
             os.chmod(folder, stat.S_IMODE(os.lstat(folder).st_mode) | stat.S_IRWXU, follow_symlinks=False)
@@ -97,7 +97,7 @@ def copy_out(path: str, kind: str, target: Path) -> str:
 def take_out(path: str, target: Path) -> None:
     """Move a file or a link to `target`."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    _open_up(os.path.dirname(path), os.W_OK)
+    _restore_access(os.path.dirname(path), os.W_OK)
     with _folder_of(path) as (folder, name):
         try:
             os.rename(name, target, src_dir_fd=folder)
@@ -106,14 +106,14 @@ def take_out(path: str, target: Path) -> None:
             if kind == LINK:
                 target.symlink_to(os.readlink(name, dir_fd=folder))
             elif kind != OTHER:
-                _open_up(path, os.R_OK)
+                _restore_access(path, os.R_OK)
                 copy_out(path, kind, target)
             os.unlink(name, dir_fd=folder)
 
 
 def put(path: str, mode: int, content: bytes) -> None:
     """Make a new file or link, in place of any that is there."""
-    _open_up(os.path.dirname(path), os.W_OK)
+    _restore_access(os.path.dirname(path), os.W_OK)
     with _folder_of(path, make=True) as (folder, name):
         draft = f".paneldeck-{os.urandom(4).hex()}"
         if stat.S_ISLNK(mode):

@@ -75,13 +75,15 @@ def _gave_up(ours: socket.socket) -> bool:
 
 
 class Sandbox:
+    """One session's sandbox. It is set up and tried when it is first needed."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._lock = threading.RLock()
         self.wanted: Callable[[], bool] = lambda: False
         self.settings: Callable[[], SandboxSettings] = SandboxSettings
         self.temp: Path | None = None
-        self.known_fault = ""  # as of the last look
+        self.known_fault = ""  # as `fault` last found it
         self._probed = False
         self._resets_signals = False  # `env` has the option for that
         self._holder: launcher.Child | None = None
@@ -185,7 +187,7 @@ class Sandbox:
         discard: Callable[[T], object],
         on_terminal: bool = False,
     ) -> T:
-        """Launch it confined.
+        """Launch a program in the sandbox, and return what `launch` returned.
 
         bwrap gives up if something that it is to hide or protect has just gone, as other programs' sockets do. The
         command has then not begun, so that launch is discarded for a new one. The last is kept for its complaint.

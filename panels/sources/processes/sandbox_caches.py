@@ -19,16 +19,22 @@ _CACHES = {
 _CARGO_READS = ("config.toml", "config", "registry/index", "registry/cache", "git/db")
 
 
+def _general_cache(environment: Mapping[str, str]) -> str:
+    return environment.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+
+
 def _usual_places(environment: Mapping[str, str]) -> dict[str, Path]:
+    """Return the real path of each cache, by the variable that moves it."""
     home = Path(os.path.expanduser("~"))
-    general = environment.get("XDG_CACHE_HOME") or f"{home}/.cache"
+    general = _general_cache(environment)
     places = {name: environment.get(name) or home / usual.replace(".cache", general) for name, usual in _CACHES.items()}
-    return {name: Path(os.path.realpath(place)) for name, place in {**places, "": general}.items()}
+    return {name: Path(os.path.realpath(place)) for name, place in places.items()}
 
 
 def existing(environment: Mapping[str, str]) -> list[Path]:
     """Return the cache folders for an overlay to cover: a command reads them, and its writes end with it."""
-    folders = set(filter(os.path.isdir, _usual_places(environment).values()))
+    general = Path(os.path.realpath(_general_cache(environment)))
+    folders = set(filter(os.path.isdir, [general, *_usual_places(environment).values()]))
     return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
 
 
@@ -36,7 +42,7 @@ def private(environment: Mapping[str, str], writable: Sequence[Path], temp: Path
     """Return the variables that move each cache that is not `writable` into the session's temporary folder."""
     moved = {}
     for name, place in _usual_places(environment).items():
-        if name and not any(map(place.is_relative_to, writable)):
+        if not any(map(place.is_relative_to, writable)):
             moved[name] = f"{seen_as}/.caches/{place.name}"
             if name == "CARGO_HOME":
                 _link_downloads(place, temp / ".caches" / place.name)

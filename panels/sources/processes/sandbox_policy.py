@@ -136,15 +136,10 @@ def policy_of(
         return any(map(path.is_relative_to, trees)) and not any(map(path.is_relative_to, git_folders))
 
     levels = [*trees, *filter(in_working_tree, root.parents)]
-    named = [level / name for level in levels for name in _GOVERNING]
-    named += [path for places in trees.values() for path in places.governing]
-    named += [*settings.governing, *_programs(root, settings)]
-    governing = inside([*_real(named), *(Path(os.path.realpath(path.parent), path.name) for path in named)])
-    inner = (each for folder in git_folders for kind in ("modules", "worktrees") for each in folder.glob(f"{kind}/*"))
-    submodules = (config.parent for each in inner for config in (each / "config", *each.glob("*/config")))
+    governing = inside(_paths_that_give_rights(root, levels, trees.values(), settings))
     read_only = [
         *(path for path in governing if not in_working_tree(path)),
-        *(folder / name for folder in (*git_folders, *submodules) for name in _IN_GIT),
+        *(folder / name for folder in (*git_folders, *_inner_git_folders(git_folders)) for name in _IN_GIT),
         *(folder / FETCHED for folder in git.folders[:1]),
         *filter(os.path.isfile, (tree / ".git" for tree in trees)),
         Path(sys.prefix),
@@ -159,6 +154,25 @@ def policy_of(
     mounted_folders = {path for path in protected if path.is_dir()}
     watched = [path for path in dict.fromkeys(watched) if mounted_folders.isdisjoint((path, *path.parents))]
     return SandboxPolicy(writable, protected, tuple(watched), hidden)
+
+
+def _paths_that_give_rights(
+    root: Path, levels: Iterable[Path], repositories: Iterable[GitPlaces], settings: SandboxSettings
+) -> list[Path]:
+    """Return the settings, hooks and programs that a command must not change. For a link, its target counts too."""
+    named = [level / name for level in levels for name in _GOVERNING]
+    named += [path for places in repositories for path in places.governing]
+    named += [*settings.governing, *_programs(root, settings)]
+    as_links = [Path(os.path.realpath(path.parent), path.name) for path in named]
+    return [*_real(named), *as_links]
+
+
+def _inner_git_folders(git_folders: Iterable[Path]) -> Iterator[Path]:
+    """Yield the git folders of submodules and linked worktrees, which lie within these."""
+    for folder in git_folders:
+        for inner in (*folder.glob("modules/*"), *folder.glob("worktrees/*")):
+            yield inner
+            yield from (config.parent for config in inner.glob("*/config"))
 
 
 def _programs(root: Path, settings: SandboxSettings) -> Iterator[Path]:
@@ -181,6 +195,7 @@ def mounts_in_gits_way(root: Path, policy: SandboxPolicy) -> list[str]:
 
 
 def environment_in(environment: Mapping[str, str], temp: Path) -> dict[str, str]:
+    """Return the environment for the sandbox: without secrets and ways out of it, and with its own `temp`."""
     kept = {k: v for k, v in environment.items() if not (_SECRET_NAME.search(k) or _LEADS_OUT.fullmatch(k))}
     return kept | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp)) | {"PANELDECK_SANDBOX": "1"}
 

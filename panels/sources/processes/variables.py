@@ -112,7 +112,10 @@ class Variables:
         return bool(slash) and os.path.lexists(self._root / first)
 
     def _outer_path(self, path: str) -> str:
-        """Remove from a PATH the folders that sandboxed commands can write. It guards those of the user's own PATH."""
+        """Remove from a PATH the folders that sandboxed commands can write.
+
+        Those of the user's own PATH stay, since the sandbox guards them.
+        """
         own = os.get_exec_path()
         return ":".join(each for each in path.split(":") if each in own or not self._is_writable(each))
 
