@@ -9,8 +9,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import plural, without_surrogates
-from paneldeck.panels.image import picture_of
-from paneldeck.panels.mcp import McpImage
+from paneldeck.panels.image import ImageSnapshot, picture_of
 from paneldeck.panels.sources.documents import notebook
 from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.panels.sources.files.encodings import decode
@@ -50,7 +49,7 @@ def _images(cell: notebook.Cell, title: str) -> tuple[list[Panel], list[str]]:
     for number, text in enumerate(encoded[:MAX_IMAGES], 1):
         try:
             picture = picture_of(base64.b64decode(str(text)), f"Image {number}")
-            images.append(McpImage(f"{title}, image {number}", picture))
+            images.append(ImageSnapshot(f"{title}, image {number}", picture))
         except ValueError:
             notes.append(f"[Image {number} is damaged.]")
         except Problem as problem:

@@ -273,13 +273,13 @@ class File(Panel):
 
     def refresh(self, world: World) -> File | Gone:
         try:
-            if world.digest_of(self.title) == self.digest:
-                return self
-            document = world.documents.read(world.revisit(self.title), self.title)
+            document = world.read_if_changed(self.title, self.digest)
         except Missing:
             return self.refresh(world) if reappears(self.watched(world)) else Gone("file deleted")
         except Problem as problem:
             return Gone(str(problem).rstrip("."))
+        if document is None:
+            return self
         later = self.followed(document)
         grown = sum(map(len, later.lines)) - sum(map(len, self.lines))
         return later.shrunk(world.size_limits.page_tokens) if grown > world.size_limits.page_tokens else later

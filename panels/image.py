@@ -1,4 +1,4 @@
-"""An image file. Its bytes travel beside the text, and stay out of the text estimate."""
+"""Images. Their bytes travel beside the text, and stay out of the text estimate."""
 
 from __future__ import annotations
 
@@ -38,8 +38,14 @@ def picture_of(data: bytes, name: str) -> Picture:
     return Picture(media_type, Bulk(base64.b64encode(data).decode()))
 
 
+def _describe(picture: Picture) -> str:
+    return f"{picture.media_type}, {len(picture.data) * 3 // 4:,} bytes"
+
+
 @dataclass(frozen=True)
 class Image(Panel):
+    """An image file, kept current."""
+
     title: str  # the path
     image: Picture
     stamp: str
@@ -71,7 +77,7 @@ class Image(Panel):
         return "file", self.title
 
     def body(self) -> str:
-        return f"{self.image.media_type}, {len(self.image.data) * 3 // 4:,} bytes"
+        return _describe(self.image)
 
     def watched(self, world: World) -> Path:
         return world.root / self.title
@@ -93,3 +99,24 @@ class Image(Panel):
     def joined(self, old: Self) -> tuple[Panel, str]:
         unsent = "" if self.image == old.image else self.content
         return self, unsent
+
+
+@dataclass(frozen=True)
+class ImageSnapshot(Panel):
+    """An image with no file behind it, such as a tool's result or a notebook's output."""
+
+    title: str
+    image: Picture
+    kind: str = field(default="picture", init=False)
+    verbatim = ("image",)
+
+    @property
+    def picture(self) -> Picture:
+        return self.image
+
+    @property
+    def detail(self) -> str:
+        return "snapshot"
+
+    def body(self) -> str:
+        return _describe(self.image)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
-from paneldeck.panels.base.panel import Panel, Picture
 from paneldeck.panels.base.text import without_surrogates
+from paneldeck.panels.image import ImageSnapshot
 from paneldeck.panels.world import World
 
 
@@ -23,20 +23,4 @@ class McpResult(Output):
         )
 
 
-@dataclass(frozen=True)
-class McpImage(Panel):
-    title: str
-    image: Picture
-    kind: str = field(default="picture", init=False)
-    verbatim = ("image",)
-
-    @property
-    def picture(self) -> Picture:
-        return self.image
-
-    @property
-    def detail(self) -> str:
-        return "snapshot"
-
-    def body(self) -> str:
-        return f"{self.image.media_type}, {len(self.image.data) * 3 // 4:,} bytes"
+McpImage = ImageSnapshot

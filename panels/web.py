@@ -88,7 +88,7 @@ def _fetch(url: str, stop: threading.Event) -> tuple[str, str | None]:
                 if stop.is_set() or time.monotonic() > deadline:
                     raise Problem(f"{url} did not finish loading.")
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-        raise Problem(f"Cannot load {url}: {error or 'no answer'}.") from None
+        raise Problem(f"Cannot load {url}: {str(error) or 'no answer'}.") from None
     content_type = response.headers.get("content-type", "")
     guess_encoding = partial(encoding_of, name=url)
     headers = {"content-type": content_type}

@@ -56,7 +56,7 @@ class World:
         self.reach: Callable[[], Reach] = lambda: Reach(root)
         self.server_notes: Callable[[], tuple[str, ...]] = tuple  # what MCP servers say of themselves
         self.numbered_every = 5  # in a file's panel, lines whose number is a multiple of this are shown with it
-        self._digests: dict[str, tuple[disk.Stamp | None, int, str]] = {}
+        self._digests: dict[str, tuple[disk.Stamp, int, str]] = {}
         self._recent: dict[str, tuple[float, object]] = {}
 
     def work_beside(self, parent: World) -> None:
@@ -103,21 +103,33 @@ class World:
         return real
 
     def digest_of(self, name: str) -> str:
-        """Return the digest of the file that `revisit` leads to.
+        """Return the digest of the file that `revisit` leads to."""
+        return self._known_digest(name) or self._reread(name).digest
 
-        This runs before every request, so an unchanged file costs only one stat.
-        """
-        stamp = disk.stamp(name if name.startswith("/") else self._root_prefix + name)
+    def read_if_changed(self, name: str, digest: str) -> Document | None:
+        """Return the file that `revisit` leads to, or None if it still has that digest."""
+        if self._known_digest(name) == digest:
+            return None
+        document = self._reread(name)
+        return None if document.digest == digest else document
+
+    def _stamp(self, name: str) -> disk.Stamp | None:
+        return disk.stamp(name if name.startswith("/") else self._root_prefix + name)
+
+    def _known_digest(self, name: str) -> str | None:
+        """Return the digest from the last read, if it still holds. So an unchanged file costs a request one stat."""
+        if name not in self._digests or self.denies:
+            return None
+        stamp, edition, digest = self._digests[name]
+        return digest if stamp == self._stamp(name) and edition == self.secrets.edition else None
+
+    def _reread(self, name: str) -> Document:
+        stamp = self._stamp(name)  # taken first, so that a write during the read is noticed next time
         edition = self.secrets.edition
-        if name in self._digests:
-            known_stamp, known_edition, known_digest = self._digests[name]
-            if known_stamp == stamp and known_edition == edition and not self.denies:
-                return known_digest
-        settled = stamp is not None and stamp.settled
-        digest = self.documents.read(self.revisit(name), name).digest
-        if settled:
-            self._digests[name] = (stamp, edition, digest)
-        return digest
+        document = self.documents.read(self.revisit(name), name)
+        if stamp and stamp.settled:
+            self._digests[name] = (stamp, edition, document.digest)
+        return document
 
     def read(self, path: str) -> Document:
         return self.documents.read(self.resolve(path), path)

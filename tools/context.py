@@ -171,6 +171,9 @@ class Context(Protocol):
     def permit(self, permission: Permission) -> None:
         """Return if the action is allowed, asking the user if need be. Raise `Problem` if it is not."""
 
+    def enable_hooks(self, entry: LibraryEntry) -> None:
+        """Enable a skill's or a command's hooks for the rest of the session. Raise `Problem` if a guard cannot run."""
+
     def confines(self) -> bool:
         """Tell whether a command that is started now belongs in the sandbox."""
 

@@ -59,7 +59,7 @@ class Section:
 
 
 def parse(patch: str, folder: str = "") -> list[Section]:
-    """Return a patch's sections, with their paths under `folder`. Raise `Problem` for the first line that is unfit."""
+    """Return a patch's sections, with their paths under `folder`. Raise `Problem` for the first invalid line."""
     lines = patch.replace("\r\n", "\n").split("\n")
     own = [index for index, line in enumerate(lines) if not _WRAPPING.fullmatch(line)]
     if not own or lines[own[0]].strip() != _BEGIN:
@@ -69,13 +69,21 @@ def parse(patch: str, folder: str = "") -> list[Section]:
     starts = [index for index in range(own[0] + 1, own[-1]) if _SECTION.fullmatch(lines[index])]
     for index in range(own[0] + 1, starts[0] if starts else own[-1]):
         if lines[index].strip() and not lines[index].startswith("*** Environment ID:"):
-            raise _unfit(lines, index, "a section starts with *** Add File:, *** Update File: or *** Delete File:")
+            raise _invalid_line(
+                lines, index, "a section starts with *** Add File:, *** Update File: or *** Delete File:"
+            )
     if not 0 < len(starts) <= MAX_FILES:
         raise Problem(f"A patch must change from 1 to {MAX_FILES} files. Nothing was changed.")
     return [_section(lines, start, end, folder) for start, end in zip(starts, [*starts[1:], own[-1]], strict=True)]
 
 
-def _unfit(lines: list[str], index: int, rule: str) -> Problem:
+def paths_in(patch: str, folder: str = "") -> list[str]:
+    """Return the paths that a patch's headings name, each once, whether or not the rest of it is valid."""
+    headings = filter(None, map(_SECTION.fullmatch, patch.split("\n")))
+    return list(dict.fromkeys(os.path.join(folder, heading[2]) for heading in headings))
+
+
+def _invalid_line(lines: list[str], index: int, rule: str) -> Problem:
     return Problem(f"Line {index + 1} of the patch is {one_line(lines[index], 80)!r}, but {rule}. Nothing was changed.")
 
 
@@ -84,7 +92,7 @@ def _section(lines: list[str], start: int, end: int, folder: str) -> Section:
     assert heading
     action = heading[1]
     if not heading[2]:
-        raise _unfit(lines, start, "it needs a path")
+        raise _invalid_line(lines, start, "it needs a path")
     section = Section(action, os.path.join(folder, heading[2]))
     while not lines[end - 1]:  # blank lines between sections
         end -= 1
@@ -94,10 +102,10 @@ def _section(lines: list[str], start: int, end: int, folder: str) -> Section:
         first += 1
     for index in range(first, end):
         if rule := _add_line(section, lines[index]):
-            raise _unfit(lines, index, rule)
+            raise _invalid_line(lines, index, rule)
     section.hunks = [hunk for hunk in section.hunks if hunk.rows]
     if action == "Update" and not (section.move_to or any(row[0] != " " for h in section.hunks for row in h.rows)):
-        raise _unfit(lines, start, "no line after it starts with + or -")
+        raise _invalid_line(lines, start, "no line after it starts with + or -")
     return section
 
 

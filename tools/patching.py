@@ -20,9 +20,13 @@ from paneldeck.tools.tool import tool
 @tool("core", "edits", unlisted=("workdir", "folder"), grammar=patch_format.GRAMMAR)
 def apply_patch(context: Context, input: str, workdir: str = "", folder: str | None = None) -> None:
     """Add, update, move or delete files with a patch, whole or not at all."""
+    apply_sections(context, sections_of(context, input, workdir, folder))
+
+
+def apply_sections(context: Context, sections: list[Section]) -> None:
     saving.require_working_folder(context.world.root)
     pending = PendingEdits(context)
-    for section in sections_of(context, input, workdir, folder):
+    for section in sections:
         try:
             _apply(context, pending, section)
         except Problem as problem:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from paneldeck.panels.base.diffs import Edit, unified
 from paneldeck.panels.base.errors import Problem
-from paneldeck.panels.base.text import without_surrogates
 from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.panels.sources.files import disk
 from paneldeck.panels.sources.system import working_folder
@@ -50,10 +49,14 @@ def _data(document: Document | None) -> bytes | None:
     return document.data if document else None
 
 
-def _permission(world: World, edit: PendingEdit) -> Permission:
-    def masked(document: Document) -> str:
-        return without_surrogates(world.secrets.mask(document.decoded.text, edit.path))
+def _masked_text(document: Document) -> str:
+    """Join the document's lines, which are masked already, with the file's kind of line ending."""
+    text = document.decoded.text
+    ending = "\r\n" if "\r\n" in text else "\n"
+    return ending.join(document.lines) + (ending if text.endswith("\n") else "")
 
+
+def _permission(world: World, edit: PendingEdit) -> Permission:
     def diff() -> str:
         if edit.moved_to:
             return f"Move to {edit.moved_to}"
@@ -63,8 +66,8 @@ def _permission(world: World, edit: PendingEdit) -> Permission:
         return changes if edit.after else f"Delete the file\n{changes}".rstrip("\n")
 
     def texts() -> Edit:
-        old = masked(edit.before) if edit.before else None
-        return Edit(str(edit.path), old, masked(edit.after) if edit.after else "")
+        old = _masked_text(edit.before) if edit.before else None
+        return Edit(str(edit.path), old, _masked_text(edit.after) if edit.after else "")
 
     is_whole = edit.is_whole or edit.before is None
     return Permission("edit", str(edit.path), diff, edit=texts, moot=lambda: _is_outdated(world, edit), whole=is_whole)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from dataclasses import replace
 
@@ -25,8 +24,6 @@ _POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 0.3  # how long a background process gets to react before its output is read
 _ABOUT_CONSOLE = "console(id, until?, keys?), of the group consoles, waits for a regex in its output or sends it keys."
 _CTRL_C = "\x03"
-_DETACHES = re.compile(r"(?<![&<>|])&(?![&>])")  # a lone &
-_QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
 
 
 def _check_seconds(seconds: float, most: int) -> float:
@@ -128,8 +125,8 @@ def _run_in_background(context: Context, permission: Permission) -> Console:
         process = context.world.processes.start(command, background=True, confined=confined, folder=permission.folder)
         process.wait(_SETTLE_SECONDS, context.stop)
     console = _console_of(process, context.world)
-    if console.status == "exit 0" and not confined and _DETACHES.search(_QUOTED.sub("", command)):
-        console = _remarked(console, "what & started ends with its terminal, so leave the & out")
+    if console.status == "exit 0" and not confined:  # the sandbox adds its own note
+        console = _remarked(console, "it has ended, and so has anything that it started with &")
     if may_move(command) and not console.live:
         console = _remarked(console, lasting_cd.stay(context))
     return replace(console, process=process.handle)

@@ -89,6 +89,7 @@ def load_skill(context: Context, name: str) -> None:
 
 def load(context: Context, entry: LibraryEntry) -> None:
     """Add a skill to the result, with the files that it mentions and the output of its inline commands."""
+    context.enable_hooks(entry)
     context.deck.show(Skill.of(context.world, entry))
     bring(context, files_of(entry, context.world))
     commands = [piece.text for piece in pieces_of(entry, context.world) if piece.is_command]

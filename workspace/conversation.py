@@ -17,7 +17,7 @@ from paneldeck.panels.core import CORE_PANELS
 from paneldeck.panels.paste_chips import IMAGE_CHIP
 from paneldeck.panels.system import System
 from paneldeck.workspace.engine.blank import blank_state
-from paneldeck.workspace.engine.changes import Change, Checkpoint, Draft
+from paneldeck.workspace.engine.changes import Change, Checkpoint, Draft, Invoked
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.children import Child
@@ -46,6 +46,7 @@ class Conversation:
             self.state = self.journal.state()
             self.shown = self.state  # with the refreshes that no request has needed yet
             self.cache_key = self.journal.about().get("origin", self.journal.id)  # a fork shares its origin's prefix
+            self.hooks_to_restore = invoked_in(self.journal)  # by an earlier process
             self._has_title = self.state.turn > 0
             if not self.state.cards:
                 self.apply(Checkpoint(blank_state(CORE_PANELS)))
@@ -115,3 +116,8 @@ class Conversation:
         title = one_line(first_message, _TITLE_CHARS) or wordless
         self.journal.label(title=title)
         self._has_title = bool(first_message)
+
+
+def invoked_in(journal: Journal) -> list[Invoked]:
+    """Return the skills and commands with hooks that a session has used."""
+    return [row for _, row in journal.changes("type = 'Invoked'") if isinstance(row, Invoked)]

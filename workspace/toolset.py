@@ -220,7 +220,9 @@ class Toolset:
         off = [_with_purpose(group.name) for group in groups if not group.on and not group.barred]
         definitions = []
         for tool in (tool for group in groups if group.on for tool in self._offered(group)):
-            if not tool.lists_groups:
+            if tool.group == "sandbox" and self._world.reach().added:
+                definitions.append(self._definition(tool, " The sandbox also writes in the other working folders."))
+            elif not tool.lists_groups:
                 definitions.append(self._definition(tool))
             elif off:
                 definitions.append(self._definition(tool, f" {', '.join(off)}."))

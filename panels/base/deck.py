@@ -69,6 +69,11 @@ class Card:
     def core(self) -> bool:
         return self.id in CORE
 
+    @cached_property
+    def key(self) -> str:
+        """The panel's key. It is cached because every new state indexes all of its cards by it."""
+        return self.panel.key
+
     @property
     def staleness(self) -> str:
         """The reason why this snapshot is out of date. It is empty if none is known."""

@@ -4,9 +4,11 @@ import difflib
 import json
 import random
 import stat
+from unittest import mock
 
 import pytest
 
+from paneldeck.tools import patch_format
 from paneldeck.workspace.events import Returned
 from tests.loopback import Say, call
 from tests.rig import MODELS, write
@@ -251,3 +253,11 @@ def test_gpt_on_responses_gets_it_as_plain_text_in_place_of_the_other_tools(star
         "edit_file",
         "write_file",
     }
+
+
+def test_a_patch_is_parsed_once(rig, monkeypatch):
+    parse = mock.Mock(wraps=patch_format.parse)
+    monkeypatch.setattr(patch_format, "parse", parse)
+    rig.tool("apply_patch", input="*** Begin Patch\n*** Add File: a.txt\n+new\n*** End Patch")
+    assert (rig.root / "a.txt").read_text() == "new\n"
+    assert parse.call_count == 1

@@ -15,7 +15,7 @@ from paneldeck.workspace import Problem, events
 from paneldeck.workspace.engine.changes import Answered
 from paneldeck.workspace.store.replay import past_events
 from tests.loopback import Say, call
-from tests.rig import alive, eventually
+from tests.rig import alive, eventually, write
 
 SERVER = "echo $$ > pid; while read line; do echo got $line; done"
 
@@ -216,9 +216,10 @@ def test_a_process_that_is_about_to_end_is_not_said_to_be_left(rig, monkeypatch)
 def test_a_background_command_that_ends_at_once_says_what_became_of_its_children(rig, monkeypatch):
     monkeypatch.setattr(shell, "_SETTLE_SECONDS", 600)
     monkeypatch.setattr(process_tree, "_PARTING_SECONDS", 1)
-    assert "leave the & out" in rig.tool("run_command", command="sleep 600 & kill -9 $!", background=True)
+    write(rig.root / "serve.sh", "sleep 600 & kill -9 $!")
+    assert "so has anything that it started" in rig.tool("run_command", command="sh serve.sh", background=True)
     assert "left processes running" in rig.tool("run_command", command="trap '' HUP; sleep 600 &", background=True)
-    assert rig.tool("run_command", command="echo 'a & b' 2>&1 && true", background=True) == "a & b\n[exit 0]"
+    assert rig.tool("run_command", command="echo no; false", background=True) == "no\n[exit 1]"
 
 
 def test_a_young_process_is_one_member_however_many_threads_it_has(monkeypatch):

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.file import without_numbers
 from paneldeck.tools import callbacks
 from paneldeck.tools.built_in import built_in_by_name
-from paneldeck.tools.tool import Outcome, Tool
+from paneldeck.tools.tool import Outcome
 from paneldeck.workspace.agent import redaction
-from paneldeck.workspace.agent.hook_points import Hooked, before_call, hooks_for_call
+from paneldeck.workspace.agent.hook_points import Hooked, hooks_for_call
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.config.policy import Hook
 from paneldeck.workspace.hooks import claude_code_format
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.hooks.running import Hooks
+from paneldeck.workspace.project import Project
 
 _Due = list[tuple[Hooked, list[Hook]]]  # each call with the hooks that are to see its result
 
@@ -32,31 +31,27 @@ class _Review:
     remarks: list[str] = field(default_factory=list)
 
 
-def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: dict[str, Any], id: str) -> Hooked:
-    call = before_call(session, tool_run, tool, arguments, id)
-    finish_call(session, tool_run, [call], partial(tool.run, tool_run, call.arguments))
-    return call
-
-
-def finish_call(session: Session, tool_run: ToolRun, calls: Sequence[Hooked], work: Callable[[], Outcome]) -> None:
+def finish_call(
+    hooks: Hooks, project: Project, tool_run: ToolRun, calls: Sequence[Hooked], work: Callable[[], Outcome]
+) -> None:
     """Do the work that the hooks know as those calls, and then run the PostToolUse hooks.
 
     For a delegation, those wait for the sub-agent's answer.
     """
-    hooks = _PostHooks(session, tool_run, [call for call in calls if call.name])
+    post_hooks = _PostHooks(hooks, project, tool_run, [call for call in calls if call.name])
     tool_run.allowed_by_hook = all(call.allowed_by_hook for call in calls)
     try:
         outcome = work()
     except Problem as problem:
         if not tool_run.was_refused:
-            hooks.redact_error(problem)
+            post_hooks.redact_error(problem)
         raise
     tool_run.take(outcome)
     tool_run.allowed_by_hook = False
     if tool_run.brief:
-        hooks.check_handed([panel for _, panel in tool_run.brief.hand])
+        post_hooks.check_handed([panel for _, panel in tool_run.brief.hand])
         return
-    remarks = hooks.review_result(outcome)
+    remarks = post_hooks.review_result(outcome)
     tool_run.remarked |= bool(remarks)
     for remark in dict.fromkeys([*(told for call in calls for told in call.told), *remarks]):
         tool_run.deck.say(f"From the person's hook: {remark}")
@@ -65,20 +60,21 @@ def finish_call(session: Session, tool_run: ToolRun, calls: Sequence[Hooked], wo
 class _PostHooks:
     """The PostToolUse hooks of one tool's run."""
 
-    def __init__(self, session: Session, tool_run: ToolRun, calls: Sequence[Hooked]) -> None:
-        self._session = session
+    def __init__(self, hooks: Hooks, project: Project, tool_run: ToolRun, calls: Sequence[Hooked]) -> None:
+        self._hooks = hooks
+        self._project = project
         self._tool_run = tool_run
         self._calls = calls
 
-    def _hooks_of(self, call: Hooked) -> list[Hook]:
-        return hooks_for_call(self._session.hooks, self._session.project, "PostToolUse", call)
+    def _matching(self, call: Hooked) -> list[Hook]:
+        return hooks_for_call(self._hooks, self._project, "PostToolUse", call)
 
     def _redacting(self, call: Hooked) -> list[Hook]:
-        return [hook for hook in self._hooks_of(call) if self._session.hooks.redacts(hook, call.name)]
+        return [hook for hook in self._matching(call) if self._hooks.redacts(hook, call.name)]
 
     def _as_read(self, path: str) -> Hooked:
         """Return the call that would open a file. Our other tools can show a file too, unknown to a hook for `Read`."""
-        name, given = claude_code_format.call_as_theirs("open_file", {"path": path}, self._session.world)
+        name, given = claude_code_format.call_as_theirs("open_file", {"path": path}, self._tool_run.world)
         return Hooked(built_in_by_name()["open_file"], self._calls[0].id, {"path": path}, name, given)
 
     def _shows_redacted_file(self, panel: Panel) -> bool:
@@ -97,7 +93,7 @@ class _PostHooks:
         if "Read" not in names and editor.retract(self._shows_redacted_file):
             editor.say(redaction.NO_LIVE_PANEL)
             self._tool_run.remarked = True
-        due = [(call, hooks) for call in self._calls if (hooks := self._hooks_of(call))]
+        due = [(call, hooks) for call in self._calls if (hooks := self._matching(call))]
         if not due:
             return []
         console = redaction.console_in(editor, outcome) if names == ["Bash"] else None
@@ -122,12 +118,12 @@ class _PostHooks:
 
     def _review(self, due: _Due, text: str) -> _Review:
         """Show the text to the hooks. If they are cut short, nothing that they might have redacted is kept."""
-        world = self._session.world
+        world = self._tool_run.world
         review = _Review(world.secrets.mask(text))
         try:
             for call, hooks in due:
                 with callbacks.adopting(self._tool_run, self._tool_run.written):
-                    decision = self._session.hooks.run(
+                    decision = self._hooks.run(
                         hooks,
                         tool_name=call.name,
                         tool_use_id=call.id,

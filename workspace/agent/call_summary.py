@@ -37,8 +37,8 @@ def resolve_call(toolset: Toolset, call: Call) -> tuple[str, dict[str, Any]]:
         if tool := toolset.named(call):
             arguments = own_arguments(call, tool)
             if tool.name == "apply_patch":
-                sections = patch_format.parse(str(arguments.get("input", "")), str(arguments.get("folder", "")))
-                arguments = {"path": ", ".join(dict.fromkeys(section.path for section in sections))}
+                paths = patch_format.paths_in(str(arguments.get("input", "")), str(arguments.get("folder", "")))
+                arguments = {"path": ", ".join(paths)} if paths else arguments
             return tool.name, arguments
     return call.name, arguments_of(call.arguments) or {}
 

@@ -13,7 +13,7 @@ from paneldeck.panels.base.text import escape_frames
 from paneldeck.panels.base.tokens import count
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.spine import Spine
-from paneldeck.workspace.agent import billing, hook_points, model_call
+from paneldeck.workspace.agent import billing, entry_hooks, hook_points, model_call
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import folding
 from paneldeck.workspace.engine.changes import Dealt, Draft
@@ -142,7 +142,7 @@ def uncompact(deck: Deck) -> Repack:
 def inherit(deck: Deck, models: ModelSelection, old: State, summary: str, source: str) -> None:
     """Add the summary to a fresh session.
 
-    The old session's todos, notes, callbacks, timers, folder, tools, skills and pins come with it.
+    The old session's todos, notes, callbacks, timers, folder, tools, skills, hooks and pins come with it.
     """
     models.configure(groups=old.setup.groups, forbidden=old.setup.forbidden)
     deck.prepare()
@@ -159,4 +159,6 @@ def inherit(deck: Deck, models: ModelSelection, old: State, summary: str, source
             standing = replace(card.standing, step=0, turn=0, attached_until=0)
             editor.draft.add(Dealt(replace(card, id=f"P{editor.draft.state.next_id}", standing=standing)))
     deck.prepare(editor)
+    with deck.project.sessions.reading(source) as old_journal:
+        entry_hooks.inherit(deck.conversation, old_journal)
     deck.conversation.journal.label(title=f"(handed off from {source})")

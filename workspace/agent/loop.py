@@ -13,7 +13,16 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import join_first
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.todo import Todo
-from paneldeck.workspace.agent import alarms, hook_points, model_call, person_input, review, subagents, tool_calls
+from paneldeck.workspace.agent import (
+    alarms,
+    entry_hooks,
+    hook_points,
+    model_call,
+    person_input,
+    review,
+    subagents,
+    tool_calls,
+)
 from paneldeck.workspace.agent.output_schema import Mismatch, OutputSchema
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.approvals import advice
@@ -52,6 +61,7 @@ class TaskState:
 async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, waits_for_alarms: bool) -> Done:
     task = TaskState()
     session.hooks.take_halt()  # discard an earlier task's
+    entry_hooks.restore(session.hooks_in_force, session.conversation, session.world, session.events)
     while True:
         if reason := task_limits.admit():
             return Done("limit", reason=reason)

@@ -62,7 +62,7 @@ async def _message(session: Session, entry: LibraryEntry, arguments: str) -> str
     texts: list[str] = []
 
     def expand() -> None:
-        session.hooks_in_force.use(entry)
+        tool_run.enable_hooks(entry)
         for number, piece in enumerate(skills.pieces_of(entry, world, arguments)):
             texts.append(skills.output_of(tool_run, piece.text, number // 2) if piece.is_command else piece.text)
         skills.bring(tool_run, skills.files_of(entry, world))

@@ -146,6 +146,8 @@ def _live(line: Line, context: Context) -> list[Maker]:
 
 def _skill(line: Line, context: Context) -> list[Maker]:
     entry = entry_named(context.world, "skills", " ".join(line.words))
+    context.permit(Permission("skill", entry.name))
+    context.enable_hooks(entry)
     return [lambda context: Skill.of(context.world, entry)]
 
 

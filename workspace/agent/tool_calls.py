@@ -20,7 +20,7 @@ from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.world import World
 from paneldeck.tools import callbacks
 from paneldeck.tools.context import Brief
-from paneldeck.workspace.agent import after_call, edit_steps
+from paneldeck.workspace.agent import after_call, hooked_call
 from paneldeck.workspace.agent.call_summary import described, failed_callbacks, outcome_of, resolve_call
 from paneldeck.workspace.agent.hook_points import Hooked
 from paneldeck.workspace.agent.tool_run import ToolRun
@@ -177,7 +177,8 @@ async def _run_delegation(session: Session, waiting: Sequence[Call], step: StepR
             raise Problem(hooked)
         if child is None:
             raise Problem("The sub-agent's journal has gone.")
-        after_call.finish_call(session, tool_run, [hooked], partial(_hand_back, conversation, tool_run, child.id))
+        work = partial(_hand_back, conversation, tool_run, child.id)
+        after_call.finish_call(session.hooks, session.project, tool_run, [hooked], work)
 
     await tool_run.run(take_result)
     _answer(session, tool_run, call, outcome_of(tool_run.deck))
@@ -238,9 +239,7 @@ def _run_tool(session: Session, tool_run: ToolRun, call: Call) -> Hooked:
         tool = server_tool
         arguments = arguments["arguments"]
     tool_run.meant = tool.full_name, arguments
-    if steps := edit_steps.of(tool_run, tool, arguments):
-        return edit_steps.run_with_hooks(session, tool_run, tool, arguments, steps, call.id)
-    return after_call.run_with_hooks(session, tool_run, tool, arguments, call.id)
+    return hooked_call.run_with_hooks(session, tool_run, tool, arguments, call.id)
 
 
 def _run_and_answer(session: Session, tool_run: ToolRun, waiting: Sequence[Call], step: StepResult) -> None:

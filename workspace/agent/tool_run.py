@@ -19,6 +19,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.panel import Panel
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.library import Skill, entry_named
+from paneldeck.panels.library_entry import LibraryEntry
 from paneldeck.panels.sources.documents.documents import digest_of
 from paneldeck.panels.sources.processes.shell_folder import written_from_root
 from paneldeck.panels.sources.secrets.masking import ESCAPED_PLACEHOLDER, MISSPELT_PLACEHOLDER
@@ -31,7 +32,7 @@ from paneldeck.panels.web_search import Findings
 from paneldeck.tools.context import Brief, Permission
 from paneldeck.tools.search_query import Query
 from paneldeck.tools.tool import Outcome
-from paneldeck.workspace.agent import web_search
+from paneldeck.workspace.agent import entry_hooks, web_search
 from paneldeck.workspace.approvals.advice import Advisor, Refusal
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.approvals.shell_analysis import writes_nothing
@@ -125,8 +126,13 @@ class ToolRun:
             self._permit(permission)
             if permission.kind == "agent":
                 self._session.hooks_in_force.require_guards_of(entry_named(self.world, "agents", permission.subject))
-            elif permission.kind == "skill":
-                self._session.hooks_in_force.use(entry_named(self.world, "skills", permission.subject))
+        except Problem:
+            self.was_refused = True
+            raise
+
+    def enable_hooks(self, entry: LibraryEntry) -> None:
+        try:
+            entry_hooks.enable(self._session.hooks_in_force, self._session.conversation.journal, entry)
         except Problem:
             self.was_refused = True
             raise
@@ -225,18 +231,23 @@ class ToolRun:
 
     def _undo_has_gap(self, command: Permission) -> bool:
         """Tell whether the command could change something that undo has no copy of."""
-        if writes_nothing(command.subject, self.world.root, command.folder):
+        if not self._is_recorded(command.subject, command.folder):
             return False
         with self.world.write_lock.turn():
             return bool(self._session.recorder.prepare(self._turn))
+
+    def _is_recorded(self, command: str | None, folder: str) -> bool:
+        """Tell whether undo must record what the command changes, or with None what a tool does."""
+        if self.deck.actor == "person" or not self.world.root.is_dir():
+            return False
+        return command is None or not writes_nothing(command, self.world.root, folder, self.world.reach())
 
     def confines(self) -> bool:
         return self.guarded and self.world.processes.sandbox.active
 
     @contextlib.contextmanager
     def recording(self, command: str | None, confined: bool = False, folder: str = ".") -> Iterator[None]:
-        only_reads = command is not None and writes_nothing(command, self.world.root, folder, self.world.reach())
-        if self.deck.actor == "person" or only_reads or not self.world.root.is_dir():
+        if not self._is_recorded(command, folder):
             yield
             return
         recorder = self._session.recorder

@@ -12,8 +12,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.panel import Picture
 from paneldeck.panels.base.text import one_line, without_surrogates
-from paneldeck.panels.image import picture_of
-from paneldeck.panels.mcp import McpImage
+from paneldeck.panels.image import ImageSnapshot, picture_of
 from paneldeck.panels.system import System
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.deck.prepare import Deck
@@ -100,7 +99,7 @@ class Importer:
     def _take_message(self, editor: DeckEditor, text: str, images: list[Json]) -> None:
         editor.attaching = True
         for image in images:
-            editor.show(McpImage("image", _picture(image)))
+            editor.show(ImageSnapshot("image", _picture(image)))
         editor.attaching = False
         editor.flush_parts()
         message = Unit("person", editor.draft.state.turn + 1, parts=(frames.plain(text or "(no text)"),))
@@ -133,7 +132,7 @@ class Importer:
             editor.say("[The call failed.]")  # Chat Completions has no flag for it
         panel_id = editor.show(Output(title, text, self._deck.world.size_limits.page_tokens * 3))
         for image in content.media:
-            editor.show(McpImage(title, _picture(image)))
+            editor.show(ImageSnapshot(title, _picture(image)))
         outcome = panel_id or one_line(text, 90)
         result = Result(call.id, tuple(editor.parts), f"{title} → {outcome}", content.failed, outcome)
         editor.parts = []

@@ -258,6 +258,14 @@ class Configured(Change):
 
 
 @dataclass(frozen=True)
+class Invoked(Change):
+    """A skill or a command with hooks has been used. They apply for the rest of the session, also once it resumes."""
+
+    noun: str  # "skill" or "command"
+    name: str
+
+
+@dataclass(frozen=True)
 class Saved(Change):
     """A file as it was before the agent or its command changed it. Only undo and /diff read this."""
 

@@ -94,12 +94,9 @@ class State:
         return size
 
     @cached_property
-    def _ids(self) -> dict[type[Panel], dict[str, str]]:
-        """The cards' ids, by class of panel and key. A reply may open a thousand, each after a look-up."""
-        ids: dict[type[Panel], dict[str, str]] = {}
-        for card in self.dynamic():
-            ids.setdefault(type(card.panel), {})[card.panel.key or card.id] = card.id
-        return ids
+    def _by_key(self) -> dict[str, Card]:
+        """The cards by their panels' keys. Each call of a reply looks up several, and a reply may make a thousand."""
+        return {card.key: card for card in self.cards.values()}
 
     @cached_property
     def estimate(self) -> int:
@@ -163,11 +160,15 @@ class State:
 
     def holding(self, key: str) -> Card | None:
         """Return the card whose panel has that key, if one is open."""
-        card = next((self.cards[ids[key]] for ids in self._ids.values() if key in ids), None)
-        return card if card and card.panel.key else None
+        return self._by_key.get(key) if key else None
 
     def of_kind(self, kind: type[Panel]) -> list[Card]:
-        return [self.cards[id] for each, ids in self._ids.items() if issubclass(each, kind) for id in ids.values()]
+        """Return the cards that are not core and whose panels are of that class, grouped by subclass."""
+        groups: dict[type[Panel], list[Card]] = {}
+        for card in self.cards.values():
+            if isinstance(card.panel, kind) and not card.core:
+                groups.setdefault(type(card.panel), []).append(card)
+        return [card for group in groups.values() for card in group]
 
     def with_savings(self, savings: Savings) -> State:
         return replace(self, ledger=replace(self.ledger, savings=savings))

@@ -13,7 +13,7 @@ from paneldeck.panels.base.listing import Listing
 from paneldeck.panels.base.text import join_first, one_line, plural, split_lines
 from paneldeck.panels.spine import Spine
 from paneldeck.panels.world import World
-from paneldeck.workspace.approvals.shell_analysis import analyze
+from paneldeck.workspace.approvals.shell_analysis import writes_nothing
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine.changes import Added, Change, Checkpoint, Dealt, Redone, RefMoved, Undoing, Undone
 from paneldeck.workspace.engine.planning import RepackRequest
@@ -235,7 +235,8 @@ def _remaining(deck: Deck, after: int, turns: Sequence[int], ref_plan: RefPlan, 
     ]
     staying = [*ref_plan.staying, *(one_line(effect, 600) for result in results for effect in result.effects)]
     commands = [command for result in results for command in result.commands]
-    writing = [one_line(command) for command in commands if not analyze(command, deck.world.root).writes_nothing]
+    world = deck.world
+    writing = [one_line(each) for each in commands if not writes_nothing(each, world.root, reach=world.reach())]
     lines = []
     if staying:
         lines += ["These stay:", *(f"  {each}" for each in dict.fromkeys(staying))]
