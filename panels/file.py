@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
-import re
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from paneldeck.panels import line_uses
 from paneldeck.panels.base import ranges
 from paneldeck.panels.base.diffs import Hunk, hunks
 from paneldeck.panels.base.errors import Problem
@@ -19,19 +18,17 @@ from paneldeck.panels.base.panel import IDLE_STEPS, Gone, Panel, Rank
 from paneldeck.panels.base.ranges import Copy, Range, Use
 from paneldeck.panels.base.text import plural
 from paneldeck.panels.base.tokens import count, fits, lines_within
+from paneldeck.panels.numbered_lines import format_lines, pointers_for
 from paneldeck.panels.sources.documents.documents import Document
 from paneldeck.panels.sources.files.disk import Missing, reappears
 from paneldeck.panels.world import World
 
-WORKING_STEPS = 30  # reading leaves no trace of use, so a file in hand gets longer
+_WORKING_STEPS = 30  # reading leaves no trace of use, so a file of this turn may stay unused for longer
 _EDITED_CHAR_STEPS = 200_000  # an edited file may stay unused for this many steps, divided by its characters
 _MAX_EDITED_STEPS = 200  # but for no more than this
-MARGIN = 10  # the lines either side of an edit that stay with it
 MAX_LINE = 4_000  # a line with more characters is clipped
 _MAX_NAMED_SPANS = 40  # how many ranges the frame lists
 _MARK_BYTES = 4  # the size of one line's checksum
-_MISLEADING = re.compile(r" *[-+]?\d+[\t→]|…$|\[lines \d")
-_MIN_POINTER_LINES = 12  # a shorter run of known lines is sent again, which reads better than a gap
 
 
 def _clipped(line: str) -> str:
@@ -39,29 +36,6 @@ def _clipped(line: str) -> str:
     if len(line) <= MAX_LINE:
         return line
     return f"{line[:MAX_LINE]}[… {len(line) - MAX_LINE:,} more characters; search or a command shows them]"
-
-
-def _format_lines(lines: Mapping[int, str], spans: Iterable[Range], every: int) -> str:
-    """Format the lines in the spans, with a number on the first of each span and on each multiple of `every`.
-
-    A line that could pass for a numbered one, or for a gap, always has its own number before it.
-    """
-
-    def format_line(number: int, is_first: bool) -> str:
-        line = lines[number]
-        if is_first or number % every == 0 or _MISLEADING.match(line):
-            return f"{number}\t{line}"
-        return line
-
-    def format_span(start: int, end: int) -> str:
-        return "\n".join(format_line(number, number == start) for number in range(start, end + 1))
-
-    return "\n…\n".join(format_span(start, end) for start, end in ranges.merged(spans))
-
-
-def without_numbers(text: str) -> str:
-    """Return a file's lines as the file has them, from a text that shows them with numbers."""
-    return re.sub(r"(?m)^\d+\t", "", text)
 
 
 def _page_end(document: Document, start: int, end: int, tokens: int) -> int:
@@ -80,19 +54,6 @@ def _from_start(line: int | None, total: int) -> int | None:
 
 def _follow_all(spans: Iterable[Range], changes: Sequence[Hunk]) -> list[Range]:
     return [ranges.follow(span, changes) for span in spans]
-
-
-def _with_margin(use: Use) -> Range:
-    start, end = use.span
-    return (start - MARGIN, end + MARGIN) if use.wrote else use.span
-
-
-def _joined_uses(old: Sequence[Use], new: Sequence[Use]) -> tuple[Use, ...]:
-    """Keep every edit, and only the latest step's reads."""
-    if not new:
-        return tuple(old)
-    latest = new[-1].step
-    return tuple(use for use in dict.fromkeys((*old, *new)) if use.wrote or use.step == latest)
 
 
 @dataclass(frozen=True)
@@ -161,6 +122,10 @@ class File(Panel):
         return len(self.marks) // _MARK_BYTES
 
     @property
+    def _is_whole(self) -> bool:
+        return len(self.lines) == self.total
+
+    @property
     def key(self) -> str:
         return f"file:{self.title}"
 
@@ -171,25 +136,23 @@ class File(Panel):
     @property
     def detail(self) -> str:
         guess = "" if self.encoding == "utf-8" else f", read as {self.encoding}"
-        if len(self.lines) == self.total:
+        if self._is_whole:
             return f"whole file, {plural(self.total, 'line')}{guess}"
         return f"lines {ranges.format_ranges(self.spans, _MAX_NAMED_SPANS) or 'none'} of {self.total}{guess}"
 
     @property
     def extent(self) -> str:
-        return (
-            ""
-            if len(self.lines) == self.total
-            else f"lines {ranges.format_ranges(self.spans, 3) or 'none'} of {self.total}"
-        )
+        if self._is_whole:
+            return ""
+        return f"lines {ranges.format_ranges(self.spans, 3) or 'none'} of {self.total}"
 
     @property
     def reference(self) -> tuple[str, ...]:
-        spans = [] if len(self.lines) == self.total else ranges.merged(self.spans)
+        spans = [] if self._is_whole else ranges.merged(self.spans)
         return "file", self.title, *(f"{start}-{end}" for start, end in spans)
 
     def body(self) -> str:
-        if text := _format_lines(self.numbered, self.spans, self.every):
+        if text := format_lines(self.numbered, self.spans, self.every):
             return text
         return "(no lines shown)" if self.total else "(empty file)"
 
@@ -198,7 +161,7 @@ class File(Panel):
 
         An edited file is often edited again. Reopening costs a step whatever its size, while keeping it costs by size.
         """
-        usual = WORKING_STEPS if used_this_turn else IDLE_STEPS
+        usual = _WORKING_STEPS if used_this_turn else IDLE_STEPS
         if not self.edited:
             return usual
         return max(usual, min(_EDITED_CHAR_STEPS // len(self.content), _MAX_EDITED_STEPS))
@@ -208,7 +171,7 @@ class File(Panel):
         return replace(self, uses=(*edits, *(Use(span, step, turn) for span in self.spans)))
 
     def lines_used(self, wanted: Callable[[Use], bool]) -> list[Range]:
-        return ranges.within([_with_margin(use) for use in self.uses if wanted(use)], self.spans)
+        return ranges.within([line_uses.with_margin(use) for use in self.uses if wanted(use)], self.spans)
 
     def shows_edits_of(self, step: int) -> bool:
         written = [use.span for use in self.uses if use.wrote and use.step == step]
@@ -220,7 +183,7 @@ class File(Panel):
         if not left:
             return self, 0
         dropped = _follow_all(left, earlier._changes_to(self.marks))
-        repeated = _format_lines(self.numbered, ranges.within(dropped, self.spans), self.every)
+        repeated = format_lines(self.numbered, ranges.within(dropped, self.spans), self.every)
         return replace(self, dropped=tuple(ranges.without(dropped, self.spans))), count(repeated)
 
     def searched(self, world: World) -> list[str]:
@@ -239,9 +202,11 @@ class File(Panel):
         return ranges.merged(self.spans if self.known else self.exact)
 
     def doubts(self, number: int) -> bool:
+        """Tell whether the model may mean another line by that number than the one that has it now."""
         return any(start <= number <= end for start, end in self.doubtful)
 
     def doubting(self, numbers: Iterable[Range]) -> File:
+        """Return the panel with those numbers added to the doubtful ones."""
         return replace(self, doubtful=tuple(ranges.merged([*self.doubtful, *numbers])))
 
     def moved(self, span: Range, document: Document) -> Range:
@@ -319,37 +284,23 @@ class File(Panel):
             lines=tuple(lines[n] for n in ranges.numbers(spans)),
             exact=tuple(ranges.merged([*old.exact, *self.spans])),
             edited=old.edited,
-            uses=_joined_uses(old.uses, self.uses),
+            uses=line_uses.joined(old.uses, self.uses),
             doubtful=tuple(ranges.without(old.doubtful, [*self.spans, *self._after_the_last])),
         )
         unsent = ranges.without(self.spans, old.exact)
         if not unsent:
             return replace(both, copies=old.copies), ""
-        pointers, pointed_to = self._pointers(old.copies, unsent)
+        pointers, pointed_to = pointers_for(self.spans, unsent, old.copies)
         to_send = ranges.without(self.spans, pointed_to)
         old_copies = ranges.copies_within(old.copies, ranges.without([(1, self.total)], to_send))
         new_copies = [(start, end, start) for start, end in to_send]
         both = replace(both, copies=tuple(sorted(old_copies + new_copies)))
-        return both, "\n".join([*pointers, _format_lines(lines, to_send, self.every)])
+        return both, "\n".join([*pointers, format_lines(lines, to_send, self.every)])
 
     @property
     def _after_the_last(self) -> list[Range]:
         """The number that appends, if the panel shows the file's end."""
         return [(self.total + 1, self.total + 1)] if self.total in self.numbered else []
-
-    def _pointers(self, copies: Sequence[Copy], unsent: list[Range]) -> tuple[list[str], list[Range]]:
-        """Return notes that point to long runs of lines which are on the wire already, and the lines they replace."""
-        pointers = []
-        unchanged = ranges.without(self.spans, unsent)
-        replaced = [(start, end) for start, end in unchanged if end - start >= _MIN_POINTER_LINES]
-        if replaced:
-            pointers.append(f"[lines {ranges.format_ranges(replaced)} are shown above, unchanged]")
-        for start, end, shown_as in ranges.copies_within(copies, unsent):
-            if end - start > _MIN_POINTER_LINES:
-                replaced.append((start + 1, end))  # its first line is sent, as a landmark
-                old_numbers = f"{shown_as}-{shown_as + end - start}"
-                pointers.append(f"[lines {start}-{end} have only moved: they are shown above as {old_numbers}]")
-        return pointers, replaced
 
     def mark_sent(self, on_wire: bool) -> Panel:
         if on_wire:
@@ -360,7 +311,7 @@ class File(Panel):
 
     def with_edit(self, edit: Sequence[Use], still_recent: Callable[[Use], bool]) -> File:
         """Record the places that an edit wrote, and forget the earlier uses that are no longer recent."""
-        return replace(self, edited=True, idle=(), uses=_joined_uses(list(filter(still_recent, self.uses)), edit))
+        return replace(self, edited=True, idle=(), uses=line_uses.joined(list(filter(still_recent, self.uses)), edit))
 
     def shrunk(self, tokens: int) -> File:
         return self.cut_down(tokens, ())
@@ -371,7 +322,7 @@ class File(Panel):
         if not tokens:
             return self._with_only(ranges.within(keep, self.spans))
         needed = ranges.numbers(ranges.within(keep, self.spans))
-        order = list(dict.fromkeys([*needed, *self._most_wanted_first()]))
+        order = list(dict.fromkeys([*needed, *line_uses.most_wanted_first(self.spans, self.uses)]))
         room = lines_within((f"{n}\t{self.numbered[n]}" for n in order), tokens)
         return self._with_only(ranges.merged((n, n) for n in order[: max(room, len(needed))]))
 
@@ -381,20 +332,6 @@ class File(Panel):
             return self
         cut = self._with_only(ranges.within(keep, self.spans))
         return replace(cut, idle=tuple(ranges.merged([*self.idle, *rest])))
-
-    def _most_wanted_first(self) -> list[int]:
-        """Order the lines: those round the edits and those just read, alternately, and then the newest ranges."""
-        edits = [use for use in reversed(self.uses) if use.wrote]
-        near_edits = []
-        for edit in edits:
-            surroundings = ranges.within([_with_margin(edit)], self.spans)
-            near_edits += ranges.nearest_first(ranges.numbers(surroundings), [edit.span])
-        if edits:
-            near_edits += ranges.nearest_first(self.numbered, (edit.span for edit in edits))
-        just_read = [n for use in reversed(self.uses) if not use.wrote for n in ranges.numbers([use.span])]
-        alternating = itertools.chain.from_iterable(itertools.zip_longest(dict.fromkeys(near_edits), just_read))
-        newest = (n for span in reversed(self.spans) for n in ranges.numbers([span]))
-        return [n for n in itertools.chain(alternating, newest) if n is not None and n in self.numbered]
 
     def _with_only(self, spans: list[Range]) -> File:
         """Return the panel with only those spans, and record the rest as dropped."""

@@ -129,7 +129,7 @@ class Deck(Protocol):
     def as_seen(self, key: str) -> Panel | None:
         """Return the panel as the model knew it when it wrote this call."""
 
-    def follow_lead(self, path: str) -> None:
+    def mark_listings_used(self, path: str) -> None:
         """Mark each search or listing that names the file as used, because the file is being worked on."""
 
     def open_cards(self) -> list[Card]: ...
@@ -145,7 +145,7 @@ class Deck(Protocol):
 
     def recall(self, words: str) -> str: ...
 
-    def statistics(self) -> str: ...
+    def show_statistics(self) -> None: ...
 
     def ask_for_repack(self) -> None: ...
 

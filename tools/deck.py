@@ -41,7 +41,8 @@ def _readable_panel(context: Context, id: str) -> Panel:
 def close_panel(context: Context, ids: list[str], note: str = "", log: str = "", memory: str = "") -> None:
     """Close panels, ending their processes. note stays in their place, and memory goes to later sessions."""
     if memory:
-        context.deck.say(notes.memory(context, " ".join(memory.split()[:6]), memory))
+        name = " ".join(memory.split()[:6])
+        context.deck.say(notes.memory(context, name, memory))
     if log:
         notes.note(context, "log", log)
     _for_each_id(context, ids, lambda id: context.deck.close(id, note))
@@ -79,7 +80,8 @@ def deck(
 ) -> str | None:
     """stats: each panel's tokens. repack: drop closed and idle panels now. pin: keep ids open."""
     if action == "stats":
-        return context.deck.statistics()
+        context.deck.show_statistics()
+        return None
     if action == "repack":
         context.deck.ask_for_repack()
         return "A repack is asked for."

@@ -81,7 +81,8 @@ def _record_edit(context: Context, edit: PendingEdit, after: Document, label: st
     idle = returning.idle_part(context, edit.name)
     panel = _edited_panel(context, edit, followed)
     has_moved_lines = any(start != shown_as for start, _, shown_as in panel.copies)
-    was_told = isinstance(last := context.deck.last_known(panel.key), File) and last.doubtful
+    last = context.deck.last_known(panel.key)
+    was_told = isinstance(last, File) and last.doubtful
     panel = panel.doubting((start + _countable_lines(edit), end - 1) for start, end in followed)
     touched = [_or_its_neighbours(span, len(after.lines)) for span in followed]
     file_change = FileChange(edit.name, edit.origin.lines if edit.origin else (), after.lines)
@@ -128,7 +129,7 @@ def _report(context: Context, edit: PendingEdit, action: str, label: str, outcom
         if gone := sorted({*PLACEHOLDER.findall(before.text)} - {*PLACEHOLDER.findall(after.text)}):
             remarks = [*remarks, f"This removed {join_first(gone, 3)} from the file. The person's /undo restores it."]
     if before and not edit.is_whole:
-        remarks = [*remarks, *notebooks.after_mending(before, after)]
+        remarks = [*remarks, *notebooks.remarks_on_repair(before, after)]
     syntax_verdict = syntax.verdict(edit.name, _source_code(before), _source_code(after))
     text = " ".join(filter(None, [f"{action} ({edit.name}){outcome}", *remarks, syntax_verdict]))
     context.deck.say(text, f"{action}{label}{outcome}")

@@ -1,4 +1,4 @@
-"""Finds what an edit means. A slip is forgiven only where one place fits, and only what differs is then changed."""
+"""Finds what an edit means. A near match counts only where one place fits, and only what differs is changed."""
 
 from __future__ import annotations
 
@@ -141,7 +141,7 @@ def _piece_by_piece(real: str, old: str, new: str) -> str:
     return real
 
 
-def slips(text: str, place: Place, old: str) -> list[str]:
+def remarks_on_match(text: str, place: Place, old: str) -> list[str]:
     """Return remarks that tell the model which differences were forgiven in matching `old`."""
     remarks = []
     shift = place.add or place.remove

@@ -74,8 +74,8 @@ def with_text(old: Document | None, text: str) -> tuple[bytes, list[str]]:
     return data, [_AS_CELLS]
 
 
-def after_mending(old: Document, new: Document) -> list[str]:
-    """Return a remark on how far an edit has mended a broken notebook, and none for any other file."""
+def remarks_on_repair(old: Document, new: Document) -> list[str]:
+    """Return a remark on how far an edit has repaired a broken notebook, and none for any other file."""
     if not old.flaw:
         return []
     if new.flaw:

@@ -82,7 +82,8 @@ class Matcher:
         if not old:
             at = len(self._lines)
             if hunk.anchors and not hunk.at_end:
-                at = self._next = start + 1
+                at = start + 1
+                self._next = at
             return list(self._runs(hunk.rows, at))
         if hunk.at_end:
             start = max(0, len(self._lines) - len(old))

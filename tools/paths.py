@@ -39,7 +39,7 @@ def with_its_rules(context: Context, real: Path) -> Path:
     updated = system.touching(real, context.world)
     if updated is not system:
         context.deck.change(SYSTEM, updated.refresh(context.world))
-    context.deck.follow_lead(context.world.name(real))
+    context.deck.mark_listings_used(context.world.name(real))
     return real
 
 

@@ -62,7 +62,7 @@ def of_text(
             why = mismatch.explained(document.lines, line_numbers.stripped(sent))
             raise Problem(f"old_text is indented otherwise in {name}, and new_text cannot be fitted to that. {why}")
         new = fitted
-        remarks += matching.slips(text, place, sought)
+        remarks += matching.remarks_on_match(text, place, sought)
     return Replacement([(span, new) for span in splice.apart([each.span for each in found])], tuple(remarks))
 
 

@@ -109,24 +109,24 @@ def _mode(document: Document | None) -> int:
 
 
 def _write_all(context: Context, edits: Sequence[PendingEdit]) -> None:
-    """Write the files, and remove others last. If one fails, take back what came before it."""
+    """Write the files, and remove others last. If one fails, revert what came before it."""
     steps = [step for edit in sorted(edits, key=lambda edit: edit.after is None) for step in _steps_of(edit)]
     new_folders = {folder for edit in edits for folder in edit.path.parents if not folder.exists()}
     for number, step in enumerate(steps):
         try:
-            _take(context, step)
+            _carry_out(context, step)
         except Problem as problem:
-            if stuck := _take_back(context, steps[:number], new_folders):
+            if stuck := _roll_back(context, steps[:number], new_folders):
                 raise Problem(f"{problem} These were changed, and could not be put back: {', '.join(stuck)}.") from None
             raise
 
 
-def _take_back(context: Context, steps: Sequence[_Step], new_folders: set[Path]) -> list[str]:
+def _roll_back(context: Context, steps: Sequence[_Step], new_folders: set[Path]) -> list[str]:
     """Reverse the steps, and return the names of any files that could not be restored."""
     stuck = []
     for step in reversed(steps):
         try:
-            _take(context, step.reversed())
+            _carry_out(context, step.reversed())
         except Problem:
             stuck.append(step.edit.name)
     for folder in sorted(new_folders, reverse=True):
@@ -135,7 +135,7 @@ def _take_back(context: Context, steps: Sequence[_Step], new_folders: set[Path])
     return stuck
 
 
-def _take(context: Context, step: _Step) -> None:
+def _carry_out(context: Context, step: _Step) -> None:
     edit = step.edit
     context.about_to_write(edit.path, step.old, step.new)
     with context.world.processes.guard.own_change([edit.path]):

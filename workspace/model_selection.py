@@ -99,7 +99,7 @@ class ModelSelection:
         await self._close_replaced()
 
     def apply_settings(self, chosen: Choice | None = None) -> None:
-        """Put in force the settings of the model that have changed since the last call, or the `chosen` model."""
+        """Apply the settings of the model that have changed since the last call, or the `chosen` model."""
         settings = self._settings()
         earlier = self._applied
         if settings is earlier and not chosen:

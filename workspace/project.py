@@ -78,7 +78,7 @@ class Project:
         return "max_cost" in self.config.chosen
 
     def _adopt(self, config: Config) -> None:
-        """Put a config in force for all that is shared. `Session.apply_settings` does each session's part."""
+        """Apply a config to all that is shared. `Session.apply_settings` does each session's part."""
         self.config = config
         for key in (*keys_in(config.settings), *self.access.stored.in_file()):
             self.secrets.withhold(key)
@@ -123,7 +123,7 @@ class Project:
         self._adopt(replace(self.config, settings=settings, chosen=self.config.chosen | {name}))
 
     def waiting(self, config: Config) -> list[str]:
-        """Return a line for each thing that trust would put in force."""
+        """Return a line for each thing that trust would enable."""
         lines = [f"{_display_path(item.path, self.paths.root)}: {item.what}" for item in self._waiting_items(config)]
         return [*config.withheld, *map(self.secrets.mask, lines)]
 
@@ -146,7 +146,7 @@ class Project:
         self.entry_policy = found
 
     def trust(self) -> tuple[list[str], list[str]]:
-        """Trust the files as they are now. Return what that has put in force, and the guards that it has lifted."""
+        """Trust the files as they are now. Return what that has enabled, and the guards that it has lifted."""
         latest = load_config(self.paths, self.flags)
         self.rulebook()
         self.guards.require_readable("Nothing was trusted or lifted")

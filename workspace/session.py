@@ -120,7 +120,7 @@ class Session:
         return MODES[self.settings.approve]
 
     def apply_settings(self) -> None:
-        """Put in force each setting that has changed since the last call. One that fails holds up no other."""
+        """Apply each setting that has changed since the last call. One that fails holds up no other."""
         self.world.other_agents = self.settings.other_agents
         self.gate.follow_mode()
         self.world.appended_prompt = without_surrogates(self.settings.append_system_prompt).strip()

@@ -41,7 +41,7 @@ class Turn:
     edited: set = field(default_factory=set)
     attached: set = field(default_factory=set)
     failure: set = field(default_factory=set)
-    was_cut: bool = False  # both the person and the model have been told that work in hand was cut
+    was_cut: bool = False  # both the person and the model have been told that current work was cut
 
 
 class Session:

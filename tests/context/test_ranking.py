@@ -40,7 +40,7 @@ def test_the_order(start, files):
         (Tier.SPENT, "seq -f 'y "),
         *((Tier.IDLE, title) for title in ("seq -f 'x ", "seq -f 'y ", "b", "a")),
         *((Tier.IN_USE, title) for title in ("m", "c")),
-        *((Tier.IN_HAND, title) for title in ("f", "m", "seq 500; f")),
+        *((Tier.CURRENT_WORK, title) for title in ("f", "m", "seq 500; f")),
         (Tier.PROTECTED, "g"),
     ]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.file import without_numbers
+from paneldeck.panels.numbered_lines import without_numbers
 from paneldeck.tools import callbacks
 from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.tool import Outcome
@@ -15,6 +15,7 @@ from paneldeck.workspace.agent import redaction
 from paneldeck.workspace.agent.hook_points import Hooked, hooks_for_call
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.config.policy import Hook
+from paneldeck.workspace.deck import retraction
 from paneldeck.workspace.hooks import claude_code_format
 from paneldeck.workspace.hooks.running import Hooks
 from paneldeck.workspace.project import Project
@@ -90,7 +91,7 @@ class _PostHooks:
         """Run the hooks, put any replacement in the result's place, and return what else they have to say."""
         editor = self._tool_run.deck
         names = [call.name for call in self._calls]
-        if "Read" not in names and editor.retract(self._shows_redacted_file):
+        if "Read" not in names and retraction.retract(editor, self._shows_redacted_file):
             editor.say(redaction.NO_LIVE_PANEL)
             self._tool_run.remarked = True
         due = [(call, hooks) for call in self._calls if (hooks := self._matching(call))]
@@ -98,7 +99,7 @@ class _PostHooks:
             return []
         console = redaction.console_in(editor, outcome) if names == ["Bash"] else None
         review = self._review(due, console.text if console else redaction.text_of(editor, outcome))
-        is_live = any(map(redaction.follows_its_source, editor.new_panels()))
+        is_live = any(map(redaction.follows_its_source, retraction.new_panels(editor)))
         if review.replaced or (is_live and any(map(self._redacting, self._calls))):
             redaction.replace_result(self._tool_run, review.text, console)
         return review.remarks
@@ -113,7 +114,7 @@ class _PostHooks:
         editor = self._tool_run.deck
         error = without_numbers(str(problem)) if reads else str(problem)
         review = self._review(due, f"{redaction.text_of(editor, None)}\n{error}".strip())
-        editor.retract_all()
+        retraction.retract_all(editor)
         raise Problem(f"The call failed. {review.text}" if review.replaced else review.text) from None
 
     def _review(self, due: _Due, text: str) -> _Review:

@@ -20,8 +20,8 @@ async def preload(session: Session) -> None:
         tool_run = ToolRun(session)
         await tool_run.run(partial(_load, tool_run, name))
         if tool_run.failed:
-            why = tool_run.deck.said[-1].text
-            session.root.events.notice(f"The agent {agent.name} goes without the skill {name}. {why}", once=True)
+            text = f"The agent {agent.name} goes without the skill {name}. {tool_run.error}"
+            session.root.events.notice(text, once=True)
         elif tool_run.deck.parts:
             await in_thread(partial(session.deck.prepare, tool_run.deck))
 

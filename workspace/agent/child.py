@@ -34,14 +34,14 @@ _EDIT_WAIT_SECONDS = 2  # for an approved edit to be written
 _POLL_SECONDS = 0.01
 
 
-class Asking:
-    """The questions of one reply's children, which come one at a time."""
+class QuestionQueue:
+    """The questions of one reply's sub-agents, which come one at a time."""
 
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
         self.approved: Question | None = None
 
-    async def settled(self) -> None:
+    async def wait_for_edit(self) -> None:
         """Wait briefly for the edit that was last approved to be written, since it may outdate the next question."""
         deadline = time.monotonic() + _EDIT_WAIT_SECONDS
         while self._edit_is_pending() and time.monotonic() < deadline:
@@ -55,11 +55,11 @@ class Asking:
 class Subagent(FrontEnd):
     """Opens a sub-agent's session, and is its front end: what it says and asks goes to the parent's, with a label."""
 
-    def __init__(self, parent: Session, brief: Brief, call: str, asking: Asking) -> None:
+    def __init__(self, parent: Session, brief: Brief, call: str, questions: QuestionQueue) -> None:
         self.attended = parent.events.front.attended
         self._parent = parent
         self._brief = brief
-        self._asking = asking
+        self._questions = questions
         path = children.create(parent.conversation.journal.path)
         task = one_line(parent.world.secrets.mask(without_surrogates(brief.task)), 200)
         self._row = Child(path.stem, brief.agent.name, task, call)
@@ -98,7 +98,7 @@ class Subagent(FrontEnd):
     @contextlib.asynccontextmanager
     async def _turn_to_ask(self) -> AsyncIterator[str]:
         """Wait until no sibling is asking, and yield the label for the question."""
-        async with self._asking.lock:
+        async with self._questions.lock:
             began = time.monotonic()
             self._update_row(status="asking")
             try:
@@ -109,7 +109,7 @@ class Subagent(FrontEnd):
 
     async def approve(self, question: Question) -> Answer:
         async with self._turn_to_ask() as label:
-            await self._asking.settled()
+            await self._questions.wait_for_edit()
             if question.moot():
                 return Answer("no", cause="the file has changed meanwhile, so look at it again")
             if question.granted():  # by an "always" for another child, while this one waited
@@ -117,7 +117,7 @@ class Subagent(FrontEnd):
             call = question.call and f"{self._row.id} {question.call}"
             labelled = replace(question, title=f"{label}: {question.title}", call=call)
             answer = await self._parent.events.front.approve(labelled)
-            self._asking.approved = None if answer.verdict == "no" else question
+            self._questions.approved = None if answer.verdict == "no" else question
             return answer
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:

@@ -13,7 +13,7 @@ from paneldeck.panels.base.text import escape_frames
 from paneldeck.panels.base.tokens import count
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.spine import Spine
-from paneldeck.workspace.agent import billing, entry_hooks, hook_points, model_call
+from paneldeck.workspace.agent import entry_hooks, hook_points, model_call
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import folding
 from paneldeck.workspace.engine.changes import Dealt, Draft
@@ -22,6 +22,7 @@ from paneldeck.workspace.engine.repack import Repack
 from paneldeck.workspace.engine.request import Request
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Message
+from paneldeck.workspace.hooks.running import Hooks
 from paneldeck.workspace.model_selection import ModelSelection
 from paneldeck.workspace.session import Session
 
@@ -37,17 +38,9 @@ _CUT_MARGIN = 0.9  # a record is cut by characters, which only approximate its t
 
 async def summarise(session: Session, focus: str, stage: str) -> str:
     """Ask the model for a summary of the conversation, and bill it. `stage` names the request in the usage."""
-    hooks = session.hooks
-    conversation = session.conversation
-    run_hooks = partial(hooks.run, hooks.of("PreCompact", "manual"), trigger="manual", custom_instructions=focus)
-    earlier_halt = hooks.take_halt()
-    decision = await in_thread(run_hooks)
-    halt = hooks.take_halt()
-    hooks.halt = earlier_halt
-    if reason := " ".join(decision.blocks) or halt:
-        raise Problem(f"A hook held the summary back: {reason}")
+    await _run_pre_compact_hooks(session.hooks, focus)
     await in_thread(session.deck.prepare)
-    state = _all_folded(conversation.state)
+    state = _all_folded(session.conversation.state)
     record = "\n".join(panel.content for _, panel in folding.histories(state))
     if not record:
         raise Problem("There is no conversation to summarise yet.")
@@ -59,18 +52,26 @@ async def summarise(session: Session, focus: str, stage: str) -> str:
     request = Request(_PROMPT, (Message("user", text),), max_output=setup.limits.reserve, effort=setup.effort)
     estimate = round(count(_PROMPT + text) * state.scale)
     try:
-        reply = await model_call.with_retries(session, model, request, lambda *_: None, [], estimate=estimate)
+        reply, _ = await model_call.ask_aside(session, model, request, stage, estimate, tidying=True)
     except Problem as problem:
         raise Problem(f"The summary failed, so nothing has changed. {problem}") from None
-    billed = replace(billing.bill_for(reply, model.prices, estimate), aside=True, tidying=True)
-    conversation.apply(billed)
-    model_call.report(session, billed, stage, estimate)
     summary = session.world.secrets.mask(reply.text.strip())
     if reply.stop == "refusal":
         raise Problem("The provider refused to write the summary, so nothing has changed. /clean needs no model.")
     if reply.stop != "end" or not summary:
         raise Problem(f"The summary was {'empty' if reply.stop == 'end' else 'cut off'}, so nothing has changed.")
     return summary
+
+
+async def _run_pre_compact_hooks(hooks: Hooks, focus: str) -> None:
+    """Raise `Problem` if a hook blocks the summary. One that halts stops only the summary, and not a task."""
+    earlier_halt = hooks.take_halt()
+    matching = hooks.of("PreCompact", "manual")
+    decision = await in_thread(partial(hooks.run, matching, trigger="manual", custom_instructions=focus))
+    halt = hooks.take_halt()
+    hooks.halt = earlier_halt
+    if reason := " ".join(decision.blocks) or halt:
+        raise Problem(f"A hook held the summary back: {reason}")
 
 
 def _cut_to_fit(record: str, state: State) -> str:

@@ -23,6 +23,7 @@ from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.config.policy import Hook
 from paneldeck.workspace.deck.editor import DeckEditor
 from paneldeck.workspace.engine import frames
+from paneldeck.workspace.front_end import EventBus
 from paneldeck.workspace.hooks import claude_code_format
 from paneldeck.workspace.hooks.running import Hooks
 from paneldeck.workspace.project import Project
@@ -174,24 +175,23 @@ def _ask_first(
         raise Problem(" ".join([str(refusal), *failures])) from None
 
 
-async def reason_not_to_stop(session: Session, answer: str, blocked: int) -> str | None:
+async def reason_not_to_stop(hooks: Hooks, world: World, events: EventBus, answer: str, blocked: int) -> str | None:
     """Run the Stop hooks, and return a note for the model if they keep the task going.
 
     `blocked` is how often they have already done so in this task.
     """
-    hooks = session.hooks
     matching = hooks.of("Stop")
     if not matching:
         return None
     run = partial(hooks.run, matching, stop_hook_active=blocked > 0, last_assistant_message=answer)
     decision = await in_thread(run)
-    reason = session.world.secrets.mask(" ".join([*decision.blocks, *decision.context]))
+    reason = world.secrets.mask(" ".join([*decision.blocks, *decision.context]))
     if not reason or hooks.halt:
         return None
     if blocked >= MOST_STOPS_BLOCKED:
-        session.events.notice(
+        events.notice(
             f"A Stop hook has kept the task going {blocked} times, so it ends. The hook says: {one_line(reason, 300)}"
         )
         return None
-    session.events.notice(f"A Stop hook keeps the task going: {one_line(reason, 300)}")
+    events.notice(f"A Stop hook keeps the task going: {one_line(reason, 300)}")
     return f"The person's hook says that you are not done: {reason}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.tools import files, patching
 from paneldeck.tools.built_in import built_in_by_name
 from paneldeck.tools.patch_format import Section
-from paneldeck.tools.tool import Tool
+from paneldeck.tools.tool import Outcome, Tool
 from paneldeck.workspace.agent.after_call import finish_call
 from paneldeck.workspace.agent.hook_points import Hooked, before_call
 from paneldeck.workspace.agent.tool_run import ToolRun
@@ -29,6 +29,7 @@ def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: d
             session.toolset.check_rights(session.conversation.state, each)
         return [before_call(session, tool_run, tools[name], given, id, "MultiEdit", tool.name) for name, given in steps]
 
+    work: Callable[[], Outcome]
     match built_in_name, arguments:
         case "edit_file", {"edits": list(edits)} if all(isinstance(edit, dict) for edit in edits):
             steps = [(tool.name, edit) for edit in files.single_edits(arguments)]

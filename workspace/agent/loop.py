@@ -40,7 +40,7 @@ from paneldeck.workspace.session import Session
 
 _MAX_NUDGES = 3  # replies in a row with no call, before auto-continuation gives up
 _ALARM_POLL_SECONDS = 0.05
-_MAX_MENDS = 2  # how often the model may mend an answer that does not match the schema
+_MAX_CORRECTIONS = 2  # how often the model may correct an answer that does not match the schema
 _CUT_OFF = "The reply was cut off at the length limit, which max_output sets, or at a limit of the provider's own."
 _NOT_RUN = (
     "Your reply holds a tool call as text, and it was not run. If you meant it, make it as a real tool call. "
@@ -87,23 +87,23 @@ async def _loop(session: Session, inbox: deque[str], task_limits: TaskLimits, wa
 
 
 async def _until_valid(
-    session: Session, work: Callable[[], Awaitable[Done]], schema: OutputSchema, task_limits: TaskLimits
+    deck: Deck, events: EventBus, work: Callable[[], Awaitable[Done]], schema: OutputSchema, task_limits: TaskLimits
 ) -> Done:
-    """Do the work, and go on with it while the answer needs mending. Only a valid answer is returned."""
-    mends = 0
+    """Do the work, and ask again while the answer does not match the schema. Only a valid answer is returned."""
+    corrections = 0
     while (done := await work()).status == "done":
         try:
             return replace(done, answer=schema.json_in(done.answer))
         except Mismatch as mismatch:
-            if mends == _MAX_MENDS:
+            if corrections == _MAX_CORRECTIONS:
                 raise
-            mends += 1
-            reason = session.world.secrets.mask(str(mismatch))
+            corrections += 1
+            reason = deck.world.secrets.mask(str(mismatch))
         if limit := task_limits.breach():
             return Done("limit", reason=f"{reason} {limit}")
-        session.events.notice(f"{reason} The model is asked to mend it.")
-        async with session.conversation.lock:
-            session.conversation.apply(Annexed((frames.note(f"{reason} Answer again, with only the JSON."),)))
+        events.notice(f"{reason} The model is asked to mend it.")
+        async with deck.conversation.lock:
+            deck.conversation.apply(Annexed((frames.note(f"{reason} Answer again, with only the JSON."),)))
     return replace(done, answer="")
 
 
@@ -115,18 +115,19 @@ async def _step(
     The caller holds the session's lock.
     """
     conversation = session.conversation
+    delegate = partial(subagents.run, run, task_limits, session)
     tool_calls.answer_cut_calls(session)
     while inbox:
         message = inbox[0]
         await person_input.deliver(session, inbox, steers=task.begun and conversation.state.at_work)
         task.begun = True
         if isinstance(message, review.ReviewRequest):
-            return await review.answer(session, message.brief, partial(subagents.run, run, task_limits)), None
+            return await review.answer(conversation, session.events, message.brief, delegate), None
     task.begun = True
     await alarms.fire_due(session.deck)
     stage = f"iteration_{task_limits.requests}"
     reply = await model_call.ask(session, stage, task.repack_wanted, task_limits.seconds_left)
-    result = await tool_calls.run_calls(session, partial(subagents.run, run, task_limits))
+    result = await tool_calls.run_calls(session, delegate)
     if reply.stop == "refusal":  # its calls have been answered as not run
         raise Blocked("The provider stopped the reply as a refusal.")
     task.repack_wanted = result.repack_wanted
@@ -139,7 +140,9 @@ async def _step(
         auto_continue = session.settings.auto_continue
         note = _reason_to_go_on(conversation.state, session.events, reply, task.replies_without_calls, auto_continue)
     if not (note or reply.calls or inbox):
-        note = await hook_points.reason_not_to_stop(session, reply.text, task.stops_blocked)
+        note = await hook_points.reason_not_to_stop(
+            session.hooks, session.world, session.events, reply.text, task.stops_blocked
+        )
         if note:
             task.stops_blocked += 1
     if note:
@@ -169,7 +172,7 @@ async def run(
     task_limits = task_limits or TaskLimits(session)
     work = partial(_loop, session, inbox, task_limits, waits_for_alarms)
     try:
-        done = await (_until_valid(session, work, schema, task_limits) if schema else work())
+        done = await (_until_valid(session.deck, session.events, work, schema, task_limits) if schema else work())
     except asyncio.CancelledError:
         finish(session, Done("interrupted"))
         raise

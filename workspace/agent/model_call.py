@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import random
-import re
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -16,32 +15,26 @@ from paneldeck.panels.base.output import excerpt
 from paneldeck.panels.base.text import without_surrogates
 from paneldeck.panels.base.tokens import count
 from paneldeck.panels.sources.system.worker import in_thread
-from paneldeck.workspace.agent import keep_alive
-from paneldeck.workspace.agent.billing import bill_for, say_if_uncounted
+from paneldeck.workspace.agent import billing, keep_alive, refusals
+from paneldeck.workspace.agent.billing import bill_for
 from paneldeck.workspace.conversation import Conversation
-from paneldeck.workspace.deck import refused_turn
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import planning
 from paneldeck.workspace.engine.changes import Added, Billed, Counted
 from paneldeck.workspace.engine.fitting import TooLarge, tokens_with_images
-from paneldeck.workspace.engine.meter import percentage
 from paneldeck.workspace.engine.planning import RepackRequest
-from paneldeck.workspace.engine.prices import Usage, cost_of
+from paneldeck.workspace.engine.prices import Usage
 from paneldeck.workspace.engine.request import Request, request_of
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Reply, Unit
-from paneldeck.workspace.events import Delta, Measured, Replied, Retrying
-from paneldeck.workspace.front_end import EventBus
-from paneldeck.workspace.model_selection import ModelSelection
+from paneldeck.workspace.events import Delta, Replied, Retrying
 from paneldeck.workspace.providers.faults import (
-    ABOUT_TOOLS,
     Overflow,
     ProviderError,
     Rejected,
     Retryable,
     StaleReasoning,
     TooManyBytes,
-    matches,
 )
 from paneldeck.workspace.providers.model import Model, OnDelta
 from paneldeck.workspace.session import Session
@@ -51,13 +44,9 @@ _MAX_BACKOFF_SECONDS = 30
 _MAX_REFITS = 6  # how often one request is rebuilt
 _KEPT_CHARS = 40_000  # of a reply that was cut short
 _RISKY_SHARE = 0.6  # of the ceiling; above it, an uncalibrated estimate is checked by an exact count
-_CREDIBLE_SHARE = 0.7  # of a refusal's limit; a count in the refusal that is below it is ignored
-_SHRINK_FACTOR = 0.9  # a guessed window is this share of the request that was refused
-_UNKNOWN_BUDGET = 10**12
 _UNDERCOUNT_SHARE = 0.65  # of the estimate; a server that counts fewer tokens may have cut the prompt
 _UNDERCOUNT_MIN_TOKENS = 2_000  # smaller requests are not checked for that
 _LEAST_SECONDS = 2  # so that every task gets one step
-log = logging.getLogger("paneldeck")
 
 
 class OutOfTime(Problem):
@@ -77,6 +66,7 @@ async def ask(
     conversation = session.conversation
     models = session.models
     asked = RepackRequest(planning.BY_MODEL) if repack_wanted else None
+    is_subagent = session.parent is not None
     refusals_seen: set[type] = set()
     proven_windows = conversation.state.setup.learnt  # to go back to if a guessed window does not help
     for refits in range(_MAX_REFITS + 1):
@@ -89,7 +79,7 @@ async def ask(
             await _count_exactly(session.deck, model)
             return await _send(session, model, stage, seconds)
         except Overflow as refusal:
-            if refits == _MAX_REFITS or not _learn_window(conversation, models, session.events, model, refusal):
+            if refits == _MAX_REFITS or not refusals.learn_window(conversation, models, session.events, model, refusal):
                 models.configure(learnt=proven_windows)
                 raise ProviderError(
                     f"{refusal} A smaller request does not help, so the window is left as it was."
@@ -101,10 +91,16 @@ async def ask(
             models.configure(learnt=proven_windows)  # a guess that nothing can be sent in is no window
             raise
         except Rejected as refusal:
-            if not _withdraw_tools(session, refusal):
-                raise _with_way_out(refusal, session) from None
+            groups = refusals.blamed_servers(session.toolset, conversation.state, refusal)
+            if not groups:
+                raise refusals.with_advice(refusal, conversation, is_subagent) from None
+            outcome = refusals.withdraw_tools(conversation, models, groups)
+            session.events.notice(session.world.secrets.mask(f"{refusal} {outcome}"))
         except (TooManyBytes, StaleReasoning) as refusal:
-            asked = _repack_once(refusal, refusals_seen, session)
+            if type(refusal) in refusals_seen:
+                raise refusals.with_advice(refusal, conversation, is_subagent) from None
+            refusals_seen.add(type(refusal))
+            asked = refusals.repack_for(refusal)
         repack_wanted = False
     raise ProviderError("The provider keeps refusing the request.")
 
@@ -115,51 +111,6 @@ def _fit(deck: Deck, asked: RepackRequest | None, repack_wanted: bool) -> None:
     editor = deck.editor()
     editor.repack_wanted = repack_wanted
     deck.prepare(editor, asked, sending=True)
-
-
-def _repack_once(refusal: TooManyBytes | StaleReasoning, seen: set[type], session: Session) -> RepackRequest:
-    """Return the repack that may cure the refusal, and add its kind to `seen`. Raise if that has been tried."""
-    if isinstance(refusal, TooManyBytes):
-        if TooManyBytes in seen:
-            budget = session.conversation.state.estimate * 3 // 4
-            advice = f"Close something, or shrink requests with /set budget {budget}."
-            raise ProviderError(f"{refusal} {advice}") from None
-        seen.add(TooManyBytes)
-        return RepackRequest("refused as too many bytes")
-    if StaleReasoning in seen:
-        raise _with_way_out(refusal, session) from None
-    seen.add(StaleReasoning)
-    return RepackRequest("reasoning no longer valid", tidy=False, strips_all=True)
-
-
-def _with_way_out(refusal: ProviderError, session: Session) -> ProviderError:
-    """Return a refusal that no change to the request has cured, with what the user can do about it."""
-    if session.parent:  # the user's commands do not reach a sub-agent
-        return refusal
-    advice = refused_turn.way_out(session.conversation.journal, session.conversation.state)
-    return ProviderError(f"{refusal} {advice} /model tries another model.")
-
-
-def _withdraw_tools(session: Session, refusal: Rejected) -> bool:
-    """Put the MCP tools that the provider objects to behind the `mcp` tool, and tell whether there were any.
-
-    That is done for the servers that the refusal points to, or else for all of them.
-    """
-    state = session.conversation.state
-    detail = refusal.detail
-    servers = [group for group in session.toolset.groups(state) if group.on and group.name.startswith("mcp:")]
-    if not servers or not matches(ABOUT_TOOLS, detail):
-        return False
-    tools = state.fixture.tools
-    indexes = map(int, re.findall(r"(?:tools|declarations)[.\[](\d{1,4})", detail))
-    indexed = {tools[index].name for index in indexes if index < len(tools)}
-    blamed = [group for group in servers if any(tool.name in indexed or tool.name in detail for tool in group.tools)]
-    withdrawn = blamed or servers
-    session.models.configure(groups={**state.setup.groups, **{group.name: False for group in withdrawn}})
-    names = ", ".join(group.name.removeprefix("mcp:") for group in withdrawn)
-    text = f"{refusal} The tools of {names} are now reached through the mcp tool."
-    session.events.notice(session.world.secrets.mask(text))
-    return True
 
 
 async def _count_exactly(deck: Deck, model: Model) -> None:
@@ -183,33 +134,6 @@ async def _count_exactly(deck: Deck, model: Model) -> None:
         await in_thread(deck.prepare)
 
 
-def _learn_window(
-    conversation: Conversation, models: ModelSelection, events: EventBus, model: Model, refusal: Overflow
-) -> bool:
-    """Learn the window from a refusal, and tell whether it is worth trying again.
-
-    The window is what the refusal says. If it does not say, or that did not help, guess less than was sent. Return
-    False if the guess cannot be right: far below what the server has stated, or too small for the fixed prompt.
-    """
-    if refusal.used and (not refusal.limit or refusal.used > refusal.limit * _CREDIBLE_SHARE):
-        conversation.apply(Counted(refusal.used))
-    state = conversation.state
-    limits = state.setup.limits
-    if refusal.limit and refusal.limit < (limits.budget or _UNKNOWN_BUDGET):
-        window = refusal.limit
-    elif limits.ceiling and tokens_with_images(state) > limits.ceiling:
-        return True  # the count was what was wrong
-    else:
-        window = int(tokens_with_images(state) * _SHRINK_FACTOR)
-        fixed_tokens = (state.tool_tokens + state.system.tokens) * state.scale
-        least_plausible = max(fixed_tokens * 4 / 3, (model.window or 0) / 4)
-        if window < least_plausible:
-            return False
-    events.notice(f"The server refused the request as too large. Going on with a window of {window:,} tokens.")
-    models.configure(learnt={**state.setup.learnt, state.setup.model or "": window})
-    return True
-
-
 async def _send(session: Session, model: Model, stage: str, seconds: float | None) -> Reply:
     """Send the request as it stands, and record the reply with its cost."""
     conversation = session.conversation
@@ -226,7 +150,7 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
     request = request_of(state, conversation.cache_key)
     conversation.apply(planning.sent(state, session.deck.policy, time.time()))
     try:
-        reply = await with_retries(session, model, request, on_delta, streamed, seconds)
+        reply = await _with_retries(session, model, request, state.estimate, on_delta, streamed, seconds)
     except (asyncio.CancelledError, OutOfTime) as cause:
         why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"
         _record_cut_reply(conversation, model, state, "".join(streamed), why)
@@ -242,7 +166,7 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
         events.notice(f"The server counted far fewer tokens than it was sent: {warning}.", once=True)
     keep_alive.start(session, model, request)
     events.emit(Replied(reply.shown, reply.reasoning))
-    report(session, billed, stage, state.estimate)
+    billing.report(session, billed, stage, state.estimate)
     return reply
 
 
@@ -268,19 +192,52 @@ def _reasoning_tokens(unit: Unit, reply: Reply, usage: Usage | None, state: Stat
     return count(reply.reasoning) if reply.native else 0
 
 
-async def with_retries(
+async def ask_aside(
     session: Session,
     model: Model,
     request: Request,
+    stage: str,
+    estimate: int,
+    tidying: bool = False,
+    presumed_fees: Callable[[], float] = lambda: 0,
+) -> tuple[Reply, Billed]:
+    """Send a request that changes only the bill, and return its reply and its bill. One cut short is billed too.
+
+    `stage` names the request in the usage, and `estimate` is its size. A `tidying` one counts against the savings.
+    `presumed_fees` returns what to presume that it cost beside its tokens, if no usage is reported.
+    """
+    conversation = session.conversation
+    requests_before = conversation.state.ledger.requests
+
+    def bill(reply: Reply) -> Billed:
+        billed = replace(bill_for(reply, model.prices, estimate), aside=True, tidying=tidying)
+        return billed if reply.usage else replace(billed, presumed_cost=billed.presumed_cost + presumed_fees())
+
+    try:
+        reply = await _with_retries(session, model, request, estimate, lambda *_: None, [])
+    except (asyncio.CancelledError, OutOfTime):
+        if conversation.state.ledger.requests == requests_before:  # no usage has come, but it may be charged for
+            conversation.apply(bill(Reply("")))
+        raise
+    billed = bill(reply)
+    conversation.apply(billed)
+    billing.report(session, billed, stage, estimate)
+    return reply, billed
+
+
+async def _with_retries(
+    session: Session,
+    model: Model,
+    request: Request,
+    estimate: int,
     on_delta: OnDelta,
     streamed: list[str],
     seconds: float | None = None,
-    estimate: int | None = None,
 ) -> Reply:
     """Return the model's reply, retrying errors that may pass. Raise `OutOfTime` at the task's time limit.
 
     `streamed` is the caller's list of the text so far. It is emptied whenever an attempt fails. `estimate` is the
-    request's size, if that is not the conversation's.
+    request's size.
     """
     minutes = session.settings.max_minutes
     timeout = minutes * 60 if seconds is None else max(seconds, _LEAST_SECONDS)
@@ -295,7 +252,7 @@ async def with_retries(
 
 
 async def _attempts(
-    session: Session, model: Model, request: Request, on_delta: OnDelta, streamed: list[str], estimate: int | None
+    session: Session, model: Model, request: Request, on_delta: OnDelta, streamed: list[str], estimate: int
 ) -> Reply:
     conversation = session.conversation
     models = session.models
@@ -307,7 +264,7 @@ async def _attempts(
             failure = error
             attempt += 1
             if error.unreported:
-                billed = bill_for(Reply("".join(streamed)), model.prices, estimate or conversation.state.estimate)
+                billed = bill_for(Reply("".join(streamed)), model.prices, estimate)
                 conversation.apply(replace(billed, aside=True))
             streamed.clear()
         finally:
@@ -332,22 +289,3 @@ def _seconds_to_wait(failure: Retryable, attempt: int) -> float:
     # A rate limit may last a minute, and the usual six waits must outlast it.
     exponent = attempt if failure.rate_limit else attempt - 2
     return min(2.0**exponent, _MAX_BACKOFF_SECONDS) * random.uniform(0.8, 1.2)
-
-
-def report(session: Session, billed: Billed, stage: str, estimate: int) -> None:
-    """Log the usage of one model call, and tell the subscribers."""
-    usage = billed.usage
-    window = session.conversation.state.setup.limits.window
-    say_if_uncounted(session, billed, session.models.prices)
-    if usage is None:
-        log.info("Context window usage (%s): not reported by the provider", stage)
-        session.events.emit(Measured(stage, estimate, None, None, None, None))
-        return
-    total = usage.input + usage.output
-    share = percentage(total, window)
-    used = f"{total:,}/{window:,} tokens ({share:.2f}%)" if window else f"{total:,} tokens (window unknown)"
-    log.info(
-        "Context window usage (%s): %s | prompt=%s completion=%s", stage, used, f"{usage.input:,}", f"{usage.output:,}"
-    )
-    cost = cost_of(usage, billed.rates)
-    session.events.emit(Measured(stage, estimate, usage.input, usage.output, usage.cached, cost))

@@ -69,7 +69,7 @@ async def _message(session: Session, entry: LibraryEntry, arguments: str) -> str
 
     await tool_run.run(expand)
     if tool_run.failed:
-        raise Problem(tool_run.deck.said[-1].text)
+        raise Problem(tool_run.error)
     if tool_run.deck.parts or tool_run.deck.announcements:
         await in_thread(partial(session.deck.prepare, tool_run.deck))
     folder = f"\n\n(This skill's files are in {world.name(entry.path.parent)}.)" if entry.is_skill else ""

@@ -20,13 +20,14 @@ from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.approvals.questions import Question
 from paneldeck.workspace.deck import reports
 from paneldeck.workspace.deck.editor import DeckEditor
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.deck.reports import ToolMessage
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Added
 from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.engine.wire import Unit
 from paneldeck.workspace.events import Prompted, Shown
-from paneldeck.workspace.front_end import FrontEnd
+from paneldeck.workspace.front_end import EventBus, FrontEnd
 from paneldeck.workspace.session import Session
 
 
@@ -39,7 +40,7 @@ async def act(session: Session, work: Callable[[Context], Outcome], pin: bool = 
     finally:
         await in_thread(lambda: session.deck.prepare(tool_run.deck))
     if tool_run.failed:
-        raise Problem(tool_run.deck.said[-1].text)
+        raise Problem(tool_run.error)
     return tool_run.deck.said
 
 
@@ -130,9 +131,9 @@ async def deliver(session: Session, inbox: deque[str], steers: bool = False) -> 
     for target in await in_thread(begin_turn):
         await tool_run.run(partial(attachments.attaching, tool_run, target))
         if tool_run.failed:
-            session.events.notice(tool_run.deck.said[-1].text)
+            session.events.notice(tool_run.error)
             tool_run.failed = False
-    await in_thread(partial(_add_message, session, tool_run.deck, inbox, steers))
+    await in_thread(partial(_add_message, session.deck, session.events, tool_run.deck, inbox, steers))
 
 
 def _pieces(world: World, message: str) -> list[tuple[str, bool]]:
@@ -166,13 +167,12 @@ def _as_typed(world: World, message: str) -> str:
     return world.secrets.mask(message.typed) if isinstance(message, attachments.Prompt) else ""
 
 
-def _add_message(session: Session, editor: DeckEditor, inbox: deque[str], steers: bool) -> None:
+def _add_message(deck: Deck, events: EventBus, editor: DeckEditor, inbox: deque[str], steers: bool) -> None:
     """Add the first message in the inbox to the conversation, with its secrets masked.
 
     The message leaves the inbox along with its commit, so that an interrupt cannot both keep it and hand it back.
     """
-    world = session.world
-    events = session.events
+    world = deck.world
     message = inbox[0]
     text = ""
     pasted_spans = []
@@ -187,15 +187,15 @@ def _add_message(session: Session, editor: DeckEditor, inbox: deque[str], steers
             pasted_spans.append((len(escape_frames(text)), len(escape_frames(text + masked))))
         text += masked
     editor.flush_parts()
-    turn = session.conversation.state.turn + 1
+    turn = deck.conversation.state.turn + 1
     unit = Unit("person", turn, parts=(frames.plain(text),), pasted=tuple(pasted_spans))
     editor.draft.add(Added(unit, steers, _as_typed(world, message), len(editor.draft.changes)))
-    session.deck.prepare(editor, sending=session.settings.repack == "auto")
+    deck.prepare(editor, sending=deck.policy.mode == "auto")
     inbox.popleft()
     events.emit(Prompted(text, turn))
     attached = [said for said in editor.said if said.panel]
     if attached and events.front.attended:
-        lines = reports.with_sizes(session.conversation.state, attached)
+        lines = reports.with_sizes(deck.conversation.state, attached)
         events.emit(Shown("\n".join(f"Attached {line}" for line in lines)))
     if any_masked:
         events.notice("A secret in your message was masked.")

@@ -11,11 +11,13 @@ from dataclasses import replace
 from paneldeck.panels.base.console import Console
 from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.base.panel import Panel
-from paneldeck.panels.file import File, without_numbers
+from paneldeck.panels.file import File
 from paneldeck.panels.image import Image
 from paneldeck.panels.library import Skill
+from paneldeck.panels.numbered_lines import without_numbers
 from paneldeck.tools.tool import Outcome
 from paneldeck.workspace.agent.tool_run import ToolRun
+from paneldeck.workspace.deck import retraction
 from paneldeck.workspace.deck.editor import DeckEditor
 
 NO_LIVE_PANEL = (
@@ -30,7 +32,7 @@ _HELD_CONSOLE = (
 
 def console_in(editor: DeckEditor, outcome: Outcome) -> Console | None:
     """Return the console of the command that a call has run."""
-    panels = (outcome, *editor.new_panels())
+    panels = (outcome, *retraction.new_panels(editor))
     return next((panel for panel in panels if isinstance(panel, Console)), None)
 
 
@@ -56,9 +58,9 @@ def follows_its_source(panel: Panel) -> bool:
 def replace_result(tool_run: ToolRun, text: str, console: Console | None) -> None:
     """Make the text the whole result. A command's `console` keeps its status, and its process can still be ended."""
     editor = tool_run.deck
-    was_live = any(map(follows_its_source, editor.new_panels()))
-    parts = [panel.extent for panel in editor.new_panels() if isinstance(panel, File) and panel.extent]
-    editor.retract_all()
+    was_live = any(map(follows_its_source, retraction.new_panels(editor)))
+    parts = [panel.extent for panel in retraction.new_panels(editor) if isinstance(panel, File) and panel.extent]
+    retraction.retract_all(editor)
     text = excerpt(text, MAX_CHARS)
     if console:
         editor.show(replace(console, text=text, held=console.live))

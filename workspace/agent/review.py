@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import join_first
 from paneldeck.tools.context import Brief
 from paneldeck.workspace.agent.attachments import Prompt
+from paneldeck.workspace.agent.subagents import Delegate
+from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import subagent_result
 from paneldeck.workspace.engine.changes import Added
 from paneldeck.workspace.engine.wire import Reply, Unit
 from paneldeck.workspace.events import Replied
-from paneldeck.workspace.session import Session
+from paneldeck.workspace.front_end import EventBus
 from paneldeck.workspace.store import children
 from paneldeck.workspace.store.turns import files_of, standing_turns
 
-_NAMED = 10
+_MAX_NAMED = 10
 
 
 class ReviewRequest(Prompt):
@@ -25,26 +25,23 @@ class ReviewRequest(Prompt):
     brief: Brief
 
 
-async def answer(
-    session: Session, brief: Brief, delegate: Callable[[Session, Mapping[str, Brief]], Awaitable[dict[str, str]]]
-) -> Reply:
+async def answer(conversation: Conversation, events: EventBus, brief: Brief, delegate: Delegate) -> Reply:
     """Run the reviewer, and add what it found as the turn's reply. The caller holds the session's lock."""
-    conversation = session.conversation
     journal = conversation.journal
     turn = conversation.state.turn
     key = f"S{conversation.state.step} review of T{turn}"
-    errors = await delegate(session, {key: brief})
+    errors = await delegate({key: brief})
     child = subagent_result.child_of(conversation, key)
     if child is None:
         raise Problem(f"The reviewer could not start. {errors.get(key, '')}".strip())
     with children.reading(journal.path, child.id, conversation.kinds) as steps:
         findings = subagent_result.answer_of(child, list(steps.units()))
     if changed := files_of(journal, standing_turns(journal)[-1]):
-        session.events.notice(f"The reviewer's commands changed {join_first(changed, _NAMED)}. /undo takes that back.")
+        events.notice(f"The reviewer's commands changed {join_first(changed, _MAX_NAMED)}. /undo takes that back.")
     unfinished = "" if child.status == "done" else f"The review is not complete. {child.reason}"
     reply = Reply("\n\n".join(filter(None, [findings, unfinished])) or "The reviewer gave no answer.")
     conversation.apply(Added(Unit.replying(reply, turn)))
-    session.events.emit(Replied(reply.text, ""))
+    events.emit(Replied(reply.text, ""))
     if child.status == "failed":
         raise Problem(f"The reviewer failed. /show {child.id} has its steps.")
     return reply

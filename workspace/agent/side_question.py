@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from paneldeck.panels.base.deck import Card
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.sources.system.worker import in_thread
-from paneldeck.workspace.agent import billing, model_call
+from paneldeck.workspace.agent import model_call
 from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Added, Answered, Billed
@@ -75,10 +75,8 @@ async def _send_aside(session: Session, state: State, unit: Unit, stage: str) ->
         if ceiling and tokens_with_images(state) > ceiling:
             raise Problem("There is no room for the question in the context. /clean makes some.")
         request = request_of(state, conversation.cache_key)
-        reply = await model_call.with_retries(session, model, request, lambda *_: None, [])
-        billed = replace(billing.bill_for(reply, model.prices, state.estimate), aside=True, tidying=stage == "clean")
-        conversation.apply(billed)
-        model_call.report(session, billed, stage, state.estimate)
+        tidying = stage == "clean"
+        reply, billed = await model_call.ask_aside(session, model, request, stage, state.estimate, tidying)
         bills.append(billed)
         if not reply.calls:
             break

@@ -9,13 +9,14 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.tools.context import Brief
-from paneldeck.workspace.agent.child import Asking, Subagent
+from paneldeck.workspace.agent.child import QuestionQueue, Subagent
 from paneldeck.workspace.agent.task_limits import TaskLimits
 from paneldeck.workspace.events import Done
 from paneldeck.workspace.session import Session
 
 AT_ONCE = 4
 Loop = Callable[[Session, deque[str], bool, TaskLimits], Awaitable[Done]]
+Delegate = Callable[[Mapping[str, Brief]], Awaitable[dict[str, str]]]  # `run`, with only its briefs left to give
 
 
 async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[str, Brief]) -> dict[str, str]:
@@ -26,13 +27,13 @@ async def run(loop: Loop, limits: TaskLimits, parent: Session, briefs: Mapping[s
     if not briefs:  # as when a child tries to delegate, whose siblings' writes must stay on record
         return {}
     slots = asyncio.Semaphore(AT_ONCE)
-    asking = Asking()
+    questions = QuestionQueue()
     not_opened: dict[str, str] = {}
 
     async def work(call: str, brief: Brief) -> None:
         async with slots:
             try:
-                child = Subagent(parent, brief, call, asking)
+                child = Subagent(parent, brief, call, questions)
             except Problem as problem:
                 not_opened[call] = str(problem)
             else:

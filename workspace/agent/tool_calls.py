@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 from paneldeck.panels.base.diffs import Edit, excerpts
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import join_first, one_line, without_surrogates
+from paneldeck.panels.callbacks import Callback
 from paneldeck.panels.seen_lines import SeenLines
 from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.panels.world import World
@@ -23,9 +24,11 @@ from paneldeck.tools.context import Brief
 from paneldeck.workspace.agent import after_call, hooked_call
 from paneldeck.workspace.agent.call_summary import described, failed_callbacks, outcome_of, resolve_call
 from paneldeck.workspace.agent.hook_points import Hooked
+from paneldeck.workspace.agent.subagents import Delegate
 from paneldeck.workspace.agent.tool_run import ToolRun
 from paneldeck.workspace.conversation import Conversation
 from paneldeck.workspace.deck import subagent_result
+from paneldeck.workspace.deck.prepare import Deck
 from paneldeck.workspace.engine import frames
 from paneldeck.workspace.engine.changes import Answered, EditedText
 from paneldeck.workspace.engine.request import arguments_of
@@ -36,8 +39,6 @@ from paneldeck.workspace.front_end import EventBus, SubscriberFailed
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.toolset import Toolset, own_arguments
 
-Delegate = Callable[[Session, Mapping[str, Brief]], Awaitable[dict[str, str]]]
-
 
 @dataclass
 class StepResult:
@@ -45,42 +46,42 @@ class StepResult:
 
     edited: list[Path] = field(default_factory=list)  # the files that the callbacks have yet to see
     unedited: list[str] = field(default_factory=list)  # the paths of the edits that failed
-    delegated: dict[str, Hooked | str] = field(default_factory=dict)  # by id: the call, or why no sub-agent began
+    delegated: dict[str, Hooked] = field(default_factory=dict)  # by id, the calls that asked for a sub-agent
+    not_started: dict[str, str] = field(default_factory=dict)  # by the call's id, why no sub-agent began
     words: dict[str, list[str]] = field(default_factory=dict)  # by id: what the user said in refusing one of those
     begun: Call | None = None  # the latest call that began to run
     repack_wanted: bool = False
 
 
-def _answer(session: Session, tool_run: ToolRun, call: Call, outcome: str, edited: str = "") -> None:
+def _answer(deck: Deck, events: EventBus, tool_run: ToolRun, call: Call, outcome: str, edited: str = "") -> None:
     """Commit the call's result, and emit it."""
     editor = tool_run.deck
-    mask = session.world.secrets.mask
+    mask = deck.world.secrets.mask
     state = editor.draft.state
     parts = tuple(editor.parts) or (frames.plain("Done."),)
     if tool_run.failed:
         outcome = f"failed: {outcome}"
     commands = tuple(map(mask, tool_run.commands))
     effects = tuple(map(mask, tool_run.effects))
-    summary = tool_run.called.summary if tool_run.called else described(session.toolset, call)
+    summary = tool_run.called.summary if tool_run.called else described(deck.toolset, call)
     line = f"{summary} → {outcome}"
     words = tuple(editor.words)
     result = Result(call.id, parts, line, tool_run.failed, outcome, commands, effects, editor.quoting, edited, words)
     has_edited = bool(tool_run.edits) and not tool_run.failed
     edits = tuple(each.edit for each in tool_run.edits if each.edit and has_edited)
-    stored = tuple(
-        text for edit in edits if not editor.has_retracted for text in _texts_to_store(session.world, edit())
-    )
+    stored = () if editor.has_retracted else tuple(_texts_to_store(deck.world, edits))
     editor.draft.add(Answered(state.units[-1].step, state.turn, result, edits=stored))
-    session.deck.commit(editor)
-    events = session.events
+    deck.commit(editor)
     diff = tool_run.diff() if has_edited and events.front.attended else ""
     text = "\n".join(part.text for part in parts)
     events.emit(Returned(call.id, call.name, line, text, result.failed, diff, outcome, edits, result.ended_badly))
 
 
-def _texts_to_store(world: World, edit: Edit) -> list[EditedText]:
-    name = without_surrogates(world.name(Path(edit.path)))
-    return [EditedText(name, each.old, each.new) for each in excerpts(edit)]
+def _texts_to_store(world: World, edits: Sequence[Callable[[], Edit]]) -> Iterator[EditedText]:
+    """Yield what an editor needs to draw the edits again when it loads the session."""
+    for edit in edits:
+        for excerpt in excerpts(edit()):
+            yield EditedText(without_surrogates(world.name(Path(excerpt.path))), excerpt.old, excerpt.new)
 
 
 def _call_key(state: State, call: Call) -> str:
@@ -90,10 +91,10 @@ def _call_key(state: State, call: Call) -> str:
 
 def _hand_back(conversation: Conversation, tool_run: ToolRun, id: str) -> None:
     """Make what a sub-agent said and did the result of the tool run."""
-    deeds = subagent_result.hand_back(conversation, tool_run.world, tool_run.deck, id)
-    tool_run.failed = deeds.failed
-    tool_run.commands = deeds.commands
-    tool_run.effects = deeds.effects
+    work_done = subagent_result.hand_back(conversation, tool_run.world, tool_run.deck, id)
+    tool_run.failed = work_done.failed
+    tool_run.commands = work_done.commands
+    tool_run.effects = work_done.effects
 
 
 def _answer_without_running(session: Session, call: Call, text: str, effects: Sequence[str] = ()) -> None:
@@ -109,13 +110,13 @@ def _answer_without_running(session: Session, call: Call, text: str, effects: Se
         except Problem as problem:
             text = f"Outcome unknown: {child.id} worked on this. Check its effects. {problem}"
         else:
-            _answer(session, tool_run, call, outcome_of(tool_run.deck))
+            _answer(session.deck, session.events, tool_run, call, outcome_of(tool_run.deck))
             return
     tool_run = ToolRun(session)
     tool_run.failed = True
     tool_run.effects = list(effects)
     tool_run.deck.say(text)
-    _answer(session, tool_run, call, outcome_of(tool_run.deck))
+    _answer(session.deck, session.events, tool_run, call, outcome_of(tool_run.deck))
 
 
 def answer_cut_calls(session: Session) -> None:
@@ -165,23 +166,22 @@ async def _run_delegation(session: Session, waiting: Sequence[Call], step: StepR
     """Answer the first waiting call, which delegates. Run its sub-agent first, unless that has been done."""
     conversation = session.conversation
     call = waiting[0]
-    if call.id not in step.delegated:
+    if call.id not in step.delegated and call.id not in step.not_started:
         await _run_subagents(session, waiting, step, delegate)
     tool_run = ToolRun(session)
     tool_run.deck.words += step.words.get(call.id, [])
 
     def take_result() -> None:
-        hooked = step.delegated[call.id]
+        if call.id in step.not_started:
+            raise Problem(step.not_started[call.id])
         child = subagent_result.child_of(conversation, _call_key(conversation.state, call))
-        if isinstance(hooked, str):
-            raise Problem(hooked)
         if child is None:
             raise Problem("The sub-agent's journal has gone.")
         work = partial(_hand_back, conversation, tool_run, child.id)
-        after_call.finish_call(session.hooks, session.project, tool_run, [hooked], work)
+        after_call.finish_call(session.hooks, session.project, tool_run, [step.delegated[call.id]], work)
 
     await tool_run.run(take_result)
-    _answer(session, tool_run, call, outcome_of(tool_run.deck))
+    _answer(session.deck, session.events, tool_run, call, outcome_of(tool_run.deck))
 
 
 async def _run_subagents(session: Session, waiting: Sequence[Call], step: StepResult, delegate: Delegate) -> None:
@@ -194,9 +194,9 @@ async def _run_subagents(session: Session, waiting: Sequence[Call], step: StepRe
     for key, call in calls.items():
         if brief := await _brief(session, call, step):
             briefs[key] = brief
-    errors = await delegate(session, briefs)
+    errors = await delegate(briefs)
     for key, error in errors.items():
-        step.delegated[calls[key].id] = error
+        step.not_started[calls[key].id] = error
 
 
 async def _brief(session: Session, call: Call, step: StepResult) -> Brief | None:
@@ -212,7 +212,7 @@ async def _brief(session: Session, call: Call, step: StepResult) -> Brief | None
 
     await tool_run.run(work)
     if tool_run.failed:
-        step.delegated[call.id] = tool_run.deck.said[-1].text
+        step.not_started[call.id] = tool_run.error
         step.words[call.id] = tool_run.deck.words
         return None
     return tool_run.brief
@@ -255,7 +255,7 @@ def _run_and_answer(session: Session, tool_run: ToolRun, waiting: Sequence[Call]
     step.begun = call
     tool_run.attempt(work)
     if tool_run.stop.is_set():
-        _answer(session, tool_run, call, outcome_of(editor))
+        _answer(session.deck, session.events, tool_run, call, outcome_of(editor))
         return
     failed = tool_run.failed
     outcome = outcome_of(editor, failed)
@@ -273,19 +273,28 @@ def _run_and_answer(session: Session, tool_run: ToolRun, waiting: Sequence[Call]
     # Callbacks wait for the last of a run of edits, since the ones before it may leave the code half changed.
     edit_follows = len(waiting) > 1 and toolset.effect_of(waiting[1]) == "edits"
     if step.edited and not edit_follows:
-        tool_run.attempt(partial(_run_callbacks, session, tool_run, tuple(step.edited)))
+        tool_run.attempt(
+            partial(_run_callbacks, session.events, session.settings.callbacks, tool_run, tuple(step.edited))
+        )
         step.edited.clear()
     tool_run.failed = failed  # a callback's error is not the call's
     callback_failures = failed_callbacks(editor, own_parts)
     is_plain_edit = edited_one_file and not (callback_failures or tool_run.remarked)
-    _answer(session, tool_run, call, outcome + callback_failures, editor.edits[0].path if is_plain_edit else "")
+    _answer(
+        session.deck,
+        session.events,
+        tool_run,
+        call,
+        outcome + callback_failures,
+        editor.edits[0].path if is_plain_edit else "",
+    )
     step.repack_wanted |= editor.repack_wanted
 
 
-def _run_callbacks(session: Session, tool_run: ToolRun, edited: Sequence[Path]) -> None:
-    for each, files in callbacks.due(tool_run, session.settings.callbacks, edited):
+def _run_callbacks(events: EventBus, configured: Sequence[Callback], tool_run: ToolRun, edited: Sequence[Path]) -> None:
+    for each, files in callbacks.due(tool_run, configured, edited):
         if tool_run.stop.is_set():
             return
         if each.blocking:
-            session.events.emit(Progress(f"callback {each.name}"))
+            events.emit(Progress(f"callback {each.name}"))
         callbacks.run(tool_run, each, files)

@@ -62,7 +62,7 @@ class ToolRun:
 
     def __init__(self, session: Session, actor: Actor = "model") -> None:
         self.called: Called | None = None  # None if the user runs the tool
-        self.meant: tuple[str, Mapping[str, Any]] = "", {}
+        self.meant: tuple[str, Mapping[str, Any]] = "", {}  # the tool's name and its real arguments, once known
         self._session = session
         self._loop = asyncio.get_running_loop()
         self.world = session.world
@@ -83,6 +83,11 @@ class ToolRun:
     @property
     def folder(self) -> Path:
         return self.world.root / self.deck.core(SPINE, Spine).folder
+
+    @property
+    def error(self) -> str:
+        """Why the run has failed, which is the last thing that it said."""
+        return self.deck.said[-1].text
 
     async def run(self, work: Callable[[], Outcome]) -> None:
         """Attempt the work on a thread.

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any
 
 from paneldeck.panels.base.errors import Problem
@@ -15,11 +16,11 @@ from paneldeck.panels.base.tokens import count
 from paneldeck.panels.sources.system.cancellation import Interrupted
 from paneldeck.panels.web_search import Findings, Source
 from paneldeck.tools.search_query import Query
-from paneldeck.workspace.agent import billing, model_call
-from paneldeck.workspace.engine.changes import Billed, Draft
+from paneldeck.workspace.agent import model_call
+from paneldeck.workspace.engine.changes import Draft
 from paneldeck.workspace.engine.prices import CAUTIOUS_SEARCH_FEE
 from paneldeck.workspace.engine.request import Request
-from paneldeck.workspace.engine.wire import Message, Reply
+from paneldeck.workspace.engine.wire import Message
 from paneldeck.workspace.providers.search_tools import USE_MCP, Searcher, searcher_for
 from paneldeck.workspace.session import Session
 
@@ -79,8 +80,11 @@ async def _search(session: Session, searcher: Searcher, query: Query) -> Finding
     errors: list[str] = []
     searched = False
     for _ in range(_MAX_REQUESTS):
+        estimate = count(request.system) + sum(count(message.text) for message in request.messages)
         try:
-            reply = await _send(session, searcher, request)
+            reply, _ = await model_call.ask_aside(
+                session, searcher, request, "web_search", estimate, presumed_fees=partial(_presumed_fees, searcher)
+            )
         except Problem as problem:
             unfinished = str(problem).removesuffix(".")
             break
@@ -112,27 +116,6 @@ def _findings(summary: str, sources: tuple[Source, ...], trouble: str, searched:
     return Findings(summary, (), ("The search found no pages. Try other words.",))
 
 
-async def _send(session: Session, searcher: Searcher, request: Request) -> Reply:
-    """Send one request, and bill it, also if it is cut short."""
-    conversation = session.conversation
-    estimate = count(request.system) + sum(count(message.text) for message in request.messages)
-    requests_before = conversation.state.ledger.requests
-    try:
-        reply = await model_call.with_retries(session, searcher, request, lambda *_: None, [], estimate=estimate)
-    except (asyncio.CancelledError, model_call.OutOfTime):
-        if conversation.state.ledger.requests == requests_before:  # no usage has come, but it may be charged for
-            conversation.apply(_bill_for(Reply(""), searcher, estimate))
-        raise
-    billed = _bill_for(reply, searcher, estimate)
-    conversation.apply(billed)
-    model_call.report(session, billed, "web_search", estimate)
-    return reply
-
-
-def _bill_for(reply: Reply, searcher: Searcher, estimate: int) -> Billed:
-    """Bill a reply as saying nothing about the context. Without a usage, presume at least one search."""
-    billed = replace(billing.bill_for(reply, searcher.prices, estimate), aside=True)
-    if reply.usage:
-        return billed
-    fees = max(1, searcher.last.billed_searches) * (searcher.fee or CAUTIOUS_SEARCH_FEE)
-    return replace(billed, presumed_cost=billed.presumed_cost + fees)
+def _presumed_fees(searcher: Searcher) -> float:
+    """Return the fees to presume for a reply without a usage: those of at least one search."""
+    return max(1, searcher.last.billed_searches) * (searcher.fee or CAUTIOUS_SEARCH_FEE)

@@ -37,15 +37,15 @@ def without_turn(state: State, turn: int, reason: str = "closed by the person") 
             entries = tuple(entry for entry in panel.entries if entry.turn != turn)
             entries = entries or (Entry("note", turn, _CLOSED_NOTE.format(turn)),)
             state = state.with_card(replace(card, panel=replace(panel, entries=entries)))
-    departed = ClosedPanel(f"T{turn}", "turn", turns[turn].title, turns[turn].tokens, reason)
+    closed = ClosedPanel(f"T{turn}", "turn", turns[turn].title, turns[turn].tokens, reason)
     units = tuple(unit for unit in state.units if unit.turn != turn)
-    return replace(state, units=units, closed=(*state.closed, departed)[-KEPT_CLOSED:])
+    return replace(state, units=units, closed=(*state.closed, closed)[-KEPT_CLOSED:])
 
 
-def close(deck: Deck, ids: Sequence[str], really: bool = True) -> tuple[Repack | None, list[str]]:
+def close(deck: Deck, ids: Sequence[str], preview: bool = False) -> tuple[Repack | None, list[str]]:
     """Close panels and turns. Return the repack, and an error for each id that could not be closed.
 
-    Unless `really`, only plan the repack, and change nothing.
+    With `preview`, only plan the repack, and change nothing.
     """
     editor = deck.editor("person")
     deck.refresh(editor)
@@ -55,7 +55,7 @@ def close(deck: Deck, ids: Sequence[str], really: bool = True) -> tuple[Repack |
     errors = []
     for name in panels:
         try:
-            editor.close(name, release=really)
+            editor.close(name, release=not preview)
         except Problem as problem:
             hint = " Close one turn of it, as in /close T3." if name == "chat" else ""
             errors.append(f"{problem}{hint}")
@@ -69,13 +69,13 @@ def close(deck: Deck, ids: Sequence[str], really: bool = True) -> tuple[Repack |
     if len(errors) == len(names):
         return None, errors
     asked = RepackRequest("closed by the person", tidy=deck.policy.mode != "threshold", state=state)
-    packed = deck.prepare(editor, asked) if really else deck.plan(editor, asked)
+    packed = deck.plan(editor, asked) if preview else deck.prepare(editor, asked)
     return packed, errors
 
 
 def price(deck: Deck, ids: Sequence[str]) -> str:
     """Describe what closing them would free and re-bill, and when that pays. The caller holds the session's lock."""
-    packed, errors = close(deck, ids, really=False)
+    packed, errors = close(deck, ids, preview=True)
     if packed is None:
         return " ".join(errors)
     state = deck.conversation.state

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -14,12 +14,8 @@ from paneldeck.panels.base.deck import (
     CLOSED_BY_MODEL,
     CORE,
     FRAMING,
-    LIBRARY,
-    MEMORIES,
     REASONING,
     SPINE,
-    SYSTEM,
-    TREE,
     Actor,
     Card,
     normal_id,
@@ -33,25 +29,19 @@ from paneldeck.panels.base.ranges import Range, Use
 from paneldeck.panels.base.text import one_line, without_surrogates
 from paneldeck.panels.base.tokens import fits
 from paneldeck.panels.file import File
-from paneldeck.panels.kinds import is_ours
 from paneldeck.panels.seen_lines import SeenLines
-from paneldeck.panels.sources.system.cancellation import Interrupted
 from paneldeck.panels.spine import Alarm, Spine
-from paneldeck.panels.system import System
 from paneldeck.panels.world import World
 from paneldeck.workspace.conversation import Conversation
-from paneldeck.workspace.deck import other_sessions, reports
+from paneldeck.workspace.deck import other_sessions, recalling, reports
+from paneldeck.workspace.deck.refreshing import fresh_panel
 from paneldeck.workspace.deck.reports import ToolMessage
-from paneldeck.workspace.engine import appending, frames, outdating, ranking
-from paneldeck.workspace.engine.changes import Annexed, Change, Cut, Dealt, Draft, Marked
+from paneldeck.workspace.engine import appending, frames, listings, outdating, ranking
+from paneldeck.workspace.engine.changes import Annexed, Cut, Dealt, Draft, Marked
 from paneldeck.workspace.engine.wire import Part
-from paneldeck.workspace.store import codec
-from paneldeck.workspace.store.recall import Hit, listed
 from paneldeck.workspace.store.sessions import Sessions
 
 P = TypeVar("P", bound=Panel)
-_MOST_WORDS_DROPPED = 8  # in turn, from a search that finds nothing
-_PROJECT_PANELS = (LIBRARY, MEMORIES, TREE)  # which a program with a prompt of its own has not asked for
 _STEP_OR_TURN = re.compile(r"[ST]\d+")
 
 
@@ -105,41 +95,6 @@ class DeckEditor:
     def keep_words(self, words: str) -> None:
         """Keep what the user said in the course of a call, so that it outlasts the call's result."""
         self.words.append(self._mask(words))
-
-    def new_panels(self) -> list[Panel]:
-        """Return the panels that the draft adds or changes, apart from the core ones."""
-        return [card.panel for card in self._new_cards()]
-
-    def _new_cards(self) -> list[Card]:
-        before = self.draft.base.cards
-        dealt = (change.card for change in self.draft.changes if isinstance(change, Dealt) and not change.card.core)
-        return [card for card in dealt if card.id not in before or before[card.id].panel != card.panel]
-
-    def retract(self, is_unwanted: Callable[[Panel], bool]) -> bool:
-        """Take those of the panels that it has opened out of the draft and the result. Tell whether there were any."""
-        opened = (card for card in self._new_cards() if card.id not in self.draft.base.cards)
-        ids = {card.id for card in opened if is_unwanted(card.panel)}
-        if ids:
-            self._drop(ids)
-        return bool(ids)
-
-    def retract_all(self) -> None:
-        """Empty the result, and take every panel's new text out of the draft. Changes to the core panels stay."""
-        self._drop({card.id for card in self._new_cards()})
-        self.parts = [part for part in self.parts if part.owner in CORE]
-        self.said = []
-
-    def _drop(self, ids: set[str]) -> None:
-        def is_about_one(change: Change) -> bool:
-            if isinstance(change, Dealt):
-                return change.card.id in ids
-            return isinstance(change, Marked | Cut) and change.id in ids
-
-        self.draft.changes = [change for change in self.draft.changes if not is_about_one(change)]
-        self.draft.rebase(self.draft.base)
-        self.has_retracted = True
-        self.parts = [part for part in self.parts if ids.isdisjoint((part.owner, part.panel))]
-        self.said = [said for said in self.said if said.panel not in ids]
 
     def id_for(self, panel: Panel) -> str:
         """Return the id that a panel with this key has had before, or else the next free id."""
@@ -235,7 +190,7 @@ class DeckEditor:
         card = self.draft.state.cards[id]
         if card.standing.gone:
             return
-        fresh = self._fresh_panel(card)
+        fresh = fresh_panel(card, self.draft.state, self._world)
         if isinstance(fresh, Gone):
             self.retire(card, fresh.reason)
         elif fresh is not card.panel:
@@ -245,25 +200,6 @@ class DeckEditor:
             news = fresh.news(card.panel) if type(fresh) is type(card.panel) else ""
             if news:
                 self.announcements.append(self._mask(f"{id} {news}"))
-
-    def _fresh_panel(self, card: Card) -> Panel | Gone:
-        """Return the card's panel as it is now. One of a third party's kind counts as gone if its refresh fails."""
-        kind = type(card.panel)
-        try:
-            is_unwanted = card.id in _PROJECT_PANELS and self.core(SYSTEM, System).given
-            fresh = kind() if is_unwanted else card.panel.refresh(self._world)
-            if fresh is not card.panel and not (isinstance(fresh, Gone) or is_ours(kind)):
-                codec.check(fresh)
-        except Exception as error:  # someone else's kind must not stop every request
-            if is_ours(kind) or isinstance(error, Interrupted):
-                raise
-            return Gone(one_line(f"its refresh failed: {type(error).__name__}: {error}", 200))
-        return fresh
-
-    def refresh_all(self) -> None:
-        self._world.secrets.learn_project()
-        for id in list(self.draft.state.cards):
-            self.refresh(id)
 
     def end_turn(self) -> None:
         """Let each panel go on as its kind does after its turn, unless the user has pinned or attached it."""
@@ -346,18 +282,9 @@ class DeckEditor:
             card = self._conversation.journal.card_for(key)
         return card.panel if card else None
 
-    def follow_lead(self, path: str) -> None:
-        if self.actor != "model":
-            return
-        state = self.draft.state
-        line_with_path = rf"(?m)^[ +?AMRU]{{0,3}}(?:\./)?{re.escape(path)}(?![\w./])"
-        for card in state.of_kind(Output):
-            standing = card.standing
-            names_path = path in card.panel.content and re.search(line_with_path, card.panel.content)
-            is_stale = standing.closing or standing.replaced or path in standing.changed_files
-            if names_path and not is_stale:
-                used = card.used(state.step, state.turn).marked(leads=standing.leads + 1)
-                self.draft.add(Marked(card.id, used.standing))
+    def mark_listings_used(self, path: str) -> None:
+        if self.actor == "model":
+            listings.mark_used(self.draft, path)
 
     def _changeable_card(self, id: str, verb: str) -> Card:
         """Return an open card that the actor may change. `verb` names the change, for the error."""
@@ -419,31 +346,11 @@ class DeckEditor:
     def recall(self, words: str) -> str:
         """Search all that the session has held, and list the best hits."""
         self.quoting = True
-        hits, dropped_word = self._search(words)
-        lines = []
-        if dropped_word:
-            lines.append(f"Nothing has all of those words. These lack only {dropped_word!r}.")
-        reopen = "reopen_panel" if self.actor == "model" else "/reopen"
-        return "\n".join([*lines, *listed(hits, self.draft.state.cards, reopen)])
+        return recalling.report(self._conversation.recall, self.draft.state, words, self.actor)
 
-    def _search(self, query: str) -> tuple[list[Hit], str]:
-        """Return the hits for a query, and the word that had to be dropped from it to find any, or ""."""
-        before_step = self.draft.state.step if self.actor == "model" else None
-        search = partial(self._conversation.recall.search, before_step=before_step)
-        if hits := search(query):
-            return hits, ""
-        words = query.split()
-        if 2 < len(words) <= _MOST_WORDS_DROPPED:
-            for dropped in words:
-                shorter = " ".join(word for word in words if word != dropped)
-                if hits := search(shorter or query):
-                    return hits, dropped
-        return [], ""
-
-    def statistics(self) -> str:
+    def show_statistics(self) -> None:
         text = reports.statistics(self._world, self.draft.state, for_model=True)
         self.show(Output(f"statistics at step {self.draft.state.step}", text, self._world.size_limits.output_chars))
-        return ""
 
     def ask_for_repack(self) -> None:
         self.repack_wanted = True

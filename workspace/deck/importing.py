@@ -55,7 +55,8 @@ class Importer:
 
     def add(self, messages: Iterable[object]) -> None:
         editor = self._deck.editor()
-        before = dict(self._early), self.requested
+        early_before = dict(self._early)
+        requested_before = self.requested
         self._deck.world.secrets.learn_project()
         prompts: list[str] = []
         for number, message in enumerate(messages):
@@ -67,7 +68,8 @@ class Importer:
                 else:
                     self._take(editor, role, content)
             except Problem as problem:
-                self._early, self.requested = before
+                self._early = early_before
+                self.requested = requested_before
                 raise Problem(f"Nothing was added: in messages[{number}], {str(problem).rstrip('.')}.") from None
         if prompts:
             self._extend_system_prompt(editor, prompts)

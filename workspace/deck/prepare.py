@@ -114,7 +114,9 @@ class Deck:
         listed = () if system.given else self.project.settings.callbacks
         configured = tuple(Callback(each.name, each.glob, mask(each.command), each.blocking) for each in listed)
         editor.change(CALLBACKS, replace(editor.core(CALLBACKS, Callbacks), configured=configured))
-        editor.refresh_all()
+        self.world.secrets.learn_project()
+        for id in list(editor.draft.state.cards):
+            editor.refresh(id)
         editor.flush_parts()
         system = editor.core(SYSTEM, System)
         if not system.masking and _meets_a_placeholder(editor.draft.state):

@@ -41,7 +41,7 @@ _ENDINGS = {
 
 
 @dataclass(frozen=True)
-class Deeds:
+class WorkDone:
     """What a sub-agent did, in the fields of a `Result`."""
 
     failed: bool
@@ -56,7 +56,7 @@ def child_of(conversation: Conversation, call: str) -> Child | None:
     return next((child for child in itertools.chain(known, stored) if child.call == call), None)
 
 
-def hand_back(conversation: Conversation, world: World, editor: DeckEditor, id: str) -> Deeds:
+def hand_back(conversation: Conversation, world: World, editor: DeckEditor, id: str) -> WorkDone:
     """Write a sub-agent's answer and a report of its work into the parent's editor, and return what it did."""
     with children.reading(conversation.journal.path, id, conversation.kinds) as journal:
         child = Child.of(journal)
@@ -83,7 +83,7 @@ def hand_back(conversation: Conversation, world: World, editor: DeckEditor, id: 
     commands = [command for result in results for command in result.commands]
     effects = [effect for result in results for effect in result.effects]
     effects += [f"{call} (outcome unknown)" for call in unanswered]
-    return Deeds(child.status != "done", commands, effects)
+    return WorkDone(child.status != "done", commands, effects)
 
 
 def answer_of(child: Child, units: list[Unit]) -> str:

@@ -27,6 +27,9 @@ class Change:
         return "", ""
 
 
+# The conversation and the deck
+
+
 @dataclass(frozen=True)
 class Added(Change):
     """A message, a reply or a note joins the conversation."""
@@ -152,6 +155,21 @@ class Checkpoint(Change):
 
 
 @dataclass(frozen=True)
+class Kept(Change):
+    """An image's data. Later rows name it by its digest."""
+
+    digest: str
+    text: str
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.digest, ""
+
+
+# The meter, the bill and the setup
+
+
+@dataclass(frozen=True)
 class Compacted(Change):
     """A compaction is recorded in the ledger."""
 
@@ -265,6 +283,9 @@ class Invoked(Change):
     name: str
 
 
+# Records for undo and /diff, which leave the state as it is
+
+
 @dataclass(frozen=True)
 class Saved(Change):
     """A file as it was before the agent or its command changed it. Only undo and /diff read this."""
@@ -296,18 +317,6 @@ class RefMoved(Change):
     before: str
     after: str
     unsure: bool
-
-
-@dataclass(frozen=True)
-class Kept(Change):
-    """An image's data. Later rows name it by its digest."""
-
-    digest: str
-    text: str
-
-    @property
-    def subject(self) -> tuple[str, str]:
-        return self.digest, ""
 
 
 @dataclass(frozen=True)
@@ -349,6 +358,9 @@ class Redone(Change):
     @property
     def subject(self) -> tuple[str, str]:
         return "", f"T{self.turn}"
+
+
+# For a host: another program, whose messages the library or the wrapper packs
 
 
 @dataclass(frozen=True)
@@ -415,6 +427,9 @@ class Ordered(Change):
     verb: Literal["close", "reopen", "pin", "unpin", "clean", "restart"]
     id: str = ""
     actor: Actor = "person"
+
+
+# Making changes
 
 
 class Draft:

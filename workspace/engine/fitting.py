@@ -20,7 +20,7 @@ from paneldeck.workspace.engine.ranking import IN_USE_STEPS, RECENT_STEPS, Ranke
 from paneldeck.workspace.engine.state import State
 
 _STATISTICS_TOKENS = 110  # P3 is written last, since it describes the outcome
-_MAX_IN_HAND_TOKENS = 25_000
+_MAX_CURRENT_WORK_TOKENS = 25_000
 _SMALLEST_PAGE = 60  # tokens
 _SHORT_ANSWERS_TOKENS = 300  # enough to show that the last turns were answered, and roughly how
 _FRAME_TOKENS = 200  # more than a panel's frame and the pointers to it are likely to take
@@ -69,7 +69,7 @@ class Fitting:
         """Hold everything to its cap, and make room if the request is still past the threshold."""
         held = digest.expendable_tokens(self.state)
         self._cap_histories(digest.size_after_repack(held, self._history_tokens))
-        self._close_old_edits(min(self.state.setup.limits.threshold / 3, _MAX_IN_HAND_TOKENS) / self._before.scale)
+        self._close_old_edits(min(self.state.setup.limits.threshold / 3, _MAX_CURRENT_WORK_TOKENS) / self._before.scale)
         for card in caps.spare_pictures(self.state):
             self.losses.images.append(card.id)
             self._swap(card, None, "too many images")
@@ -87,7 +87,7 @@ class Fitting:
         self._shrink_to(
             size, self._close_tiers(Tier.SPENT, Tier.IDLE), self._fold_older_steps(), self._give_up_in_use()
         )
-        self._shrink_to(size, self._give_up_histories(_SHORT_ANSWERS_TOKENS), self._page_then_close(Tier.IN_HAND))
+        self._shrink_to(size, self._give_up_histories(_SHORT_ANSWERS_TOKENS), self._page_then_close(Tier.CURRENT_WORK))
 
     # The stages
 
@@ -112,7 +112,7 @@ class Fitting:
         room = int(ceiling / self._before.scale)
         self._shrink_to(ceiling, self._cut_unranked(room))
         if self._load() > ceiling:  # with a margin, or each step would cut a little more
-            self._shrink_to(int(ceiling * 0.9), self._page_to_share(Tier.IN_HAND, room // 4))
+            self._shrink_to(int(ceiling * 0.9), self._page_to_share(Tier.CURRENT_WORK, room // 4))
         message = sum(unit.size.tokens[CHAT] for unit in self.state.units if unit.speaker == "person")
         self._shrink_to(
             ceiling, self._page_to_share(Tier.PROTECTED, room // 4), self._shorten_user_words(room // 2 - message)
@@ -155,11 +155,11 @@ class Fitting:
     def _give_up_everything(self, room: int) -> Relief:
         yield from self._give_up_histories(0)
         for share in (room // 16, 0):
-            yield from self._page_to_share(Tier.IN_HAND, share)
+            yield from self._page_to_share(Tier.CURRENT_WORK, share)
             yield from self._page_to_share(Tier.PROTECTED, share)
         yield from self._drop_the_last_step(0)
         yield from self._cut_rules_and_todos(_SMALLEST_PAGE)
-        panels = {layer.card.id: layer.card for layer in self._ranked(Tier.IN_HAND, Tier.PROTECTED)}
+        panels = {layer.card.id: layer.card for layer in self._ranked(Tier.CURRENT_WORK, Tier.PROTECTED)}
         yield from self._close_for_want_of_room(sorted(panels.values(), key=lambda card: card.panel.live))
         yield from self._shorten_user_words(0)
         yield from self._close_for_want_of_room(list(self.state.dynamic()))
@@ -253,8 +253,8 @@ class Fitting:
             yield None
 
     def _close_old_edits(self, tokens: float) -> None:
-        """Bound the work in hand. In a task of hundreds of steps, edits long unused would crowd out all the rest."""
-        layers = self._ranked(Tier.IN_HAND)
+        """Bound the current work. In a task of hundreds of steps, edits long unused would crowd out all the rest."""
+        layers = self._ranked(Tier.CURRENT_WORK)
         excess = sum(layer.card.panel.tokens for layer in layers) - tokens
         for layer in layers:
             if layer.expired and excess > 0:
@@ -272,7 +272,7 @@ class Fitting:
         self._swap(card, panel)
         if panel:
             self.losses.paged.append(card.id)
-        if layer.tier >= Tier.IN_HAND:
+        if layer.tier >= Tier.CURRENT_WORK:
             losses = self.losses.cut if panel else self.losses.closed
             losses.append(_named(card))
 

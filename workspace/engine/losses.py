@@ -14,7 +14,7 @@ class Losses:
     """Each list holds ids, some with their titles, in the order in which they were taken."""
 
     paged: list[str] = field(default_factory=list)  # every panel that was cut down, whatever its tier
-    cut: list[str] = field(default_factory=list)  # those of them that lost work in hand, a pin's text or unseen text
+    cut: list[str] = field(default_factory=list)  # those of them that lost current work, a pin's text or unseen text
     closed: list[str] = field(default_factory=list)  # panels of that kind that closed altogether
     running: list[str] = field(default_factory=list)  # those of them with a process behind them
     images: list[str] = field(default_factory=list)

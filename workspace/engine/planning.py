@@ -81,7 +81,7 @@ def plan(
         wanted = replace(wanted, fixture=head.head)
     if asked:
         return _plan_as_asked(wanted, state, asked, size, head.only_reworded)
-    packed = _unasked_repack(wanted, state, size, policy, now, sending)
+    packed = _automatic_repack(wanted, state, size, policy, now, sending)
     if packed:
         return _plan_of(packed)
     can_add_note = sending and not wanted.frozen  # nothing may be added to a message that has been sent
@@ -161,7 +161,7 @@ def _is_worth_it(packed: Repack, before: State, only_reworded: bool) -> bool:
     return old != new or caps.too_many_pictures(before) or packed.freed >= packed.before * repack_cost.WORTH_REMOVING
 
 
-def _unasked_repack(
+def _automatic_repack(
     wanted: State, before: State, size: int, policy: RepackPolicy, now: float, sending: bool
 ) -> Repack | None:
     expired = cache_expired(before, policy, now)

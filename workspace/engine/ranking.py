@@ -20,13 +20,13 @@ _LISTS_SHARE = 0.15  # of the threshold, for the lists that the model is working
 
 
 class Tier(IntEnum):
-    """How much a panel matters. The lowest goes first. From `IN_HAND` on only fitting takes anything, and says so."""
+    """How much a panel matters. The lowest goes first. Only fitting takes `CURRENT_WORK` or above."""
 
     SPENT = 1  # snapshots that are replaced or outdated, and outlines of closed files
     IDLE = 2  # results, then files that were only read, then edited ones, then earlier turns' attachments
     OLDER_STEPS = 3  # the prose and call lines in histories
     IN_USE = 4
-    IN_HAND = 5  # this task's edits, its latest failure, its attachments and the lists that it works through
+    CURRENT_WORK = 5  # this task's edits, its latest failure, its attachments and the lists that it works through
     PROTECTED = 6  # pins, skills, summaries, and results that the model has not seen
     WORDS = 7  # the user's
 
@@ -63,15 +63,15 @@ def ranked(state: State, unseen: set[str] | None = None) -> list[Ranked]:
     """Rank every panel that can leave, the first to go first."""
     if unseen is None:
         unseen = unseen_panels(state)
-    in_hand = _attached(state) | _latest_failures(state) | _lists_in_use(state)
+    current_work = _attached(state) | _latest_failures(state) | _lists_in_use(state)
     layers = [
-        layer for card in state.dynamic() for layer in _layers(state, card, card.id in unseen, card.id in in_hand)
+        layer for card in state.dynamic() for layer in _layers(state, card, card.id in unseen, card.id in current_work)
     ]
     return sorted(layers, key=_order)
 
 
 def taken_by_policy(state: State) -> list[Ranked]:
-    """Return what any repack takes unasked: all that is spent, and what has been idle for its whole life."""
+    """Return what every repack takes: all that is spent, and what has been idle for its whole life."""
     return [each for each in ranked(state) if each.tier == Tier.SPENT or (each.tier == Tier.IDLE and each.expired)]
 
 
@@ -91,7 +91,7 @@ def _order(layer: Ranked) -> tuple[int, ...]:
     return layer.tier, *kind, standing.step, -len(panel.content)
 
 
-def _layers(state: State, card: Card, unseen: bool, in_hand: bool) -> Iterator[Ranked]:
+def _layers(state: State, card: Card, unseen: bool, is_current_work: bool) -> Iterator[Ranked]:
     """Yield a card's layers, the lowest first: the panel itself, its edited lines, and the lines not yet seen."""
     panel = card.panel
     edited = panel.lines_used(lambda use: use.wrote and is_recent(use, state))
@@ -99,13 +99,13 @@ def _layers(state: State, card: Card, unseen: bool, in_hand: bool) -> Iterator[R
     if card.standing.pin or panel.lasting or (unseen and not (edited or awaited)):
         yield Ranked(card, Tier.PROTECTED)
         return
-    if in_hand:
-        yield Ranked(card, Tier.IN_HAND, tuple(awaited))
+    if is_current_work:
+        yield Ranked(card, Tier.CURRENT_WORK, tuple(awaited))
     else:
         ordinary = _ordinary_rank(state, card)
         yield replace(ordinary, keep=(*edited, *awaited))
         if edited:
-            yield Ranked(card, Tier.IN_HAND, tuple(awaited), ordinary.expired)
+            yield Ranked(card, Tier.CURRENT_WORK, tuple(awaited), ordinary.expired)
     if awaited:
         yield Ranked(card, Tier.PROTECTED)
 

@@ -54,7 +54,7 @@ class Repack:
 def repack(
     state: State, before: State, cause: str, tidy: bool = True, to_threshold: bool = False, size: int = 0
 ) -> Repack:
-    """Repack `state`, which is `before` with the changes that call for that. Without `tidy`, nothing goes unasked.
+    """Repack `state`, which is `before` with the changes that call for that. Without `tidy`, only what must go goes.
 
     With a `size`, it comes as near to that as it can while the pins and the user's words stay whole.
     """

@@ -36,8 +36,9 @@ class Savings:
 
     def _with_saving(self, saved: float, rates: Rates | None) -> Savings:
         """Add a saving that was worked out at the model's rates, or at typical ones."""
-        priced = rates is not None and rates.input > 0
-        dollars = (self.dollars or 0) + saved * priced if rates else self.dollars
+        dollars = self.dollars
+        if rates:
+            dollars = (dollars or 0) + (saved if rates.input > 0 else 0.0)  # a free model saves no money
         return replace(self, tokens=self.tokens + saved * 1e6 / _weights(rates).input, dollars=dollars)
 
     def spent_on_tidying(self, usage: Usage, rates: Rates | None) -> Savings:

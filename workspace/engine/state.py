@@ -76,7 +76,7 @@ class State:
     noted: int = 0  # the size of the context when the model was last told of it
     turn: int = 0
     step: int = 0
-    task_start: int = 1  # the turn that began the work in hand. A message that interrupts that work does not end it
+    task_start: int = 1  # the turn that began the current work. A message that interrupts that work does not end it
     setup: Setup = Setup()
     ledger: Ledger = Ledger()
     calibration: Calibration = Calibration()

@@ -1,1 +1,1 @@
-"""Records what edits and commands change, and takes it back, with the conversation and the deck."""
+"""Records what edits and commands change, and undoes it, with the conversation and the deck."""

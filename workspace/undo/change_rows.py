@@ -30,7 +30,7 @@ _OBJECT = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[^./][^/]*\.(pack|idx
 
 @dataclass
 class ChangeRows:
-    """A row is *unsure* if someone other than the agent may have made the change.
+    """Yields the rows for one look. One is *unsure* if someone other than the agent may have made the change.
 
     That is any change while only a console ran. During a command it is a change that its line does not name, unless
     it is a deletion, which undo can take back without taking anything from anybody.
@@ -53,7 +53,7 @@ class ChangeRows:
             elif self._is_as_staged(row, staged_at):
                 kept = replace(row, unsure=not self._runs_git and self._is_unsure(row, lost=False))
             else:
-                kept = self._judged(row)
+                kept = self._marked_if_unsure(row)
             if kept:
                 yield replace(kept, path=self._stored(kept.path))
         yield from self._of_refs()
@@ -71,7 +71,7 @@ class ChangeRows:
             return False
         return row.path not in self.edited and not self.named.owns(row.path, self.found.made_folders)
 
-    def _judged(self, row: Saved) -> Saved:
+    def _marked_if_unsure(self, row: Saved) -> Saved:
         """Mark the row if it is unsure. A new folder goes only if it is left empty, so it counts as a deletion does."""
         return replace(row, unsure=self._is_unsure(row, lost=not row.after))
 
@@ -117,7 +117,7 @@ class ChangeRows:
         folders = (str(each) for each in (path, *path.parents))
         git = next((each for each in folders if each in self.git_folders or each in self.found.refs), None)
         if git is None or git not in self.git_folders:  # a submodule's .git file, or a repository that has gone
-            return self._judged(row)
+            return self._marked_if_unsure(row)
         if git in self.found.made_folders:
             if row.path != git or path.name != ".git":
                 return None
@@ -126,7 +126,7 @@ class ChangeRows:
         inner = str(path.relative_to(git))
         existed = row.mode is not None
         if _SETTINGS.fullmatch(inner) or OPERATION.fullmatch(inner):
-            return row if self._runs_git else self._judged(row)
+            return row if self._runs_git else self._marked_if_unsure(row)
         if existed and (_OBJECT.fullmatch(inner) or (_ONLY_IF_LOST.fullmatch(inner) and not row.after)):
             return row
         return None
@@ -147,10 +147,8 @@ class ChangeRows:
 
     def _moves_ref(self, ref: str, before: dict[str, str], after: dict[str, str]) -> bool:
         """Tell whether the line runs git, and this ref is HEAD, the current branch or one that the line names."""
-        is_current = ref == git_refs.HEAD or git_refs.SYMBOLIC + ref in (
-            before.get(git_refs.HEAD),
-            after.get(git_refs.HEAD),
-        )
+        heads = (before.get(git_refs.HEAD), after.get(git_refs.HEAD))
+        is_current = ref == git_refs.HEAD or git_refs.SYMBOLIC + ref in heads
         is_named = not self.named.words.isdisjoint((ref, ref.split("/", 2)[-1]))
         return self._runs_git and (is_current or is_named)
 

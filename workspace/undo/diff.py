@@ -61,7 +61,7 @@ def report(diffs: Sequence[FileDiff], scope: str = "") -> str:
 
 
 def _lacks_copy(restoration: Restoration | None) -> bool:
-    return restoration is not None and "has no" in restoration.obstacle
+    return restoration is not None and restoration.lacks_copy
 
 
 def _remark_between(restoration: Restoration, next_change: Restoration) -> str:

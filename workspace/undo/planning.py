@@ -56,12 +56,18 @@ class Restoration:
     wanted: Content
     expected: list[Mark] | None  # what it holds if nobody else has touched it; None if anything will do
     obstacle: str = ""
+    lacks_copy: bool = False  # that is the obstacle
     unsure: bool = False  # someone other than the agent may have made the change
+
+
+class Step(NamedTuple):
+    now: Mark
+    wanted: Content
 
 
 @dataclass
 class Plan:
-    steps: dict[Path, tuple[Mark, Content]] = field(default_factory=dict)  # what stands there now, and what is wanted
+    steps: dict[Path, Step] = field(default_factory=dict)
     obstacles: dict[Path, str] = field(default_factory=dict)
     unsure: list[Path] = field(default_factory=list)  # left out of the steps
 
@@ -125,10 +131,9 @@ def _fold(found: dict[Path, Restoration], path: Path, row: Saved, copies: Mappin
     before = Mark(row.before_digest or ("" if data is None else digest_of(data)), row.mode)
     if path not in found:
         found[path] = Restoration(Content(before, data), [before])
-        if row.no_copy:
-            found[path].obstacle = f"has no copy, as {row.no_copy}"
-        elif row.blob and data is None:
-            found[path].obstacle = "has no snapshot any more"
+        if row.no_copy or (row.blob and data is None):
+            found[path].lacks_copy = True
+            found[path].obstacle = f"has no copy, as {row.no_copy}" if row.no_copy else "has no snapshot any more"
     restoration = found[path]
     expected = restoration.expected or [Mark()]
     restoration.unsure |= row.unsure
@@ -160,6 +165,7 @@ def of_undo(world: World, rows: Iterable[Withdrawn]) -> dict[Path, Restoration]:
 
 
 def plan(restorations: Mapping[Path, Restoration], include_unsure: bool = False) -> Plan:
+    """Compare each path with what is wanted, and sort it into a step, an obstacle or an unsure change."""
     made = Plan()
     for path, restoration in restorations.items():
         wanted = restoration.wanted.mark
@@ -168,7 +174,7 @@ def plan(restorations: Mapping[Path, Restoration], include_unsure: bool = False)
         except OSError:
             made.obstacles[path] = "has changed since, and cannot be read"
             continue
-        is_known = wanted.exists or "has no" not in restoration.obstacle
+        is_known = wanted.exists or not restoration.lacks_copy
         if is_known and now.fits(wanted) and now.is_folder == wanted.is_folder:
             continue
         if restoration.unsure and not include_unsure:
@@ -177,15 +183,16 @@ def plan(restorations: Mapping[Path, Restoration], include_unsure: bool = False)
         elif why := restoration.obstacle or _obstacle(path, now, restoration):
             made.obstacles[path] = why
         else:
-            made.steps[path] = now, restoration.wanted
+            made.steps[path] = Step(now, restoration.wanted)
     for path in sorted(made.steps, key=lambda path: -len(path.parts)):
         if why := _in_the_way(path, made):
-            if made.steps.pop(path)[1].mark.digest:  # a folder that is in use just stays
+            if made.steps.pop(path).wanted.mark.digest:  # a folder that is in use just stays
                 made.obstacles[path] = why
     return made
 
 
 def _obstacle(path: Path, now: Mark, restoration: Restoration) -> str:
+    """Say why the path itself cannot be restored, or return "" if it can."""
     wanted = restoration.wanted.mark
     if restoration.expected is not None and not any(map(now.fits, restoration.expected)):
         return "has changed since"
@@ -198,12 +205,13 @@ def _obstacle(path: Path, now: Mark, restoration: Restoration) -> str:
 
 
 def _in_the_way(path: Path, made: Plan) -> str:
+    """Say what, above or below the path, stays in the way of its step. Return "" if nothing does."""
     now, wanted = made.steps[path]
 
     def goes(other: Path) -> bool:
-        return other in made.steps and not made.steps[other][1].mark.digest
+        return other in made.steps and not made.steps[other].wanted.mark.digest
 
-    if now.is_folder and any(not goes(inner) or made.steps[inner][1].mark.exists for inner in path.iterdir()):
+    if now.is_folder and any(not goes(inner) or made.steps[inner].wanted.mark.exists for inner in path.iterdir()):
         return "is now a folder that holds other files"
     for up in path.parents if wanted.mark.exists else ():
         if (os.path.islink(up) or os.path.isfile(up)) and not goes(up):

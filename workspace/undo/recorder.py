@@ -25,7 +25,7 @@ from paneldeck.workspace.undo.snapshot_store import SnapshotStore
 from paneldeck.workspace.undo.snapshots import Snapshots
 
 _PROGRESS_SECONDS = 1.5
-_NAMED = 10
+_MAX_NAMED = 10
 
 
 class Recorder:
@@ -39,8 +39,8 @@ class Recorder:
         self._emit = emit
         self._lock = threading.RLock()
         self._snapshots: Snapshots | None = None
-        self._fault = ""  # why there are no snapshots in this session
-        self._turn = 0  # that the next two are of
+        self._error = ""  # why there are no snapshots in this session
+        self._turn = 0  # the turn that `_edited` and `_changed` describe
         self._edited: dict[str, str] = {}  # the digest that the model's last edit of each file wrote
         self._changed: set[str] = set()  # by commands. Undo needs only the first copy of each in a turn
 
@@ -50,7 +50,7 @@ class Recorder:
     def recover(self) -> None:
         """Record what a command had changed when the session was killed."""
         world = self._world
-        with self._lock, self._giving_up():
+        with self._lock, self._surviving_errors():
             self._snapshots = Snapshots.after_kill(world.root, world.project_state, self._journal.id, self._excluded())
             self.catch_up()
             self.close()
@@ -67,15 +67,15 @@ class Recorder:
                 raise
             except (Problem, OSError) as problem:
                 self.close()
-                self._set_fault(problem)
-                return f"there is no snapshot, as {self._fault}"
+                self._set_error(problem)
+                return f"there is no snapshot, as {self._error}"
             lacking = [f"{name} ({why})" for name, why in sorted(snapshots.unprotected(self._changed).items())]
             return without_surrogates(f"it has no copy of {join_first(lacking, 3)}") if lacking else ""
 
     @contextlib.contextmanager
     def of_command(self, command: str, agent: str, effects: list[str]) -> Iterator[None]:
         """Record a command that runs within the block, after `prepare`. `effects` gets what undo leaves."""
-        with self._lock, self._giving_up():
+        with self._lock, self._surviving_errors():
             named = NamedPaths(command, self._world.root)
             unfollowed = self._unfollowed(named)
             if self._snapshots:
@@ -83,13 +83,13 @@ class Recorder:
         try:
             yield
         finally:
-            with self._lock, self._giving_up():
+            with self._lock, self._surviving_errors():
                 if self._snapshots:
                     found = self._record(self._turn, named, agent, unfollowed)
                     if removed := [name for name in found.lost_skipped if "cache" not in name]:
-                        effects.append(without_surrogates(f"the removal of {join_first(sorted(removed), _NAMED)}"))
+                        effects.append(without_surrogates(f"the removal of {join_first(sorted(removed), _MAX_NAMED)}"))
                 else:
-                    self._journal.append([Saved(self._turn, ".", None, "", agent=agent, no_copy=self._fault)])
+                    self._journal.append([Saved(self._turn, ".", None, "", agent=agent, no_copy=self._error)])
 
     def before_edit(self, row: Saved) -> None:
         """Record one of the agent's own edits."""
@@ -102,7 +102,7 @@ class Recorder:
 
     def catch_up(self) -> None:
         """Take in what has changed since the last look. If a process was running then, that may be its work."""
-        with self._lock, self._giving_up():
+        with self._lock, self._surviving_errors():
             if not (snapshots := self._snapshots):
                 return
             if (work := snapshots.work) is None:
@@ -117,9 +117,9 @@ class Recorder:
             if self._snapshots and self._snapshots.work and self._snapshots.work.command is None:
                 self.catch_up()
 
-    def pass_over_undo(self) -> None:
+    def skip_changes_of_undo(self) -> None:
         """Take in what undo has just written, as nobody's change."""
-        with self._lock, self._giving_up():
+        with self._lock, self._surviving_errors():
             if self._snapshots and self._snapshots.work:
                 self._look(lambda found: None)
 
@@ -142,8 +142,8 @@ class Recorder:
             self._changed = set()
 
     def _ready_snapshots(self) -> Snapshots:
-        if self._fault:
-            raise Problem(self._fault)  # trying again would cost as much at every command
+        if self._error:
+            raise Problem(self._error)  # trying again would cost as much at every command
         added = self._world.reach().added
         if not (self._snapshots and self._snapshots.can_go_on(self._excluded(), added)):
             self.close()
@@ -235,7 +235,7 @@ class Recorder:
         return lost
 
     @contextlib.contextmanager
-    def _giving_up(self) -> Iterator[None]:
+    def _surviving_errors(self) -> Iterator[None]:
         """Let a look fail without failing the command. Undo then knows that it cannot restore the whole turn."""
         try:
             yield
@@ -250,10 +250,10 @@ class Recorder:
                 with contextlib.suppress(Problem):  # the disk is full
                     self._journal.append([Saved(work.turn, ".", None, "", no_copy=why)])
 
-    def _set_fault(self, problem: Exception) -> None:
-        if not self._fault:
-            self._fault = _reason(problem)
-            self._emit(Notice(f"/undo will not cover what commands change, as {self._fault}."))
+    def _set_error(self, problem: Exception) -> None:
+        if not self._error:
+            self._error = _reason(problem)
+            self._emit(Notice(f"/undo will not cover what commands change, as {self._error}."))
 
 
 def _reason(problem: Exception) -> str:

@@ -161,7 +161,7 @@ class _RepositoryUndo:
 
 
 def plan_redo(undo_steps: Iterable[RefMoved], root: Path) -> RefPlan:
-    """Plan to take back an undo's steps, but for the refs that have moved since."""
+    """Plan to revert an undo's steps, but for the refs that have moved since."""
     made = RefPlan()
     for repository, steps in _by_repository(undo_steps).items():
         now = git_refs.read(root / repository) | git_refs.read_staged(root / repository)

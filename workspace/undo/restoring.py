@@ -19,7 +19,7 @@ from paneldeck.workspace.undo.snapshot_scope import is_git_object
 
 class Restorer:
     def __init__(self, world: World, plan: Plan, verb: str) -> None:
-        """`verb` is `undo` or `redo`."""
+        """Prepare to carry out the plan. `verb` is `undo` or `redo`."""
         self.kept_folder = new_kept_folder(world.project_state, verb)
         self._world = world
         self._plan = plan
@@ -31,7 +31,7 @@ class Restorer:
         return self.kept_folder.exists()
 
     def withdrawn(self) -> Iterator[Withdrawn]:
-        """Return the rows with which /redo takes the steps back.
+        """Yield the rows with which /redo takes the steps back.
 
         Objects that return to a repository stay there, since a later commit may rely on them.
         """
@@ -79,7 +79,7 @@ class Restorer:
     def roll_back(self, cause: Exception) -> Problem:
         """Take back the steps so far, and return the error to show."""
         stuck = []
-        before = {path: self._plan.steps[path][0] for path in self._begun}
+        before = {path: self._plan.steps[path].now for path in self._begun}
         for path in _in_order(before):
             try:
                 if mark_at(path) != before[path]:

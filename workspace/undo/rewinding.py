@@ -1,4 +1,4 @@
-"""Takes back turns, and takes that back: the files that they changed, with the conversation and the deck."""
+"""Undoes and redoes turns: the files that they changed, with the conversation and the deck."""
 
 from __future__ import annotations
 
@@ -26,19 +26,19 @@ from paneldeck.workspace.undo.refs import RefPlan
 from paneldeck.workspace.undo.restoring import Restorer
 
 _NOTES = (TODO, SCRATCHPAD, LOGS, SPINE, CALLBACKS)
-_BEYOND = (
+_NOT_COVERED = (
     "Not covered: dependency and build folders, and places outside the project and its added folders.\n"
     "If these commands changed any of those, that remains:"
 )
 _UNSURE = "changed while a command ran that does not name them, so they may be your own work"
-_NAMED = 20
-_LISTED = 200
+_MAX_NAMED = 20
+_MAX_LISTED = 200
 
 
 @dataclass(frozen=True)
 class Options:
     skip: bool = False  # leave what cannot go back
-    all: bool = False  # also take back the changes that may be someone else's
+    all: bool = False  # also undo the changes that may be someone else's
     preview: bool = False
 
 
@@ -91,7 +91,7 @@ def rewind(deck: Deck, recorder: Recorder, turn: int, options: Options) -> str:
 
 
 def redo(deck: Deck, recorder: Recorder, options: Options) -> str:
-    """Take back the last undo, and return the report."""
+    """Revert the last undo, and return the report."""
     world = deck.world
     last = deck.conversation.journal.last_undo()
     if last is None:
@@ -134,13 +134,13 @@ def _ref_steps_of_undo(journal: Journal, start: int) -> Iterator[RefMoved]:
 
 def _stop_at_obstacles(world: World, plan: Plan, verb: str, unsure: Sequence[str]) -> None:
     if plan.obstacles:
-        reasons = join_first(_obstacles(world, plan), _NAMED)
+        reasons = join_first(_obstacles(world, plan), _MAX_NAMED)
         message = f"Nothing was {verb}ne: {reasons}. Add `skip` to {verb} the rest and leave that as it is."
         if unsure:
-            message += f" `skip all` also undoes these, which {_UNSURE}: {join_first(unsure, _NAMED)}."
+            message += f" `skip all` also undoes these, which {_UNSURE}: {join_first(unsure, _MAX_NAMED)}."
         raise Problem(message)
     if unsure:
-        raise Unsure(join_first(unsure, _LISTED))
+        raise Unsure(join_first(unsure, _MAX_LISTED))
 
 
 def _carry_out(deck: Deck, recorder: Recorder, restorer: Restorer, finish: Callable[[], object]) -> None:
@@ -154,7 +154,7 @@ def _carry_out(deck: Deck, recorder: Recorder, restorer: Restorer, finish: Calla
             raise
         raise restorer.roll_back(problem) from None
     finally:
-        recorder.pass_over_undo()
+        recorder.skip_changes_of_undo()
 
 
 def _names(world: World, paths: Sequence[Path]) -> list[str]:
@@ -175,7 +175,7 @@ def _obstacles(world: World, plan: Plan) -> list[str]:
 
 
 def _listed(heading: str, names: Sequence[str]) -> list[str]:
-    return [f"{heading}: {join_first(names, _LISTED)}."] if names else []
+    return [f"{heading}: {join_first(names, _MAX_LISTED)}."] if names else []
 
 
 def _touched(world: World, plan: Plan, ref_plan: RefPlan, restore: str, remove: str) -> list[str]:
@@ -243,5 +243,5 @@ def _remaining(deck: Deck, after: int, turns: Sequence[int], ref_plan: RefPlan, 
     if ref_plan.keeps_commits and restores_files:
         lines.append("So git shows what was put back as uncommitted changes.")
     if writing:
-        lines += [_BEYOND, *(f"  {each}" for each in dict.fromkeys(writing))]
+        lines += [_NOT_COVERED, *(f"  {each}" for each in dict.fromkeys(writing))]
     return lines

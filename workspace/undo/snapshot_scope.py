@@ -77,7 +77,7 @@ class Scope:
 
 class _FolderScope:
     def __init__(self, root: Path, state: Path, excluded: Sequence[str]) -> None:
-        """`state` is paneldeck's own folder, and `excluded` the user's patterns, written as in a .gitignore."""
+        """Cover `root`, but for `state`, paneldeck's own folder, and the user's `excluded` .gitignore patterns."""
         self._root = root
         self._state = state
         self._top = ignores.top_of(root) or root
