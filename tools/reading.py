@@ -31,7 +31,7 @@ def _page_of(world: World, real: Path, path: str, start_line: int | None, end_li
     paths.must_exist(world, real, path)
     if real.suffix.lower() in image.SUFFIXES:
         return image.Image.open(world, path)
-    return File.page_of(world, world.documents.read(real, path), path, start_line, end_line)
+    return File.page_of(world, world.read_permitted(real, path), path, start_line, end_line)
 
 
 def _list_folder(world: World, real: Path, path: str) -> Output:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from paneldeck.workspace.approvals.questions import Answer
-from tests.loopback import Say, call
+from tests.loopback import Break, Say, call
 from tests.rig import numbered, write
 
 
@@ -96,3 +96,14 @@ def test_a_fork_goes_its_own_way_and_both_can_be_resumed(rig, project, cli):
         (origin, 2),
     ]
     assert f"(fork of {origin} before T2) First." in cli("sessions", model=False).stdout
+
+
+@pytest.mark.parametrize("line", ["/ask Why?", "/compact"])
+def test_an_interrupted_side_request_counts_towards_the_cost_limit(rig, server, line):
+    rig.turn("Done.")
+    server.will(Break(Say("Because."), "stall"))
+    rig.submit(line)
+    rig.until(lambda: len(server.requests) == 2)
+    rig.interrupt()
+    assert rig.state.ledger.requests == 2
+    assert rig.state.ledger.presumed_cost > 0

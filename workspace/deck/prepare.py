@@ -171,6 +171,9 @@ class Deck:
         if packed and packed.cause == THRESHOLD:
             self._note_threshold(editor.draft, packed)
         self.commit(editor)
+        for card in self.conversation.state.cards.values():  # not at each commit, which would be quadratic in a reply
+            for error in card.panel.faults:
+                self._events.notice(error, once=True)
         if packed:
             for text in packed.notices:
                 self._events.notice(text)
@@ -208,11 +211,9 @@ class Deck:
         for text in editor.announcements:
             self._events.notice(text)
         editor.announcements.clear()
-        state = self.conversation.state
-        panel_errors = [error for card in state.cards.values() for error in card.panel.faults]
-        for error in (*panel_errors, *self.world.secrets.faults.copy().values()):
+        for error in self.world.secrets.faults.copy().values():
             self._events.notice(error, once=True)
-        self._name_what_was_skipped(state)
+        self._name_what_was_skipped(self.conversation.state)
 
     def _name_what_was_skipped(self, state: State) -> None:
         """Tell the user, in one line, of the skipped files that they have not yet heard of."""
