@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from paneldeck.panels.base.output import MAX_CHARS, Output, excerpt
 from paneldeck.panels.base.text import without_surrogates
-from paneldeck.panels.image import ImageSnapshot
 from paneldeck.panels.world import World
 
 
@@ -21,6 +20,3 @@ class McpResult(Output):
             excerpt(world.secrets.mask(without_surrogates(text)), MAX_CHARS),
             world.size_limits.output_chars,
         )
-
-
-McpImage = ImageSnapshot

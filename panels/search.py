@@ -21,7 +21,7 @@ from paneldeck.panels.sources.files.globs import glob_matcher
 from paneldeck.panels.sources.files.ignores import CLUTTER
 from paneldeck.panels.sources.search import scanning
 from paneldeck.panels.sources.search.patterns import Pattern
-from paneldeck.panels.sources.search.prefilter import shortlist
+from paneldeck.panels.sources.search.prefilter import files_that_may_match
 from paneldeck.panels.sources.search.prefilter_pattern import loosened
 from paneldeck.panels.sources.system.cancellation import in_background, stop_signal
 from paneldeck.panels.world import World
@@ -121,7 +121,7 @@ class _Searcher:
         ignored = folders.ignored_below(start, fresh=False)
         if ignored is None:
             ignored = listing.result().ignored or []
-        names = shortlist(start, loosened(self._pattern) if self._pattern else None, listing, ignored)
+        names = files_that_may_match(start, loosened(self._pattern) if self._pattern else None, listing, ignored)
         # The prefilter reads bytes, which do not spell a notebook's or a PDF's text as it is shown.
         with_views = (name for name in listing.result().names() if name.lower().endswith(views.SUFFIXES))
         names = sorted({*names, *with_views})

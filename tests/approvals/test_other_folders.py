@@ -202,3 +202,11 @@ def test_the_sandbox_guards_an_added_folder_that_holds_the_project(confined, top
     assert not any((top / name).exists() for name in (".git/hooks/x", ".envrc", "packages/.mcp.json"))
     rig.do("/undo")
     assert (api / "routes.py").read_text() == "QUINCE = 1\n"
+
+
+def test_the_rules_in_the_config_of_a_folder_above_apply(start, top, project):
+    write(top / ".paneldeck/config.toml", '[permissions]\ndeny = ["Bash(touch *)", "Read(page.py)"]\n')
+    rig = start(approve="all")
+    run(rig, "touch made")
+    assert not (project / "made").exists()
+    assert "PAGE" not in rig.tool("open_file", path="page.py")

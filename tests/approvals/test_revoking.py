@@ -67,3 +67,11 @@ def test_the_status_follows_the_mode_the_sandbox_and_the_agent(start, monkeypatc
     rig.do("/set approve all")
     rig.do("/agent planner")
     assert mode(rig) == "planner · approve all, read-only"
+
+
+def test_a_trusted_rule_with_odd_spacing_is_revoked_alone(start, project):
+    write(project / ".claude/settings.json", json.dumps({"permissions": {"allow": ["Bash(make  test)"]}}))
+    rig = start(approve="ask")
+    rig.do("/trust")
+    rig.do("/revoke make")
+    assert mode(rig) == "approve ask"

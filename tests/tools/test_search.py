@@ -98,9 +98,9 @@ PATTERNS = st.lists(st.tuples(ATOMS, st.sampled_from(["", "", "*", "+", "?", "{2
 @given(PATTERNS, st.text("abB_ .éÉ日\t", max_size=8), st.sampled_from(["utf-8", "gb18030"]))
 def test_the_sieve_lets_through_every_line_that_matches(parts, line, encoding):
     pattern = Pattern.of("".join(map("".join, parts)))
-    assume((sieve := loosened(pattern)) and pattern.expression.search(line))
+    assume((loose := loosened(pattern)) and pattern.expression.search(line))
     assume(encoding == "utf-8" or all(byte > 127 for c in line if not c.isascii() for byte in c.encode(encoding)))
-    assert re.search(sieve.encode(), line.encode(encoding), re.IGNORECASE)
+    assert re.search(loose.encode(), line.encode(encoding), re.IGNORECASE)
 
 
 def test_hits_keep_their_indentation_and_can_have_context(rig, project):

@@ -204,3 +204,13 @@ def test_a_git_folder_outside_the_project_is_covered(history, server, place):
         run(rig, "git branch -D idea; git stash clear; git reflog expire --expire=now --all; git gc -q --prune=now")
         rig.do("/undo")
     assert described(history) == before
+
+
+def test_a_branch_that_another_worktree_is_on_is_never_moved_back(history, server):
+    tree = history.parent / "tree"
+    git(history, "worktree", "add", "-q", str(tree), "idea")
+    with contextlib.closing(Rig(tree, server)) as rig:
+        run_while(rig, "touch made", lambda: git(history, "commit", "-q", "--amend", "-m", "Amended"))
+        assert "the branch main, which another worktree is on" in rig.do("/undo all")
+    assert git(history, "log", "-1", "--format=%s") == "Amended\n"
+    assert not (tree / "made").exists()

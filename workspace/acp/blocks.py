@@ -18,8 +18,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.output import Output
 from paneldeck.panels.base.paste import MAX_CHARS
 from paneldeck.panels.base.text import one_line, split_lines, without_surrogates
-from paneldeck.panels.image import picture_of
-from paneldeck.panels.mcp import McpImage
+from paneldeck.panels.image import ImageSnapshot, picture_of
 from paneldeck.panels.sources.documents import views
 from paneldeck.panels.sources.files.encodings import decode
 from paneldeck.tools import paths, reading
@@ -83,7 +82,7 @@ def _local_path(uri: str) -> str:
 
 def _open_image(data: str, name: str, context: Context) -> Outcome:
     try:
-        return McpImage(name, picture_of(base64.b64decode(data), "It"))
+        return ImageSnapshot(name, picture_of(base64.b64decode(data), "It"))
     except (binascii.Error, ValueError):
         raise Problem("Its data is not base64.") from None
 

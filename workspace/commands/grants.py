@@ -11,7 +11,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line
 from paneldeck.workspace.approvals.gate import EDITS, Gate
 from paneldeck.workspace.commands.command import number_in
-from paneldeck.workspace.config.policy import REDACTING_HOOKS, TRUSTED_ITEMS, Waiting
+from paneldeck.workspace.config.policy import REDACTING_HOOKS, TRUSTED_ITEMS
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.undo.recorder import Recorder
@@ -61,7 +61,7 @@ def _from_settings(project: Project) -> Iterator[Grant]:
     trusted = project.grants.all().get(TRUSTED_ITEMS, ())
     for rule in project.policy.rules:
         if rule.verdict == "allow":
-            mark = Waiting(rule.file, f"allow {rule.text}").mark if rule.file else ""
+            mark = rule.trust_mark
             revoke = partial(project.revoke_one, TRUSTED_ITEMS, mark) if mark in trusted else None
             yield Grant("rule", rule.text, rule.place, revoke)
     yield from (Grant(f"{hook.event} hook", hook.command, hook.place) for hook in project.policy.hooks)

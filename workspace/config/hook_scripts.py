@@ -15,7 +15,6 @@ from paneldeck.panels.sources.files import disk
 from paneldeck.workspace.config.files import MAX_BYTES
 from paneldeck.workspace.config.policy import OUTPUT_FIELDS, Hook
 
-_STDERR_FIELD = re.compile(r"(?<!sys\.)(?<!process\.)(?<!/dev/)\bstderr\b(?!=)")  # and not the script's own stream
 _MODULE = re.compile(r"(?<!\S)-m\s*(\w[\w.]*)")  # as in `python3 -m hooks.redact`
 
 
@@ -25,11 +24,6 @@ def output_fields_in(hook: Hook, root: Path) -> tuple[str, ...]:
         return ()
     texts = list(_texts_of(hook, root))
     return tuple(field for field in OUTPUT_FIELDS if any(field in text for text in texts))
-
-
-def mentions_stderr(hook: Hook, root: Path) -> bool:
-    """Tell whether the hook's text mentions the `stderr` of a result."""
-    return any(map(_STDERR_FIELD.search, _texts_of(hook, root)))
 
 
 def _texts_of(hook: Hook, root: Path) -> Iterator[str]:

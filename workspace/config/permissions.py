@@ -107,6 +107,7 @@ class Rule:
     root: Path = Path("/")  # the working folder
     imported: bool = False  # it comes from Claude Code's settings
     file: Path | None = None  # the settings that hold it
+    trust_mark: str = ""  # under which the trust that an allow rule needs is stored
 
     @classmethod
     def of(cls, verdict: str, text: object, place: str, base: Path, strict: bool = False) -> Rule:

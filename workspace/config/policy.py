@@ -134,7 +134,7 @@ class Policy:
 
 def files_of(paths: Paths, settings: Settings) -> dict[Path, Path]:
     """Return each file that may hold rules, with the folder that a path such as `/x` in its rules starts from."""
-    own = {paths.config / "config.toml": paths.root, paths.root / PROJECT_FILE: paths.root}
+    own = {paths.config / "config.toml": paths.root} | {level / PROJECT_FILE: level for level in paths.levels}
     if not settings.other_agents:
         return own
     home = claude_home()

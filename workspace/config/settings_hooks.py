@@ -15,7 +15,7 @@ from paneldeck.panels.base.text import one_line
 from paneldeck.tools.built_in import built_in
 from paneldeck.workspace.config.files import as_list, member, plain_key
 from paneldeck.workspace.config.hook_matchers import looks_like_rule, split_rule
-from paneldeck.workspace.config.hook_scripts import mentions_stderr, output_fields_in
+from paneldeck.workspace.config.hook_scripts import output_fields_in
 from paneldeck.workspace.config.permissions import Rule, misspelling_of
 from paneldeck.workspace.config.policy import EVENTS, GUARD_EVENT, Hook
 from paneldeck.workspace.config.policy_file import PolicyFile
@@ -67,8 +67,6 @@ def _read_hook_entry(file: PolicyFile, event: str, matcher: object, entry: objec
         return
     if hook.replaces and not hook.waits:
         file.skip(f"{place}: this {event} hook is async, so it cannot replace a result.")
-    elif hook.replaces and hook.matches("Bash") and mentions_stderr(hook, file.paths.root):
-        file.skip(f"{place}: what this hook does to stderr alone has no effect, as a command's stdout holds both.")
     if file.is_managed or file.check_trust(_describe_for_trust(hook), hook.protects):
         file.policy.hooks.append(replace(hook, file=file.path))
 

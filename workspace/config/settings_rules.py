@@ -9,6 +9,7 @@ from dataclasses import replace
 from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.config.files import as_list, plain_key
 from paneldeck.workspace.config.permissions import NoSuchTool, Rule, misspelling_of
+from paneldeck.workspace.config.policy import Waiting
 from paneldeck.workspace.config.policy_file import PolicyFile
 from paneldeck.workspace.config.unread import name_if_limit
 
@@ -44,8 +45,10 @@ def _read_rule(file: PolicyFile, verdict: str, item: object, place: str) -> None
     if not rule.tool or (verdict == "allow" and rule.tool == "write" and rule.specifier and file.is_imported):
         file.notes.append(f"{rule.text} has no effect here")
         return
-    rule = replace(rule, root=file.paths.root, imported=file.is_imported, file=file.path)
-    if verdict != "allow" or file.check_trust(f"allow {str(item).strip()}"):
+    to_trust = f"allow {str(item).strip()}"
+    mark = Waiting(file.path, to_trust).mark
+    rule = replace(rule, root=file.paths.root, imported=file.is_imported, file=file.path, trust_mark=mark)
+    if verdict != "allow" or file.check_trust(to_trust):
         file.policy.rules.append(rule)
     else:
         file.policy.untrusted_rules.append(rule)

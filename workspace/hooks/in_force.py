@@ -57,7 +57,7 @@ class HooksInForce:
 
     def _entries(self) -> dict[tuple[str, str], LibraryEntry | None]:
         """Return the agent and the skills and commands that are in use, by kind and name. One that has gone is None."""
-        self._skills |= {card.panel.title for card in self._state().dynamic() if isinstance(card.panel, Skill)}
+        self._skills |= {card.panel.title for card in self._state().of_kind(Skill)}
         used = [("skill", name) for name in sorted(self._skills)]
         used += [("command", name) for name in sorted(self._commands)]
         skills = entries_named(self._world, "skills", self._skills)

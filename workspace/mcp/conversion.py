@@ -12,8 +12,7 @@ from typing import Any
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import plain_json
-from paneldeck.panels.image import picture_of
-from paneldeck.panels.mcp import McpImage
+from paneldeck.panels.image import ImageSnapshot, picture_of
 
 _LONGEST_NAME = 64
 _HASH_CHARS = 6
@@ -100,10 +99,10 @@ def _required_names(schema: dict[str, Any]) -> list[str]:
     return [name for name in required if isinstance(name, str)]
 
 
-def contents_of(blocks: Iterable[Any], title: str) -> tuple[str, list[McpImage]]:
+def contents_of(blocks: Iterable[Any], title: str) -> tuple[str, list[ImageSnapshot]]:
     """Return the text and the images of a result, a prompt or a resource."""
     lines: list[str] = []
-    images: list[McpImage] = []
+    images: list[ImageSnapshot] = []
     for block in blocks:
         content = getattr(block, "resource", block)
         text = getattr(content, "text", None)
@@ -113,7 +112,7 @@ def contents_of(blocks: Iterable[Any], title: str) -> tuple[str, list[McpImage]]
             lines.append(text)
         elif data and media_type.startswith("image/"):
             try:
-                images.append(McpImage(title, picture_of(base64.b64decode(data), "It")))
+                images.append(ImageSnapshot(title, picture_of(base64.b64decode(data), "It")))
             except (Problem, ValueError) as problem:
                 lines.append(f"[An image is left out. {problem}]")
         elif data and (decoded := _text_in(data, media_type)) is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import codecs
+import io
 import os
 import signal
 import sys
@@ -19,6 +20,7 @@ from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.key_binding import merge_key_bindings
 from prompt_toolkit.patch_stdout import patch_stdout
 
+from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line, visible
 from paneldeck.workspace.commands.line import CommandLine
 from paneldeck.workspace.config.settings import next_mode
@@ -137,7 +139,7 @@ async def _from_pipe(commands: CommandLine) -> None:
     def read() -> None:
         loop.call_soon_threadsafe(chunks.put_nowait, os.read(sys.stdin.fileno(), _READ_BYTES))
 
-    decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), translate=True)
     unfinished_line = ""
     at_end = False
     await controller.wait_until_idle()
@@ -145,12 +147,14 @@ async def _from_pipe(commands: CommandLine) -> None:
         threading.Thread(target=read, daemon=True).start()  # a daemon, so that a silent pipe cannot hold up the exit
         chunk = await chunks.get()
         at_end = not chunk
-        text = unfinished_line + decoder.decode(chunk)
+        if b"\0" in chunk:
+            raise Problem("The text on stdin has NUL bytes, as UTF-16 has. Save it as UTF-8.")
+        text = unfinished_line + decoder.decode(chunk, final=at_end)
         if at_end:
             text += "\n"
         *lines, unfinished_line = text.split("\n")
         for line in lines:
-            commands.submit(line.rstrip("\r"))
+            commands.submit(line)
             await controller.wait_until_idle()
             if controller.quitting:
                 return

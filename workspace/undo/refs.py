@@ -126,6 +126,8 @@ class _RepositoryUndo:
             self._keeps_commits |= is_current and not self._switches_back
         elif now != row.after:
             self._plan.staying.append(f"{_name_of(row)}, which has moved again since. It was at {_short(row.before)}")
+        elif not is_current and git_refs.is_checked_out(self._git_folder, row.ref):
+            self._plan.staying.append(f"{_name_of(row)}, which another worktree is on. It was at {_short(row.before)}")
         else:
             self._step(row, now, row.before)
 

@@ -109,6 +109,11 @@ def only_advanced(git_folder: Path, old: str, new: str) -> bool:
     return lines(git_folder, "rev-list", "--count", "--end-of-options", old, f"^{new}") == ["0"]
 
 
+def is_checked_out(git_folder: Path, ref: str) -> bool:
+    """Tell whether any of the repository's worktrees is on the branch."""
+    return f"branch {ref}" in lines(git_folder, "worktree", "list", "--porcelain")
+
+
 def put(git_folder: Path, values: Mapping[str, str]) -> None:
     """Set these refs and entries. The index goes first, since it is what another git most often has locked."""
     staged = {name: value for name, value in values.items() if name.startswith(STAGED)}

@@ -38,7 +38,7 @@ _NO_NETWORK = "it has no network, and reaches only servers that were started in 
 # What in a command's output suggests that the sandbox was in its way, and what the model is then told.
 _SIGNS = {
     rf"{_READ_ONLY}|Operation not permitted": (
-        "it can write only in the project and $TMPDIR, and not git's config or hooks"
+        "it can write only in the project, any added folders and $TMPDIR, and not git's config or hooks"
     ),
     r"Network is unreachable|[Cc]ould(n't| not) (resolve|connect)|name resolution|ENOTFOUND|EAI_AGAIN|ECONNREFUSED"
     r"|Connection refused|Failed to (connect|establish)|Name or service not known|dial tcp|NewConnectionError"

@@ -23,15 +23,15 @@ _RG = ["rg", "--no-config", "--no-ignore", "--hidden", "--text", "--encoding=non
 _GIT = ["git", "-c", "core.fsmonitor=", "grep", "--no-color", "--no-full-name", "--no-recurse-submodules", "-zlaP"]
 
 
-def shortlist(start: Path, sieve: str | None, listing: Future[Files], ignored: Sequence[str]) -> list[str]:
-    """Return the listed files that may match `sieve`, a pattern from `loosened`. Without one, return them all.
+def files_that_may_match(start: Path, loose: str | None, listing: Future[Files], ignored: Sequence[str]) -> list[str]:
+    """Return the listed files that may match `loose`, a pattern from `loosened`. Without one, return them all.
 
     The listing is made while the program runs. `ignored` only saves rg some time.
     """
-    if sieve:
-        found = _by_rg(start, sieve, listing, ignored)
+    if loose:
+        found = _by_rg(start, loose, listing, ignored)
         if found is None:
-            found = _by_git(start, sieve, listing)
+            found = _by_git(start, loose, listing)
         if found is not None:
             return sorted(found)
     return listing.result().names()
@@ -48,7 +48,7 @@ def _files_listed_by(command: Sequence[str], start: Path) -> set[str] | None:
     return {name.removeprefix("./") for name in os.fsdecode(result.output).split("\0")[:-1]}
 
 
-def _by_rg(start: Path, sieve: str, listing: Future[Files], ignored: Sequence[str]) -> set[str] | None:
+def _by_rg(start: Path, loose: str, listing: Future[Files], ignored: Sequence[str]) -> set[str] | None:
     """Return the files that rg does not rule out, or None if rg is missing or fails.
 
     rg must not read .gitignore itself: unlike git, it would skip a tracked file that a rule names.
@@ -57,7 +57,7 @@ def _by_rg(start: Path, sieve: str, listing: Future[Files], ignored: Sequence[st
         return None
     excluded = _paths_to_exclude(ignored)
     globs = [f"--glob=!{name}" for name in ignores.VERSION_CONTROL] + [f"--glob=!/{path}" for path in excluded]
-    found = _files_listed_by([*_RG, *globs, "-e", f"(?i-u:{sieve})|{_NUL_BYTE}", "."], start)
+    found = _files_listed_by([*_RG, *globs, "-e", f"(?i-u:{loose})|{_NUL_BYTE}", "."], start)
     if found is None:
         return None
     files = listing.result()
@@ -87,11 +87,11 @@ def _links_among(names: set[str], start: Path) -> set[str]:
     return {name for name in names if os.path.islink(os.path.join(start, name))}
 
 
-def _by_git(start: Path, sieve: str, listing: Future[Files]) -> set[str] | None:
+def _by_git(start: Path, loose: str, listing: Future[Files]) -> set[str] | None:
     """Return the files that git grep does not rule out, or None if there is no repository or git fails."""
     if not ignores.top_of(start):
         return None
-    patterns = ["-e", f"(?i){sieve}", "-e", _NUL_BYTE]
+    patterns = ["-e", f"(?i){loose}", "-e", _NUL_BYTE]
     found = _files_listed_by([*_GIT, *patterns], start)
     if found is None:
         return None
