@@ -147,7 +147,7 @@ def nodes_of(kind):
 
 def test_few_functions_take_a_whole_session():
     annotations = [ast.unparse(node.annotation) for _, node in nodes_of(ast.arg) if node.annotation]
-    assert sum(each in ("Session", "Session | None") for each in annotations) <= 80
+    assert sum(each in ("Session", "Session | None") for each in annotations) <= 70
 
 
 def test_nothing_assigns_to_a_session_from_outside():

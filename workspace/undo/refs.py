@@ -76,7 +76,7 @@ def plan(rows: Iterable[RefMoved], root: Path, include_unsure: bool, mid_operati
     made = RefPlan()
     for repository, moves in _by_repository(rows).items():
         git_folder = root / repository
-        _RepositoryUndo(git_folder, made, include_unsure, git_folder in mid_operation).add(moves)
+        _RepositoryUndo(git_folder, root, made, include_unsure, git_folder in mid_operation).add(moves)
     made.unsure = list(dict.fromkeys(made.unsure))
     return made
 
@@ -84,12 +84,13 @@ def plan(rows: Iterable[RefMoved], root: Path, include_unsure: bool, mid_operati
 class _RepositoryUndo:
     """Adds one repository's steps to a plan."""
 
-    def __init__(self, git_folder: Path, plan: RefPlan, include_unsure: bool, mid_operation: bool) -> None:
+    def __init__(self, git_folder: Path, root: Path, plan: RefPlan, include_unsure: bool, mid_operation: bool) -> None:
         self._git_folder = git_folder
         self._plan = plan
         self._include_unsure = include_unsure
         self._mid_operation = mid_operation  # then the commits that finished the operation go back too
         self._refs = git_refs.read(git_folder)
+        self._used_elsewhere = git_refs.branches_of_other_worktrees(git_folder, root)
         self._switches_back = False
         self._keeps_commits = False
 
@@ -126,7 +127,7 @@ class _RepositoryUndo:
             self._keeps_commits |= is_current and not self._switches_back
         elif now != row.after:
             self._plan.staying.append(f"{_name_of(row)}, which has moved again since. It was at {_short(row.before)}")
-        elif not is_current and git_refs.is_checked_out(self._git_folder, row.ref):
+        elif now and row.ref in self._used_elsewhere:
             self._plan.staying.append(f"{_name_of(row)}, which another worktree is on. It was at {_short(row.before)}")
         else:
             self._step(row, now, row.before)

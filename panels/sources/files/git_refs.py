@@ -109,9 +109,15 @@ def only_advanced(git_folder: Path, old: str, new: str) -> bool:
     return lines(git_folder, "rev-list", "--count", "--end-of-options", old, f"^{new}") == ["0"]
 
 
-def is_checked_out(git_folder: Path, ref: str) -> bool:
-    """Tell whether any of the repository's worktrees is on the branch."""
-    return f"branch {ref}" in lines(git_folder, "worktree", "list", "--porcelain")
+def branches_of_other_worktrees(git_folder: Path, folder: Path) -> set[str]:
+    """Return the branches that the worktrees are on, but for the one that holds the folder, or else the main one."""
+    branch_by_top: dict[Path, str] = {}  # the main worktree comes first
+    for entry in _output(git_folder, "worktree", "list", "--porcelain").split("\n\n"):
+        fields = dict(line.partition(" ")[::2] for line in entry.splitlines())
+        if "worktree" in fields:
+            branch_by_top[Path(fields["worktree"])] = fields.get("branch", "")
+    own = next((top for top in (folder, *folder.parents, *branch_by_top) if top in branch_by_top), None)
+    return {branch for top, branch in branch_by_top.items() if top != own}
 
 
 def put(git_folder: Path, values: Mapping[str, str]) -> None:
