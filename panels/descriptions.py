@@ -24,7 +24,7 @@ def _load(world: World) -> dict[str, tuple[str, str]]:
     except disk.Missing:
         return {}
     except msgspec.DecodeError as error:
-        raise Problem(f"{path} is damaged ({error}). Mend or delete it.") from None
+        raise Problem(f"{path} is damaged ({error}). Fix or delete it.") from None
 
 
 def _digest(world: World, path: str) -> str:

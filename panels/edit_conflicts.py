@@ -47,7 +47,7 @@ def refuse_overwriting(writes: Iterable[Write], write: Write, name: str) -> None
             if _replaces(earlier, write.before, write.after):
                 raise Problem(
                     f"Nothing was written: that would replace lines of {name} which {earlier.agent}, another "
-                    "sub-agent, has just written. Edit round them, or say in your answer what should change."
+                    "sub-agent, has just written. Edit around them, or say in your answer what should change."
                 )
 
 

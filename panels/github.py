@@ -37,7 +37,7 @@ class GitHub(Output):
             raise Problem("gh is not installed. Install GitHub's CLI and run `gh auth login`.")
         number = number.strip().removeprefix("#")
         if not re.fullmatch(r"\d+" if subject == "issue" else r"\d*", number):
-            raise Problem(f"Give the {'issue' if subject == 'issue' else 'pull request'}'s number, not {number!r}.")
+            raise Problem(f"Expected the {'issue' if subject == 'issue' else 'pull request'}'s number, not {number!r}.")
         script = _SCRIPTS[subject].format(shlex.quote(number) if number else "")
         text = _run_gh(world, script)
         world.github_answers.note(script, text)

@@ -17,7 +17,7 @@ class HookContext(Output):
 
     @property
     def detail(self) -> str:
-        return "what the person has set up for you to know"
+        return "what the user has set up for you to know"
 
     def inline(self) -> None:
         return None

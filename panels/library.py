@@ -221,7 +221,7 @@ class Library(Panel):
     rank = Rank.CORE
 
     def body(self) -> str:
-        skills = ["Skills (load_skill gives the instructions):", *self.skills] if self.skills else []
+        skills = ["Skills (load_skill loads the instructions):", *self.skills] if self.skills else []
         agents = ["Agents (for delegate):", *self.agents] if self.agents else []
         return "\n".join([*skills, *agents, *self.servers])
 

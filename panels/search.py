@@ -293,7 +293,7 @@ class _Searcher:
         if not self._match_count:
             notes.append(self._describe_place())
         if self._pattern and self._pattern.fault:
-            notes.append(f"The pattern is no regex ({self._pattern.fault}), so it was taken as plain text.")
+            notes.append(f"The pattern is not a valid regex ({self._pattern.fault}), so it was used as plain text.")
         if skipped := self._describe_skipped():
             notes.append(skipped)
         return without_surrogates("\n".join([*notes, *self._rows]))

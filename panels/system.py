@@ -26,7 +26,7 @@ Your context is a deck of panels, each with an id such as P8.
 starts with its number and a tab, which are not in the file.
 - Open files are kept current: <deck-update> corrects a panel above it, and your own edits apply without an echo. \
 Do not reread a file to check.
-- <deck-note> is from paneldeck, not the person."""
+- <deck-note> is from paneldeck, not the user."""
 _HABITS = """
 - Context costs money on every step. Search first, and open ranges of large files. Close panels that have served \
 their purpose, with a note of what you learnt.

@@ -51,7 +51,7 @@ class Todo(Listing):
         lines = [line for line in self.listed().split("\n") if not line.lstrip().startswith(_BOX["done"])]
         done = len(self.items) - len(lines)
         if done:
-            lines.insert(0, f"({done} done; page_panel gives the whole)")
+            lines.insert(0, f"({done} done; page_panel shows the whole)")
         return "\n".join(lines)
 
     def in_order(self) -> Iterator[tuple[int, Item]]:

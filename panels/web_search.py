@@ -53,7 +53,7 @@ class WebSearch(Output):
             sections.append(f"A model's summary:\n{clean(findings.summary)}")
         if pages:
             entries = (_entry(number, reports, clean) for number, reports in enumerate(pages, 1))
-            sections.append("\n".join(["Sources (open_url gives a whole page):", *entries]))
+            sections.append("\n".join(["Sources (open_url opens a whole page):", *entries]))
         return cls(query, excerpt("\n\n".join(sections), MAX_CHARS), world.size_limits.output_chars, len(pages))
 
     @property

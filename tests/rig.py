@@ -153,7 +153,7 @@ class Rig(FrontEnd):
         self.run(self.controller.wait_until_idle())
 
     def do(self, line):
-        """Types a line, waits, and gives all that the person is told."""
+        """Types a line, waits, and gives all that the user is told."""
         start = len(self.events)
         self.submit(line)
         self.run(self.controller.wait_until_idle())

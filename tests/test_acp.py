@@ -394,7 +394,7 @@ async def test_an_editor_with_a_terminal_and_forms_signs_in_chooses_and_answers(
 
 @pytest.mark.parametrize(
     ("key", "variable", "complaint"),
-    [("", "", "no key was given"), ("bad", "", "was not stored"), ("good", "stale", "MY_KEY comes before")],
+    [("", "", "no key was entered"), ("bad", "", "was not stored"), ("good", "stale", "MY_KEY overrides")],
 )
 def test_a_sign_in_that_would_not_work_fails(project, server, home, monkeypatch, key, variable, complaint):
     server.rules.append(accepting_only("good"))

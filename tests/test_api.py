@@ -114,3 +114,14 @@ def test_a_summary_records_a_snapshot_too(rig):
 def test_it_imports_without_the_screen():
     code = "import sys; from paneldeck.workspace import Workspace; print('prompt_toolkit' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("model", "advice"), [(None, 'pass model="KIND:NAME"'), ("anthropic:claude-sonnet-5-6", "set ANTHROPIC_API_KEY.")]
+)
+def test_a_program_without_a_key_gets_advice_that_it_can_follow(project, model, advice):
+    with pytest.raises(Problem) as raised, Workspace(model=model) as workspace:
+        workspace.run("Hello.")
+    assert advice in str(raised.value)
+    assert "/login" not in str(raised.value)
+    assert "--model" not in str(raised.value)

@@ -77,7 +77,7 @@ def yielding(x: int):
     ("function", "why"),
     [
         (untyped, "needs a type"),
-        (starred, "by its name"),
+        (starred, "passable by name"),
         (search, "that name"),
         (odd, "JSON"),
         (fielded, "Field, on x, would be ignored"),
@@ -154,7 +154,7 @@ def test_no_call_waits_for_itself(opened, project, server):
     asked, workspace = asyncio.Event(), opened(tools=[look, count, lazy], on_approval=on_approval)
     asyncio.run(main())
     assert ["from its own tools" in server.requests[n].last for n in (1, 2)] == [True, True]
-    assert "gave an iterator" in server.requests[3].last
+    assert "returned an iterator" in server.requests[3].last
     assert os.listdir(project) == []
 
 
@@ -393,7 +393,7 @@ def test_what_a_package_prints_joins_the_conversation_and_ones_own_command_keeps
         ("    kind:", "    owner: str\n    kind:", "a kind that has changed (ValidationError"),
         ('return f"About', 'return self.owner + f"About', "a kind that has changed (AttributeError"),
         ("def refresh", "async def refresh", "cannot be async"),
-        ("else self", "else 'new'", "P8 closed: its refresh failed: TypeError: it gave a str"),
+        ("else self", "else 'new'", "P8 closed: its refresh failed: TypeError: it returned a str"),
     ],
 )
 def test_a_session_outlives_a_change_to_its_package(cli, server, tmp_path, monkeypatch, old, new, said):

@@ -84,7 +84,7 @@ def deck(
         return None
     if action == "repack":
         context.deck.ask_for_repack()
-        return "A repack is asked for."
+        return "A repack was requested."
     _for_each_id(context, ids or [], lambda id: context.deck.pin(id, action == "pin"))
     return None
 

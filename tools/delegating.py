@@ -35,7 +35,7 @@ def delegate(context: Context, task: str, agent: str = "", panels: list[str] | N
     default = "explorer" if context.deck.core(SYSTEM, System).read_only else "default"
     entry = _find_agent(context.world, agent.strip() or default)
     if not entry.for_model:
-        raise Problem(f"Only the person can start the agent {entry.name}.")
+        raise Problem(f"Only the user can start the agent {entry.name}.")
     context.permit(Permission("agent", entry.name))
     context.delegate(Brief(task, entry, tuple(_hand_over(context, name) for name in dict.fromkeys(names))))
 

@@ -67,11 +67,11 @@ def _record_write(context: Context, edit: PendingEdit, after: Document, label: s
 
 def _keep_overwritten(context: Context, old: Document, name: str, unseen: int) -> str:
     """Store a file's old text as a closed panel, and return a remark that says where it is."""
-    text = excerpt(old.text, MAX_CHARS, "the person's /undo restores the file")
+    text = excerpt(old.text, MAX_CHARS, "the user's /undo restores the file")
     id = context.deck.put_away(Output(f"{name} before it was overwritten", text, len(text)))
     return (
         f"It replaced {plural(unseen, 'line')} that you had not seen. page_panel {id} shows the old text, and "
-        "the person's /undo restores it."
+        "the user's /undo restores it."
     )
 
 
@@ -127,7 +127,7 @@ def _report(context: Context, edit: PendingEdit, action: str, label: str, outcom
     after = edit.document
     if before and "[secret:" in before.text:
         if gone := sorted({*PLACEHOLDER.findall(before.text)} - {*PLACEHOLDER.findall(after.text)}):
-            remarks = [*remarks, f"This removed {join_first(gone, 3)} from the file. The person's /undo restores it."]
+            remarks = [*remarks, f"This removed {join_first(gone, 3)} from the file. The user's /undo restores it."]
     if before and not edit.is_whole:
         remarks = [*remarks, *notebooks.remarks_on_repair(before, after)]
     syntax_verdict = syntax.verdict(edit.name, _source_code(before), _source_code(after))

@@ -70,7 +70,7 @@ def with_text(old: Document | None, text: str) -> tuple[bytes, list[str]]:
             "each after a line [cell: code] or [cell: markdown]."
         )
     if old and old.form == "notebook":
-        return data, ["Its outputs and metadata were replaced too. The person's /undo restores them.", _AS_CELLS]
+        return data, ["Its outputs and metadata were replaced too. The user's /undo restores them.", _AS_CELLS]
     return data, [_AS_CELLS]
 
 

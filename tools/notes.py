@@ -48,7 +48,7 @@ def todo(
     report = f"{plural(len(panel.unfinished), 'todo')} left."
     if kept:
         names = join_first([f'"{item.text}"' for item in kept], 5)
-        report += f" The person's todos stay until you list them as completed or cancelled: {names}."
+        report += f" The user's todos stay until you list them as completed or cancelled: {names}."
     return report
 
 

@@ -117,7 +117,7 @@ def _write_all(context: Context, edits: Sequence[PendingEdit]) -> None:
             _carry_out(context, step)
         except Problem as problem:
             if stuck := _roll_back(context, steps[:number], new_folders):
-                raise Problem(f"{problem} These were changed, and could not be put back: {', '.join(stuck)}.") from None
+                raise Problem(f"{problem} These were changed, and could not be restored: {', '.join(stuck)}.") from None
             raise
 
 

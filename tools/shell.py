@@ -69,7 +69,7 @@ def run_outside(
     context: Context, command: str, reason: str, timeout: float = DEFAULT_SECONDS, background: bool = False
 ) -> Outcome:
     """run_command runs in a sandbox, with no network, and writes only in the project and $TMPDIR. If that is in the
-    way, this asks the person to run a command outside it."""
+    way, this asks the user to run a command outside it."""
     return _run(context, Permission("outside", command, lambda: reason), timeout, background)
 
 
@@ -106,7 +106,7 @@ def _run_in_foreground(context: Context, permission: Permission, timeout: float,
     console = _console_of(process, world, status)
     if console.live:
         context.deck.show(console)
-        moved = "The person has moved it to the background, where it goes on with no time limit"
+        moved = "The user has moved it to the background, where it continues with no time limit"
         return f"{moved}; {lasting_cd.stay(context)}." if may_move(command) else f"{moved}."
     if console.code is None and not context.stop.is_set():
         console = _remarked(console, "give a longer timeout, or set background")
@@ -137,7 +137,7 @@ def _current_console(context: Context, id: str) -> Console:
     panel = context.deck.card(id).panel
     fresh = panel.refresh(context.world) if isinstance(panel, Console) and panel.process else None
     if not isinstance(fresh, Console):
-        raise Problem(f"{id} is not the console of a background process. run_command with background starts one.")
+        raise Problem(f"{id} is not a background process. run_command with background starts one.")
     return fresh
 
 

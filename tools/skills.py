@@ -82,7 +82,7 @@ def load_skill(context: Context, name: str) -> None:
     """Load a skill from the library (P2) before work that it covers."""
     entry = entry_named(context.world, "skills", name)
     if not entry.for_model:
-        raise Problem(f"Only the person can start that skill, with /{entry.command}.")
+        raise Problem(f"Only the user can start that skill, with /{entry.command}.")
     context.permit(Permission("skill", entry.name))
     load(context, entry)
 

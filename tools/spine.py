@@ -18,7 +18,7 @@ def set_alarm(context: Context, alarm: Alarm) -> None:
 
 @tool("questions", "reads")
 def ask_person(context: Context, question: str, options: list[str] | None = None) -> str:
-    """Ask the person something that only they can decide, and wait for the answer."""
+    """Ask the user something that only they can decide, and wait for the answer."""
     return context.ask(question, options or [])
 
 

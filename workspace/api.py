@@ -37,12 +37,29 @@ from paneldeck.workspace.engine.state import State
 from paneldeck.workspace.events import Done, Event, FromChild, Measured, Notice
 from paneldeck.workspace.extensions.functions import awaited, tool_from
 from paneldeck.workspace.front_end import FrontEnd, SubscriberFailed
+from paneldeck.workspace.model_selection import HOW_TO_GET_ONE
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.providers.model import Custom, Provider
 from paneldeck.workspace.session import Session, open_session
 
 T = TypeVar("T")
 _SHUT_DOWN = "The workspace was shut down during the task."
+# Advice that needs a terminal, and what a program is told in its place.
+_ADVICE_FOR_PROGRAMS = {
+    HOW_TO_GET_ONE: (
+        'Set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, or pass model="KIND:NAME" '
+        "or provider= to Workspace."
+    ),
+    ", or use /login": "",
+    "use --base-url": "set base_url in config",
+}
+
+
+def _for_a_program(error: str) -> str:
+    """Replace an error's advice about commands and flags with advice that a Python caller can follow."""
+    for advice, replacement in _ADVICE_FOR_PROGRAMS.items():
+        error = error.replace(advice, replacement)
+    return error
 
 
 @contextlib.contextmanager
@@ -134,7 +151,7 @@ class Workspace:
         flags.update({name: value for name, value in named.items() if value is not None})
         project = Project(Paths.of(os.fspath(root)), flags)
         if on_approval is not None and not callable(on_approval):
-            raise Problem("on_approval must be a function, which takes a question and gives True to allow it.")
+            raise Problem("on_approval must be a function, which takes a question and returns True to allow it.")
         if callable(tools):
             raise Problem("tools takes a list of functions.")
         self._program = _Program(on_approval)
@@ -348,7 +365,7 @@ class Workspace:
             finally:
                 self._task = None
         if done.status == "failed":
-            raise Problem(done.reason)
+            raise Problem(_for_a_program(done.reason))
         return done
 
     async def _wait_for_run(self) -> None:

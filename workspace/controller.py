@@ -156,7 +156,7 @@ class Controller:
         self._last_message = text
         if any(child.at_work for child in self.session.conversation.children.values()):
             self.session.events.notice(
-                "Sub-agents do not hear you: that waits until they end. Esc or Ctrl-C stops them."
+                "Sub-agents do not get your messages, so that one waits until they end. Esc or Ctrl-C stops them."
             )
         if self._turn is None:
             self._task_limits = None

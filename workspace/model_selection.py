@@ -27,7 +27,7 @@ from paneldeck.workspace.providers.routes import ROUTES
 
 HOW_TO_GET_ONE = (
     "Set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, paste one with /login, "
-    "or give --model ollama:NAME or local:default."
+    "or use --model ollama:NAME or local:default."
 )
 
 

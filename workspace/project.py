@@ -149,7 +149,7 @@ class Project:
         """Trust the files as they are now. Return what that has enabled, and the guards that it has lifted."""
         latest = load_config(self.paths, self.flags)
         self.rulebook()
-        self.guards.require_readable("Nothing was trusted or lifted")
+        self.guards.require_readable("Nothing was trusted")
         shown = self.waiting(latest)
         self.grants.add("trust", latest.fingerprint)
         latest = load_config(self.paths, self.flags)

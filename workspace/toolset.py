@@ -48,8 +48,15 @@ class Group:
     def barred(self) -> str:
         """Why the model cannot switch it on, if it cannot."""
         if self.forbidden:
-            return "switched off by the person"
+            return "switched off by the user"
         return "too large: the mcp tool reaches it" if self.too_large else ""
+
+    @property
+    def status(self) -> str:
+        """Whether its tools are sent, can be loaded by the model, or neither."""
+        if self.on:
+            return "on"
+        return f"off, {self.barred}" if self.barred else "on demand"
 
 
 class Toolset:
@@ -112,7 +119,7 @@ class Toolset:
         if tool.effect == "delegates" and self._parent:
             raise Problem("A sub-agent cannot delegate. Do the task yourself.")
         if tool.writes and self.read_only(state):
-            advice = " Answer with your plan, for the person to approve." if self._is_planning(state) else ""
+            advice = " Answer with your plan, for the user to approve." if self._is_planning(state) else ""
             raise Problem(f"This agent is read-only, so {tool.name} did nothing.{advice}")
         if not self._has(state, tool):
             raise Problem(f"This agent does not have the tool {tool.name}.")
@@ -231,11 +238,8 @@ class Toolset:
     def report(self, state: State) -> str:
         lines = []
         for group in self.groups(state):
-            status = "on" if group.on else "off"
-            if group.barred and not group.on:
-                status += f", {group.barred}"
             tools = self._offered(group)
-            lines.append(f"{group.name}: {status}; {self._tokens(tools):,} tokens")
+            lines.append(f"{group.name}: {group.status}; {self._tokens(tools):,} tokens")
             listed = tools if group.on else tools[:_LISTED_WHEN_OFF]
             for tool in listed:
                 lines.append(f"  {tool.name:<22}{self._definition(tool).tokens:>6,}  {one_line(tool.description, 70)}")

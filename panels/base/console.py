@@ -131,7 +131,7 @@ class Console(Output):
             return self
         process = world.processes.find(self.process)
         if process is None:
-            return Gone("process lost when paneldeck last stopped")
+            return Gone("process lost: leaving a session ends its processes")
         new = Console.of(process, world)
         if self.held:
             new = replace(new, text=self.text)

@@ -53,7 +53,7 @@ class Entry:
         """Format the entry as the model reads it."""
         if self.speaker == "person":
             text = "(the message stands below)" if self.below else self.text
-            return f"[{self.reference}] Person: {text}"
+            return f"[{self.reference}] User: {text}"
         lines = []
         if self.text:
             lines.append(f"You: {self.text}" if self.speaker == "model" else self.text)

@@ -28,7 +28,7 @@ class Listing(Panel):
     def body(self) -> str:
         if self.room is None or len(self.listed()) <= self.room:
             return self.listed()
-        return excerpt(self.briefly(), self.room, "page_panel gives the whole")
+        return excerpt(self.briefly(), self.room, "page_panel shows the whole")
 
     def whole_text(self) -> str:
         return self.listed()

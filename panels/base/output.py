@@ -84,7 +84,7 @@ class Output(Panel):
     def body(self) -> str:
         if self.whole:
             return self.text or "(no output)"
-        remedy = self.remedy or "page_panel gives them from page 1, or searches them"
+        remedy = self.remedy or "page_panel shows them from page 1, or searches them"
         return _cut_out(self.text, self.left_out(), f"; {remedy}")
 
     @property

@@ -48,7 +48,7 @@ class Paste(Output):
 
     @property
     def detail(self) -> str:
-        return f"pasted or piped by the person, {extent_of(self.text)}"
+        return f"pasted or piped by the user, {extent_of(self.text)}"
 
     def inline(self) -> None:
         return None

@@ -44,7 +44,7 @@ def test_a_proposed_cleaning_shows_reasons_and_price_and_waits_for_a_yes(rig, pr
     assert all(words in shown for words in ("tokens): read already", "tokens): done with", "frees", "named P10, P77"))
     rig.answers += [Answer("no", "Be bold."), "once"]
     assert "Closed P8, P11" in rig.turn("P8: read", proposal, text="/clean --ask")
-    assert "The person adds: Be bold." in rig.sent.last
+    assert "The user adds: Be bold." in rig.sent.last
     assert "close nothing. It said: none" in rig.turn("none", text="/clean --ask")
 
 

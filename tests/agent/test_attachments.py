@@ -37,7 +37,7 @@ def test_text_that_the_person_did_not_type_attaches_no_outside_image(rig, cli, p
 
 def test_a_folder_attaches_a_listing_of_all_below_it(rig, project):
     write(project / "src/deep/er/kite.py", "content")
-    assert "@gone/ is no file or folder" in rig.do("What is in @src/ and @gone/?")
+    assert "@gone/ is not a file or folder" in rig.do("What is in @src/ and @gone/?")
     assert "src/deep/er/kite.py" in rig.state.cards["P8"].panel.content in rig.sent.shown
 
 

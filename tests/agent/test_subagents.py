@@ -172,7 +172,7 @@ def test_a_child_has_no_more_rights_than_its_parent(start, project, server):
     rig.turn(delegations("ONE", agent="default"))
     assert not list(project.iterdir())
     assert not {"write_file", "git"} & set(seen["one"][0].tools)
-    assert all(words in seen["one"][1].text for words in ("read-only", "cannot delegate", "switched off by the person"))
+    assert all(words in seen["one"][1].text for words in ("read-only", "cannot delegate", "switched off by the user"))
 
 
 def test_questions_are_labelled_and_one_always_serves_all(start, project, server):

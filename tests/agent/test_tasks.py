@@ -86,7 +86,7 @@ def test_the_planner_really_cannot_write_and_is_kept_across_a_resume(start, proj
 def test_the_model_can_ask_for_a_group_unless_the_person_has_switched_it_off(rig):
     rig.do("Hello.")
     assert "open_url" not in rig.sent.tools
-    assert "web: off" in rig.do("/show P4")
+    assert "web: on demand" in rig.do("/show P4")
     rig.tool("enable_tools", group="web")
     assert "open_url" in rig.sent.tools
     rig.do("/tools off web")
@@ -355,7 +355,7 @@ def test_a_history_tells_an_edit_from_its_callback_and_the_person_from_a_notific
     rig.until(lambda: len(rig.of(events.Done)) == 2)
     rig.do("/compact")
     assert "write_file a.py → Wrote P9: 1 line. Callback lint: exit 1 (P10)." in rig.sent.last
-    assert "The person opened P8" in rig.sent.last
+    assert "The user opened P8" in rig.sent.last
     assert "(Callback slow failed. Opened: P11" in rig.sent.last
 
 

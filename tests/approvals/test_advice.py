@@ -37,7 +37,7 @@ def test_it_says_why_a_rule_missed_a_command(unattended, project):
         "touch $HOME/a": "expansion of `$HOME`",
         "touch a && rm a": "`rm a`, and each part",
         "make test -j2": "Bash(make test) has no *",
-        "touch asked": "asks whatever is allowed. Only a person",
+        "touch asked": "asks even if an allow rule matches. No flag allows",
         "mkdir b": "waits for trust. It would go ahead with --trust",
     }.items():
         assert why in refusal(rig, "run_command", command=command)

@@ -248,7 +248,7 @@ def test_a_projects_config_is_withheld_until_it_is_trusted_and_again_once_it_cha
         ("touch a", "*", "first words"),
         ("touch a", "touch", "End the rule with"),
         ("touch a && mkdir b", "touch *", "does not cover `mkdir b`"),
-        ("touch a > b", "touch *", "must be all of it"),
+        ("touch a > b", "touch *", "must be the whole command"),
         ("touch a", "'touch *", "cannot be read"),
     ],
 )

@@ -103,7 +103,7 @@ def test_no_flag_is_advised_against_an_added_folders_ask_rule(start, other):
     rig = start(approve="ask", add_dirs=[str(other)])
     rig.attended = False
     rig.tool("edit_file", path=f"{other}/gone.txt", old_text="needed", new_text="new")
-    assert rig.of(Done)[-1].refusal.endswith("Only a person can allow that.")
+    assert rig.of(Done)[-1].refusal.endswith("No flag allows that: approve it in an interactive session.")
 
 
 @pytest.mark.parametrize("repository", ["", ".config"])
@@ -143,7 +143,7 @@ def test_undo_and_redo_cover_added_folders(start, other, top, api):
         f"echo 2 >> page.py; echo 2 >> ../api/routes.py; mkdir ../api/made; touch ../api/made/a; cd {other}; "
         "echo 2 >> objects/thing.py; rm gone.txt; git branch -D idea",
     )
-    assert "Took back 1 turn" in rig.do("/undo")
+    assert "Undid 1 turn" in rig.do("/undo")
     assert everything(top / "packages") == before
     assert not git(other, "status", "--porcelain")
     assert "idea" in git(other, "branch")

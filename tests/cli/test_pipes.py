@@ -32,8 +32,16 @@ def test_refusals_are_counted_in_the_last_event_and_said_on_stderr(cli, server, 
         assert ran.stderr.count("2 actions needed approval, and were refused") == 1
         if "--json" in flags:
             assert json.loads(ran.stdout.splitlines()[-1])["refused"] == 2
+        else:
+            assert "needed approval" not in ran.stdout
 
 
 def test_a_task_without_a_terminal_is_wrong_usage(cli, server):
     assert cli("Fix it").returncode == 64
     assert not server.requests
+
+
+def test_a_script_that_asks_for_no_model_is_not_advised_to_choose_one(cli):
+    ran = cli("-p", "/panels", "--model", "none", model=False)
+    assert "System prompt" in ran.stdout
+    assert ran.stderr == ""

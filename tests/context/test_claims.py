@@ -101,7 +101,7 @@ def test_a_finished_turn_still_reads_as_finished_after_a_deep_clean(rig, project
     rig.turn(*steps, *chatter(12), "It is mended. " + "Details. " * 600, text="Mend it.")
     assert "Repacked" in rig.do("/clean 3k")
     request = rig.do("/prompt")
-    assert "[T1] Person: Mend it." in request
+    assert "[T1] User: Mend it." in request
     assert "You: It is mended." in request
     assert "earlier steps on this message" not in request
     assert "1 failed in 1s\n" not in request

@@ -24,7 +24,7 @@ WINDOWS = [16_000, 24_000, 32_000, 64_000, 200_000]
 TAG = re.compile(r"zq\d+x")
 CALL = re.compile(r"(?m)^\w+ (\{.*\})$")
 FRAME = re.compile(r'<deck-panel id=(P\d+) (\w+)="(.*?)"(.*?)>\n(.*?)\n</deck-panel>', re.S)
-CUT_NOTICE = re.compile(r"paged down to fit|closed to fit|too large to show")
+CUT_NOTICE = re.compile(r"cut down to fit|closed to fit|too large to show")
 WORDS_NOTICE = re.compile(r"words in .* were cut to fit|cannot fit whole")
 
 
@@ -41,7 +41,7 @@ class Turn:
     edited: set = field(default_factory=set)
     attached: set = field(default_factory=set)
     failure: set = field(default_factory=set)
-    was_cut: bool = False  # both the person and the model have been told that current work was cut
+    was_cut: bool = False  # both the user and the model have been told that current work was cut
 
 
 class Session:
@@ -152,7 +152,7 @@ class Session:
         self.check(seen)
         return "An answer. " * self.chance.choice([2, 100])
 
-    # What the person does
+    # What the user does
 
     def play_turn(self):
         typed = self.lines(2)
@@ -195,9 +195,9 @@ class Session:
 
     def words_stay(self, seen):
         if self.words - tags(seen.shown) and not self.words_cut:
-            yield "some of the person's words are gone, and nobody was told"
+            yield "some of the user's words are gone, and nobody was told"
         if self.words_cut and len(self.words) * 20 < self.window * 0.25:
-            yield "the person's words were cut although they are few"
+            yield "the user's words were cut although they are few"
 
     def work_stays(self, seen):
         owed = {"edited lines": self.turn.edited, "attachment": self.turn.attached, "failure": self.turn.failure}

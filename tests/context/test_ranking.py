@@ -50,8 +50,8 @@ def test_a_file_that_must_be_cut_keeps_the_lines_round_its_edits(start, files):
     rig.turn(read("m"), edit("m", 200), together(*map(read, "abcd")))
     assert all(f"m:{line}." in rig.sent.shown for line in range(190, 211))
     assert "m:1." not in rig.sent.text
-    assert "paged down to fit" in rig.notices
-    assert "paged down to fit" in rig.sent.last
+    assert "cut down to fit" in rig.notices
+    assert "cut down to fit" in rig.sent.last
 
 
 def test_an_earlier_tasks_edits_go_before_what_this_one_has_just_read(start, project, files):

@@ -70,7 +70,7 @@ def test_the_message_in_hand_stays_in_the_conversation_once(start):
     assert "[S1] run_command" in rig.sent.text
     rig.turn(*chatter(13, 20))
     assert rig.sent.text.count("The task.") == 1
-    assert "[T1] Person: The task." in rig.sent.text
+    assert "[T1] User: The task." in rig.sent.text
 
 
 def test_a_file_read_this_turn_outlasts_a_command_and_a_pin_outlasts_both(start, project):
@@ -153,7 +153,7 @@ def test_recall_returns_output_as_it_was_and_a_file_as_it_is(rig, project):
 @pytest.mark.parametrize("words", ['"', "a AND NOT", "x* (y", "日本", "col:umn", "'; DROP TABLE said"])
 def test_recall_takes_any_words_as_text(rig, words):
     rig.do(f"Remember {words} please")
-    assert "T1 the person" in rig.do(f"/recall {words}")
+    assert "T1 the user" in rig.do(f"/recall {words}")
 
 
 def test_closing_a_history_can_save_a_log_and_a_memory(rig):

@@ -10,7 +10,7 @@ from tests.loopback import Say, Server, call
 from tests.rig import Rig, numbered, write
 
 MORE = ["More."] * 6
-# Each is a list of lines that the person types, and of turns. The twin leaves out /close, /clean and what only tidies.
+# Each is a list of lines that the user types, and of turns. The twin leaves out /close, /clean and what only tidies.
 SESSIONS = {
     "closed and reopened at once": ["/open a", "First.", "/close a", "/reopen", *MORE],
     "closed and read again in parts": [[read("a")], "/close a", [read("a", 1, 20), read("a", 21)], *MORE],

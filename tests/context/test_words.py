@@ -1,4 +1,4 @@
-"""The person's words stay, however they came."""
+"""The user's words stay, however they came."""
 
 import pytest
 
@@ -86,7 +86,7 @@ def test_a_refusals_reason_and_an_answer_stay_whole_with_what_they_answered(star
     asking = call("ask_person", question="Which database?", options=["SQLite", "Postgres"])
     rig.turn(call("run_command", command="make migrate"), asking, *long_work())
     assert "[S1] run_command make migrate → refused\n" in rig.server.requests[13].text
-    assert f"[S1] Person: (refusing run_command make migrate) {RULE}" in rig.sent.text
+    assert f"[S1] User: (refusing run_command make migrate) {RULE}" in rig.sent.text
     assert "(asked: Which database? Options: SQLite; Postgres) The second, but in whole cents." in rig.sent.text
 
 
@@ -118,7 +118,7 @@ def test_the_model_cannot_close_the_persons_words(rig):
     rig.do("/clean")
     rig.tool("close_panel", ids=["P8"])
     rig.do("/clean")
-    assert "holds the person's words" in rig.tool("close_panel", ids=["P9"])
+    assert "holds the user's words" in rig.tool("close_panel", ids=["P9"])
     assert RULE in rig.sent.text
     assert "Prose 0." not in rig.sent.text
 
@@ -128,8 +128,8 @@ def test_when_words_must_go_a_long_paste_is_cut_before_a_short_rule_and_both_are
     rig.do(RULE)
     for name in "abcde":
         rig.do(pasted(rig, numbered(name, 190)))
-    assert "The person's words in T2" in rig.notices
-    assert "The person's words in T2" in rig.sent.text
+    assert "The user's words in T2" in rig.notices
+    assert "The user's words in T2" in rig.sent.text
     assert RULE in rig.sent.text
     assert "reopen_panel T2 has all of it" in rig.sent.text
     assert "a:95." in rig.tool("page_panel", id="T2", find="value_95 ")

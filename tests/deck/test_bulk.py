@@ -122,14 +122,14 @@ def test_clean_says_what_prevents_it_and_changes_nothing(full, project):
     assert full.state is before
     assert re.search(r"[\d,]+  P14 big, pinned", told)
     assert "Repacked" in full.do(re.search(r"/clean \d+k", told)[0])
-    assert "is no size" in full.do("/clean lots")
+    assert "is not a size" in full.do("/clean lots")
 
 
 def test_the_price_says_when_closing_pays(start, project):
     write(project / "a", numbered("a", 30)), write(project / "b", numbered("b", 400))
     rig = start(models={"compat:scripted": {"input_price": 1, "cache_read_price": 0.1, "output_price": 1}})
     rig.do("/open a b")
-    assert rig.do("/preview P8").endswith("re-bills 0. It pays at once.")
+    assert rig.do("/preview P8").endswith("re-bills 0. It pays for itself at once.")
     rig.do("Hello.")
     freed, rebilled, steps = (int(n.replace(",", "")) for n in re.findall(r"(?<= )\d[\d,]*", rig.do("/preview P8")))
     rates = rig.session.models.model.prices[0]

@@ -161,7 +161,7 @@ def test_each_id_is_answered_on_its_own_and_ids_are_never_reused(rig, project):
     rig.do("/open b")
     result = rig.tool("close_panel", ids=["p8", "P9", "P77"])
     assert "P8 closed" in result
-    assert "P9 is pinned by the person" in result
+    assert "P9 is pinned by the user" in result
     assert "no panel P77" in result
     assert "id=P10" in rig.tool("open_file", path="c")
     assert "id=P8" in rig.tool("reopen_panel", ids=["P8"])

@@ -158,7 +158,7 @@ def test_a_deck_is_no_way_to_another_file(rig, cli, project, tmp_path):
     (project / ".paneldeck/decks").mkdir(parents=True)
     (project / ".paneldeck/decks/x.deck").symlink_to(tmp_path / "mine.deck")
     assert "is a link" in rig.do("/deck save x")
-    assert "no name for a deck" in rig.do("/deck save ../../../mine")
+    assert "not a valid name for a deck" in rig.do("/deck save ../../../mine")
     assert (tmp_path / "mine.deck").read_text() == "kept"
     ran = cli("-p", "Go.", "--deck", "absent")
     assert ran.returncode == 1

@@ -151,7 +151,7 @@ def test_a_repack_that_would_free_little_is_declined_to_the_model_and_granted_to
     loop = Loop()
     loop.work(2)
     assert loop.plan(asked=RepackRequest(planning.BY_MODEL)).repack is None
-    assert loop.plan(asked=RepackRequest("asked by the person")).repack
+    assert loop.plan(asked=RepackRequest("asked by the user")).repack
 
 
 def test_a_message_that_no_request_can_hold_is_refused():

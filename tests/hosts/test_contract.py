@@ -36,7 +36,7 @@ def play(program, moves):
             )
         elif move == "turn":
             program.answer(f"Answer {number}.")
-            program.say(f"The person's message {number}.")
+            program.say(f"The user's message {number}.")
         elif move == "notice":
             program.say(f"Notice {number}.", role="system")
         elif move == "think":

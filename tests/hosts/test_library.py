@@ -81,7 +81,7 @@ def test_a_pin_outlasts_repacks_and_the_model(server, format):
     program.look()
     program.engine.pin("P8")
     program.call("close_panel", id="P8")
-    assert "pinned by the person" in program.look().last
+    assert "pinned by the user" in program.look().last
     for number in range(16):
         program.step(("get", {"n": number}, lines(f"filler {number}", 60)))
     assert program.engine.status()["compactions"] > 0
@@ -92,7 +92,7 @@ def test_a_result_too_large_for_the_window_is_cut_and_can_be_paged(server):
     program = Program(server, window=16_000)
     program.say("Go.")
     program.step(("get", {}, lines("log", 20_000)))
-    assert "reopen_panel P8 gives them from page 1" in program.look().last
+    assert "reopen_panel P8 shows them from page 1" in program.look().last
     assert program.packed.tokens < 16_000
     program.call("reopen_panel", id="P8", page=2)
     assert "[page 2 of" in program.look().last

@@ -304,8 +304,8 @@ def test_the_wrapped_model_cannot_undo_the_persons_pin_or_delete(agent, deck, mo
     agent.look()
     deck("/pin", "P8")
     monkeypatch.setenv("PANELDECK_WRAPPED", "1")
-    assert "pinned by the person" in deck("/close", "P8", code=1)
-    assert "Only the person" in deck("/delete", agent.packed.conversation, code=1)
+    assert "pinned by the user" in deck("/close", "P8", code=1)
+    assert "Only the user" in deck("/delete", agent.packed.conversation, code=1)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_a_short_question_that_fails_proves_nothing(start, server):
 def test_a_server_that_never_gives_a_reason_is_found_out_once(start, server, retries):
     server.otherwise = without_reason("Whole.")
     rig = start(retries=retries)
-    assert "gives no finish reasons" in rig.do("One.")
+    assert "sends no finish reasons" in rig.do("One.")
     assert status(rig) == "done"
     assert list(map(is_the_short_question, server.requests)) == [False, False, True]
     assert rig.do("Two.") == "Whole."

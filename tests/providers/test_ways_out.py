@@ -210,7 +210,7 @@ def test_a_server_can_forbid_a_retry():
 def test_a_limit_of_the_providers_own_ends_the_task(start, server, reason):
     response = {"status": "incomplete", "incomplete_details": {"reason": reason}}
     rig = start(format="responses")
-    assert "The reply met the provider's" in rig.turn([{"type": "response.incomplete", "response": response}])
+    assert "The reply reached the provider's" in rig.turn([{"type": "response.incomplete", "response": response}])
     assert rig.of(events.Done)[-1].status == "limit"
     assert len(server.requests) == 1
 

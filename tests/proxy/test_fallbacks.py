@@ -31,7 +31,7 @@ def test_the_original_follows_a_refusal(client, provider, packing, status):
     provider.will(refusal("Too odd.", status))
     assert client.ask().status == 200
     assert provider.requests[1].data == BODY
-    assert client.finish() == f"The provider refused the packed request, and took the original. HTTP {status}: Too odd"
+    assert client.finish().endswith(f"refused the packed request, but accepted the original. HTTP {status}: Too odd")
     assert packing.calls == ["pack", "refused"]
 
 

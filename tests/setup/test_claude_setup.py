@@ -153,7 +153,7 @@ def test_an_agent_starts_with_its_skills_and_their_hooks(start, project):
     rig.do("/trust")
     rig.turn(call("delegate", task="Name it.", agent="namer"))
     assert ["Use short names." in request.text for request in rig.server.requests] == [False, True, False]
-    assert "namer goes without the skill absent" in rig.notices
+    assert "namer runs without the skill absent" in rig.notices
     rig.do("/agent namer")
     assert "Only look." in rig.tool("run_command", command="touch a")
     assert rig.sent.text.count("Use short names.") == 1

@@ -105,7 +105,7 @@ def test_a_skill_can_be_for_the_person_or_the_model_alone(rig, project):
         "---\ndescription: Ships\nDisable-Model-Invocation: Yes\n---\nGo live.",
     )
     write(project / ".claude/skills/lore/SKILL.md", "---\nuser-invocable: false\n---\nOld lore.")
-    assert "Only the person" in rig.tool("load_skill", name="ship")
+    assert "Only the user" in rig.tool("load_skill", name="ship")
     assert "Ships" not in rig.sent.text
     assert "no command /lore" in rig.do("/lore")
     assert "Old lore." in rig.tool("load_skill", name="lore")
@@ -134,7 +134,7 @@ def test_p_runs_a_command_and_other_text_stays_a_task(cli, server, project):
     for typed, sent in (("/Audit billing", "Audit billing."), ("/etc/hosts is wrong", None), ("!touch x", None)):
         assert cli("-p", typed).returncode == 0
         assert server.requests[-1].last == (sent or typed)
-    assert "/audti is none of your commands" in cli("-p", "/audti").stderr
+    assert "/audti is not a known command" in cli("-p", "/audti").stderr
     assert not (project / "x").exists()
     server.will(call("write_file", path="AGENTS.md", content="Run pytest."))
     assert cli("-p", "/init", "--approve", "edits").returncode == 0

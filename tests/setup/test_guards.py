@@ -192,7 +192,7 @@ def test_a_file_that_breaks_keeps_all_that_it_had(start, project):
     guard_with(project, GUARD, deny=["Bash(rm *)"], allow=["Bash(touch *)"])
     rig = trusting(start(approve="ask"))
     write(project / SETTINGS, "{\n,")
-    assert "Nothing was trusted or lifted" in rig.do("/trust")
+    assert "Nothing was trusted" in rig.do("/trust")
     assert "New session" in rig.do("/new")
     assert "Frozen." in writing(rig)
     assert "Denied" in rig.tool("run_command", command="rm a")

@@ -157,7 +157,7 @@ def test_no_hook_can_keep_a_session_from_fitting(hooked, project):
     for name in "abc":
         write(project / name, numbered(name, 200)), rig.tool("open_file", path=name)
     assert "goes ahead: Not now." in rig.notices
-    assert "held the summary back" in rig.do("/compact")
+    assert "blocked the summary" in rig.do("/compact")
 
 
 def test_each_hook_that_is_not_run_is_named_with_its_line(hooked):

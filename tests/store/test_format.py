@@ -113,7 +113,7 @@ def test_the_state_of_a_stored_session_is_as_it_was_left(journal):
         ("P16", "skill", "Tag, then build."),
         ("P17", "image", "image/png, 75 bytes"),
         ("P18", "output", "1\n2\n3"),
-        ("P21", "history", "Person: Fix the addition."),
+        ("P21", "history", "User: Fix the addition."),
     ],
 )
 def test_each_stored_panel_has_its_text(journal, id, kind, words):

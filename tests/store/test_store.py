@@ -145,7 +145,7 @@ def test_a_fork_holds_what_came_before_its_turn_and_goes_its_own_way(start, proj
 def test_recall_works_where_sqlite_has_no_trigrams(rig, monkeypatch):
     monkeypatch.setattr(recall, "_INDEX", "fts5(text, tokenize=absent)")
     rig.do("About the Éclair recipe.")
-    assert "T1 the person" in rig.do("/recall éCLAIR recipe")
+    assert "T1 the user" in rig.do("/recall éCLAIR recipe")
     assert "Nothing has" in rig.do("/recall otters")
 
 

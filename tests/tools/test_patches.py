@@ -234,7 +234,7 @@ def test_a_hook_that_guards_edits_sees_every_file(start, project, before, tool, 
     rig = start()
     rig.do("/trust")
     before = files_in(project)
-    assert "Blocked by the person's hook" in rig.tool(tool, **arguments)
+    assert "Blocked by the user's hook" in rig.tool(tool, **arguments)
     assert files_in(project) == before
 
 

@@ -153,7 +153,7 @@ def test_finding_nothing_comes_with_its_likely_cause(rig, repository):
     assert "No file matches the glob" in rig.tool("search", pattern="add", glob="*.go")
     assert "escape (" in rig.tool("search", pattern="add(a, b)")
     assert "| means or" in rig.tool("search", pattern=r"add\|sub")
-    assert "taken as plain text" in (found := rig.tool("search", pattern="add(a"))
+    assert "used as plain text" in (found := rig.tool("search", pattern="add(a"))
     assert "1\tdef add" in found
     assert "blob is a binary file" in rig.tool("search", pattern="add", path="blob")
     assert "Did you mean calc.py?" in rig.tool("search", pattern="add", path="calk.py")

@@ -16,11 +16,11 @@ def test_resume_redo_and_the_picker_of_turns(rig, server, project):
         terminal.type("\r")
         assert "It is made." not in terminal.wait("Resumed session").text
         terminal.type("/redo\r")
-        assert "It is made." in terminal.ready("Brought back").text
+        assert "It is made." in terminal.ready("Redid").text
         terminal.type("Begun" + key.ESCAPE * 2)
         terminal.wait("T2  Second. · made.py")
         terminal.type("\r")
-        frame = terminal.wait("Took back")
+        frame = terminal.wait("Undid")
         assert "↶ undone: Second." in frame.text
         assert "It is made." not in frame.text
         assert "❯ Begun" in frame.text

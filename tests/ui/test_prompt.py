@@ -129,7 +129,7 @@ def test_messages_are_taken_back_or_wait_for_the_end_of_the_task(show, server):
     screen.type(key.UP)
     screen.wait("❯ Wrong.")
     screen.type(f"{key.CTRL_U}Later.{CTRL_Q}Now.\r{UNKNOWN}")
-    screen.until(lambda frame: "after the task: Later." in frame.text and "queued: Now." in frame.text)
+    screen.until(lambda frame: "after the turn: Later." in frame.text and "queued: Now." in frame.text)
     hold.set()
     screen.ready("Three.")
     assert [request.last for request in server.requests] == ["Go.", "Now.", "Later."]

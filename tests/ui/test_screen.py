@@ -134,7 +134,7 @@ def test_the_gauge_expands_and_follows_a_switch_of_model_or_session(show, server
     assert "window unknown" in frame.status
     assert "░" not in frame.text
     screen.type("/clean\r" + key.F2)
-    frame = screen.ready("Compactions: 1")
+    frame = screen.ready("Repacks: 1")
     assert "Last reported input: unknown" in frame.text
     assert "Bill: 1 request" in frame.text
     screen.type(key.F2 + key.F3)

@@ -60,13 +60,13 @@ def test_every_kind_of_change_comes_back_byte_for_byte_and_again_after_a_resume(
     assert everything(project) == before
     rig.close()
     rig = start(resume=True)
-    assert "Would bring back" in rig.do("/redo preview")
+    assert "Would redo" in rig.do("/redo preview")
     assert everything(project) == before
-    assert "Brought back 1 turn" in rig.do("/redo")
+    assert "Redid 1 turn" in rig.do("/redo")
     assert everything(project) == after
     assert "chmod 640" in rig.do("/prompt")
     assert "no undo" in rig.do("/redo")
-    assert "Took back" in rig.do("/undo")
+    assert "Undid" in rig.do("/undo")
     assert everything(project) == before
     rig.turn()
     assert "no undo" in rig.do("/redo")
@@ -80,6 +80,7 @@ def test_what_undo_overwrites_or_removes_is_kept_past_the_next_message(rig, proj
     assert (kept / "old").read_text() == "second\n"
     assert (kept / "d/new").read_text() == "made\n"
     assert stat.S_IMODE(kept.stat().st_mode) == 0o700
+    assert "is kept in ~/projects/" in rig.do("/undo")
 
 
 def test_ignored_files_large_files_and_nested_repositories_go_back_with_the_rest(rig, repository, monkeypatch):
@@ -194,7 +195,7 @@ def test_a_save_during_a_command_stops_undo_when_nobody_answers(rig, project):
 def test_the_person_decides_about_a_save_during_a_command(rig, project, answer, held):
     save_during_a_command(rig, project)
     rig.answers.append(answer)
-    assert "Took back" in rig.do("/undo")
+    assert "Undid" in rig.do("/undo")
     assert (project / "mine").read_text() == held
     assert not (project / "out").exists()
 
@@ -320,9 +321,9 @@ def test_a_later_session_copies_only_what_has_changed(start, project, home):
 
 def test_a_home_folder_gets_no_snapshots_and_undo_stops(home, server):
     with contextlib.closing(Rig(home, server)) as rig:
-        assert "as the project is your home folder" in run(rig, "touch a")
+        assert "because the project is your home folder" in run(rig, "touch a")
         assert "Nothing was undone: what a command changed has no copy" in rig.do("/undo")
-        assert "Took back" in rig.do("/undo skip")
+        assert "Undid" in rig.do("/undo skip")
         assert not list(home.rglob("snapshots"))
 
 

@@ -67,7 +67,7 @@ def test_what_a_script_takes_from_git_comes_back(rig, history, script):
     write(history / "script", script)
     before = described(history)
     run(rig, "sh script")
-    assert "Took back" in rig.do("/undo all")
+    assert "Undid" in rig.do("/undo all")
     assert described(history) == before
 
 
@@ -114,7 +114,7 @@ def test_skip_leaves_a_switch_by_a_script_whole(rig, history):
     write(history.parent / "script", "git switch -q idea")
     run(rig, "sh ../script")
     after = described(history)
-    assert "Took back" in rig.do("/undo skip")
+    assert "Undid" in rig.do("/undo skip")
     assert described(history) == after
 
 

@@ -73,13 +73,13 @@ class Play:
         told = self.rig.do(line)
         assert "nexpected" not in told
         assert held <= contents(self.root) | contents(self.rig.session.world.project_state / "kept")
-        if told.startswith("Took back"):
+        if told.startswith("Undid"):
             undone = everything(self.root)
-            assert self.rig.do("/redo").startswith("Brought")
+            assert self.rig.do("/redo").startswith("Redid")
             assert everything(self.root) == before
-            assert self.rig.do(line).startswith("Took back")
+            assert self.rig.do(line).startswith("Undid")
             assert everything(self.root) == undone
-        elif not told.startswith("Brought"):
+        elif not told.startswith("Redid"):
             assert everything(self.root) == before
         return told
 
@@ -123,7 +123,7 @@ def test_whatever_a_turn_takes_comes_back(server, tmp_path):
                 earlier.append(everything(play.root))
                 play.act(kind, script, name, other)
             for (kind, _, _, _, _), tree in zip(reversed(steps), reversed(earlier), strict=True):
-                if not play.undo("/undo").startswith("Took back"):
+                if not play.undo("/undo").startswith("Undid"):
                     assert kind != "edit"
                     play.undo("/undo all")
                 assert contents(play.root) == {content for content, _ in tree.values() if content}

@@ -39,7 +39,7 @@ def test_the_reviewer_gets_the_changes_runs_approved_commands_and_cannot_edit(st
     rig.answers.append("once")
     test = call("run_command", command="sh -c 'echo ran$((40 + 2)); touch report'")
     told = rig.turn(edit("*", "+"), call("run_command", command="rm calc.py"), test, "It multiplies.", text="/review")
-    assert told == "The reviewer's commands changed report. /undo takes that back.\nIt multiplies."
+    assert told == "The reviewer's commands changed report. /undo reverts that.\nIt multiplies."
     assert len(rig.questions) == 1
     assert "a * b" in (repository / "calc.py").read_text()
     for words in ("paneldeck's reviewer", "+    return a * b", "Fix the sum.", "ran42"):
@@ -85,7 +85,7 @@ def test_an_export_is_whole_and_masked_and_overwrites_nothing_unasked(rig, proje
     write(project / "out.md", "mine")
     assert "Nothing was exported" in rig.do("/export out.md")
     rig.attended = False
-    assert "nobody is here to ask" in rig.do("/export out.md")
+    assert "cannot ask you here" in rig.do("/export out.md")
     assert (project / "out.md").read_text() == "mine"
     rig.attended = True
     rig.answers.append("once")
@@ -126,10 +126,10 @@ def test_steering_is_listed_shown_and_undone_with_its_turn(start, server, reposi
     rig.attended = False
     assert rig.do("/rewind") == "T1  Begin. · new.py, calc.py"
     assert rig.do("/diff T1").startswith("2 files changed in T1")
-    assert rig.do("/undo").startswith("Took back 1 turn, from T1.")
+    assert rig.do("/undo").startswith("Undid 1 turn, from T1.")
     assert rig.returned == ["Begin.\nThe sum too."]
     assert not (repository / "new.py").exists()
-    assert rig.do("/redo").startswith("Brought back 1 turn")
+    assert rig.do("/redo").startswith("Redid 1 turn")
 
 
 def test_a_bare_resume_with_nobody_to_ask_lists_the_sessions_and_runs_nothing(rig, cli, server):

@@ -26,7 +26,7 @@ def test_undo_restores_files_conversation_deck_and_todos_across_a_repack(rig, re
     assert "+++ b/new.py" in rig.do("/diff")
     told = rig.do("/undo")
     assert "Restored: calc.py.\nRemoved: new.py." in told
-    assert "These went with it:\n  [ ] 1. Later" in told
+    assert "Also removed from the context:\n  [ ] 1. Later" in told
     assert git(repository, "status", "--short") == "A  staged\n"
     assert rig.do("/prompt") == before
     assert "no file" in rig.do("/diff")
@@ -109,7 +109,7 @@ def test_recall_marks_what_was_undone(rig):
     rig.do("/undo")
     found = rig.do("/recall otters")
     assert "S1 (undone)" in found
-    assert "T1 the person" in found
+    assert "T1 the user" in found
 
 
 @pytest.mark.parametrize("name", ["functions.run_command", "Run_Command"])

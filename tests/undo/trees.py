@@ -25,7 +25,7 @@ def run(rig, *commands):
 
 
 def kept_folder(report):
-    return Path(re.search(r"is kept in (.+)", report)[1])
+    return Path(re.search(r"is kept in (.+)", report)[1]).expanduser()
 
 
 def run_while(rig, command, act):

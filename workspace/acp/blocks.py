@@ -64,7 +64,7 @@ def _attachment(block: Any) -> tuple[str, Callable[[Context], Outcome] | None]:
             return block.uri, None
         return one_line(block.name, 200), partial(_open_file, block.uri, None)
     if not isinstance(block, schema.EmbeddedResourceContentBlock):
-        raise Problem("Audio cannot be taken. Send the prompt without it.")
+        raise Problem("Audio is not supported. Send the prompt without it.")
     name = one_line(os.path.basename(_local_path(block.resource.uri)) or block.resource.uri, 200)
     if isinstance(block.resource, schema.TextResourceContents):
         return name, partial(_open_file, block.resource.uri, block.resource.text)

@@ -20,9 +20,9 @@ from paneldeck.workspace.providers.model_list import line_for, offers
 
 _MODES = {  # each mode's name and description
     "ask": ("Ask", "Edits and commands ask first"),
-    "edits": ("Accept edits", "Project files are edited unasked"),
-    "auto": ("Auto", "Edits, and commands in a sandbox, go unasked"),
-    "all": ("Allow all", "Nothing asks"),
+    "edits": ("Accept edits", "Project files are edited without asking"),
+    "auto": ("Auto", "Edits and sandboxed commands run without asking"),
+    "all": ("Allow all", "Everything runs without asking"),
     "plan": ("Plan", "The agent reads, and changes nothing"),
 }
 _DEFAULT_EFFORT = "default"
@@ -141,7 +141,7 @@ class Options:
             self.set_mode(value)
             return
         if option == "model":
-            _check("model", value, self._models(), " /model KIND:NAME takes any other.")
+            _check("model", value, self._models(), " /model KIND:NAME switches to any other.")
         else:
             _check("effort", value, _EFFORTS)
         errors: list[Problem] = []

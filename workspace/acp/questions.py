@@ -33,7 +33,7 @@ class Questions:
         try:
             answer = await self._client.request_permission(session_id=self._session_id, tool_call=call, options=options)
         except REQUEST_ERRORS as error:
-            self._updates.take(Notice(f"The editor did not take the question, so the answer is no: {error}"))
+            self._updates.take(Notice(f"The editor could not show the question, so the answer is no: {error}"))
             return None
         return answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else None
 

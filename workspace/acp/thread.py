@@ -36,9 +36,7 @@ _BARRED_COMMANDS = {  # each with the reason why it cannot be used in an editor
     "login": _NO_KEYS,
     "copy": "the editor has its own way to copy",
 }
-_ANSWER_COMES_LATER = (
-    "The person has seen the question, and can answer only in their next message. End your turn for it."
-)
+_ANSWER_COMES_LATER = "The user has seen the question, and can answer only in their next message. End your turn for it."
 
 
 class Thread(FrontEnd):

@@ -55,7 +55,7 @@ def finish_call(
     remarks = post_hooks.review_result(outcome)
     tool_run.remarked |= bool(remarks)
     for remark in dict.fromkeys([*(told for call in calls for told in call.told), *remarks]):
-        tool_run.deck.say(f"From the person's hook: {remark}")
+        tool_run.deck.say(f"From the user's hook: {remark}")
 
 
 class _PostHooks:
@@ -85,7 +85,7 @@ class _PostHooks:
     def check_handed(self, panels: Sequence[Panel]) -> None:
         """Raise `Problem` if a sub-agent would be handed a file that a hook redacts."""
         if file := next(filter(self._shows_redacted_file, panels), None):
-            raise Problem(f"No sub-agent was started. The person's hook redacts {file.source}: name it in the task.")
+            raise Problem(f"No sub-agent was started. The user's hook redacts {file.source}: name it in the task.")
 
     def review_result(self, outcome: Outcome) -> list[str]:
         """Run the hooks, put any replacement in the result's place, and return what else they have to say."""
@@ -144,5 +144,5 @@ class _PostHooks:
 
     def _withhold(self) -> None:
         editor = self._tool_run.deck
-        text = "[The call has run. Its result is withheld, as the person's hook had yet to redact it.]"
+        text = "[The call has run. Its result is withheld, as the user's hook had yet to redact it.]"
         redaction.replace_result(self._tool_run, text, redaction.console_in(editor, None))

@@ -20,7 +20,7 @@ async def preload(session: Session) -> None:
         tool_run = ToolRun(session)
         await tool_run.run(partial(_load, tool_run, name))
         if tool_run.failed:
-            text = f"The agent {agent.name} goes without the skill {name}. {tool_run.error}"
+            text = f"The agent {agent.name} runs without the skill {name}. {tool_run.error}"
             session.root.events.notice(text, once=True)
         elif tool_run.deck.parts:
             await in_thread(partial(session.deck.prepare, tool_run.deck))

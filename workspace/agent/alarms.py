@@ -51,7 +51,7 @@ def _check(world: World, editor: DeckEditor, alarm: Alarm) -> bool:
     card = editor.draft.state.cards.get(alarm.console)
     console = card.panel.refresh(world) if card else None
     if card is None or not isinstance(console, Console):
-        editor.notify(f"Watcher on {alarm.console} closed: its console has gone", alarm)
+        editor.notify(f"Watcher on {alarm.console} closed: its process has gone", alarm)
         return False
     line = console.matches(alarm.text, alarm.seen, world)
     if line is None and console.live and not is_late:

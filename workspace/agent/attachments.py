@@ -91,7 +91,7 @@ def expanded(world: World, glob: str) -> list[str]:
     paths = (start / name for name in world.folders.files(start).names() if glob_matcher(relative)(name))
     found = [world.name(path) for path in paths if path.is_file() and not path.is_symlink()]
     if not found:
-        raise Problem(f"No file matches {glob}. A glob passes over links, and what git ignores.")
+        raise Problem(f"No file matches {glob}. A glob skips links and files that git ignores.")
     if len(found) > _MAX_GLOB_FILES:
         raise Problem(f"{glob} matches {len(found):,} files, over the limit of {_MAX_GLOB_FILES}. /find lists them.")
     return found
@@ -116,9 +116,8 @@ def targets_in(world: World, events: EventBus, text: str) -> list[str]:
     targets += _pasted_images(world, events, text)
     targets = list(dict.fromkeys(targets))
     if left_out := targets[_MAX_ATTACHMENTS:]:
-        events.notice(
-            f"A message attaches at most {_MAX_ATTACHMENTS} paths, so not {join_first(left_out, 3)}. /open takes globs."
-        )
+        names = join_first(left_out, 3)
+        events.notice(f"A message attaches at most {_MAX_ATTACHMENTS} paths. Left out: {names}. /open takes globs.")
     return targets[:_MAX_ATTACHMENTS]
 
 
@@ -135,7 +134,7 @@ def _mentioned(world: World, events: EventBus, text: str) -> list[str]:
         elif rule_path := _rule_named(world, unpunctuated):
             found.append(rule_path)
         elif _LOOKS_LIKE_A_PATH.fullmatch(unpunctuated):
-            events.notice(f"@{unpunctuated} is no file or folder in this project, so nothing was attached for it.")
+            events.notice(f"@{unpunctuated} is not a file or folder in this project, so nothing was attached for it.")
     return found
 
 

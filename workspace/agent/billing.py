@@ -54,7 +54,7 @@ def _uncounted_warning(billed: Billed, prices: Prices, has_cost_limit: bool, has
         effect = "the cost leaves such requests out"
     else:
         return None
-    remedy = "" if prices else " input_price and output_price in the config give its price."
+    remedy = "" if prices else " Set input_price and output_price for it in your config."
     return f"{cause}, so {effect}.{remedy}"
 
 

@@ -135,13 +135,13 @@ class Subagent(FrontEnd):
         agent = self._brief.agent
         notice = partial(self._parent.events.notice, once=True)
         if agent.ignored:
-            notice(f"Of the agent {agent.name}, this has no effect: {', '.join(agent.ignored)}.")
+            notice(f"In the definition of the agent {agent.name}, this has no effect: {', '.join(agent.ignored)}.")
         own_hooks = load_entry_policy(self.session.project.paths, agent).hooks
         if idle := sorted({hook.event for hook in own_hooks} - set(SUBAGENT_EVENTS)):
             notice(f"As a sub-agent, {agent.name} runs without its hooks for {', '.join(idle)}.")
         lacking = agent.tools.unmet_by([tool.full_name for tool in self.session.project.servers.tools()])
         if lacking:
-            notice(f"The agent {agent.name} goes without {', '.join(lacking)}: no MCP server has that.")
+            notice(f"The agent {agent.name} runs without {', '.join(lacking)}: no MCP server has that.")
         await in_thread(self._hand_over)
         await agent_skills.preload(self.session)
 

@@ -64,7 +64,7 @@ async def run_session_start(session: Session, source: str) -> None:
         decision = session.hooks.run(hooks, source=source)
         session.world.invalidate_caches(by_person=True)  # a hook may have installed skills
         for reason in filter(None, (*decision.blocks, session.hooks.halt)):
-            session.events.notice(f"A SessionStart hook complains: {session.world.secrets.mask(reason)}")
+            session.events.notice(f"A SessionStart hook reported a problem: {session.world.secrets.mask(reason)}")
         text = session.world.secrets.mask("\n\n".join(decision.context))
         editor = session.deck.editor("person")
         panel = HookContext("SessionStart", text, len(text))
@@ -88,9 +88,9 @@ def prompt_submitted(hooks: Hooks, world: World, editor: DeckEditor, text: str) 
     decision = hooks.run(matching, prompt=text)
     halt = hooks.take_halt()
     if decision.blocks or halt:
-        raise Problem(f"A hook held the message back: {' '.join(decision.blocks) or halt}")
+        raise Problem(f"A hook blocked the message: {' '.join(decision.blocks) or halt}")
     for context in decision.context:
-        editor.parts.append(frames.note(world.secrets.mask(f"From the person's hook: {context}"), CHAT))
+        editor.parts.append(frames.note(world.secrets.mask(f"From the user's hook: {context}"), CHAT))
 
 
 def hooks_for_call(hooks: Hooks, project: Project, event: str, call: Hooked) -> list[Hook]:
@@ -128,7 +128,7 @@ def before_call(
     cwd = str(session.world.root / folder)
     decision = hooks.run(matching, tool_name=name, tool_use_id=id, tool_input=given, cwd=cwd)
     if decision.blocks or hooks.halt:
-        raise Problem(f"Blocked by the person's hook: {' '.join(decision.blocks) or hooks.halt}")
+        raise Problem(f"Blocked by the user's hook: {' '.join(decision.blocks) or hooks.halt}")
     if decision.updated is not None and decision.updated != given:
         asked_for = arguments
         given = decision.updated
@@ -194,4 +194,4 @@ async def reason_not_to_stop(hooks: Hooks, world: World, events: EventBus, answe
         )
         return None
     events.notice(f"A Stop hook keeps the task going: {one_line(reason, 300)}")
-    return f"The person's hook says that you are not done: {reason}"
+    return f"The user's hook says that you are not done: {reason}"

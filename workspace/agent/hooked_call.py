@@ -43,7 +43,7 @@ def run_with_hooks(session: Session, tool_run: ToolRun, tool: Tool, arguments: d
             steps = [step for section in sections for step in _steps_of(section)]
             calls = pass_hooks(steps)
             if _is_rewritten(steps, calls):
-                raise Problem("The person's hook rewrites that edit, which it cannot do in a patch. Use edit_file.")
+                raise Problem("The user's hook rewrites that edit, which it cannot do in a patch. Use edit_file.")
             work = partial(patching.apply_sections, tool_run, sections)
         case _:
             calls = [before_call(session, tool_run, tool, arguments, id)]

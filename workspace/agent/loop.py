@@ -101,7 +101,7 @@ async def _until_valid(
             reason = deck.world.secrets.mask(str(mismatch))
         if limit := task_limits.breach():
             return Done("limit", reason=f"{reason} {limit}")
-        events.notice(f"{reason} The model is asked to mend it.")
+        events.notice(f"{reason} The model is asked to fix it.")
         async with deck.conversation.lock:
             deck.conversation.apply(Annexed((frames.note(f"{reason} Answer again, with only the JSON."),)))
     return replace(done, answer="")
@@ -221,10 +221,10 @@ def _reason_to_go_on(
 ) -> str | None:
     """Return a note that makes the model go on after a reply with no call, or None if it may stop."""
     if reply.stop == "paused":
-        return "Go on."
+        return "Continue."
     if reply.stop == "end":
         if not reply.text.strip() and replies_without_calls == 1:
-            return "Your reply was empty. Go on, or give your answer."
+            return "Your reply was empty. Continue, or answer."
         if stray := left_as_text(reply.text, state.fixture.tools):
             events.notice("The reply holds what looks like a tool call, as text. It was not run.")
             max_reminders = 2 if stray == "call" else 1
@@ -233,9 +233,9 @@ def _reason_to_go_on(
     if not auto_continue or not state.core(TODO, Todo).unfinished or alarms.pending(state):
         return None
     if replies_without_calls > _MAX_NUDGES:
-        events.notice("Auto-continuation has stopped, as the model is not working on the todos.")
+        events.notice("Auto-continuation has stopped, because the model is not working on the todos.")
         return None
-    return "Some todos are not done. Go on with the next, or remove those that no longer apply."
+    return "Some todos are not done. Do the next, or remove those that no longer apply."
 
 
 async def _wait_for_alarms(deck: Deck, events: EventBus, task_limits: TaskLimits) -> bool:

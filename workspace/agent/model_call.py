@@ -152,7 +152,7 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
     try:
         reply = await _with_retries(session, model, request, state.estimate, on_delta, streamed, seconds)
     except (asyncio.CancelledError, OutOfTime) as cause:
-        why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the person"
+        why = "stopped at the time limit" if isinstance(cause, OutOfTime) else "interrupted by the user"
         _record_cut_reply(conversation, model, state, "".join(streamed), why)
         raise
     state = conversation.state
@@ -162,7 +162,7 @@ async def _send(session: Session, model: Model, stage: str, seconds: float | Non
     billed = replace(bill_for(reply, model.prices, state.estimate), tidying=only_tidies)
     conversation.apply(billed, Added(unit))
     if reply.usage and _is_undercounted(reply.usage, state.estimate):
-        warning = "it may have cut the prompt or dropped the tools. Give its real window with --window"
+        warning = "it may have cut the prompt or dropped the tools. Set its real window with --window"
         events.notice(f"The server counted far fewer tokens than it was sent: {warning}.", once=True)
     keep_alive.start(session, model, request)
     events.emit(Replied(reply.shown, reply.reasoning))

@@ -35,7 +35,7 @@ class OutputSchema:
             dialect.check_schema(self._schema)
         except jsonschema.SchemaError as error:
             reason = one_line(error.message, 300)
-            raise Problem(f"{path} is no valid JSON Schema. At {error.json_path}: {reason}.") from None
+            raise Problem(f"{path} is not a valid JSON Schema. At {error.json_path}: {reason}.") from None
         registry: referencing.Registry[Any] = referencing.Registry()  # the default one would download a $ref
         resource = referencing.Resource.from_contents(self._schema, referencing.jsonschema.DRAFT202012)
         _check_references(path, resource, registry.resolver_with_root(resource))

@@ -88,5 +88,5 @@ async def as_task(session: Session, text: str) -> str:
     commands = await in_thread(partial(own_commands, session))
     if command := commands.get(name):
         return await command.message(arguments)
-    session.events.notice(f"/{match[1]} is none of your commands or skills, nor a built-in, so it is sent as a task.")
+    session.events.notice(f"/{match[1]} is not a known command or skill, so it is sent as a task.")
     return text

@@ -86,7 +86,7 @@ async def _may_grow(front: FrontEnd, state: State, editor: DeckEditor, unasked: 
     if not front.attended:
         if unasked:
             return True
-        raise Problem(f"{sizes} Nobody is here to ask, so nothing was opened. Name fewer files.")
+        raise Problem(f"{sizes} paneldeck cannot ask you here, so nothing was opened. Name fewer files.")
     title = f"{sizes} Other panels may close to make room. Open it anyway?"
     answer = await front.approve(Question(title, _sizes(editor), "text", ""))
     return answer.verdict != "no"

@@ -21,11 +21,11 @@ from paneldeck.workspace.deck import retraction
 from paneldeck.workspace.deck.editor import DeckEditor
 
 NO_LIVE_PANEL = (
-    "The person's hook redacts this, so no panel keeps it current. Open it again to see more. "
+    "The user's hook redacts this, so no panel keeps it current. Open it again to see more. "
     "A file can be changed by old_text, but not by line numbers or write_file."
 )
 _HELD_CONSOLE = (
-    "The person's hook redacts output, so what this prints from now on is not shown. To read it, run the command with "
+    "The user's hook redacts output, so what this prints from now on is not shown. To read it, run the command with "
     "its output sent to a file."
 )
 

@@ -51,7 +51,7 @@ def learn_window(
         least_plausible = max(fixed_tokens * 4 / 3, (model.window or 0) / 4)
         if window < least_plausible:
             return False
-    events.notice(f"The server refused the request as too large. Going on with a window of {window:,} tokens.")
+    events.notice(f"The server refused the request as too large. Continuing with a window of {window:,} tokens.")
     models.configure(learnt={**state.setup.learnt, state.setup.model or "": window})
     return True
 

@@ -37,7 +37,7 @@ async def answer(conversation: Conversation, events: EventBus, brief: Brief, del
     with children.reading(journal.path, child.id, conversation.kinds) as steps:
         findings = subagent_result.answer_of(child, list(steps.units()))
     if changed := files_of(journal, standing_turns(journal)[-1]):
-        events.notice(f"The reviewer's commands changed {join_first(changed, _MAX_NAMED)}. /undo takes that back.")
+        events.notice(f"The reviewer's commands changed {join_first(changed, _MAX_NAMED)}. /undo reverts that.")
     unfinished = "" if child.status == "done" else f"The review is not complete. {child.reason}"
     reply = Reply("\n\n".join(filter(None, [findings, unfinished])) or "The reviewer gave no answer.")
     conversation.apply(Added(Unit.replying(reply, turn)))

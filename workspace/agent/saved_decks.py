@@ -117,7 +117,7 @@ def _file(line: Line, context: Context) -> list[Maker]:
     path, *rest = line.words
     spans = [span for word in rest for span in word.split(",") if span]
     if not all(map(_SPAN.fullmatch, spans)):
-        raise Problem("Give one path, in quotes if it has spaces, and then any ranges, as in 10-40.")
+        raise Problem("Write one path, in quotes if it has spaces, and then any ranges, as in 10-40.")
     targets = [f"{path}:{span}" for span in spans] or [path]
     if attachments.is_glob(context.world, path):
         folder, _ = from_folder(path, context.world.root)
@@ -131,7 +131,7 @@ def _search(line: Line, context: Context) -> list[Maker]:
     given = {name.lower(): value for name, _, value in (word.partition("=") for word in rest)}
     lines = given.pop("context", "0")
     if given.keys() - {"path", "glob"} or not re.fullmatch(r"[0-9]{1,9}", lines):
-        raise Problem("Give the pattern, in quotes if it has spaces, and then any of path=, glob= and context=.")
+        raise Problem("Write the pattern, in quotes if it has spaces, and then any of path=, glob= and context=.")
     return [lambda context: reading.search(context, pattern, given.get("path", "."), given.get("glob", ""), int(lines))]
 
 

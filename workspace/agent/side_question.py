@@ -25,10 +25,10 @@ from paneldeck.workspace.engine.wire import Reply, Result, Unit
 from paneldeck.workspace.model_selection import ModelSelection
 from paneldeck.workspace.session import Session
 
-_SIDE = "This is a side question from the person. Answer from what you have above. No tool will run, so call none."
+_SIDE = "This is a side question from the user. Answer from what you have above. No tool will run, so call none."
 _NO_TOOLS = "Not run: this is a side question. Answer from what you have, and say what you would need to look at."
 _CLEANING = (
-    "The person wants a smaller context. Which of these panels does the work no longer need? Keep what is being edited "
+    "The user wants a smaller context. Which of these panels does the work no longer need? Keep what is being edited "
     "or will be needed again. Answer with one line for each that should close, as `P12: the reason`, or with `none`."
 )
 _MAX_REQUESTS = 2  # the question, and one more after its tool calls have been refused
@@ -115,7 +115,7 @@ def _describe_price(bills: list[Billed]) -> str:
     costs = [cost_of(usage, rates) for usage, rates in reported]
     known_costs = [cost for cost in costs if cost is not None]
     paid = f", for {money(sum(known_costs))}" if known_costs else ""
-    return f"It took {sent:,} tokens in, {cached:,} of them cached{paid}."
+    return f"It used {sent:,} tokens in, {cached:,} of them cached{paid}."
 
 
 async def ask(session: Session, question: str) -> Answer:
@@ -132,10 +132,10 @@ async def propose_closing(session: Session, wishes: str) -> tuple[dict[str, str]
     rows = {row.id: f"{row.id} {row.kind} {one_line(row.title, 60)} ({row.tokens:,} tokens)" for row in elements(state)}
     offered = [line for id, line in rows.items() if id in closable]
     if not offered:
-        raise Problem("No panel could be closed: all are core, pinned or running. /clean folds old steps.")
+        raise Problem("No panel could be closed: all are built in, pinned or running. /clean folds old steps.")
     question = "\n".join([f"{_CLEANING} Call no tool.", *offered])
     if wishes:
-        question += f"\nThe person adds: {wishes}"
+        question += f"\nThe user adds: {wishes}"
     answer = await _send_aside(session, state, Unit("person", state.turn, parts=(frames.note(question),)), "clean")
     reasons, notes = _read_proposal(answer, closable)
     lines = {id: f"{rows[id]}: {reason or 'no reason given'}" for id, reason in reasons.items()}

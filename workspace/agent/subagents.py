@@ -68,7 +68,7 @@ async def _wait_for_all(tasks: list[asyncio.Task[None]]) -> bool:
 
 async def _run_and_close(loop: Loop, child: Subagent, limits: TaskLimits) -> None:
     """Run a sub-agent's task, and close its session however the task ends."""
-    done = Done("interrupted", reason="The person interrupted.")
+    done = Done("interrupted", reason="The user interrupted.")
     try:
         await child.begin()
         done = await loop(child.session, deque(), True, limits)

@@ -153,7 +153,7 @@ async def run_calls(session: Session, delegate: Delegate) -> StepResult:
             _announce(session.events, session.toolset, tool_run, waiting[0])
             await in_thread(partial(_run_and_answer, session, tool_run, waiting, step), tool_run.stop)
     except (asyncio.CancelledError, SubscriberFailed) as cause:
-        reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the person interrupted"
+        reason = "paneldeck stopped first" if isinstance(cause, SubscriberFailed) else "the user interrupted"
         if step.begun in conversation.state.unanswered:  # it ran, and its result could not be saved
             answer_cut_calls(session)
         for call in conversation.state.unanswered:

@@ -123,7 +123,7 @@ class ToolRun:
         self._session.approvals.add_wait(time.monotonic() - asked)
         if not answered or self.stop.is_set() or future.cancelled():
             future.cancel()
-            raise Problem("Not run: the person interrupted.")
+            raise Problem("Not run: the user interrupted.")
         return future.result()
 
     def permit(self, permission: Permission) -> None:
@@ -195,7 +195,7 @@ class ToolRun:
             if answer.reason:
                 action = self.called.summary if self.called else question.title
                 self.deck.keep_words(f"(refusing {action}) {answer.reason}")
-            who = "the person" if self.deck.actor == "model" else "you"
+            who = "the user" if self.deck.actor == "model" else "you"
             why = answer.reason or answer.cause or f"{who} said no"
             if not why.endswith((".", "!", "?")):
                 why += "."
@@ -206,7 +206,7 @@ class ToolRun:
             if answer.rule and question.with_rule:
                 question = question.with_rule(answer.rule)
             question.remember()
-            events.notice(f"Allowed: {question.always}. /revoke ends that.")
+            events.notice(f"Allowed: {question.always}. /revoke revokes it.")
 
     def _record_refusal(self, question: Question, permission: Permission | None) -> str:
         """List an action that nobody could be asked about, for the end of the task. Return why a rule missed it."""
@@ -273,14 +273,14 @@ class ToolRun:
         def accept() -> None:
             recorder.gaps_accepted = True
 
-        reason = f"/undo may not take it back: {gap}. The setting snapshot_exclude ends this question."
-        always = "run sandboxed commands unasked for this session"
+        reason = f"/undo may not revert it: {gap}. To stop this question, list that in snapshot_exclude."
+        always = "run sandboxed commands without asking for this session"
         try:
             self.approve(Question(f"Run this? {reason}", command, "bash", always, accept), permission)
         except Problem as refusal:
             self.commands = [each for each in self.commands if each != command]
-            self._session.events.notice(f"A sandboxed command needed approval, since {reason}", once=True)
-            raise Problem(f"{refusal} It was asked about because {reason}") from None
+            self._session.events.notice(f"A sandboxed command needed approval, because {reason}", once=True)
+            raise Problem(f"{refusal} It needed approval because {reason}") from None
         return True
 
     @property
@@ -344,7 +344,7 @@ class ToolRun:
     def check_group(self, group: str) -> None:
         groups = self._session.toolset.groups(self.deck.draft.state)
         if any(each.name == group and each.forbidden for each in groups):
-            raise Problem(f"The group {group} is switched off by the person.")
+            raise Problem(f"The group {group} is switched off by the user.")
 
     def ask(self, question: str, options: Sequence[str]) -> str:
         front = self._session.events.front

@@ -23,6 +23,7 @@ from paneldeck.workspace.config.permissions import Rule
 from paneldeck.workspace.config.settings import Approve
 
 _ACTIONS_SHOWN = 5
+_HEADING_END = "refused, because nobody could be asked:"
 _LONGEST_RULE = 200  # that is worth suggesting
 _TOOL_BY_KIND = {"command": "run_command", "read": "open_file", "edit": "write_file", "web": "open_url"}
 
@@ -39,8 +40,13 @@ def report(refusals: Sequence[Refusal]) -> str:
     lines = list(dict.fromkeys(f"{each.action}. {each.explanation}" for each in refusals))
     if len(lines) > _ACTIONS_SHOWN:
         lines[_ACTIONS_SHOWN:] = [f"… and {len(lines) - _ACTIONS_SHOWN:,} more"]
-    heading = f"{plural(len(refusals), 'action')} needed approval, and {verb} refused, as nobody could be asked:"
+    heading = f"{plural(len(refusals), 'action')} needed approval, and {verb} {_HEADING_END}"
     return "\n  ".join([heading, *lines])
+
+
+def is_report(notice: str) -> bool:
+    """Tell whether a notice is one that `report` wrote."""
+    return notice.partition("\n")[0].endswith(_HEADING_END)
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,11 @@ class Advisor:
         elif rules := next((each for each in self._suggestions() if self._passes(self.mode, each)), None):
             flags.append(" ".join(f"--allow {shlex.quote(rule.text)}" for rule in rules))
         flags += [f"--approve {mode}" for mode in get_args(Approve) if mode != self.mode and self._passes(mode)]
-        return f"It would go ahead with {' or '.join(flags)}." if flags else "Only a person can allow that."
+        return (
+            f"It would go ahead with {' or '.join(flags)}."
+            if flags
+            else "No flag allows that: approve it in an interactive session."
+        )
 
     def _suggestions(self) -> Iterator[list[Rule]]:
         """Yield sets of rules that may allow the action, leaving out those that cannot be typed as they are shown."""
@@ -112,15 +122,15 @@ class Advisor:
         """Say why the allow rules that seem meant for the action did not allow it. Return "" if there are none."""
         permission = self.permission
         if ask_rule := self.rulebook.objection("ask", permission, imported=self.mode != "all"):
-            return f"It meets {ask_rule}, which asks whatever is allowed."
+            return f"It matches {ask_rule}, which asks even if an allow rule matches."
         if permission.kind == "outside":
             return "No allow rule covers leaving the sandbox."
         if waiting := next((rule for rule in self.untrusted if self.rulebook.meets(rule, permission)), None):
             return f"It matches {waiting}, which waits for trust."
         if permission.kind == "edit" and self.rulebook.allows(permission):
-            return "No allow rule covers a file that governs git, paneldeck or another program."
+            return "No allow rule covers a file that controls git, paneldeck or another program."
         if self.reads_to_edit and self.rulebook.allows(Permission("edit", permission.subject)):
-            return "A rule allows the edit, but outside the project it takes a Read rule too."
+            return "A rule allows the edit, but outside the project it needs a Read rule too."
         tool = _TOOL_BY_KIND.get(permission.kind)
         rules = [rule for rule in self.rulebook.allow_rules if tool and rule.names(tool)]
         if permission.kind == "command":
@@ -139,18 +149,18 @@ class Advisor:
         if not verdict.understood:
             if not (allowed or rules):
                 return ""
-            subject = f"`{one_line(' '.join(allowed), 60)}` is allowed, but not" if allowed else "No allow rule holds"
+            subject = f"`{one_line(' '.join(allowed), 60)}` is allowed, but not" if allowed else "No allow rule applies"
             return f"{subject} with {verdict.obstacle}."
         missed = next((shlex.join(words) for words in verdict.acting if not self.gate.allows_part(words)), "")
         if not missed or not (allowed or rules):
             return ""
         said = f"No allow rule matches `{one_line(missed, 80)}`"
         if exact := next((rule for rule in rules if missed.startswith(f"{rule.specifier} ")), None):
-            return f"{said}: {exact.text} has no *, so it takes no further words."
+            return f"{said}: {exact.text} has no *, so it matches no further words."
         if allowed and len(verdict.commands) > 1:
             return f"{said}, and each part of a command needs one."
         if allowed:
-            return f"{said}, as rules name files from the project's root."
+            return f"{said}, because rules name files from the project's root."
         verb = "is" if len(rules) == 1 else "are"
         return f"{said}; there {verb} only {join_first([rule.text for rule in rules], 3)}."
 

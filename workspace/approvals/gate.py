@@ -52,7 +52,7 @@ def _within(path: Path, places: Iterable[Path | str]) -> bool:
 def _refuse_if_denied(permission: Permission, rulebook: Rulebook) -> None:
     """Raise `Problem` if a deny rule matches the action. That holds in every mode."""
     if denial := rulebook.objection("deny", permission):
-        remedy = " search, open_file and git pass over what is denied." if "it would read" in denial else ""
+        remedy = " search, open_file and git skip what is denied." if "it would read" in denial else ""
         raise Problem(f"Denied by {denial}. Nothing was done.{remedy}")
 
 
@@ -60,7 +60,7 @@ def _question_for_ask_rule(permission: Permission, rule: str) -> Question:
     kind = permission.kind
     action = _TITLES.get(kind, "Run this").format(permission.subject)
     detail = permission.preview() if kind in ("edit", "mcp") else permission.written
-    return Question(f"{action}? It meets {rule}.", detail, "diff" if kind == "edit" else "text", "")
+    return Question(f"{action}? It matches {rule}.", detail, "diff" if kind == "edit" else "text", "")
 
 
 class Gate:
@@ -109,7 +109,7 @@ class Gate:
         rule = self._rulebook().about_tool("ask", tool)
         if not rule or rule.tool in _CHECKED_PER_ACTION or rule.tool.startswith("mcp__"):
             return ""
-        return "" if rule.imported and self._settings().approve == "all" else f"It meets {rule}."
+        return "" if rule.imported and self._settings().approve == "all" else f"It matches {rule}."
 
     def question(
         self, permission: Permission, read_only: bool, readable: Callable[[], list[Path]], allowed_by_hook: bool = False
@@ -212,7 +212,7 @@ class Gate:
         guarded_by_sandbox = inside and mode == "auto" and self._sandbox.policy().guards(path)
         guarded_by_name = mode != "all" and not _GUARDED_NAMES.isdisjoint(map(folded, name.parts))
         if self._governs_paneldeck(path) or guarded_by_sandbox or guarded_by_name:
-            title = f"Change {name}? It governs git, paneldeck or another program."
+            title = f"Change {name}? It controls git, paneldeck or another program."
             return Question(title, permission.preview(), "diff", "")
         if allowed or mode == "all":
             return None

@@ -108,9 +108,9 @@ def for_command(command: str, acting: Sequence[Words] | None, grants: Grants) ->
 def _parse_prefixes(rule: str, acting: Sequence[Words] | None) -> list[Words]:
     """Parse an edited rule such as `npm test *, make *`. Raise `Problem` unless it covers all of `acting`."""
     if not acting:
-        raise Problem("What this command runs cannot be told from its first words, so the rule must be all of it.")
+        raise Problem("The first words do not show what this command runs, so the rule must be the whole command.")
     if not rule.rstrip().endswith("*"):
-        raise Problem("End the rule with * for any command that starts that way, or give the whole command.")
+        raise Problem("End the rule with * for any command that starts that way, or write the whole command.")
     try:
         prefixes = [tuple(shlex.split(each)) for each in re.split(r"[ :]?\*\s*(?:,|$)", rule.strip())[:-1]]
     except ValueError as error:
@@ -120,7 +120,7 @@ def _parse_prefixes(rule: str, acting: Sequence[Words] | None) -> list[Words]:
     if missed := next((words for words in acting if not covered(words, prefixes)), None):
         raise Problem(
             f"That rule does not cover `{shlex.join(missed)}`. "
-            f"Give whole words before the *, as in `{shlex.join(missed[:2])} *`."
+            f"Put whole words before the *, as in `{shlex.join(missed[:2])} *`."
         )
     return prefixes
 

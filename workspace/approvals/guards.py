@@ -53,7 +53,7 @@ class Guards:
         """Raise `Problem` if a file that may restrict the agent cannot be read."""
         if faults := self.faults:
             reasons = " ".join(fault.why for fault in faults[:_MAX_NAMED])
-            raise Problem(f"{reasons} {consequence}, since a restriction could be lost. Mend the file, or remove it.")
+            raise Problem(f"{reasons} {consequence}, because a restriction could be lost. Fix the file, or remove it.")
 
     def take_news(self) -> list[str]:
         """Return what the user has yet to be told."""
@@ -96,7 +96,7 @@ class Guards:
             self._protecting[entry] = [*held, *(hook for hook in hooks if hook.protects)]
             for hook in _missing(held, self._left_entries):
                 self._left_entries.append(hook)
-                self._news.append(f"The {entry} no longer has {hook}. That stays in force until you /trust.")
+                self._news.append(f"The {entry} no longer has {hook}. That still applies until you /trust.")
         return [*hooks, *held]
 
     def lift(self) -> list[str]:
@@ -139,11 +139,11 @@ class Guards:
         held = [item for item in kept if item.file not in broken]
         for fault in new.faults:
             if fault not in old.faults:
-                self._news.append(f"{fault.why} Until it is mended, its earlier rules and hooks stay in force.")
+                self._news.append(f"{fault.why} Until it is fixed, its earlier rules and hooks still apply.")
         if gone := [str(item) for item in held if item not in self._held]:
             self._news.append(
                 f"The settings have changed, and no longer have {join_first(gone, _MAX_NAMED)}. "
-                "That stays in force until you /trust the files as they are now."
+                "That still applies until you /trust the files as they are now."
             )
         self._stamps = stamps
         self._as_written = new

@@ -33,7 +33,7 @@ _HARMLESS_VARIABLE = re.compile(
     r"|PYTHONHASHSEED|RUST_BACKTRACE|RUST_LOG)=(\w[\w.-]*)?|NODE_ENV=test",
     re.ASCII,
 )
-_UNCLEAR = "shell syntax whose effect cannot be told"
+_UNCLEAR = "shell syntax whose effect is unknown"
 Words = tuple[str, ...]
 
 

@@ -22,13 +22,13 @@ from paneldeck.workspace.cli.usage import (
 )
 
 SUBCOMMANDS = {
-    "status": "the meter of a stored or running session",
+    "status": "show the meter of a stored or running session",
     "sessions": "list, search, export or delete this folder's sessions",
-    "doctor": "what is set up here, what is loaded, and why not",
+    "doctor": "show what is set up and loaded here, and what was skipped",
     "mcp": "add, list, remove or log in to MCP servers",
-    "budget": "judge files, a memory folder or a session against a token budget",
+    "budget": "check files, a memory folder or a session against a token budget",
     "compress": "shorten a log or diary, with no model",
-    "estimate": "what Claude Code's and pi's transcripts cost, and would have cost with panels",
+    "estimate": "estimate what Claude Code's and pi's sessions would have cost with panels",
     "wrap": "run another agent, and pack its context on the way to the provider",
     "deck": "show and change the deck of a wrapped agent",
     "acp": "serve an editor over the Agent Client Protocol",
@@ -49,17 +49,21 @@ def make_parser(with_task: bool = True) -> Parser:
     )
     add = parser.add_argument
     if with_task:
-        add("task", nargs="*", metavar="TASK", help="on a terminal, open the screen and start on this")
+        add("task", nargs="*", metavar="TASK", help="open an interactive session that starts with this task")
     add("-p", "--prompt", metavar="TEXT", help="run one task and print the answer; - reads it from stdin")
-    add("--json", action="store_true", help="with -p, print one event a line")
+    add("--json", action="store_true", help="with -p, print one JSON event per line")
     add("--output-schema", metavar="FILE", help="with -p, print only JSON that matches this JSON Schema, or exit 1")
-    add("--plain", action="store_true", help="the line-by-line REPL instead of the full screen")
+    add("--plain", action="store_true", help="use a line-by-line prompt instead of the full screen")
     which = parser.add_mutually_exclusive_group()
     which.add_argument(
-        "-c", "--continue", dest="newest", action="store_true", help="resume the newest session here or above"
+        "-c",
+        "--continue",
+        dest="newest",
+        action="store_true",
+        help="resume the newest session of this folder or a folder above it",
     )
     which.add_argument(
-        "--resume", nargs="?", const=True, metavar="ID", help="resume a session; alone, choose it from a list"
+        "--resume", nargs="?", const=True, metavar="ID", help="resume a session; without an id, choose it from a list"
     )
     add_session_flags(parser)
     add("--deck", metavar="NAME", help="start with a saved deck's panels")
@@ -84,7 +88,7 @@ def _check_task(parser: Parser, options: argparse.Namespace) -> None:
         parser.error(f"cannot use {first_word!r}; a task goes after -p")
     like = _subcommand_like(first_word) if len(options.task) == 1 else None
     if like:
-        parser.error(f"{first_word!r} looks like the command `paneldeck {like}`, which goes first and is spelt so")
+        parser.error(f"{first_word!r} looks like the command `paneldeck {like}`, which must come first, spelt that way")
 
 
 def _run(arguments: Sequence[str]) -> int:

@@ -80,9 +80,9 @@ async def _run_built_in(command: OneCommand, job: _Job, front: Output) -> Done:
     name = command.built_in_called_by(job.text)
     if name not in _TASK_COMMANDS:
         if not job.prompt.strip():
-            raise WrongUsage(f"/{name} is not taken from stdin, whose text may be anyone's. Give it as -p /{name}.")
+            raise WrongUsage(f"/{name} is not run from stdin, because piped text is not trusted. Use -p /{name}.")
         if job.schema:
-            raise WrongUsage(f"/{name} gives no answer that --output-schema could check.")
+            raise WrongUsage(f"/{name} has no answer that --output-schema could check.")
     piped = job.piped if job.prompt.strip() else ""
     await command.run(job.prompt.strip() or job.piped)
     session = command.session  # the command may have replaced it
@@ -96,7 +96,7 @@ async def _run_built_in(command: OneCommand, job: _Job, front: Output) -> Done:
     if piped:
         session.events.notice(f"/{name} does not read stdin, so that text was not used.")
     if job.schema:
-        session.events.emit(Failed(f"/{name} set no task, so there is no JSON. {output}".strip()))
+        session.events.emit(Failed(f"/{name} started no task, so there is no JSON. {output}".strip()))
         output = ""
     return loop.finish(session, Done("failed" if front.errors else "done", output, " ".join(front.errors)))
 

@@ -81,7 +81,7 @@ def _list_sessions(paths: Paths, has_task: bool) -> int:
 
     lines = "\n".join(listed.line() for listed in Sessions(paths.project).listing())
     print(visible(lines) or "This folder has no session yet.", file=sys.stderr if has_task else sys.stdout)
-    advice = "Nobody is here to choose a session, so none was opened. Give --resume its id, or use --continue."
+    advice = "Choosing a session needs a terminal, so none was opened. Use --resume ID or --continue."
     if has_task:
         raise WrongUsage(advice)
     print_error(advice)

@@ -34,7 +34,7 @@ def read_if_any() -> Piped:
     with selectors.SelectSelector() as stdin:  # the only kind that takes files and devices on every system
         stdin.register(sys.stdin, selectors.EVENT_READ)
         if not stdin.select(_PIPE_SECONDS):  # a caller may hold it open and never send anything
-            remedy = "With -p - it waits as long as it takes, and with < /dev/null not at all"
+            remedy = "Use -p - to wait for as long as it takes, or < /dev/null not to wait"
             print_error(f"Nothing came on stdin within {_PIPE_SECONDS} s, so the task runs without it. {remedy}.")
             return Piped()
     piped = read()

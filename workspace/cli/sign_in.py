@@ -56,13 +56,13 @@ async def _store_key(project: Project, front: FrontEnd, default: Choice) -> Choi
     try:
         chosen = None
         if default.spec and default.spec != NO_MODEL and kind_of(default.spec) in first_run.KINDS_WITH_LOGIN:
-            session.events.notice(f"Signing in for {default.spec}. Press Enter alone to choose another provider.")
+            session.events.notice(f"Signing in for {default.spec}. Leave the key empty to choose another provider.")
             chosen = await first_run.log_in(session, default.spec, _address(project, default))
         chosen = chosen or await first_run.log_in(session)
     finally:
         await session.close()
     if not chosen:
-        raise Problem("Not signed in: no key was given.")
+        raise Problem("Not signed in: no key was entered.")
     return chosen
 
 
@@ -79,7 +79,7 @@ def _check_in_use(project: Project, choice: Choice) -> None:
     assert choice.spec
     endpoint = project.access.endpoint(choice.spec, choice.url, project.settings)
     if endpoint.key.value != project.access.stored.get(origin_of(endpoint.url)):
-        raise Problem(f"Not signed in: {endpoint.key.name} comes before the stored key. Remove or correct it.")
+        raise Problem(f"Not signed in: {endpoint.key.name} overrides the stored key. Remove or correct it.")
 
 
 def _check_default(project: Project, default: Choice) -> None:

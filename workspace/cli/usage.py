@@ -51,7 +51,7 @@ def add_session_flags(parser: Parser) -> None:
     add("--window", metavar="N", help="the model's context window, in tokens")
     add("--budget", metavar="N", help="use no more of the window than this")
     add("--threshold", metavar="N", help="repack at this size (70%% of the budget, at most 140000)")
-    add("--repack", metavar="MODE", help="auto (default), threshold or always")
+    add("--repack", metavar="MODE", help="when to repack: auto (default), threshold or always")
     add("--effort", metavar="LEVEL", help="how hard the model reasons, from none to max")
     add(
         "--add-dir",
@@ -62,7 +62,11 @@ def add_session_flags(parser: Parser) -> None:
         help="work in this folder too, with undo and the sandbox; can be repeated",
     )
     add("--agent", metavar="NAME", help="default, planner, cleaner or one of your own")
-    add("--approve", metavar="MODE", help="ask (default), edits, auto (edits, and commands in a sandbox) or all")
+    add(
+        "--approve",
+        metavar="MODE",
+        help="the approval mode: ask (default), edits, auto (edits, and commands in a sandbox) or all",
+    )
     add("--allow", metavar="RULE", action="append", help="an allow rule for this run, such as 'Bash(npm test *)'")
     add("--append-system-prompt", metavar="TEXT", help="add this to the system prompt for this run")
     add("--max-steps", metavar="N", help="stop a task after this many steps (200)")
@@ -71,5 +75,5 @@ def add_session_flags(parser: Parser) -> None:
     add(
         "--trust",
         action="store_true",
-        help="put in force the config, MCP servers, allow rules and hooks that wait for trust",
+        help="apply the config, MCP servers, allow rules and hooks that wait for trust",
     )

@@ -23,7 +23,7 @@ _PROMPT_HEADING = b"=== system\n"
 
 @command("stats", when=When.AT_ONCE)
 async def stats(controller: Controller, text: str) -> Shown:
-    """Show the meter, each element's cost, the compactions and the git changes"""
+    """Show the meter, each panel's cost, the repacks and the git changes"""
     report = partial(reports.statistics, controller.session.world, await controller.current())
     return Shown(await in_thread(report), "table")
 
@@ -44,14 +44,14 @@ async def cost(controller: Controller, text: str) -> str:
 
 @command("clean", "[SIZE|--ask]")
 async def clean(controller: Controller, text: str) -> str | None:
-    """Drop idle panels and fold old steps; with a size such as 30k, until it fits; with --ask, as a model proposes"""
+    """Close idle panels and fold old steps. A size such as 30k sets a target, and --ask has the model choose"""
     words = text.split()
     wishes = [word for word in words if word.lower().lstrip("-–—") != "ask"]
     if wishes != words:
         return await _clean_as_proposed(controller, " ".join(wishes))
     size = size_in(text)
     if text and not size:
-        raise Problem(f"{one_line(text, 30)!r} is no size. Give a number of tokens, as in /clean 30k.")
+        raise Problem(f"{one_line(text, 30)!r} is not a size. Use a number of tokens, as in /clean 30k.")
     packed = await in_thread(partial(close.clean, controller.session.deck, size or 0))
     return packed.report() if packed else None
 
@@ -69,7 +69,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
     proposal = "\n".join([*lines.values(), "", price, *notes, f"Asking: {answer.price}"])
     by_hand = f"/close {' '.join(ids)}"
     if not controller.front.attended:
-        return f"{proposal}\nNothing was closed, as nobody is here to accept. {by_hand} does it."
+        return f"{proposal}\nNothing was closed, because paneldeck cannot ask you here. {by_hand} closes them."
     decision = await controller.front.confirm(Question("Close these panels?", proposal, "text", ""))
     if decision.verdict == "no":
         if decision.reason:
@@ -83,7 +83,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
 
 @command("ask", "QUESTION")
 async def ask(controller: Controller, text: str) -> str:
-    """Put a side question to the model; neither it nor the answer stays in the context"""
+    """Ask the model a side question. Neither it nor the answer stays in the context"""
     answer = await side_question.ask(controller.session, text)
     controller.session.events.emit(Shown(answer.text, "markdown"))
     return f"(A side question: neither it nor the answer is kept.) {answer.price}".strip()
@@ -91,12 +91,12 @@ async def ask(controller: Controller, text: str) -> str:
 
 @command("compact", "[FOCUS|undo]")
 async def compact(controller: Controller, text: str) -> str:
-    """Replace the conversation so far by a model's summary, or put it back"""
+    """Replace the conversation so far with the model's summary, or undo that"""
     if text.lower() == "undo":
         packed = await in_thread(partial(compaction.uncompact, controller.session.deck))
         return packed.report()
     packed = await compaction.compact(controller.session, text)
-    return f"{packed.report()} /compact undo puts the histories back."
+    return f"{packed.report()} /compact undo restores the conversation."
 
 
 @command("handoff", "[FOCUS]", when=When.BETWEEN_TURNS)
@@ -108,7 +108,7 @@ async def handoff(controller: Controller, text: str) -> str:
     fresh = controller.session
     await in_thread(partial(compaction.inherit, fresh.deck, fresh.models, old.state, summary, old.journal.id))
     sizes = f"{old.state.estimate:,} → {fresh.conversation.state.estimate:,} tokens"
-    return f"{summary}\n\nHanded off from {old.journal.id} with that summary: {sizes}. /resume goes back."
+    return f"{summary}\n\nHanded off from {old.journal.id} with that summary: {sizes}. /resume returns to it."
 
 
 @command("prompt", "[FILE]", when=When.AT_ONCE, unmasked=True)

@@ -11,7 +11,7 @@ from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.store.journal import Journal
 
-_USAGE = "Usage: /copy takes the last answer, /copy 2 its second code block, and /copy code lets you choose one."
+_USAGE = "Usage: /copy copies the last answer, /copy 2 its second code block, and /copy code lets you choose one."
 
 
 def _last_answer(journal: Journal) -> str:
@@ -52,7 +52,7 @@ async def copy(controller: Controller, text: str) -> str:
     blocks = await asyncio.to_thread(_code_blocks, answer)
     if not text:
         controller.front.copy(visible(answer))
-        hint = f" It has {plural(len(blocks), 'code block')}: /copy 1 takes the first." if blocks else ""
+        hint = f" It has {plural(len(blocks), 'code block')}: /copy 1 copies the first." if blocks else ""
         return f"Copied the last answer, {plural(len(answer), 'character')}.{hint}"
     if number is None:
         number = await _choose(controller.front, blocks)

@@ -191,6 +191,7 @@ async def welcome(session: Session) -> None:
         events.notice(str(problem))
     async with lock:
         models.configure()
-    if models.model is None:
+    script_wants_none = session.settings.model == NO_MODEL and not events.front.attended
+    if models.model is None and not script_wants_none:
         advice = _HOW_TO_CHOOSE if events.front.attended else HOW_TO_GET_ONE
         events.notice(f"No model is set; panels, the meter and commands all work without one.\n{advice}")

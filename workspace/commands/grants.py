@@ -54,7 +54,7 @@ def _for_session(gate: Gate, recorder: Recorder) -> Iterator[Grant]:
         yield Grant("this session", value, revoke=partial(answers.discard, answer))
     if recorder.gaps_accepted:
         ask_again = recorder.ask_about_gaps_again
-        yield Grant("this session", "run sandboxed commands that undo may not take back", revoke=ask_again)
+        yield Grant("this session", "run sandboxed commands that undo may not revert", revoke=ask_again)
 
 
 def _from_settings(project: Project) -> Iterator[Grant]:
@@ -82,7 +82,7 @@ def listing(session: Session) -> str:
     grants = _all_grants(session)
     lines = [f"{number if grant.revoke else '-':>2}  {grant}" for number, grant in enumerate(grants, 1)]
     if any(grant.revoke for grant in grants):
-        lines.append("/revoke NUMBER takes one back, and /revoke alone all that have a number.")
+        lines.append("/revoke NUMBER revokes one. /revoke with no number revokes all the numbered ones.")
     return session.world.secrets.mask("\n".join(lines)) or "Nothing has been allowed."
 
 
@@ -93,7 +93,7 @@ def revoke_one(session: Session, text: str) -> str:
     if grant.revoke is None:
         raise Problem(mask(f"Nothing was revoked. This comes from your settings, so remove it there: {grant}"))
     grant.revoke()
-    later = " Servers and settings that it put in force end with this session." if grant.kind == "trust" else ""
+    later = " Servers and settings that it enabled last until the end of this session." if grant.kind == "trust" else ""
     left = f"\nStill allowed:\n{listing(session)}" if _all_grants(session) else ""
     return mask(f"Revoked {grant}.{later}{left}")
 
@@ -105,7 +105,7 @@ def revoke_all(session: Session) -> str:
     session.gate.for_session.clear()
     session.recorder.ask_about_gaps_again()
     session.world.processes.variables.forget_exports()
-    heading = "Forgotten. Approvals, allowed files, allow rules and hooks end now; other trust with this session."
+    heading = "Revoked. Grants, allowed files, allow rules and hooks end now. Other trust ends with this session."
     return session.world.secrets.mask("\n  ".join([heading, *lines]))
 
 
@@ -125,5 +125,5 @@ def _named(grants: list[Grant], text: str) -> Grant:
         raise Problem(f"No grant matches {one_line(text, 80)}, so nothing was revoked. /allow lists them.")
     if len(found) > 1:
         choices = [f"{grants.index(grant) + 1:>2}  {grant}" for grant in found]
-        raise Problem("\n".join(["Several grants match, so nothing was revoked. Give one's number:", *choices]))
+        raise Problem("\n".join(["Several grants match, so nothing was revoked. Use the number of one:", *choices]))
     return found[0]

@@ -9,13 +9,13 @@ _DAILY = {  # each with a summary of one row, so that all fit in 80 by 24
     "model": "Switch the model",
     "plan": "Plan first, and change nothing until you approve",
     "open": "Put files in the context",
-    "close": "Take panels or turns out of it",
-    "context": "See how full it is, and what fills it",
+    "close": "Remove panels or turns from the context",
+    "context": "See how full the context is, and what fills it",
     "diff": "See what the agent has changed",
-    "review": "Have the changes reviewed",
-    "undo": "Take back the last turn, with its changes",
+    "review": "Have a second agent review the changes",
+    "undo": "Undo the last turn, with its changes",
     "copy": "Copy the last answer, or a code block of it",
-    "compact": "Replace the conversation by a summary",
+    "compact": "Replace the conversation with a summary",
     "resume": "Switch to another session",
     "new": "Start an empty session",
 }
@@ -24,15 +24,15 @@ _EXAMPLES = {
     "plan": {"add a cache": "Get a plan, then approve it or say what to change", "off": "Stop planning"},
     "open": {"app.py:10-40": "Open those lines", "src/*.py": "Open every file that matches"},
     "close": {"P8-P12": "Close those panels; /reopen brings them back", "results": "Close every tool result"},
-    "clean": {"30k": "Close, page and fold until the next request has that size"},
+    "clean": {"30k": "Cut the next request down to that size"},
     "diff": {"T3": "Show what that turn changed", "app.py": "Show the changes to that file"},
-    "undo": {"preview": "Say what would be taken back, and change nothing", "all": "Include changes that may be yours"},
-    "rewind": {"T3": "Put the files and the conversation back to just before that turn"},
+    "undo": {"preview": "Say what would be undone, and change nothing", "all": "Include changes that may be yours"},
+    "rewind": {"T3": "Return the files and the conversation to just before that turn"},
     "copy": {"": "Copy the whole answer, as Markdown", "2": "Copy its second code block", "code": "Choose a block"},
-    "compact": {"the parser": "Summarise, with most care for that subject", "undo": "Put the conversation back"},
-    "resume": {"": "Choose from this folder's sessions", "refactor": "Switch to the one that /rename called so"},
+    "compact": {"the parser": "Summarise, and keep most about that subject", "undo": "Restore the conversation"},
+    "resume": {"": "Choose from this folder's sessions", "refactor": "Switch to the session with that name"},
     "allow": {"": "List the grants, numbered for /revoke", ".env": "Stop masking that file's secrets"},
-    "set": {"": "List the settings", "theme light": "Change one"},
+    "set": {"": "List the settings", "theme light": "Change that setting"},
 }
 
 
@@ -65,7 +65,7 @@ def explanation(entry: Entry, aliases: Iterable[str] = (), examples: bool = True
     """Describe one command: its usage, what it does, its other names and some examples."""
     lines = [_line(*entry).strip()]
     if others := [f"/{alias}" for alias in aliases]:
-        lines += ["", f"It also answers to {', '.join(others)}."]
+        lines += ["", f"Other names: {', '.join(others)}."]
     if examples and entry.name in _EXAMPLES:
         lines += ["", "Examples", *(_line(entry.name, *example) for example in _EXAMPLES[entry.name].items())]
     return "\n".join(lines)

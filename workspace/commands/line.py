@@ -118,7 +118,7 @@ class CommandLine:
         except UnknownCommand as unknown:
             if not invocation.after_space and (unknown.is_slip or not invocation.arguments):
                 raise
-            self.controller.session.events.notice(f"/{invocation.word} is no command, so that is sent as a message.")
+            self.controller.session.events.notice(f"/{invocation.word} is not a command, so that is sent as a message.")
             self.controller.say(Typed(invocation.line))
             return
         world = self.controller.session.world
@@ -171,9 +171,9 @@ class CommandLine:
         name = command.name
         if text and word.lower() in OTHER_NAMES:
             if name == "allow":  # it would unmask a file
-                raise Problem(f"/{word} only lists the grants. /revoke NUMBER takes one back.")
+                raise Problem(f"/{word} only lists the grants. /revoke NUMBER revokes one.")
             if not command.arguments:
-                raise Problem(f"/{word} takes no words. To send that as a message, put a space before it.")
+                raise Problem(f"/{word} takes no arguments. To send that as a message, put a space before it.")
         if name in self._barred:
             raise Problem(f"/{name} does not work here: {self._barred[name]}.")
         if (not text and command.needs_text) or (text and not command.arguments):
@@ -201,7 +201,9 @@ class CommandLine:
         try:
             paste_chips.keep(self.controller.session.world, text)
         except Problem as problem:
-            self.controller.session.events.notice(f"{problem} Its text is in the prompt instead; delete the chip.")
+            self.controller.session.events.notice(
+                f"{problem} Its text is in the prompt instead; delete its label in brackets."
+            )
             self.controller.front.restore_draft(text)
 
     def keep_image(self, data: bytes) -> None:
@@ -209,7 +211,7 @@ class CommandLine:
         try:
             paste_chips.keep_image(self.controller.session.world, data)
         except Problem as problem:
-            self.controller.session.events.notice(f"{problem} Delete its chip.")
+            self.controller.session.events.notice(f"{problem} Delete its label in brackets.")
 
     async def begin(self, lines: Sequence[str]) -> None:
         """Greet the user, and then take the lines that came with the command that started paneldeck."""

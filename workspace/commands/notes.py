@@ -86,7 +86,7 @@ async def memory(controller: Controller, text: str) -> str:
 
 @command("tree", "[open|close PATH | filter GLOB | describe PATH TEXT]")
 async def tree(controller: Controller, text: str) -> Shown:
-    """Show or change the tree"""
+    """Show or change the tree of the project's files"""
     verb, rest = _split_first_word(text)
     if verb not in ("", "open", "close", "filter", "describe"):
         raise Problem("Choose open, close, filter or describe.")
@@ -98,11 +98,11 @@ async def tree(controller: Controller, text: str) -> Shown:
 
 @command("callback", "[NAME [GLOB COMMAND]]", unmasked=True)
 async def callback(controller: Controller, text: str) -> Shown:
-    """List callbacks, define one, or with only its name remove it"""
+    """List the commands that run after edits, or define one. With only a name, remove that one"""
     name, rest = _split_first_word(text)
     glob, script = _split_first_word(rest)
     if glob and not script:
-        raise Problem("Give the command after the glob.")
+        raise Problem("Add the command after the glob.")
     if name:
         await act(controller, partial(callbacks.callback, name=name, glob=glob, command=script))
     return show_panel(controller.session.deck, deck.CALLBACKS)
@@ -110,7 +110,7 @@ async def callback(controller: Controller, text: str) -> Shown:
 
 @command("send", "ID TEXT", unmasked=True)
 async def send(controller: Controller, text: str) -> str:
-    """Type a line into a background process; ^C and ^D are those keys"""
+    """Type a line into a background process. ^C and ^D send those keys"""
     conversation = controller.session.conversation
     typed_id, _, line = text.partition(" ")
     id = deck.normal_id(typed_id)

@@ -63,19 +63,19 @@ async def close_(controller: Controller, text: str) -> str | None:
 
 @command("drop", "[WHAT...]")
 async def drop(controller: Controller, text: str) -> str | None:
-    """As /close; alone, close every file"""
+    """Do the same as /close. With no argument, close every file"""
     return await _close(controller, text or "files")
 
 
 @command("preview", "WHAT...")
 async def preview(controller: Controller, text: str) -> str:
-    """Say what closing would free and re-bill, and when that pays"""
+    """Show what closing would free and re-bill, and when it would pay for itself"""
     return await in_thread(partial(price_of, controller.session.deck, text))
 
 
 @command("reopen", "[WHAT...]")
 async def reopen(controller: Controller, text: str) -> str:
-    """Bring back panels, steps (S12) or turns (T3); alone, what was closed last"""
+    """Reopen panels, steps (S12) or turns (T3). With no argument, reopen what was closed last"""
     session = controller.session
     conversation = session.conversation
     was_pinned: dict[str, bool] = {}
@@ -89,7 +89,7 @@ async def reopen(controller: Controller, text: str) -> str:
     if turns:
         packed = await in_thread(partial(close.restore, session.deck, turns))
         if packed:
-            lines.append(f"Put {join_first(turns, 8)} back. {packed.report()}")
+            lines.append(f"Reopened {join_first(turns, 8)}. {packed.report()}")
     works = [partial(_reopen, id=id, pinned=was_pinned.get(id, False)) for id in chosen.ids if id not in turns]
     if works:
         lines.append(await act_on_each(controller, works))
@@ -121,7 +121,7 @@ def _reopen(context: Context, id: str, pinned: bool) -> None:
 async def _set_pins(controller: Controller, text: str, on: bool) -> str:
     def pin_one(context: Context, id: str) -> str:
         if id[0] == "T":
-            raise Problem(f"{id} is a turn, and only panels are pinned. Your own words are kept in any case.")
+            raise Problem(f"{id} is a turn, and only panels can be pinned. Your own words are kept in any case.")
         return context.deck.pin(id, on)
 
     session = controller.session
@@ -138,19 +138,19 @@ async def _set_pins(controller: Controller, text: str, on: bool) -> str:
 
 @command("pin", "WHAT...")
 async def pin(controller: Controller, text: str) -> str:
-    """Keep panels open, whatever the policy or the model would do"""
+    """Keep panels open, so that neither paneldeck nor the model closes them"""
     return await _set_pins(controller, text, True)
 
 
 @command("unpin", "WHAT...")
 async def unpin(controller: Controller, text: str) -> str:
-    """Let panels close again"""
+    """Let pinned panels close again"""
     return await _set_pins(controller, text, False)
 
 
 @command("panels", when=When.AT_ONCE)
 async def panels(controller: Controller, text: str) -> Shown:
-    """List the elements that hold something, with their tokens"""
+    """List the panels that are not empty, with their tokens"""
     state = await controller.current()
     lines = [*statistics.table(state, empty=False), *reports.rule_costs(state), *statistics.recently_closed(state)]
     lines += showing.of_children(controller.session.conversation)
@@ -159,7 +159,7 @@ async def panels(controller: Controller, text: str) -> Shown:
 
 @command("show", "ID", when=When.AT_ONCE)
 async def show(controller: Controller, text: str) -> Shown:
-    """Print an element as the model gets it, or a sub-agent's deck (A1)"""
+    """Print a panel as the model gets it, or a sub-agent's deck (A1)"""
     deck = controller.session.deck
     state = await controller.current()
     return await in_thread(partial(showing.element, deck, state, text))
@@ -167,7 +167,7 @@ async def show(controller: Controller, text: str) -> Shown:
 
 @command("page", "ID N|TEXT")
 async def page(controller: Controller, text: str) -> str:
-    """Open a page of a long panel, or its lines that hold a text"""
+    """Open a page of a long panel, or the lines of it that contain some text"""
     id, _, rest = text.partition(" ")
     number = number_in(rest)
     wanted = "" if number else rest
@@ -176,7 +176,7 @@ async def page(controller: Controller, text: str) -> str:
 
 @command("recall", "[--all] WORDS", when=When.AT_ONCE)
 async def recall(controller: Controller, text: str) -> str:
-    """Search all that this session ever held; with --all, or if it has nothing, the project's other sessions too"""
+    """Search all that this session ever held. With --all, or if nothing matches, search other sessions too"""
     session = controller.session
     words = [word for word in text.split() if word not in ("--all", "-a")]
     wants_all = words != text.split()

@@ -79,7 +79,7 @@ async def diff(controller: Controller, text: str) -> Shown:
         return Shown(report(diffs, scope), "diff")
     if path:
         named = one_line(session.world.secrets.mask(path))
-        return Shown(f"The agent has changed no file at {named}{scope}. /diff alone lists what it has changed.")
+        return Shown(f"The agent has changed no file at {named}{scope}. /diff with no path lists what it has changed.")
     return Shown(f"The agent has changed no file{scope}.")
 
 
@@ -115,7 +115,7 @@ def _review_request(session: Session, text: str) -> ReviewRequest:
         subject = f"the changes of T{turn.number}" if turn else "this session's changes"
         turns = [turn] if turn else standing_turns(session.conversation.journal)
         asked = [f"- {one_line(message, 500)}" for each in turns for message in each.messages]
-        purpose = "\n".join(["\n\nThe person had asked the author:", *asked[-_REQUESTS_QUOTED:]])
+        purpose = "\n".join(["\n\nThe user had asked the author:", *asked[-_REQUESTS_QUOTED:]])
     elif turn:
         raise Problem(f"There is nothing to review: T{turn.number} changed no file.")
     elif panels := _uncommitted_changes(session.world):
@@ -133,7 +133,7 @@ def _review_request(session: Session, text: str) -> ReviewRequest:
 
 @command("review", "[TURN] [FOCUS]", when=When.BETWEEN_TURNS)
 async def review(controller: Controller, text: str) -> None:
-    """Have the reviewer check the agent's changes, or else the uncommitted ones; it can run tests, and does not edit"""
+    """Have a second agent review the agent's changes, or else the uncommitted ones. It can run tests, but not edit"""
     controller.say(await in_thread(partial(_review_request, controller.session, text)))
 
 
@@ -145,7 +145,9 @@ def _unused_name(folder: Path, session_id: str) -> Path:
 
 async def _may_overwrite(front: FrontEnd, name: str) -> bool:
     if not front.attended:
-        raise Problem(f"{name} exists, and nobody is here to ask, so it is unchanged. Name another file.")
+        raise Problem(
+            f"{name} exists, and was not overwritten because paneldeck cannot ask you here. Name another file."
+        )
     labels = {"y": "Overwrite it", "n": "Keep it"}
     answer = await front.confirm(Question(f"{name} exists. Overwrite it?", "", "text", "", labels=labels))
     return answer.verdict != "no"
@@ -163,7 +165,7 @@ async def export(controller: Controller, text: str) -> str:
         path = _unused_name(path, journal.id)
     name = world.secrets.mask(world.name(path))
     if path.exists() and not path.is_file():
-        raise Problem(f"{name} is no ordinary file. Name another.")
+        raise Problem(f"{name} is not a regular file. Name another.")
     if path.exists() and not await _may_overwrite(controller.front, name):
         return f"Nothing was exported, and {name} is unchanged."
 

@@ -31,7 +31,7 @@ async def _offer(controller: Controller, values: Mapping[str, object]) -> None:
         return
     lines = "\n".join(_line(name, value) for name, value in changes.items())
     if may_hold_secret(str(values.get("base_url"))) or project.secrets.mask(lines) != lines:
-        events.notice("That is not offered for saving, since it may hold a secret.")
+        events.notice("That is not saved, because it may hold a secret.")
         return
     answer = await controller.front.confirm(
         Question("Save it for all your projects?", lines, "text", "", labels=_LABELS)

@@ -15,9 +15,9 @@ _SESSIONS_OFFERED = 30
 
 @command("new", when=When.BETWEEN_TURNS)
 async def new(controller: Controller, text: str) -> str:
-    """Start an empty session; /clear does the same"""
+    """Start an empty session. /clear does the same"""
     await controller.new_session()
-    return f"New session {controller.session.conversation.journal.id}. /resume goes back."
+    return f"New session {controller.session.conversation.journal.id}. /resume returns to the previous one."
 
 
 @command("resume", "[ID|NAME]", when=When.BETWEEN_TURNS)
@@ -38,14 +38,14 @@ async def resume(controller: Controller, text: str) -> str | None:
             return None
         text = answer.partition("  ")[0]
     if await asyncio.to_thread(sessions.path_of, text) == journal.path:
-        return "That is this session."
+        return "You are already in that session."
     await controller.resume(text)
     return f"Resumed session {controller.session.conversation.journal.id}."
 
 
 @command("fork", "[TURN]", when=When.BETWEEN_TURNS)
 async def fork(controller: Controller, text: str) -> str:
-    """Go on in a copy of this session, as it is or as it was just before a turn"""
+    """Continue in a copy of this session, as it is or as it was just before a turn"""
     original = controller.session.conversation.journal
     turn = number_in(text.upper().removeprefix("T"))
     if text and not turn:
@@ -60,7 +60,7 @@ async def fork(controller: Controller, text: str) -> str:
     where = f" as it was before T{turn}" if turn else ""
     changes = ", and keep the later turns' changes" if turn else ""
     return (
-        f"This is now session {id}, a fork of {original.id}{where}. /resume {original.id} goes back. "
+        f"This is now session {id}, a fork of {original.id}{where}. /resume {original.id} returns to the original. "
         f"The files on disk are shared by both{changes}: an edit or an /undo in one shows in the other."
     )
 
@@ -78,5 +78,5 @@ async def rename(controller: Controller, text: str) -> str:
 
 @command("quit", when=When.AT_ONCE)
 async def quit_(controller: Controller, text: str) -> None:
-    """Leave; --continue resumes the session"""
+    """Leave paneldeck. --continue resumes the session"""
     controller.quitting = True

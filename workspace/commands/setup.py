@@ -53,7 +53,7 @@ async def login(controller: Controller, text: str) -> str:
     named, _, url = text.partition(" ")
     if chosen := await first_run.log_in(session, named, url.strip()):
         return await switch_model(session.models, session.deck, chosen)
-    return "No key was given."
+    return "No key was entered."
 
 
 async def switch_model(models: ModelSelection, deck: Deck, choice: Choice) -> str:
@@ -99,7 +99,7 @@ async def agent(controller: Controller, text: str) -> str:
 
 @command("skill", "[NAME]")
 async def skill(controller: Controller, text: str) -> str | Shown:
-    """Load a skill; alone, show the library"""
+    """Load a skill. With no name, list the skills and agents"""
     if not text:
         return show_panel(controller.session.deck, LIBRARY)
     entry = entry_named(controller.session.world, "skills", text)
@@ -108,7 +108,7 @@ async def skill(controller: Controller, text: str) -> str | Shown:
 
 @command("plan", "[TASK|off]")
 async def plan(controller: Controller, text: str) -> str:
-    """Plan first: the agent reads and changes nothing, and a finished plan offers to be built"""
+    """Have the agent write a plan. It changes nothing until you approve the plan"""
     if text.lower() == "off":
         controller.stop_planning()
         return await apply_and_report(controller.session.deck, f"Planning is off. Agent: {controller.agent}.")
@@ -121,7 +121,7 @@ async def plan(controller: Controller, text: str) -> str:
     return said
 
 
-@command("init", "[WISHES]", when=When.AT_ONCE)
+@command("init", "[INSTRUCTIONS]", when=When.AT_ONCE)
 async def init(controller: Controller, text: str) -> None:
     """Have the agent draft an AGENTS.md from the repository"""
     controller.say(f"{own_commands.INIT} {text}".strip())
@@ -129,7 +129,7 @@ async def init(controller: Controller, text: str) -> None:
 
 @command("tools", "[on|off GROUP]")
 async def tools(controller: Controller, text: str) -> str:
-    """List the tools with their cost, or switch a group"""
+    """List the tools with their tokens, or switch a group on or off"""
     session = controller.session
     words = text.split()
     if not words:
@@ -149,7 +149,7 @@ async def tools(controller: Controller, text: str) -> str:
 
 @command("mcp", "[SERVER | open SERVER URI | login SERVER]")
 async def mcp(controller: Controller, text: str) -> str:
-    """List the MCP servers and connect again to those that failed; or list one's offers, open a resource, or log in"""
+    """List the MCP servers and retry those that failed. Or list what one provides, open a resource, or log in"""
     project = controller.session.project
     words = text.split(None, 2)
     if len(words) == 3 and words[0] == "open":
@@ -167,7 +167,7 @@ async def mcp(controller: Controller, text: str) -> str:
 
 @command("set", "[NAME VALUE [once]]", unmasked=True)
 async def set_(controller: Controller, text: str) -> str:
-    """Change a setting, and offer to save it unless you add once; alone, list them"""
+    """Change a setting. You are asked whether to save it, unless you add `once`. With no name, list the settings"""
     session = controller.session
     name, _, value = text.replace("=", " ").partition(" ")
     if not name:

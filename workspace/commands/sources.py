@@ -20,7 +20,7 @@ from paneldeck.workspace.deck import deck_file
 
 @command("open", "PATH[:A-B]|GLOB...", unmasked=True)
 async def open_(controller: Controller, text: str) -> str:
-    """Open files or line ranges, pinned"""
+    """Open files or line ranges, and pin them"""
     world = controller.session.world
     words = [text] if attachments.exists(world, text) else typed_words(text)
     targets = []
@@ -53,7 +53,7 @@ async def live(controller: Controller, text: str) -> str:
 
 @command("deck", "[save|load NAME]")
 async def deck(controller: Controller, text: str) -> str:
-    """Save the open files, searches and live commands as a deck, or load one; alone, list them"""
+    """Save the open files, searches and live commands as a deck, or load one. With no argument, list the decks"""
     session = controller.session
     if not text or text.lower() == "list":
         names = await asyncio.to_thread(deck_file.names, session.world.root)
@@ -74,7 +74,7 @@ async def deck(controller: Controller, text: str) -> str:
 
 @command("run", "COMMAND", unmasked=True)
 async def run(controller: Controller, text: str) -> str:
-    """Run a command into a panel, as !COMMAND does; end it with & for the background"""
+    """Run a command and open its output, as !COMMAND does. End it with & to run it in the background"""
     background = text.endswith("&") and not text.endswith(("&&", "\\&"))
     script = text[:-1].strip() if background else text
     work = partial(shell.run_command, command=script, timeout=shell.MOST_SECONDS, background=background, workdir=".")

@@ -35,7 +35,7 @@ async def _rewind(controller: Controller, number: int | None, options: rewinding
     journal = controller.session.conversation.journal
     turns = await asyncio.to_thread(standing_turns, journal)
     if not turns:
-        raise Problem("There is no turn to take back.")
+        raise Problem("There is no turn to undo.")
     turn = turn_with(turns, number) if number else turns[-1]
     with _announcing_turns(controller):
         try:
@@ -76,14 +76,14 @@ async def _rewind_or_ask(controller: Controller, turn: int, options: rewinding.O
 
 @command("undo", "[all] [skip] [preview]", when=When.BETWEEN_TURNS)
 async def undo(controller: Controller, text: str) -> str:
-    """Take back the last turn; all includes changes that may be yours, and skip leaves what is in the way"""
+    """Undo the last turn. `all` includes changes that may be yours, and `skip` leaves files that block the undo"""
     options = _options(text.split(), "Usage: /undo [all] [skip] [preview]. /rewind goes further back.")
     return await _rewind(controller, None, options)
 
 
 @command("redo", "[skip] [preview]", when=When.BETWEEN_TURNS)
 async def redo(controller: Controller, text: str) -> str:
-    """Take back the last /undo or /rewind"""
+    """Reverse the last /undo or /rewind"""
     options = _options(text.split(), "Usage: /redo [skip] [preview]")
     with _announcing_turns(controller):
         return await in_thread(partial(rewinding.redo, controller.session.deck, controller.session.recorder, options))
@@ -96,13 +96,15 @@ def _turn_line(journal: Journal, turn: Turn) -> str:
 
 @command("rewind", "[TURN [all] [skip] [preview]]", when=When.BETWEEN_TURNS)
 async def rewind(controller: Controller, text: str) -> str:
-    """Go back to just before a turn; alone, choose it from a list"""
+    """Return to just before a turn. With no turn, choose it from a list"""
     journal = controller.session.conversation.journal
     if not text:
         lines = await asyncio.to_thread(lambda: [_turn_line(journal, turn) for turn in standing_turns(journal)])
         if not (lines and controller.front.attended):
             return "\n".join(lines) or "There is no turn yet."
-        answer = await controller.front.ask("Go back to just before which turn? Later ones go too.", lines[::-1])
+        answer = await controller.front.ask(
+            "Rewind to just before which turn? It and all later turns are undone.", lines[::-1]
+        )
         if not answer:
             return "Nothing was changed."
         text = answer.split()[0] if answer in lines else answer

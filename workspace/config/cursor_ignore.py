@@ -226,8 +226,8 @@ class CursorIgnores:
         if new != old:
             self.edition += 1
         if new.fault and not (old and old.fault):
-            meanwhile = "its earlier patterns hold" if old else "its folder is denied"
-            self._tell(f"{new.fault} Until it is mended, {meanwhile}.")
+            meanwhile = "its earlier patterns still apply" if old else "its folder is denied"
+            self._tell(f"{new.fault} Until it is fixed, {meanwhile}.")
         elif old and not old.fault and new.loosened and not old.loosened:
             self._tell(f"{path} has {'changed' if new.stamp else 'gone'}. What it hid stays hidden until you /trust.")
         return new

@@ -34,7 +34,7 @@ def folder_to_add(paths: Paths, name: str) -> Path:
     if not os.path.isdir(folder):
         raise Problem(f"Cannot add {name}: it {'is not a folder' if os.path.exists(folder) else 'does not exist'}.")
     if private := _private_in(folder, paths):
-        raise Problem(f"Cannot add {name}: it holds {private}. Add a folder below it.")
+        raise Problem(f"Cannot add {name}: it contains {private}. Add a folder below it.")
     return folder
 
 

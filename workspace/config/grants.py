@@ -27,7 +27,7 @@ class Grants:
         except disk.Missing:
             return {}
         except msgspec.DecodeError as error:
-            raise Problem(f"{self._path} is damaged ({error}). Mend or delete it.") from None
+            raise Problem(f"{self._path} is damaged ({error}). Fix or delete it.") from None
 
     def has(self, kind: str, value: str) -> bool:
         return value in self.all().get(kind, ())

@@ -25,7 +25,7 @@ class StoredKeys:
         except disk.Missing:
             return {}
         except (msgspec.DecodeError, UnicodeError) as error:
-            raise Problem(f"{self._path} is damaged: {error}. Mend it, or delete it and /login again.") from None
+            raise Problem(f"{self._path} is damaged: {error}. Fix it, or delete it and /login again.") from None
 
     def __contains__(self, origin: str) -> bool:
         return origin in self._entries()

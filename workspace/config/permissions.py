@@ -114,7 +114,7 @@ class Rule:
         """Parse a rule, or raise `Problem`. With `strict`, a Claude Code tool that we lack is an error too."""
         match = _RULE.fullmatch(text.strip()) if isinstance(text, str) and len(text) < _MAX_RULE_CHARS else None
         if not match:
-            raise Problem(f"{place}: {one_line(str(text), 60)} is no rule. Write Tool, or Tool(specifier).")
+            raise Problem(f"{place}: {one_line(str(text), 60)} is not a rule. Write Tool, or Tool(specifier).")
         text = str(text)
         name = match[1].lower()
         tool = _ALIASES.get(name, name)

@@ -44,5 +44,5 @@ def save_settings(paths: Paths, values: Mapping[str, object]) -> None:
     try:
         data = old.bom + old.encode(tomlkit.dumps(document).replace("\n", ending))
     except UnicodeEncodeError:
-        raise Problem(f"Nothing was saved: {path} is in {old.encoding}, which cannot spell it.") from None
+        raise Problem(f"Nothing was saved: {path} is in {old.encoding}, which cannot encode the new text.") from None
     disk.write(path.resolve(), data, str(path), mode=0o600)

@@ -44,7 +44,7 @@ def _rank_of(file: PolicyFile) -> int:
 def _value_of(name: str, given: object) -> str:
     """Return the variable's value as text. Raise `Problem`, without quoting the value, if it is not to be set."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise Problem("that is no name for a variable")
+        raise Problem("that is not a valid name for a variable")
     if _FOR_CLAUDE_CODE.fullmatch(name):
         raise Problem("it is for Claude Code itself")
     if not isinstance(given, str | int | float):

@@ -111,7 +111,7 @@ def _add_summary(file: PolicyFile) -> None:
     rules = sum(rule.file == file.path for rule in file.policy.rules)
     hooks = sum(hook.file == file.path for hook in file.policy.hooks)
     waiting = sum(item.path == file.path for item in file.policy.waiting)
-    counts = [f"{plural(rules, 'rule')} and {plural(hooks, 'hook')} in force"]
+    counts = [f"{plural(rules, 'rule')} and {plural(hooks, 'hook')} applied"]
     if variables := sum(each.file == file.path for each in file.policy.variables):
         counts.append(f"{plural(variables, 'variable')} set")
     if waiting:

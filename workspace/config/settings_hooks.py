@@ -28,7 +28,7 @@ def read_hooks(file: PolicyFile, key: str, groups: object) -> None:
     """Add the hooks of the event `key` to the policy."""
     event = next((each for each in EVENTS if plain_key(each) == plain_key(key)), None)
     if event is None:
-        why = f"{file.place('hooks', key)}: {key} hooks are not run, as there is no such event here."
+        why = f"{file.place('hooks', key)}: {key} hooks are not run, because paneldeck has no such event."
         meant = misspelling_of(plain_key(key), map(plain_key, EVENTS))
         file.reject(why, restricts=meant == plain_key(GUARD_EVENT) and bool(groups))
         return
@@ -62,8 +62,8 @@ def _read_hook_entry(file: PolicyFile, event: str, matcher: object, entry: objec
         if not hook.protects:
             return
     if _never_matches(hook):
-        names = ", ".join(_SESSION_SOURCES) if event == "SessionStart" else "our tools"
-        file.skip(f"{place}: this {event} hook never runs, as {hook.matcher} matches none of {names}.")
+        names = ", ".join(_SESSION_SOURCES) if event == "SessionStart" else "paneldeck's tools"
+        file.skip(f"{place}: this {event} hook never runs, because {hook.matcher} matches none of {names}.")
         return
     if hook.replaces and not hook.waits:
         file.skip(f"{place}: this {event} hook is async, so it cannot replace a result.")

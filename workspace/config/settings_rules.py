@@ -31,7 +31,7 @@ def read_permissions(file: PolicyFile, key: str, value: object) -> None:
         file.notes.append(f"ignores {key}, since approve sets the mode")
         name_if_limit(file, key, value)
     else:
-        why = f"{file.place('permissions', key)}: {key} is none of allow, ask and deny."
+        why = f"{file.place('permissions', key)}: {key} is not allow, ask or deny."
         file.reject(why, restricts=_may_hold_denies(name, value))
 
 

@@ -27,7 +27,7 @@ _CLOSED_NOTE = "(T{} was closed.)"  # all that is left of a history whose only t
 _MAX_NAMED = 8  # ids in one sentence
 
 
-def without_turn(state: State, turn: int, reason: str = "closed by the person") -> State:
+def without_turn(state: State, turn: int, reason: str = "closed by the user") -> State:
     """Return the state without that turn, whether it is in the chat or folded into histories."""
     turns = {each.number: each for each in turns_of(state)}
     if turn not in turns:
@@ -68,7 +68,7 @@ def close(deck: Deck, ids: Sequence[str], preview: bool = False) -> tuple[Repack
             errors.append(str(problem))
     if len(errors) == len(names):
         return None, errors
-    asked = RepackRequest("closed by the person", tidy=deck.policy.mode != "threshold", state=state)
+    asked = RepackRequest("closed by the user", tidy=deck.policy.mode != "threshold", state=state)
     packed = deck.plan(editor, asked) if preview else deck.prepare(editor, asked)
     return packed, errors
 
@@ -83,11 +83,11 @@ def price(deck: Deck, ids: Sequence[str]) -> str:
     rebilled = 0 if is_free else packed.rebilled
     steps = 0 if is_free else repack_cost.steps_to_pay(packed, deck.policy.prices)
     if steps is None:
-        when = "never pays"
+        when = "never pays for itself"
     elif steps:
         when = f"pays for itself after {plural(steps, 'step')}"
     else:
-        when = "pays at once"
+        when = "pays for itself at once"
     sentences = [f"Closing frees {max(0, packed.freed):,} tokens and re-bills {rebilled:,}{packed.price}. It {when}."]
     named = set(map(normal_id, ids))
     if others := [id for id in packed.closed if id not in named]:
@@ -115,12 +115,12 @@ def restore(deck: Deck, turns: Sequence[str]) -> Repack | None:
     restored_units = (unit for name in turns for unit in deck.conversation.journal.units(name))
     units = tuple(sorted((*restored_units, *state.units), key=lambda unit: unit.turn))
     state = replace(state, units=units, closed=tuple(gone for gone in state.closed if gone.id not in turns))
-    return deck.prepare(editor, RepackRequest("reopened by the person", tidy=False, state=state))
+    return deck.prepare(editor, RepackRequest("reopened by the user", tidy=False, state=state))
 
 
 def clean(deck: Deck, size: int = 0) -> Repack | None:
     """Repack now, down to `size` tokens if that is given. If it cannot be reached, raise and change nothing."""
-    asked = RepackRequest("asked by the person", size=size)
+    asked = RepackRequest("asked by the user", size=size)
     if size:
         trial = deck.plan(deck.editor("person"), asked)
         if trial and trial.state.estimate > size:

@@ -65,7 +65,7 @@ def path_of(root: Path, name: str, must_exist: bool = True) -> Path:
     """
     name = name.removeprefix(f"{FOLDER}/").removesuffix(SUFFIX)
     if not _NAME.fullmatch(name):
-        raise Problem(f"{one_line(name, 70)!r} is no name for a deck. Use letters, digits, dots and dashes.")
+        raise Problem(f"{one_line(name, 70)!r} is not a valid name for a deck. Use letters, digits, dots and dashes.")
     path = root / FOLDER / (name + SUFFIX)
     existing = sorted((root / FOLDER).glob("*"))
     if path not in existing:  # the name may differ in case

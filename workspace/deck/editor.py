@@ -228,7 +228,7 @@ class DeckEditor:
             if isinstance(card.panel, Console) and card.panel.callback:  # nobody set that watcher
                 self.change(SPINE, self.core(SPINE, Spine).without(alarm), tell=False)
             else:
-                self.notify(f"Watcher on {card.id} closed: its console has gone", alarm)
+                self.notify(f"Watcher on {card.id} closed: its process has gone", alarm)
         self.draft.add(Marked(card.id, card.marked(closing=True, reason=reason).standing))
         unsent = any(part.owner == card.id for part in self.parts)
         waits = unsent or self.actor == "person" or isinstance(card.panel, History)  # a repack saves its words
@@ -292,14 +292,14 @@ class DeckEditor:
             raise Problem(f"{normal_id(id)} is always present, and cannot be {verb}.")
         card = self._open_card(id)
         if card.standing.pin == "person" and self.actor == "model":
-            raise Problem(f"{card.id} is pinned by the person, and cannot be {verb} by you.")
+            raise Problem(f"{card.id} is pinned by the user, and cannot be {verb} by you.")
         return card
 
     def close(self, id: str, note: str = "", release: bool = True) -> str:
         """Close a panel, and return what to say of that. Unless `release`, its process goes on running."""
         card = self._changeable_card(id, "closed").marked(note=one_line(self._mask(note), 600), pin=None)
         if self.actor == "model" and isinstance(card.panel, History) and card.panel.form == "digest":
-            raise Problem(f"{card.id} holds the person's words, and cannot be closed by you.")
+            raise Problem(f"{card.id} holds the user's words, and cannot be closed by you.")
         if (card.panel.live or card.panel.acts) and release:
             card.panel.release(self._world)
             ended = card.panel.refresh(self._world)
@@ -307,7 +307,7 @@ class DeckEditor:
                 card = replace(card, panel=ended)
                 self.draft.add(Dealt(card))
         tokens = self.draft.state.estimate
-        if self._remove(card, CLOSED_BY_MODEL if self.actor == "model" else "closed by the person"):
+        if self._remove(card, CLOSED_BY_MODEL if self.actor == "model" else "closed by the user"):
             return f"{card.id} closed: {max(0, tokens - self.draft.state.estimate):,} tokens freed."
         return f"{card.id} is closing: it leaves at the next repack."
 

@@ -29,7 +29,7 @@ def _refuse_the_unknown(content: Content) -> None:
     for each in (content, *content.results.values()):
         not_images = [f"a part of type {part['type']!r}" for part in each.media if "image" not in part["type"]]
         if unknown := [*(name for name, _ in each.unknown), *not_images]:
-            raise Problem(f"{unknown[0]} cannot be taken")
+            raise Problem(f"{unknown[0]} is not supported")
 
 
 def _picture(image: Json) -> Picture:

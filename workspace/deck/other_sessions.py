@@ -37,7 +37,7 @@ def recall(sessions: Sessions, world: World, own_id: str, words: str) -> str:
         if hits and not example:
             example = f"{listed.id}:{hits[0].reference}"
     if example:
-        lines.append(f"/reopen {example} brings that hit in as a panel.")
+        lines.append(f"/reopen {example} opens that hit as a panel.")
     return world.secrets.mask("\n".join(lines))
 
 

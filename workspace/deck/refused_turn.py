@@ -23,7 +23,7 @@ from paneldeck.workspace.engine.wire import Reply, Unit
 from paneldeck.workspace.store.journal import Journal
 
 _CAUSE = "refused by the provider"
-_GENERAL_ADVICE = "/panels shows what the context holds, and /close takes any of it out."
+_GENERAL_ADVICE = "/panels shows what the context holds, and /close removes any of it."
 _MAX_NAMED = 30  # files or panels in one sentence
 _NO_ANSWER = Reply("[no answer]", stop="refusal")
 
@@ -77,7 +77,7 @@ def way_out(journal: Journal, state: State) -> str:
     panels, _ = _brought_in(state, journal.state_before(journal.turns()[start]), start)
     turns = [f"T{turn.number}" for turn in turns_of(state) if turn.number >= start]
     return (
-        f"If it objects to something that it has not answered, /close {' '.join([*turns, *panels])} takes that out. "
+        f"If it objects to something that it has not answered, /close {' '.join([*turns, *panels])} removes that. "
         f"Failing that, /rewind T{start} goes back to before it, files included.{_closing_the_kept(state)}"
     )
 
@@ -173,19 +173,19 @@ def _lasting_effects(journal: Journal, start: int, units: Sequence[Unit]) -> str
 def _report(names: Sequence[str], first_turn: int, effects: str, closed: Sequence[str], staying: Sequence[str]) -> str:
     gone = join_first([*names, *closed], _MAX_NAMED)
     sentences = [
-        f"Taken out of the context, or it would be refused again: {gone}. /show T{first_turn} prints the turn."
+        f"Removed from the context, so that it is not refused again: {gone}. /show T{first_turn} prints the turn."
     ]
     if effects:
-        sentences.append(f"{effects} /rewind T{first_turn} takes back the changes to files.")
+        sentences.append(f"{effects} /rewind T{first_turn} reverts the changes to files.")
     if staying:
-        sentences.append(f"Still open, as pinned or running: {join_first(staying, _MAX_NAMED)}.")
+        sentences.append(f"Still open, because pinned or running: {join_first(staying, _MAX_NAMED)}.")
     return " ".join(sentences)
 
 
 def _next_resort(journal: Journal, state: State, last_reply: Unit | None) -> str:
-    """Say what to do if the refusals go on. After two in a row, the cause is likely to have outlived its turn."""
+    """Say what to do if the refusals continue. After two in a row, the cause is likely to have outlived its turn."""
     if not (last_reply and last_reply.reply and last_reply.reply.stop == "refusal"):
-        return "If the refusals go on, /close an earlier turn or panel, or change the /model."
+        return "If the refusals continue, /close an earlier turn or panel, or change the /model."
     return (
         "The turn before was refused too, so the cause may be something that stayed, such as a file's name."
         f"{_closing_the_kept(state)} "

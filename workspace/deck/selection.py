@@ -129,7 +129,7 @@ class Selector:
         for kind in (*known_kinds, *_RANKS):
             if kind in names:
                 raise Problem(f"No {kind} panel is {self._adjective}.")
-        forms = "Give ids (P8), ranges (P8-P12), paths, globs, kinds (files, consoles, turns) or all"
+        forms = "Use ids (P8), ranges (P8-P12), paths, globs, kinds (files, consoles, turns) or all"
         raise Problem(f"No {self._adjective} panel matches {one_line(word, 60)}. {forms}.")
 
     def _at_least_one(self, ids: Sequence[str], otherwise: str) -> list[str]:

@@ -34,7 +34,7 @@ def element(deck: Deck, state: State, id: str) -> Shown:
         TOOLS: lambda: deck.toolset.report(state),
         CHAT: lambda: transcript(state.units, panels=False),
         REASONING: lambda: "\n\n".join(u.reply.reasoning for u in state.units if u.reply and u.reasoning_tokens),
-        FRAMING: lambda: "The role and delimiters that go round each message and call.",
+        FRAMING: lambda: "The role and delimiters around each message and call.",
     }
     if id in special:
         return Shown(special[id]() or "(empty)")
@@ -65,7 +65,7 @@ def _show_child(conversation: Conversation, id: str, element: str) -> Shown:
         steps = excerpt(transcript(journal.units(), panels=False), MAX_CHARS)
     heading = f"{id} {child.name} on {state.setup.model}: {child.status}. {child.reason}".strip()
     lines = [heading, words.bill(state)[0], "", *words.table(state, empty=False), f"/show {id}:ID prints a panel."]
-    return Shown("\n".join([*lines, "", steps.replace("[T1] Person:", "Task:", 1)]))
+    return Shown("\n".join([*lines, "", steps.replace("[T1] User:", "Task:", 1)]))
 
 
 def of_children(conversation: Conversation) -> list[str]:

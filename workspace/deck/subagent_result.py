@@ -34,9 +34,9 @@ _REPLIES_QUOTED = 10  # the latest, of a sub-agent that did not finish
 _ENDINGS = {
     "done": "finished",
     "failed": "failed",
-    "limit": "met a limit",
+    "limit": "reached a limit",
     "interrupted": "was stopped",
-    CUT_OFF: "was cut off, as paneldeck stopped. It was not run again, so check its effects",
+    CUT_OFF: "was cut off when paneldeck stopped. It was not run again, so check its effects",
 }
 
 
@@ -67,7 +67,7 @@ def hand_back(conversation: Conversation, world: World, editor: DeckEditor, id: 
     results = [result for unit in units for result in unit.results]
     for result in results:
         for words in result.words:
-            editor.say(f"The person told it: {words}")
+            editor.say(f"The user told it: {words}")
             editor.keep_words(words)
     changed = _changed_paths(conversation, id)
     unanswered = [f"{call.name} {one_line(call.arguments, 100)}" for unit in units for call in unit.unanswered[:1]]

@@ -358,7 +358,9 @@ class Fitting:
         }
         sizes = [(round(tokens * packed.scale), names.get(id, id)) for id, tokens in packed.size.tokens.most_common(3)]
         setup = self.state.setup
-        advice = ": this one was learnt from a refusal, and --window replaces it" if setup.model in setup.learnt else ""
+        advice = (
+            ": this one came from a provider's error, and --window replaces it" if setup.model in setup.learnt else ""
+        )
         limit = f"window{advice}" if setup.limits.budget == setup.limits.window else "budget"
         listed = ", ".join(f"{name} {tokens:,}" for tokens, name in sizes)
         return (

@@ -35,7 +35,7 @@ def _summary_of_note(note: Unit) -> str:
     sentences = []
     for part in note.parts:
         if part.panel:
-            opening = "The person opened" if part.panel in added_by_user else "Opened:"
+            opening = "The user opened" if part.panel in added_by_user else "Opened:"
             sentences.append(f"{opening} {part.label}.")
         elif text := frames.notification(part):
             sentences.append(text)

@@ -83,7 +83,7 @@ def _dumped(value: Any) -> object:
         return dict(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(exclude_unset=True, by_alias=True, exclude=getattr(value, "__api_exclude__", None))
-    raise Problem(f"a {type(value).__name__} is no message or part of one")
+    raise Problem(f"a {type(value).__name__} is not a message or a part of one")
 
 
 def parts_of(content: Any) -> list[Json]:

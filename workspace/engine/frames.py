@@ -63,7 +63,7 @@ def notification(part: Part) -> str:
 
 def added(id: str) -> Part:
     """Return the note that goes before a panel that the user has opened. A repack keeps it while that panel is open."""
-    return Part.of("<deck-note>The person has added this panel.</deck-note>", label=id)
+    return Part.of("<deck-note>The user has added this panel.</deck-note>", label=id)
 
 
 def pointer(panel: str, label: str, where: str, old: Part | None = None) -> Part:

@@ -30,13 +30,16 @@ class Losses:
             (self.pastes, "The pasted or piped text cannot fit whole, so it is in {}, which can be paged."),
             (
                 [id for id in self.cut if id not in closed],
-                "{} paged down to fit: the rest can be paged or opened.",
+                "{} cut down to fit: the rest can be paged or opened.",
             ),
             (self.closed, "{} closed to fit. Reopening brings a panel back."),
             (self.running, "The process of {} still runs."),
             (self.images, "{} closed: one request can hold no more images."),
-            (self.steps, "{} was too large to show, and stands as a line. Reopening it shows its calls and results."),
-            (self.words, "The person's words in {} were cut to fit. Reopening a turn or step shows them whole."),
+            (
+                self.steps,
+                "{} was too large to show, and was folded to one line. Reopening it shows its calls and results.",
+            ),
+            (self.words, "The user's words in {} were cut to fit. Reopening a turn or step shows them whole."),
         )
         notices = [
             sentence.format(join_first(list(dict.fromkeys(ids)), _MAX_NAMED)) for ids, sentence in sentences if ids

@@ -78,7 +78,7 @@ def bill(state: State) -> list[str]:
     lines = [total]
     is_hosted = state.setup.host_limit is not None
     if ledger.reported and ledger.cost is None:
-        remedy = "" if is_hosted else " input_price and output_price in the config give them."
+        remedy = "" if is_hosted else " Set input_price and output_price for it in your config."
         lines.append(f"This model's prices are unknown.{remedy}")
     elif ledger.unpriced:
         lines.append(f"The cost leaves out {plural(ledger.unpriced, 'request')} to a model with no known price.")
@@ -88,7 +88,7 @@ def bill(state: State) -> list[str]:
         lines.append(f"Cache: {ledger.hit_rate:.0%} of input read from it; last miss: {ledger.miss or 'none'}")
     if ledger.reported:
         twin = "the agent alone" if is_hosted else "repacking only at the threshold"
-        lines.append(f"Saved by tidying, an estimate against {twin}: {_saving(ledger.savings)}")
+        lines.append(f"Saved, as an estimate against {twin}: {_saving(ledger.savings)}")
     return lines
 
 
@@ -103,13 +103,13 @@ def records(state: State, most: int) -> list[str]:
     """Return the number of compactions, and a line for each of the latest `most`."""
     shown = state.ledger.records[-most:]
     lines = [f"  {r.time[:19].replace('T', ' ')} UTC  {r.before:,} → {r.after:,}  {r.cause}" for r in shown]
-    return [f"Compactions: {state.ledger.compactions}", *lines]
+    return [f"Repacks: {state.ledger.compactions}", *lines]
 
 
 def table(state: State, costs: bool = False, empty: bool = True) -> list[str]:
     """Return the meter as a table. `costs` adds what each element has cost, and `empty` keeps rows with no tokens."""
     cost_heading = "so far".rjust(_COST_WIDTH) if costs else ""
-    lines = [f"{'id':<10}{'tokens':>8}{'share':>7}{cost_heading}  element"]
+    lines = [f"{'id':<10}{'tokens':>8}{'share':>7}{cost_heading}  panel"]
     for row in elements(state):
         if empty or row.tokens:
             share = row.tokens / (state.estimate or 1)

@@ -21,7 +21,7 @@ def transcript(units: Iterable[Unit], panels: bool = True) -> str:
     for unit in units:
         if unit.reply is None:
             if unit.speaker == "person":
-                lines.append(f"[T{unit.turn}] Person:")
+                lines.append(f"[T{unit.turn}] User:")
             lines += texts_of(unit.parts)
             continue
         if unit.reply.text:

@@ -58,7 +58,9 @@ def _parameters_of(function: Any, name: str) -> list[inspect.Parameter]:
     for each in parameters:
         by_name = each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
         if not by_name or each.annotation is each.empty:
-            raise Problem(f"{name} cannot be a tool: its argument {each.name} needs a type, and must go by its name.")
+            raise Problem(
+                f"{name} cannot be a tool: its argument {each.name} needs a type, and must be passable by name."
+            )
     return parameters
 
 
@@ -98,7 +100,7 @@ def tool_from(function: Any, group: str, usual: Effect, taken: Collection[str], 
     except (TypeError, NameError) as error:
         first_sentence = one_line(str(error), 200).split(". ")[0]
         raise Problem(
-            f"{name} cannot be a tool: its types cannot be put as JSON ({first_sentence}). "
+            f"{name} cannot be a tool: its types cannot be expressed in JSON ({first_sentence}). "
             "Use plain types, Literal, Enum, Path, dataclasses or TypedDict."
         ) from None
     for parameter in parameters:
@@ -121,7 +123,7 @@ def outcome_of(
     elif inspect.isawaitable(result):
         result = _wait_for(context, name, in_background(partial(asyncio.run, awaited(result)), context.stop))
     if isinstance(result, Iterator | AsyncIterator):
-        raise Problem(f"{name} failed: it gave an iterator, which nothing has run. It must return a list.")
+        raise Problem(f"{name} failed: it returned an iterator, which nothing has run. It must return a list.")
     if isinstance(result, Panel):
         _call_guarded(name, partial(codec.check, result))
     if result is None or isinstance(result, Panel):

@@ -63,10 +63,10 @@ def verdict_in(fields: dict[str, Any]) -> str:
     if verdict == "deny":
         return verdict
     if unknown := [word for word in words if word not in _VERDICTS]:
-        raise Problem(f"decided {one_line(unknown[0], 30)!r}, which is none of allow, ask, deny and block.")
+        raise Problem(f"decided {one_line(unknown[0], 30)!r}, which is not allow, ask, deny or block.")
     wrong_keys = [key for key, value in fields.items() if value in ("deny", "block", "ask")]
     if wrong_keys and not words:
-        raise Problem(f"gave its verdict as {one_line(wrong_keys[0], 30)!r}, and not as permissionDecision.")
+        raise Problem(f"printed its decision as {one_line(wrong_keys[0], 30)!r}, and not as permissionDecision.")
     return verdict
 
 

@@ -85,7 +85,7 @@ def _run_with_env_file(
     except Interrupted:
         raise
     except Problem as problem:
-        notice(f"What {hook} wrote to CLAUDE_ENV_FILE has a fault: {problem}")
+        notice(f"What {hook} wrote to CLAUDE_ENV_FILE has an error: {problem}")
     return outcome
 
 

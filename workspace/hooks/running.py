@@ -27,7 +27,7 @@ from paneldeck.workspace.hooks.redactors import Redactors
 from paneldeck.workspace.store.journal import Journal
 
 _PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")  # the events whose plain stdout goes to the model
-_WITHHELD = "[The call has run. Its result is withheld, as the person's hook that redacts it has failed.]"
+_WITHHELD = "[The call has run. Its result is withheld, as the user's hook that redacts it has failed.]"
 
 
 @dataclass
@@ -162,9 +162,9 @@ class Hooks:
                 decision.output = _WITHHELD
                 self._notice(f"{failure} It redacts, so the result is withheld from the model.")
             elif hook.event == "PostToolUse":
-                self._notice(f"{failure} The work goes on without it, and the model gets the result unchanged.")
+                self._notice(f"{failure} The work continues without it, and the model gets the result unchanged.")
             else:
-                self._notice(f"{failure} The work goes on without it.")
+                self._notice(f"{failure} The work continues without it.")
 
     def _record(
         self, name: str, hook: Hook, hook_input: Mapping[str, Any], outcome: Outcome, decision: Decision
@@ -209,7 +209,7 @@ class Hooks:
         if verdict == "deny":
             decision.blocks.append(reason or f"{name} gave no reason.")
         elif verdict == "ask":
-            decision.asks.append(reason or f"{name} wants you asked.")
+            decision.asks.append(reason or f"{name} asks for your approval.")
         decision.allows |= verdict == "allow"
         updated = answers.object_at(fields, "updatedInput")
         if updated is not None:

@@ -17,7 +17,7 @@ from paneldeck.workspace.hosts.deck import HostDeck
 from paneldeck.workspace.hosts.host import Host
 from paneldeck.workspace.store import recall
 
-HOST = Host(reopening="reopen_panel {id} brings it back", paging="reopen_panel {id} gives them from page 1")
+HOST = Host(reopening="reopen_panel {id} brings it back", paging="reopen_panel {id} shows them from page 1")
 
 _ID = {"type": "string", "description": "such as P8"}
 _TOOLS: dict[str, tuple[str, Json]] = {  # each one's description and arguments, of which the first is required

@@ -24,7 +24,7 @@ from paneldeck.workspace.hosts.live_files import LiveFiles
 from paneldeck.workspace.hosts.results import CHARS_PER_TOKEN
 from paneldeck.workspace.store.branching import BranchingJournal
 
-CLOSED_BY_PERSON = "closed by the person"
+CLOSED_BY_USER = "closed by the user"
 _STEP_OR_TURN = re.compile(r"[ST]\d+")
 
 
@@ -47,7 +47,7 @@ class Orders:
     def obey(self, order: Ordered) -> None:
         """Carry out one order. Raise `Problem` if it cannot be."""
         if order.verb == "clean":
-            self._asked = RepackRequest("asked by the person")
+            self._asked = RepackRequest("asked by the user")
         elif order.verb == "restart":  # the reasoning was signed against a request that this deck did not make
             self._asked = self._asked or RepackRequest("a request was not packed here", tidy=False)
         elif order.verb == "reopen":
@@ -107,8 +107,8 @@ class Orders:
         card = self._changeable(order, "closed")
         by_model = order.actor == "model"
         if by_model and isinstance(card.panel, History) and card.panel.form == "digest":
-            raise Problem(f"{card.id} holds the person's words, and cannot be closed by you.")
-        reason = CLOSED_BY_MODEL if by_model else CLOSED_BY_PERSON
+            raise Problem(f"{card.id} holds the user's words, and cannot be closed by you.")
+        reason = CLOSED_BY_MODEL if by_model else CLOSED_BY_USER
         self._draft.add(Marked(card.id, card.marked(closing=True, reason=reason, pin=None).standing))
         can_cut = by_model and not isinstance(card.panel, History)
         if can_cut and (cut := appending.cut(self._draft.state, card, reason)):
@@ -120,21 +120,21 @@ class Orders:
         if id in (*CORE, CHAT, REASONING, FRAMING):
             raise Problem(f"{id} is always present, and cannot be {done}.")
         if _STEP_OR_TURN.fullmatch(id):
-            raise Problem(f"{id} is no panel, and cannot be {done}. Old steps and turns fold by themselves.")
+            raise Problem(f"{id} is not a panel, and cannot be {done}. Old steps and turns fold by themselves.")
         card = self._draft.state.cards.get(id)
         if card is None:
             self.panel(id)  # raises if it has never existed
             raise Problem(f"{id} is closed.")
         if card.standing.pin == "person" and order.actor == "model":
-            raise Problem(f"{id} is pinned by the person, and cannot be {done} by you.")
+            raise Problem(f"{id} is pinned by the user, and cannot be {done} by you.")
         return card
 
     def _repack_for_closing(self) -> RepackRequest | None:
         """Return a repack if the user has closed a panel, or if what the model has closed is worth the cache."""
         state = self._draft.state
         closing = [card for card in state.dynamic() if card.standing.closing]
-        if any(card.standing.reason == CLOSED_BY_PERSON for card in closing):
-            return RepackRequest(CLOSED_BY_PERSON, tidy=False)
+        if any(card.standing.reason == CLOSED_BY_USER for card in closing):
+            return RepackRequest(CLOSED_BY_USER, tidy=False)
         tokens = sum(state.rows.get(card.id, 0) for card in closing if card.standing.reason == CLOSED_BY_MODEL)
         is_worth_it = tokens > state.estimate * repack_cost.WORTH_REMOVING
         return RepackRequest(CLOSED_BY_MODEL) if is_worth_it and not state.in_signed_round else None

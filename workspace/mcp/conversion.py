@@ -119,7 +119,9 @@ def contents_of(blocks: Iterable[Any], title: str) -> tuple[str, list[ImageSnaps
             lines.append(decoded)
         elif data:
             size = len(data) * 3 // 4  # once decoded from base64
-            lines.append(f"[{size:,} bytes of {media_type or 'binary data'} are left out: it is no text or image.]")
+            lines.append(
+                f"[{size:,} bytes of {media_type or 'binary data'} are left out: it is neither text nor an image.]"
+            )
         else:
             about = " ".join(filter(None, (getattr(content, name, None) for name in ("name", "description"))))
             lines.append(f"[resource {getattr(content, 'uri', '')}: {about}; the mcp tool opens it]")

@@ -139,7 +139,7 @@ async def _stdio_transport(
 
     cwd = Path(entry.folder, os.path.expanduser(_expanded(entry, entry.cwd)))
     if not await asyncio.to_thread(os.path.isdir, cwd):
-        raise Problem(f"its cwd, {cwd}, is no folder")
+        raise Problem(f"its cwd, {cwd}, is not a folder")
     env = {**environment, **{name: _expanded(entry, value) for name, value in entry.env.items()}}
     command = os.path.expanduser(_expanded(entry, entry.command))
     arguments = [_expanded(entry, argument) for argument in entry.args]

@@ -228,7 +228,7 @@ async def _try_key(model: Remote) -> str:
         if not recognized:
             advice = "" if isinstance(error, BadKey) else " /login KIND:NAME checks it with another model."
             raise Problem(f"The key was not stored. {error}{advice}") from None
-        return f" It was taken, but the request failed: {error}"
+        return f" It was accepted, but the request failed: {error}"
     finally:
         await model.close()
     return ""

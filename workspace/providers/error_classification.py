@@ -185,7 +185,7 @@ def _final_error(detail: str, words: str, server: str) -> ProviderError | None:
         return Rejected(f"{server} refused the request: {words}.", detail)
     if is_policy:
         explanation = re.search(r"""'detailed_explanation': (['"])(.+?)(?<!\\)\1""", detail)
-        grounds = f" Its grounds: {one_line(explanation[2], 500)}" if explanation else ""
+        grounds = f" Its reason: {one_line(explanation[2], 500)}" if explanation else ""
         return Blocked(f"{server} blocked the request under its policy: {words}.{grounds}")
     if has_code(_FINAL_CODE):
         return ProviderError(f"{server} does not serve this request: {words}. Check the base URL and its region.")
@@ -201,7 +201,9 @@ def _access_error(status: int, detail: str, words: str, server: str, key_advice:
     if status == 402 or matches(_NO_MONEY, detail):
         return NoQuota(f"{server} says that the account has no quota left: {words}.")
     if status == 403:
-        return BadKey(f"{server} denied access: {words}. Check your right to this model from here, and {key_advice}.")
+        return BadKey(
+            f"{server} denied access: {words}. Check that you may use this model from here, and check {key_advice}."
+        )
     if status == 407:
         return ProviderError(
             f"The proxy on the way to {server} wants a password. Put the right one in the proxy's address."
@@ -219,7 +221,7 @@ def _limit_error(status: int, detail: str, words: str, server: str, headers: Map
             f"{server} says that the request is too large: {words}.", limit, _first_number(_PROMPT_SIZE, detail)
         )
     if status == 413 or matches(_TOO_MANY_BYTES, detail):
-        return TooManyBytes(f"{server}, or a proxy before it, takes no request of this many bytes: {words}.")
+        return TooManyBytes(f"{server}, or a proxy before it, does not accept a request of this many bytes: {words}.")
     return None
 
 

@@ -83,7 +83,7 @@ class MessagesReader(Reader):
         self.reason = ending.get("stop_reason") or self.reason
         details = ending.get("stop_details") or {}
         if grounds := ": ".join(filter(None, (details.get("category"), details.get("explanation")))):
-            self.remark = f"The provider's grounds: {one_line(grounds, 500)}"
+            self.remark = f"The provider's reason: {one_line(grounds, 500)}"
 
     def reply(self) -> Reply:
         if self.reason == "schema_enforcement_failed":

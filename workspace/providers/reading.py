@@ -14,8 +14,8 @@ from paneldeck.workspace.providers.model import OnDelta
 Stop = Literal["end", "length", "refusal", "paused"]
 # A provider's own limits on a reply, by finish reason. The reply is paid for, and would meet the limit again.
 _LIMITS = {
-    "reasoning_deadline_exceeded": "The reply met the provider's deadline for reasoning. A lower effort may help.",
-    "max_messages": "The reply met the provider's limit on messages. Ask for less at a time.",
+    "reasoning_deadline_exceeded": "The reply reached the provider's deadline for reasoning. A lower effort may help.",
+    "max_messages": "The reply reached the provider's limit on messages. Ask for less at a time.",
 }
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)  # what a reader raises on nonsense
 
@@ -68,6 +68,6 @@ class Reader:
     def _emit(self, channel: Literal["text", "reasoning"], text: object) -> str:
         """Pass a piece of the reply to `on_delta`, and return it. Raise `TypeError` unless it is a string."""
         if not isinstance(text, str):
-            raise TypeError(f"{channel} is no string")
+            raise TypeError(f"{channel} is not a string")
         self._on_delta(channel, text)
         return text

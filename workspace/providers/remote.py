@@ -252,7 +252,9 @@ class Remote(Model):
         if reader.lacks_reason and needs_reason:
             ask_for_a_word = partial(self._exchange_unseen, _ONE_WORD, needs_reason=False)
             await self._finish_reasons.check_missing(reply, ask_for_a_word)
-            self.notices.append(f"{self.spec} gives no finish reasons, so a cut answer may pass for a whole one.")
+            self.notices.append(
+                f"{self.spec} sends no finish reasons, so an answer that was cut off may look complete."
+            )
         return reply
 
     def _silence_limit(self, request: Request) -> float:

@@ -175,7 +175,7 @@ def address_of(spec: str, given: str | None) -> tuple[str, str]:
     url = (given or usual_url(kind)).strip()
     if not url:
         otherwise = f" or set {route.cloud.needs}" if route.cloud else ""
-        raise Problem(f"{spec} needs the server's address: give --base-url{otherwise}.")
+        raise Problem(f"{spec} needs the server's address: use --base-url{otherwise}.")
     if kind == "ollama" and "://" not in url:
         url = f"http://{url}" if ":" in url else f"http://{url.rstrip('/')}:11434"
     try:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from openai.types.responses import WebSearchToolParam
 
 MAX_SEARCHES = 5  # in one request
-USE_MCP = "An MCP server can do this: the person can add one that searches, with `paneldeck mcp add`."
+USE_MCP = "An MCP server can do this: the user can add one that searches, with `paneldeck mcp add`."
 
 
 class Searcher(Remote):

@@ -29,7 +29,7 @@ def spec_for(wanted: str, parent: str, setting: str | None) -> tuple[str, str]:
     wanted_kind, colon, _ = lowered.partition(":")
     if not (colon and wanted_kind in KINDS):
         if parent_kind in ("local", "custom"):
-            return default, f"{wanted} is no model of this provider"
+            return default, f"{wanted} is not a model of this provider"
         return f"{parent_kind}:{wanted}", ""
     if wanted == default or (wanted_kind == parent_kind and parent_kind != "local"):
         return wanted_kind + wanted[len(wanted_kind) :], ""
@@ -41,7 +41,7 @@ def _claude_spec(wanted: str, parent: str, default: str) -> tuple[str, str]:
     name = wanted.lower()
     parent_model = _CLAUDE.search(parent)
     if not parent_model:
-        return default, f"the session's model is no Claude model, so it cannot have {wanted}"
+        return default, f"the session's model is not a Claude model, so it cannot have {wanted}"
     parent_family, separator = parent_model.groups()
     if name == parent_family:
         return parent, ""

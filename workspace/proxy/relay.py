@@ -101,7 +101,7 @@ class Relay:
         first = next(iter(refusals.values()))
         text = self.report.mask(first.text)
         reason = f"HTTP {first.status}: {error_message(bodies.parse(text.encode()) or text)}"
-        self.report.note(f"The provider refused {' and '.join(refusals)}, and took {taken}. {reason}")
+        self.report.note(f"The provider refused {' and '.join(refusals)}, but accepted {taken}. {reason}")
         if packed:
             self.packer.refused(packed)
 

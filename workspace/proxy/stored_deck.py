@@ -84,7 +84,7 @@ class StoredDeck:
             TOOLS: lambda state: "\n".join(f"{tool.tokens:>7,}  {tool.name}" for tool in state.fixture.tools),
             CHAT: lambda state: transcript(state.units, panels=False),
             REASONING: lambda _: "The model's reasoning is passed on as it came, and is not stored here.",
-            FRAMING: lambda _: "The role and delimiters that go round each message and call.",
+            FRAMING: lambda _: "The role and delimiters around each message and call.",
         }
         if id in reports:
             return Shown(reports[id](self.view()) or "(empty)")

@@ -42,7 +42,7 @@ def pack(value: object, bulks: dict[str, Bulk] | None = None) -> bytes:
 def check(panel: object) -> None:
     """Raise an error unless what an extension returned is a panel that can be shown and stored."""
     if not isinstance(panel, Panel):
-        raise TypeError(f"it gave a {type(panel).__name__}, and no panel")
+        raise TypeError(f"it returned a {type(panel).__name__}, not a panel")
     if not (isinstance(panel.title, str) and isinstance(panel.content, str)):
         raise TypeError("a panel's title and body must be strings")
     pack(panel)

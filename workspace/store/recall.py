@@ -26,7 +26,7 @@ _MAX_PANELS_REMEMBERED = 21  # panels whose lines are remembered, so that only n
 _TRIGRAM_CHARS = 3  # the index cannot find a shorter word
 _TITLE_CHARS = 70
 _SNIPPET_CHARS = 200
-_USER_TITLE = "the person"
+_USER_TITLE = "the user"
 _MODEL_TITLE = "the model"
 _SEARCHED_CHANGES = "+type IN ('Dealt', 'Added', 'Answered')"
 _INDEX = "fts5(ref UNINDEXED, turn UNINDEXED, title, text, tokenize=trigram)"
@@ -46,7 +46,7 @@ def listed(hits: Sequence[Hit], open_ids: Container[str], reopen: str) -> list[s
     """Return the lines that list the best hits. `reopen` is the tool or command that shows one."""
     if not hits:
         return [NO_HITS]
-    lines = [f"As they were at the time, the best first. {reopen} shows one whole:"]
+    lines = [f"Best matches first, as they were at the time. {reopen} shows one whole:"]
     for hit in hits[:MAX_HITS]:
         mark = ""
         if hit.reference in open_ids:
@@ -96,7 +96,7 @@ def words_in(wanted: str) -> list[str]:
     """Split a query into words, without their quotes. Raise `Problem` if it is empty or too long."""
     words = [word.strip("\"'") or word for word in wanted.replace("\0", " ").split()]
     if not words or len(wanted) > MAX_QUERY:
-        raise Problem(f"Give words to look for, of at most {MAX_QUERY} characters in all.")
+        raise Problem(f"Add words to look for, of at most {MAX_QUERY} characters in all.")
     return words
 
 

@@ -54,7 +54,7 @@ def answer(screen: Screen) -> None:
     if dialog.kind == "approval" and re.fullmatch(r"/\w+( .*)?", typed):
         dialog.typed.reset()
         screen.restore_draft(typed)
-        screen.status.flash = "answer first; F1 helps"
+        screen.status.flash = "answer the question first; F1 lists the keys"
     else:
         dialog.accept()
 

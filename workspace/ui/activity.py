@@ -58,12 +58,12 @@ def _todo_rows(todos: tuple[str, ...], width: int, max_items: int) -> list[Row]:
 def _queued_rows(snapshot: Snapshot, width: int) -> list[Row]:
     """Draw the last of the queued lines, and the keys for them."""
     queued = [f"queued: {text}" for text in snapshot.queued]
-    queued += [f"after the task: {text}" for text in snapshot.after_task]
+    queued += [f"after the turn: {text}" for text in snapshot.after_task]
     lines = queued[-_QUEUED_SHOWN:]
     if hidden := len(queued) - len(lines):
         lines.insert(0, f"… {hidden} more queued")
     if lines:
-        lines.append("↑ takes the last back · Ctrl-Q in place of Enter waits for the task's end")
+        lines.append("↑ edits the last one · Ctrl-Q instead of Enter waits until the turn ends")
     return [[("class:dim", clipped(f"   {line}", width))] for line in lines]
 
 

@@ -214,7 +214,7 @@ class Dialog:
         if self.kind == "approval" and not options:
             rows.append([("class:dim", "   Enter says no, with these words")])
         elif self.kind == "rule":
-            rows.append([("class:dim", "   Enter stores it and goes ahead; Esc goes back")])
+            rows.append([("class:dim", "   Enter saves it and continues; Esc goes back")])
         return rows if self.listening else [[] for _ in rows]
 
     def _option_rows(self, option: str, highlighted: bool, width: int) -> list[Row]:

@@ -15,22 +15,22 @@ from paneldeck.workspace.ui.screen import Screen
 
 HELP = """\
 Enter          send; during a turn, queue for the next step
-Ctrl-Q         queue for after the task; Up takes a queued message back
-Shift-Enter    a new line (\\ and Enter, Alt-Enter or Ctrl-J too)
+Ctrl-Q         queue for after the turn; Up edits a queued message
+Shift-Enter    add a new line (\\ and Enter, Alt-Enter or Ctrl-J too)
 Ctrl-V         attach the clipboard's image
 Esc            stop the turn (Ctrl-C too)
-Esc Esc        choose a turn to go back to
+Esc Esc        choose a turn to rewind to
 Tab            complete; on an empty line, go to the deck (Ctrl-T always)
 Shift-Tab      change the approval mode: ask, edits, auto, all
 Ctrl-B         send the running command to the background
-Up, Ctrl-R     history, and its search
+Up, Ctrl-R     show earlier messages, or search them
 Ctrl-G         edit the draft in $EDITOR
 PgUp, PgDn     scroll; Ctrl-F searches
 Ctrl-O         expand or fold calls and reasoning
-F2             the three readings and the compactions
+F2             show the meter and the repacks
 F3, F4         choose a model, or a session
 F5             copy the last answer; dragging copies any text
-F6, F7, F8     mouse, theme and sidebar, on or off
+F6, F7, F8     switch the mouse, the theme or the sidebar
 Ctrl-L, Ctrl-D redraw the screen; leave
 In the deck    ↑↓ choose, Space selects, a selects every panel, x closes, p pins, r reopens, y copies, \
 / searches (n, N), g and G go to the ends of the text"""

@@ -12,6 +12,7 @@ from prompt_toolkit.input.typeahead import get_typeahead
 
 from paneldeck.panels.base.text import visible, without_codes
 from paneldeck.workspace import events
+from paneldeck.workspace.approvals import advice
 from paneldeck.workspace.approvals.questions import Answer, Question
 from paneldeck.workspace.front_end import FrontEnd
 from paneldeck.workspace.ui import answering, clipboard
@@ -28,9 +29,10 @@ class PipeFrontEnd(FrontEnd):
         self.printer = Printer()
 
     def take(self, event: events.Event) -> None:
-        self.printer(event)
-        if isinstance(event, events.Done) and event.refused:
-            print(f"paneldeck: {visible(event.refusal)}", file=sys.stderr)
+        if isinstance(event, events.Notice) and advice.is_report(event.text):
+            print(f"paneldeck: {visible(event.text)}", file=sys.stderr)
+        else:
+            self.printer(event)
 
 
 class TerminalFrontEnd(PipeFrontEnd):

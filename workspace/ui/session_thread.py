@@ -180,7 +180,7 @@ class SessionThread(FrontEnd):
         from paneldeck.workspace.commands.panels import price_of
 
         if self.controller and self.controller.working:
-            return "The price shows once the work has paused."
+            return "The price shows when the agent pauses."
         if self.controller is None or self.controller.busy:
             return ""
         session = self.controller.session

@@ -133,7 +133,7 @@ def _fold(found: dict[Path, Restoration], path: Path, row: Saved, copies: Mappin
         found[path] = Restoration(Content(before, data), [before])
         if row.no_copy or (row.blob and data is None):
             found[path].lacks_copy = True
-            found[path].obstacle = f"has no copy, as {row.no_copy}" if row.no_copy else "has no snapshot any more"
+            found[path].obstacle = f"has no copy, because {row.no_copy}" if row.no_copy else "has no snapshot any more"
     restoration = found[path]
     expected = restoration.expected or [Mark()]
     restoration.unsure |= row.unsure
@@ -215,5 +215,5 @@ def _in_the_way(path: Path, made: Plan) -> str:
         return "is now a folder that holds other files"
     for up in path.parents if wanted.mark.exists else ():
         if (os.path.islink(up) or os.path.isfile(up)) and not goes(up):
-            return f"lies below {up.name}, which is no folder now"
+            return f"lies below {up.name}, which is no longer a folder"
     return ""

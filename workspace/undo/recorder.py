@@ -68,7 +68,7 @@ class Recorder:
             except (Problem, OSError) as problem:
                 self.close()
                 self._set_error(problem)
-                return f"there is no snapshot, as {self._error}"
+                return f"there is no snapshot, because {self._error}"
             lacking = [f"{name} ({why})" for name, why in sorted(snapshots.unprotected(self._changed).items())]
             return without_surrogates(f"it has no copy of {join_first(lacking, 3)}") if lacking else ""
 
@@ -246,14 +246,14 @@ class Recorder:
             self.close()
             why = _reason(problem)
             if work:
-                self._emit(Notice(f"/undo does not cover the last command, as {why}."))
+                self._emit(Notice(f"/undo does not cover the last command, because {why}."))
                 with contextlib.suppress(Problem):  # the disk is full
                     self._journal.append([Saved(work.turn, ".", None, "", no_copy=why)])
 
     def _set_error(self, problem: Exception) -> None:
         if not self._error:
             self._error = _reason(problem)
-            self._emit(Notice(f"/undo will not cover what commands change, as {self._error}."))
+            self._emit(Notice(f"/undo will not cover what commands change, because {self._error}."))
 
 
 def _reason(problem: Exception) -> str:

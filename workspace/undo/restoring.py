@@ -10,7 +10,7 @@ from pathlib import Path
 
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.sources.files import disk
-from paneldeck.panels.sources.files.copy_folders import new_kept_folder
+from paneldeck.panels.sources.files.copy_folders import new_kept_folder, with_tilde
 from paneldeck.panels.world import World
 from paneldeck.workspace.engine.changes import Withdrawn
 from paneldeck.workspace.undo.planning import Content, Mark, Plan, content_at, mark_at
@@ -92,7 +92,7 @@ class Restorer:
             return Problem(f"Nothing was {self._verb}ne. {cause}")
         return Problem(
             f"{cause} The conversation is as it was, but these files have been {self._verb}ne: {', '.join(stuck)}. "
-            f"What they held is in {self.kept_folder}. Mend the cause, and try again."
+            f"What they held is in {with_tilde(self.kept_folder)}. Fix the cause, and try again."
         )
 
 

@@ -11,6 +11,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.listing import Listing
 from paneldeck.panels.base.text import join_first, one_line, plural, split_lines
+from paneldeck.panels.sources.files.copy_folders import with_tilde
 from paneldeck.panels.spine import Spine
 from paneldeck.panels.world import World
 from paneldeck.workspace.approvals.shell_analysis import writes_nothing
@@ -64,7 +65,7 @@ def rewind(deck: Deck, recorder: Recorder, turn: int, options: Options) -> str:
     unsure = [*_names(world, plan.unsure), *ref_plan.unsure]
     heading = _heading(journal, undone)
     if options.preview:
-        lines = [f"Would take {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
+        lines = [f"Would undo {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
         lines += _listed("Would ask about, unless you add `all` or `skip`", unsure)
         lines += _listed("In the way, unless you add `skip`", _obstacles(world, plan))
         return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan, bool(plan.steps))])
@@ -82,10 +83,10 @@ def rewind(deck: Deck, recorder: Recorder, turn: int, options: Options) -> str:
         dropped.extend(_go_back(deck, journal.state_before(turns[turn]), marks))
 
     _carry_out(deck, recorder, restorer, finish)
-    lines = [f"Took {heading} /redo takes that back.", *_touched(world, plan, ref_plan, "Restored", "Removed")]
+    lines = [f"Undid {heading} /redo reverses that.", *_touched(world, plan, ref_plan, "Restored", "Removed")]
     lines += _kept(restorer)
     if dropped:
-        lines += ["These went with it:", *dropped]
+        lines += ["Also removed from the context:", *dropped]
     lines += _listed("Left as they are", [*_names(world, list(plan.obstacles)), *unsure])
     return "\n".join([*lines, *_remaining(deck, turns[turn], undone, ref_plan, bool(plan.steps))])
 
@@ -95,14 +96,14 @@ def redo(deck: Deck, recorder: Recorder, options: Options) -> str:
     world = deck.world
     last = deck.conversation.journal.last_undo()
     if last is None:
-        raise Problem("There is no undo to take back. One can be until the next message is sent.")
+        raise Problem("There is no undo to reverse. /redo works only after /undo, until you send the next message.")
     start, turns, rows = last
     recorder.settle()
     plan = planning.plan(planning.of_undo(world, rows))
     ref_plan = refs.plan_redo(_ref_steps_of_undo(deck.conversation.journal, start), world.root)
     heading = _heading(deck.conversation.journal, turns)
     if options.preview:
-        lines = [f"Would bring {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
+        lines = [f"Would redo {heading}", *_touched(world, plan, ref_plan, "Would restore", "Would remove")]
         return "\n".join([*lines, *_listed("In the way, unless you add `skip`", _obstacles(world, plan))])
     if not options.skip:
         _stop_at_obstacles(world, plan, "redo", [])
@@ -113,7 +114,7 @@ def redo(deck: Deck, recorder: Recorder, options: Options) -> str:
         _go_back(deck, deck.conversation.journal.state(before=start), [Redone(turn) for turn in turns])
 
     _carry_out(deck, recorder, restorer, finish)
-    lines = [f"Brought {heading}", *_touched(world, plan, ref_plan, "Restored", "Removed"), *_kept(restorer)]
+    lines = [f"Redid {heading}", *_touched(world, plan, ref_plan, "Restored", "Removed"), *_kept(restorer)]
     return "\n".join([*lines, *_listed("Left as they are", [*_names(world, list(plan.obstacles)), *ref_plan.staying])])
 
 
@@ -121,7 +122,7 @@ def _heading(journal: Journal, turns: Sequence[int]) -> str:
     """Count the turns for a report. A message that steered one is no turn of its own."""
     rows = journal.changes("type = 'Added' AND subject = 'person'")
     count = sum(isinstance(row, Added) and row.unit.turn in turns[1:] and not row.steers for _, row in rows) + 1
-    return f"back {plural(count, 'turn')}, from T{turns[0]}."
+    return f"{plural(count, 'turn')}, from T{turns[0]}."
 
 
 def _ref_steps_of_undo(journal: Journal, start: int) -> Iterator[RefMoved]:
@@ -188,7 +189,9 @@ def _touched(world: World, plan: Plan, ref_plan: RefPlan, restore: str, remove: 
 
 
 def _kept(restorer: Restorer) -> list[str]:
-    return [f"What it overwrote or removed is kept in {restorer.kept_folder}"] if restorer.has_kept else []
+    if not restorer.has_kept:
+        return []
+    return [f"What it overwrote or removed is kept in {with_tilde(restorer.kept_folder)}"]
 
 
 def _go_back(deck: Deck, earlier: State, marks: Sequence[Change]) -> list[str]:
@@ -241,7 +244,7 @@ def _remaining(deck: Deck, after: int, turns: Sequence[int], ref_plan: RefPlan, 
     if staying:
         lines += ["These stay:", *(f"  {each}" for each in dict.fromkeys(staying))]
     if ref_plan.keeps_commits and restores_files:
-        lines.append("So git shows what was put back as uncommitted changes.")
+        lines.append("So git shows the restored files as uncommitted changes.")
     if writing:
         lines += [_NOT_COVERED, *(f"  {each}" for each in dict.fromkeys(writing))]
     return lines

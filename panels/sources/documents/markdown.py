@@ -152,7 +152,7 @@ def _add_field(fields: dict[str, _RawField], key: str, value: str, path: Path, n
     earlier = fields.get(key)
     if earlier and (key == "hooks" or earlier.lines[0].strip() != value.strip()):
         if key in (*_DECIDING_KEYS, "hooks"):
-            raise Problem(f"{path}, line {number}: {key} was given already, on line {earlier.line_number}.")
+            raise Problem(f"{path}, line {number}: {key} was already set on line {earlier.line_number}.")
         if key in _PROSE_KEYS:
             earlier.lines.append(value)
             return

@@ -37,7 +37,7 @@ def view(data: bytes, name: str) -> str:
                 return _all_pages(document, name)
         except pypdfium2.PdfiumError as error:
             if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
-                raise Problem(f"{name} is encrypted. Ask the person for a copy that needs no password.") from None
+                raise Problem(f"{name} is encrypted. Ask the user for a copy that needs no password.") from None
             raise Problem(f"{name} is damaged, or is not a PDF. A command such as file tells what it holds.") from None
 
 

@@ -60,7 +60,7 @@ def _yaml_error(text: str) -> SyntaxFlaw | None:
             pass
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        return SyntaxFlaw(mark.line + 1 if mark else 1, getattr(error, "problem", "it is no YAML"))
+        return SyntaxFlaw(mark.line + 1 if mark else 1, getattr(error, "problem", "it is not YAML"))
     return None
 
 

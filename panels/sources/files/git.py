@@ -126,4 +126,4 @@ class Repository:
             return ""
         with_one_more = self.read(["log", f"-{_MAX_COMMITS + 1}", *arguments[1:]])
         cut = text != with_one_more
-        return f"\n[only the latest {_MAX_COMMITS} commits; -n gives more]" if cut else ""
+        return f"\n[only the latest {_MAX_COMMITS} commits; -n shows more]" if cut else ""

@@ -95,7 +95,7 @@ def glob_matcher(text: str) -> Matcher:
             return lambda *spellings: any(map(is_wanted, spellings)) and not any(map(is_unwanted, spellings))
     except (_wcparse.PatternLimitException, re.error):
         pass
-    raise Problem(f"The glob {text[:60]!r} is too long, or has too many choices. Give a simpler one.")
+    raise Problem(f"The glob {text[:60]!r} is too long, or has too many choices. Use a simpler one.")
 
 
 @functools.lru_cache(maxsize=256)

@@ -179,26 +179,26 @@ class Guard:
         if not intrusions:
             return ""
         names = join_first(sorted({self._name(each.path) for each in intrusions}), _NAMED)
-        text = f"{names} changed while a sandboxed command ran. That could give it more rights, so it was taken back."
+        text = f"{names} changed while a sandboxed command ran. That could give it more rights, so it was reverted."
         kept = [each.kept for each in intrusions if each.kept]
         where = f" What was written is kept in {os.path.commonpath(kept)}." if kept else ""
         if not self._told.issuperset(intrusions):  # each running command reports the same ones
             self._told.update(intrusions)
-            self.tell(without_surrogates(f"{text}{where} If the change was yours, /mine FILE puts it back."))
-        return f"[{text} edit_file, write_file and run_outside can ask the person for it.]"
+            self.tell(without_surrogates(f"{text}{where} If the change was yours, /mine FILE restores it."))
+        return f"[{text} edit_file, write_file and run_outside can ask the user for it.]"
 
     def put_back(self, names: Sequence[str]) -> list[str]:
         """Make again the change to each of these files that was last taken back."""
         paths = list(dict.fromkeys(os.path.normpath(self._root / name) for name in names))
         kept = self._changes_taken_back()
         if unknown := [path for path in paths if path not in kept]:
-            raise Problem(f"The sandbox has taken back no change to {self._name(unknown[0])}.")
+            raise Problem(f"The sandbox has not reverted any change to {self._name(unknown[0])}.")
         for path in paths:
             try:
                 with self.own_change([Path(path)]):
                     self._redo_change(path, kept[path])
             except OSError as error:
-                raise Problem(f"Cannot put back {self._name(path)}: {error.strerror}.") from None
+                raise Problem(f"Cannot restore {self._name(path)}: {error.strerror}.") from None
             with self._locked():
                 remaining = self._changes_taken_back()
                 remaining.pop(path, None)
@@ -244,7 +244,7 @@ class Watch:
         try:
             why = self._check_until_over(say)
         except (Problem, OSError) as problem:
-            why = f"the files that give rights cannot be guarded ({problem})"
+            why = f"the files that control permissions cannot be guarded ({problem})"
         if why:
             say(f"[It was ended, since {why}.]")
             self._guard.tell(f"A sandboxed command was ended, since {why}.")
@@ -283,7 +283,7 @@ class Watch:
         try:
             self._baseline = run_cancellable(threading.Event(), lambda: self._guard.final_check(self._running))
         except (Problem, OSError) as problem:
-            text = f"The files that give rights could not be checked after a sandboxed command ({problem})."
+            text = f"The files that control permissions could not be checked after a sandboxed command ({problem})."
             self._guard.tell(text)
             return f"[{text}]"
         return self._report_new_intrusions()

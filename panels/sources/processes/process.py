@@ -210,7 +210,9 @@ class Process:
             if self.status or self._output_fd < 0:
                 raise Problem("The process has ended.")
             if self.moved:
-                raise Problem("It began in the foreground, with no input, so it takes no keys. Closing it ends it.")
+                raise Problem(
+                    "It began in the foreground, with no input, so you cannot send it keys. Closing it ends it."
+                )
             data = keys.encode()
             try:
                 sent = os.write(self._output_fd, data)

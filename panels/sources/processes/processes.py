@@ -184,7 +184,9 @@ class Processes:
 
     def _check_room(self) -> None:
         if sum(each.code is None for each in self._background.values()) >= MAX_BACKGROUND:
-            raise Problem(f"{MAX_BACKGROUND} background processes are running, which is the limit. Close one's panel.")
+            raise Problem(
+                f"{MAX_BACKGROUND} background processes are running, which is the limit. Close one to end it."
+            )
 
     def _add_to_background(self, process: Process) -> None:
         process.on_change = lambda: self.on_change()

@@ -48,7 +48,7 @@ _SIGNS = {
     ),
     r"unsupported file type": "a file that a deny rule covers is hidden",
     r"/tmp/.*No such file|No such file.*/tmp/": "it has a /tmp of its own",
-    r"No such process": "each command sees only its own processes; closing a console ends it",
+    r"No such process": "each command sees only its own processes; closing a process's panel ends it",
     r"(^|\n)(bwrap|nsenter|sandbox-exec): ": "it could not be set up",
 }
 CUT_SHORT = "[It left processes running, which have ended with its sandbox. For a server, set background, with no &.]"
@@ -119,7 +119,7 @@ class Sandbox:
 
     def _probe(self) -> None:
         if Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(self._root):
-            raise Problem("the project holds your home folder, start-up files and all. Start in a folder below it.")
+            raise Problem("the project contains your home folder, with its start-up files. Start in a folder below it.")
         self.temp = Path(os.path.realpath(tempfile.mkdtemp(prefix="paneldeck-")))
         if sys.platform == "darwin":
             self._entry = ["/usr/bin/sandbox-exec"]
@@ -260,7 +260,7 @@ class Sandbox:
         else:
             causes = []
         if causes:
-            return f"[The sandbox may be why: {'; '.join(causes)}. run_outside asks the person to run it without.]"
+            return f"[The sandbox may be why: {'; '.join(causes)}. run_outside asks the user to run it without.]"
         if files and re.search(r"\bgit\b", command) and any(name in output for name in self._in_gits_way):
             return f"[A deny rule covers {files}. Where the sandbox hides a file, git wrongly sees it as changed.]"
         return ""

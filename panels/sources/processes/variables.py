@@ -72,8 +72,8 @@ class Variables:
             variables["PATH"] = self._outer_path(wanted["PATH"] or "") or base.get("PATH", os.defpath)
         if inside_only:
             self.tell(
-                f"Your set-up's {join_first(inside_only, _MAX_NAMED)} could lead to code that sandboxed commands "
-                "write, so hooks and commands outside the sandbox go without that."
+                f"Your setting of {join_first(inside_only, _MAX_NAMED)} could lead to code that sandboxed commands "
+                "write, so hooks and commands outside the sandbox run without it."
             )
         return Environment(variables)
 
@@ -84,7 +84,7 @@ class Variables:
         dropped = [name for name, value in given.items() if passed.get(name) != value]
         if dropped:
             self.tell(
-                f"Sandboxed commands go without your set-up's {join_first(dropped, _MAX_NAMED)}: the sandbox passes "
+                f"Sandboxed commands run without your setting of {join_first(dropped, _MAX_NAMED)}: the sandbox passes "
                 "on no secret or proxy, and has its own temporary folder."
             )
         unset = [f"-u{name}" for name in inside_only if name not in given]

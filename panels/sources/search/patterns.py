@@ -31,11 +31,13 @@ class Pattern:
         import regex  # unlike `re`, it can time out and lets other threads run
 
         if len(text) > MAX_CHARS:
-            raise Problem(f"The pattern has {len(text):,} characters, over the limit of {MAX_CHARS:,}. Give a part.")
+            raise Problem(
+                f"The pattern has {len(text):,} characters, over the limit of {MAX_CHARS:,}. Use a part of it."
+            )
         longest_choice = max(map(len, text.split("|")))
         if longest_choice > _MAX_CHOICE_CHARS:  # regex can take minutes over a long one, and then heeds no time limit
             raise Problem(
-                f"One choice of the pattern is over the limit of {_MAX_CHOICE_CHARS:,} characters. Give a part."
+                f"One choice of the pattern is over the limit of {_MAX_CHOICE_CHARS:,} characters. Use a part of it."
             )
         case_flag = regex.IGNORECASE if text == text.lower() else 0
         flags = regex.MULTILINE | case_flag

@@ -315,7 +315,7 @@ class Secrets:
                     return placeholder  # the file has no secret that this could be meant for
                 raise Problem(f"{placeholder} stands for no secret. Copy the placeholder exactly as the file shows it.")
             if value not in file_text and not self._has_held(path, value):
-                raise Problem(f"{placeholder} stands for a secret that is not in this file. Ask the person to add it.")
+                raise Problem(f"{placeholder} stands for a secret that is not in this file. Ask the user to add it.")
             return value
 
         return MISSPELT_PLACEHOLDER.sub(lambda match: original(match[0]), text)

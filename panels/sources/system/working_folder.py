@@ -10,7 +10,7 @@ def absence(folder: Path) -> str:
     """Return a message if the folder has gone, or else an empty string."""
     if os.path.isdir(folder):
         return ""
-    return f"The working folder {folder} no longer exists. It must be put back, or paneldeck started in another folder."
+    return f"The working folder {folder} no longer exists. Restore it, or start paneldeck in another folder."
 
 
 def explained(error: str, folder: Path) -> str:

@@ -155,10 +155,17 @@ def make_parser() -> Parser:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="a file or folder to count; - is stdin")
     parser.add_argument("--memory-dir", metavar="DIR", help="an agent's memory folder")
     parser.add_argument("--boot", type=tokens_argument, metavar="N", help="the tokens of the boot prompt (0)")
-    parser.add_argument("--warn-at", type=tokens_argument, metavar="N", help="100000, or the same share of --max")
-    parser.add_argument("--max", type=tokens_argument, metavar="N", help="130000, or the session's budget")
+    parser.add_argument(
+        "--warn-at",
+        type=tokens_argument,
+        metavar="N",
+        help="warn at this many tokens: 100000, or the same share of --max",
+    )
+    parser.add_argument(
+        "--max", type=tokens_argument, metavar="N", help="the budget in tokens: 130000, or the session's budget"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="list each file's tokens and bytes")
-    parser.add_argument("--json", action="store_true", help="as one object")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 
@@ -180,7 +187,7 @@ def _measure_session(maximum: int | None) -> _Measurement:
         return _Measurement(maximum, _usual_warning(maximum), session=state.estimate)
     limits = state.setup.limits
     if limits.budget is None:
-        raise Problem("This session's window is unknown. Give --max.")
+        raise Problem("This session's window is unknown. Set a budget with --max.")
     return _Measurement(limits.budget, limits.threshold, session=state.estimate)
 
 

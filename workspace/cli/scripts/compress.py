@@ -15,10 +15,10 @@ from paneldeck.workspace.cli.usage import DONE, Parser
 
 def make_parser() -> Parser:
     parser = Parser(prog="paneldeck compress", description=__doc__)
-    parser.add_argument("file", metavar="FILE", help="- is stdin")
-    parser.add_argument("--invert", action="store_true", help="print what would be forgotten instead")
-    parser.add_argument("--max-tokens", type=tokens_argument, metavar="N", help="keep no more than this")
-    parser.add_argument("--json", action="store_true", help="as one object")
+    parser.add_argument("file", metavar="FILE", help="the file to shorten; - is stdin")
+    parser.add_argument("--invert", action="store_true", help="print what would be removed instead")
+    parser.add_argument("--max-tokens", type=tokens_argument, metavar="N", help="keep at most this many tokens")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 

@@ -25,14 +25,14 @@ from paneldeck.workspace.store.journal import Journal
 from paneldeck.workspace.store.sessions import last_written
 
 _COMMANDS = {  # each one's argument and help
-    "panels": ("", "list every element with its tokens"),
+    "panels": ("", "list every panel with its tokens"),
     "stats": ("", "print the meter, the bill and the saving"),
     "show": ("ID", "print all of a panel (P12), a step (S3) or a turn (T2), open or closed"),
     "recall": ("WORDS", "search all that the conversation has held"),
     "close": ("WHAT", "close panels: P8, P8-P12, a path, a glob, a kind such as files, or all"),
-    "reopen": ("WHAT", "put closed panels, steps or turns back"),
+    "reopen": ("WHAT", "reopen closed panels, steps or turns"),
     "pin": ("WHAT", "keep panels open"),
-    "unpin": ("WHAT", "let them close again"),
+    "unpin": ("WHAT", "let pinned panels close again"),
     "clean": ("", "close idle panels and fold old steps now"),
     "conversations": ("", "list this folder's conversations"),
     "delete": ("ID", "delete what is stored of a conversation"),
@@ -134,7 +134,7 @@ def _list_conversations(paths: Paths) -> str:
 
 def _delete(paths: Paths, id: str, actor: Actor) -> str:
     if actor == "model":
-        raise Problem("Only the person can delete a conversation, from a terminal of their own.")
+        raise Problem("Only the user can delete a conversation, from their own terminal.")
     path = stored_deck.find(paths, id)
     wrapped.delete(path)
-    return f"Deleted {path.stem}. The agent's own transcript is as it was."
+    return f"Deleted {path.stem}. The agent's own transcript is unchanged."

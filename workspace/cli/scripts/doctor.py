@@ -143,7 +143,7 @@ def _route(project: Project) -> dict[str, Any]:
     choice = first_choice(project.config, Setup(), project.access.stored)
     route: dict[str, Any] = {"model": None, "url": None, "key": None, "fault": None}
     if choice.spec in (None, NO_MODEL):
-        return route | {"fault": "No model is set. paneldeck offers some when it starts."}
+        return route | {"fault": "No model is set. paneldeck asks you to choose one when it starts."}
     try:
         endpoint = project.access.endpoint(str(choice.spec), choice.url, project.settings)
     except Problem as problem:
@@ -236,7 +236,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         version = report[name] or f"missing: {loss}"
         yield f"{name}: {version}"
     if sandbox_error := report["sandbox"]["fault"]:
-        yield f"Sandbox: none, as {sandbox_error}"
+        yield f"Sandbox: none, because {sandbox_error}"
     else:
         yield "Sandbox: works, so --approve auto can use it"
     if not report["other_agents"]:
@@ -252,7 +252,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
 
 def make_parser() -> Parser:
     parser = Parser(prog="paneldeck doctor", description=__doc__)
-    parser.add_argument("--json", action="store_true", help="as one object")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 

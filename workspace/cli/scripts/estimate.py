@@ -25,7 +25,7 @@ def make_parser() -> Parser:
     parser = Parser(prog="paneldeck estimate", description=__doc__)
     add = parser.add_argument
     add("paths", nargs="*", type=Path, metavar="TRANSCRIPT", help="a file or a folder; by default, this folder's own")
-    add("--json", action="store_true", help="as one object")
+    add("--json", action="store_true", help="print one JSON object")
     add("--window", type=_window_argument, metavar="N", help="the context window, in place of the model's own")
     return parser
 

@@ -35,7 +35,7 @@ def make_parser() -> Parser:
     add("action", nargs="?", choices=("list", "add", "remove", "login"), default="list", help="what to do (list)")
     add("name", nargs="?", help="the server's name")
     add("target", nargs="*", metavar="URL | -- COMMAND", help="for add, its address, or the command that starts it")
-    add("--url", help="the same as giving the URL alone")
+    add("--url", help="the same as the URL argument")
     add(
         "-e",
         "--env",
@@ -56,7 +56,7 @@ def make_parser() -> Parser:
     add(
         "-s", "--scope", choices=("user", "project"), default="user", help=f"your mcp.json, or this folder's {MCP_FILE}"
     )
-    add("--json", action="store_true", help="the list as one array")
+    add("--json", action="store_true", help="print the list as one JSON array")
     return parser
 
 
@@ -83,7 +83,7 @@ def _entry(options: argparse.Namespace, words: list[str]) -> dict[str, Any]:
     elif words:
         given = {"command": words[0], "args": words[1:], "env": _pairs(options.env, "=")}
     else:
-        raise WrongUsage("Give a URL, or -- and a command.")
+        raise WrongUsage("Add the server's URL, or -- and the command that starts it.")
     if (options.env and "url" in given) or (options.header and "command" in given):
         raise WrongUsage("--env is for a command, and --header for a URL.")
     return {name: value for name, value in given.items() if value}
@@ -138,7 +138,7 @@ def _add(options: argparse.Namespace, command: list[str], paths: Paths) -> str:
     """Add a server, and return the message to print."""
     name = options.name
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise WrongUsage("A server's name takes letters, digits, dots and dashes.")
+        raise WrongUsage("A server's name can have only letters, digits, dots and dashes.")
     project_file = paths.root / MCP_FILE
     path = project_file if options.scope == "project" else paths.config / _USER_FILE
     entry = _entry(options, [*options.target, *command])

@@ -75,7 +75,9 @@ def make_parser() -> Parser:
         "action", nargs="?", choices=("list", "search", "export", "delete"), default="list", help="what to do (list)"
     )
     parser.add_argument("words", nargs="*", help="the words to search for, or the session to export or delete")
-    parser.add_argument("--json", action="store_true", help="a list as one array; an export as one message a line")
+    parser.add_argument(
+        "--json", action="store_true", help="print a list as one JSON array, or an export as one message per line"
+    )
     return parser
 
 
@@ -98,7 +100,7 @@ def main(arguments: Sequence[str]) -> int:
     elif options.action == "delete":
         print(f"Deleted session {sessions.delete(words)}.")
         if sessions.is_empty():
-            print("It was the last in this folder, so the snapshots and the files that undo kept have gone too.")
+            print("It was the last in this folder, so the snapshots and the files that undo kept were deleted too.")
     elif options.json:
         print(json.dumps([vars(listed) for listed in sessions.listing()]))
     else:

@@ -14,8 +14,8 @@ from paneldeck.workspace.engine import meter, statistics
 def make_parser() -> Parser:
     parser = Parser(prog="paneldeck status", description=__doc__)
     parser.add_argument("id", nargs="?", help="a session's id; by default this folder's newest")
-    parser.add_argument("--resume", metavar="ID", help="another way to give the id")
-    parser.add_argument("--json", action="store_true", help="as one object")
+    parser.add_argument("--resume", metavar="ID", help="the same as ID")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 
