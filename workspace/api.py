@@ -168,7 +168,11 @@ class Workspace:
 
         async def start() -> Session:
             custom_model = Custom(provider, model) if provider else None
-            session = open_session(project, self._program, resume, custom_model, own)
+            try:
+                session = open_session(project, self._program, resume, custom_model, own)
+            except Problem as problem:
+                problem.args = (_for_a_program(str(problem)),)
+                raise
             self._program.session = session
             self._importer = Importer(session.deck)
             startup.start(session)

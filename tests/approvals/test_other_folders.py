@@ -114,12 +114,12 @@ def test_a_repository_that_holds_home_or_keys_stays_closed(tmp_path, monkeypatch
     committed(home / repository)
     reach = reach_of(Paths.of(home / repository / "tool"), [".."])
     assert reach.beside == ()
-    assert "Cannot add ..: it holds" in reach.refused[0]
+    assert "Cannot add ..: it contains" in reach.refused[0]
 
 
 @pytest.mark.usefixtures("project")
 def test_a_folder_that_cannot_be_added_is_a_usage_error(capsys):
-    for name, why in (("nowhere", "does not exist"), ("page.py", "not a folder"), ("~", "holds"), ("", "needs")):
+    for name, why in (("nowhere", "does not exist"), ("page.py", "not a folder"), ("~", "contains"), ("", "needs")):
         assert main(["--add-dir", name, "-p", "Hello."]) == 64
         assert why in capsys.readouterr().err
 
@@ -177,7 +177,7 @@ def test_the_sandbox_writes_in_an_added_folder_and_guards_it(confined, other, ap
         "touch .git/hooks/pre-commit; echo '#' >> .git/config; mkdir .claude; echo {} > .claude/settings.json",
     )
     assert "MEDLAR" not in rig.sent.text
-    assert "taken back" in told
+    assert "reverted" in told
     assert "Second" in git(other, "log")
     assert (other / ".git/config").read_text() == config
     for path in (api / "no", other / ".git/hooks/pre-commit", other / ".claude/settings.json"):

@@ -17,7 +17,7 @@ from tests.undo.trees import everything
 
 SETTINGS = ".claude/settings.json"
 GIVING_RIGHTS = [SETTINGS, ".paneldeck/config.toml", ".mcp.json", ".vscode/tasks.json", ".envrc", ".cursorignore"]
-TAKEN_BACK = "so it was taken back"
+TAKEN_BACK = "so it was reverted"
 
 
 def kept(home):
@@ -274,7 +274,7 @@ def test_the_person_can_change_guarded_files_while_a_console_runs(confined, proj
     write(project / ".envrc", "mine")
     rig.until(lambda: ".envrc changed" in rig.notices)
     assert ".envrc" in rig.do("/mine")
-    assert "no change to other" in rig.do("/mine other")
+    assert "not reverted any change to other" in rig.do("/mine other")
     rig.do("/mine .envrc")
     rig.do("/close P8")
     assert (project / ".envrc").read_text() == "mine"

@@ -26,7 +26,7 @@ def test_a_script_with_no_model_is_not_sent_to_the_picker(start):
     rig = start(model="none", base_url=None)
     rig.run(first_run.welcome(rig.session))
     assert "/model" in rig.notices
-    rig.events.clear()
+    rig = start(model=None, base_url=None)
     rig.attended = False
     rig.run(first_run.welcome(rig.session))
     assert "--model" in rig.notices

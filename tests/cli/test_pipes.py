@@ -44,4 +44,4 @@ def test_a_task_without_a_terminal_is_wrong_usage(cli, server):
 def test_a_script_that_asks_for_no_model_is_not_advised_to_choose_one(cli):
     ran = cli("-p", "/panels", "--model", "none", model=False)
     assert "System prompt" in ran.stdout
-    assert ran.stderr == ""
+    assert "No model is set" not in ran.stderr

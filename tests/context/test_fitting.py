@@ -52,7 +52,7 @@ def test_a_large_session_resumes_in_a_small_window(start, server, project, windo
     assert not server.refusals
     assert "Question 0." in rig.sent.text
     assert {"P8", "P9"} <= rig.rows().keys()
-    assert ("paged down" in rig.notices) == (window == 8_000)
+    assert ("cut down" in rig.notices) == (window == 8_000)
     assert "Question 7." in rig.do("/recall question 7.")
 
 
@@ -83,7 +83,7 @@ def test_many_parallel_reads_are_paged_down_with_a_notice(start, server, project
     rig = start(window=16_000)
     rig.turn(Say(calls=[("open_file", {"path": f"f{n}"}) for n in range(10)]))
     assert all(f"f{n}:1." in rig.sent.text for n in range(10))
-    assert "paged down" in rig.sent.text
+    assert "cut down" in rig.sent.text
 
 
 def test_a_long_chat_without_tools_fits(start, server):

@@ -147,7 +147,7 @@ def test_closed_turns_go_back_in_their_places(start, project, format, folded):
         rig.turn(*(call("run_command", command=f"echo {n}") for n in range(12))), rig.do("/clean")
     assert "Closed T1, T2" in rig.do("/close T1-T2")
     assert "Question first" not in rig.turn() + rig.sent.text
-    assert "Put T1, T2 back" in rig.do("/reopen turns")
+    assert "Reopened T1, T2" in rig.do("/reopen turns")
     assert rig.turn() == "Done."
     assert re.search(r"Question first.*Answer first.*Question second.*Answer second", rig.sent.text, re.S)
     assert rig.sent.text.count("a:25.") == (0 if folded else 1)

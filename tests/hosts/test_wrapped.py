@@ -312,7 +312,7 @@ def test_the_wrapped_model_cannot_undo_the_persons_pin_or_delete(agent, deck, mo
     ("arguments", "code", "cause"),
     [
         (["/show", "P99"], 1, "There is no panel P99"),
-        (["/close", "T1"], 1, "T1 is no panel"),
+        (["/close", "T1"], 1, "T1 is not a panel"),
         (["/close", "b.py"], 1, "No open panel matches b.py"),
         (["/show"], 64, "/show ID"),
         (["/shew", "P8"], 64, "no command '/shew'"),

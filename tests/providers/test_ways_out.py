@@ -105,9 +105,9 @@ def test_a_refused_turn_takes_along_the_rules_it_loaded_and_the_panels_it_change
         write(project / name, f"text of {name}\n")
     refuse_wombats(rig.server)
     rig.do("See @changed.txt and @kept.txt")
-    assert "Taken out" in rig.turn(call("open_file", path="lab/a.txt"))
-    assert "Taken out" in rig.do("See @lab/a.txt")
-    assert "Taken out" in rig.turn(call("run_command", command="printf 'wom%s' bat > changed.txt"))
+    assert "Removed from the context" in rig.turn(call("open_file", path="lab/a.txt"))
+    assert "Removed from the context" in rig.do("See @lab/a.txt")
+    assert "Removed from the context" in rig.turn(call("run_command", command="printf 'wom%s' bat > changed.txt"))
     assert rig.do("Something else.") == "Done."
     assert "text of kept.txt" in rig.sent.text
 

@@ -49,7 +49,7 @@ def test_reasoning_is_dropped_last(client, provider, packing):
     assert client.ask(data=SIGNED).status == 200
     assert provider.requests[1].data == SIGNED
     assert b"signed" not in provider.requests[2].data
-    assert "took the original without its signed reasoning" in client.finish()
+    assert "accepted the original without its signed reasoning" in client.finish()
     assert packing.calls == ["pack", "refused"]
 
 

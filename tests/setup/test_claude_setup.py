@@ -124,7 +124,7 @@ def test_the_sessions_agent_keeps_a_guard_that_leaves_its_file(start, project):
     rig.do("/trust")
     write(project / ".claude/agents/looker.md", page())
     assert "Only look." in rig.tool("run_command", command="touch a")
-    assert "Lifted" in rig.do("/trust")
+    assert "No longer applied" in rig.do("/trust")
     assert "exit 0" in rig.tool("run_command", command="touch a")
 
 

@@ -222,7 +222,7 @@ def test_a_guard_that_leaves_its_file_holds_until_the_person_lifts_it(start, pro
         rig.do(line)
         assert "Frozen." in writing(rig)
     assert rig.notices.count("until you /trust") == 1
-    assert "Frozen." in rig.do("/trust").partition("Lifted")[2]
+    assert "Frozen." in rig.do("/trust").partition("No longer applied")[2]
     assert "Wrote" in writing(rig)
 
 

@@ -159,7 +159,7 @@ def test_settings_as_people_save_them(start, project, encoding, ending):
     rig = start()
     assert "line 5)" in rig.tool("run_command", command="ls //x")
     assert "line 6)" in rig.tool("run_command", command="pwd")
-    assert "line 7: denny is none of" in rig.notices
+    assert "line 7: denny is not allow" in rig.notices
 
 
 def test_restrictions_that_have_no_effect_are_named_and_a_server_that_was_switched_off_stays_off(start, project):

@@ -35,7 +35,7 @@ def test_search_says_when_nothing_is_found_and_what_it_could_not_read(old, cli, 
 
 
 def test_recall_reaches_other_sessions_and_a_hit_becomes_a_panel(old, rig):
-    assert f"/reopen {old}:T1 brings" in rig.do("/recall ring buffer")
+    assert f"/reopen {old}:T1 opens" in rig.do("/recall ring buffer")
     rig.do("A ring buffer, you say?")
     assert old not in rig.do("/recall ring buffer")
     assert old in rig.do("/recall --all ring buffer")

@@ -80,7 +80,7 @@ def test_what_undo_overwrites_or_removes_is_kept_past_the_next_message(rig, proj
     assert (kept / "old").read_text() == "second\n"
     assert (kept / "d/new").read_text() == "made\n"
     assert stat.S_IMODE(kept.stat().st_mode) == 0o700
-    assert "is kept in ~/projects/" in rig.do("/undo")
+    assert "is kept in ~/state/projects/" in rig.do("/undo")
 
 
 def test_ignored_files_large_files_and_nested_repositories_go_back_with_the_rest(rig, repository, monkeypatch):
