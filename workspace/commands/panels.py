@@ -31,7 +31,9 @@ def _to_close(deck: Deck, text: str) -> tuple[list[str], list[str]]:
     running = [id for id in chosen.ids if id in chosen.swept and cards[id].panel.live]
     remarks = list(chosen.faults)
     if running:
-        remarks.append(f"Still running, so left open: {join_first(running, 8)}. /close consoles ends them.")
+        remarks.append(
+            f"Still running, so left open: {join_first(running, 8)}. /close consoles ends background processes."
+        )
     return [id for id in chosen.ids if id not in running], remarks
 
 

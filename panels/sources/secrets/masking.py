@@ -41,8 +41,8 @@ MISSPELT_PLACEHOLDER = re.compile(r"\[secret:(?:[0-9a-fA-F]{0,12}(?:…|\.\.\.)?
 _SEARCH_SECONDS = 2
 _OUTPUT_SEARCH_SECONDS = 20  # before a command's output is masked
 _UNFINISHED_SEARCH = (
-    "{} is too large to search for secret files at once. The search goes on as it is used. Until then, the secrets in "
-    "its furthest folders are masked only where their shape or name gives them away."
+    "{} is too large to search for secret files at once. The search continues as it is used. Until then, the secrets "
+    "in its furthest folders are masked only where their shape or name gives them away."
 )
 _GIT_HISTORY = ["git", "-c", "log.showSignature=false", "log", "--all", "--reflog", "-p", "-m", "--no-color"]
 _GIT_HISTORY += ["--no-ext-diff", "--no-textconv", "--format=", "--"]
