@@ -127,7 +127,7 @@ def figures(agent, sessions, lifetime=None, translate=None):
         "mean context": statistics.mean(sizes),
         "recent steps kept, %": share("recent_shown", total["recent_owed"]),
         "this turn's reads kept, %": share("turn_shown", total["turn_owed"]),
-        "the person's words kept, %": share("user_shown", total["user_owed"]),
+        "the user's words kept, %": share("user_shown", total["user_owed"]),
         "the last three answers kept, %": share("answers_shown", total["answers_owed"]),
         "stale lines": total["stale"],
         "reopens, % of edits": share("reopens", total["edits"]),

@@ -52,7 +52,8 @@ class Controller:
         self._refresh_due = asyncio.Event()
         self._watch = Watch(self._request_refresh)
         self._refresher: asyncio.Task[None] | None = None
-        self.last_closed: dict[str, bool] = {}  # the ids that the user closed last, and whether each was pinned
+        self.last_closed: list[str] = []  # the ids that the user closed last
+        self.closed_while_pinned: set[str] = set()  # `/reopen` pins these again
         self._agent_before_planning = _DEFAULT_AGENT
 
     def start(self) -> None:
@@ -82,7 +83,8 @@ class Controller:
             if journal.about():  # --continue takes the journal that was written last
                 journal.label(entered=str(time.time()))
         self._task_limits = None
-        self.last_closed = {}
+        self.last_closed = []
+        self.closed_while_pinned = set()
         self._refresh_due.set()
 
     async def new_session(self) -> None:

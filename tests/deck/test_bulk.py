@@ -183,3 +183,12 @@ def test_reopen_alone_takes_back_the_whole_last_close(full):
     full.do("/close P10-P13"), full.do("/reopen")
     assert open_ids(full) == [8, 9, 10, 11, 12, 13]
     assert pinned_ids(full) == [8, 9, 10, 11]
+
+
+def test_a_panel_that_was_closed_while_pinned_is_reopened_pinned_only_once(full):
+    for line in ("/close P8", "/close P12", "/reopen P8 P12"):
+        full.do(line)
+    assert pinned_ids(full) == [8, 9, 10, 11]
+    for line in ("/unpin P8", "/close P8", "/reopen P8"):
+        full.do(line)
+    assert pinned_ids(full) == [9, 10, 11]

@@ -150,6 +150,7 @@ def test_the_tools_count(server):
         ("close_panel", '{"id": "P99"}', "There is no panel P99"),
         ("close_panel", "{", "close_panel failed"),
         ("reopen_panel", {}, "needs an id"),
+        ("read_logs", {}, "There is no tool 'read_logs'"),
         ("recall", {"query": "plums"}, "Nothing has all"),
     ],
 )

@@ -34,6 +34,17 @@ SUBCOMMANDS = {
     "acp": "serve an editor over the Agent Client Protocol",
     "completion": "print the completion script for bash, zsh or fish",
 }
+_OUR_FLAGS = {  # for those of Claude Code and Codex
+    "--allowedTools": "--allow",
+    "--dangerously-bypass-approvals-and-sandbox": "--approve all",
+    "--dangerously-skip-permissions": "--approve all",
+    "--json-schema": "--output-schema",
+    "--max-budget-usd": "--max-cost",
+    "--output-format": "--json",
+    "--permission-mode": "--approve",
+    "--print": "-p",
+    "--sandbox": "--approve auto",
+}
 _BUDGET_FAILED = 70  # `budget` cannot exit 1 for an error, since 1 is one of its verdicts
 
 
@@ -98,7 +109,8 @@ def _run(arguments: Sequence[str]) -> int:
     parser = make_parser()
     options, extra = parser.parse_known_intermixed_args(arguments)
     if extra:
-        parser.error(f"cannot use {extra[0]!r}")
+        ours = _OUR_FLAGS.get(extra[0].partition("=")[0])
+        parser.error(f"cannot use {extra[0]!r}" + (f"; try {ours}" if ours else ""))
     _check_task(parser, options)
     if options.version:
         print("paneldeck", importlib.import_module("importlib.metadata").version("paneldeck"))

@@ -30,6 +30,8 @@ OTHER_NAMES = {
     "todos": "todo",
     "name": "rename",
     "sessions": "resume",
+    "btw": "ask",
+    "branch": "fork",
 }
 # A user's own command or skill wins over these, which may be younger than theirs.
 _OVERRIDABLE = {"login", "drop", "cost", "context", "plan", "rename", "deck", "live", "init", "redo", "ask", "fork"}

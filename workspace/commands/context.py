@@ -77,7 +77,7 @@ async def _clean_as_proposed(controller: Controller, wishes: str) -> str:
             return await _clean_as_proposed(controller, f"{wishes} {more_wishes}".strip())
         return f"Nothing was closed. To close some of them, shorten this: {by_hand}"
     packed, errors = await in_thread(partial(close.close, session.deck, ids))
-    controller.last_closed = dict.fromkeys(ids, False)
+    controller.last_closed = list(ids)
     return " ".join([packed.report() if packed else "Nothing was closed.", *errors])
 
 

@@ -49,7 +49,8 @@ async def _close(controller: Controller, text: str) -> str | None:
     pinned = {card.id for card in deck.conversation.state.dynamic() if card.standing.pin}
     packed, errors = await in_thread(partial(close.close, deck, ids))
     if packed:
-        controller.last_closed = {id: id in pinned for id in ids}
+        controller.last_closed = ids
+        controller.closed_while_pinned = controller.closed_while_pinned.difference(ids) | pinned.intersection(ids)
     show_errors(controller, [*remarks, *errors])
     if not packed:
         return None
@@ -80,10 +81,7 @@ async def reopen(controller: Controller, text: str) -> str:
     """Reopen panels, steps (S12) or turns (T3). With no argument, reopen what was closed last"""
     session = controller.session
     conversation = session.conversation
-    was_pinned: dict[str, bool] = {}
-    if not text:
-        was_pinned = _closed_last(conversation.state, controller.last_closed)
-        text = " ".join(was_pinned)
+    text = text or " ".join(_closed_last(conversation.state, controller.last_closed))
     chosen = await in_thread(partial(selection.among_closed, conversation, session.world, text))
     show_errors(controller, chosen.faults)
     turns = [id for id in close.closed_turns(conversation) if id in chosen.ids]
@@ -92,14 +90,16 @@ async def reopen(controller: Controller, text: str) -> str:
         packed = await in_thread(partial(close.restore, session.deck, turns))
         if packed:
             lines.append(f"Reopened {join_first(turns, 8)}. {packed.report()}")
-    works = [partial(_reopen, id=id, pinned=was_pinned.get(id, False)) for id in chosen.ids if id not in turns]
+    was_pinned = controller.closed_while_pinned
+    works = [partial(_reopen, id=id, pinned=id in was_pinned) for id in chosen.ids if id not in turns]
     if works:
         lines.append(await act_on_each(controller, works))
+        controller.closed_while_pinned = was_pinned.difference(conversation.state.cards)
     return "\n".join(lines)
 
 
-def _closed_last(state: State, closed_by_user: dict[str, bool]) -> dict[str, bool]:
-    """Return the ids that `/reopen` alone brings back, each with whether it was pinned.
+def _closed_last(state: State, closed_by_user: list[str]) -> list[str]:
+    """Return the ids that `/reopen` alone brings back.
 
     Those are what the user closed last, if any of that is still closed, or else the latest panel to close.
     """
@@ -107,11 +107,10 @@ def _closed_last(state: State, closed_by_user: dict[str, bool]) -> dict[str, boo
     closing = [card.id for card in state.dynamic() if card.standing.closing]
     if not (closed or closing):
         raise Problem("Nothing has been closed.")
-    still_closed = {id: pinned for id, pinned in closed_by_user.items() if id not in state.cards}
+    still_closed = [id for id in closed_by_user if id not in state.cards]
     if still_closed and any(id in closed for id in closed_by_user):
         return still_closed
-    latest = (closing or closed)[-1]
-    return {latest: False}
+    return (closing or closed)[-1:]
 
 
 def _reopen(context: Context, id: str, pinned: bool) -> None:
@@ -128,7 +127,8 @@ async def _set_pins(controller: Controller, text: str, on: bool) -> str:
 
     session = controller.session
     chosen = await in_thread(partial(selection.among_open, session.conversation, session.world, text))
-    show_errors(controller, chosen.faults)
+    advice = " To open a file and pin it, use /open." if on else ""
+    show_errors(controller, [error + advice for error in chosen.faults])
     ids = list(chosen.ids)
     if not on:  # `all` then means all that are pinned
         cards = session.conversation.state.cards

@@ -245,7 +245,7 @@ class DeckEditor:
         if card := self.draft.state.cards.get(id):
             return card
         if self._conversation.journal.card(id):
-            raise Problem(f"{id} is closed.")
+            raise Problem(f"{id} is closed. It can be reopened.")
         raise Problem(f"There is no panel {one_line(id, 30)}.")
 
     def card(self, id: str) -> Card:

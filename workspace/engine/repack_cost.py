@@ -20,7 +20,9 @@ from paneldeck.workspace.engine.state import State
 
 WORTH_REMOVING = 0.1  # a repack must free this share of the request
 _LEAST_TOKENS = 1_500  # and it must free this many tokens
-_MARGIN = 1.15  # on the cost of rewriting, since some of what a repack closes is sent again
+# On the cost of rewriting, since some of what a repack closes is sent again. In the replay, 1.0 raises the bill by
+# about 0.01 of the baseline's, and 1.3 gives a larger context for the same bill.
+_MARGIN = 1.15
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,9 @@ def definitions(format: Format) -> list[Json]:
 
 
 def call(deck: HostDeck, name: str, arguments: str | Mapping[str, Any]) -> str:
-    """Run a tool, and return its result. Raise `Problem` only if it is none of these, which is the program's error."""
+    """Run a tool, and return its result. An unknown name is the model's mistake too, so it raises nothing."""
     if name not in _TOOLS:
-        raise Problem(f"{one_line(str(name), 40)!r} is not one of the engine's tools: {', '.join(_TOOLS)}.")
+        return f"There is no tool {one_line(str(name), 40)!r}. Check its name in your list of tools."
     try:
         plain = msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments
         given = msgspec.convert(plain, _Arguments, strict=False)

@@ -124,7 +124,7 @@ class Orders:
         card = self._draft.state.cards.get(id)
         if card is None:
             self.panel(id)  # raises if it has never existed
-            raise Problem(f"{id} is closed.")
+            raise Problem(f"{id} is closed. It can be reopened.")
         if card.standing.pin == "person" and order.actor == "model":
             raise Problem(f"{id} is pinned by the user, and cannot be {done} by you.")
         return card

@@ -84,6 +84,7 @@ _POLICY_WORDS = (
 )
 _PERMANENT = r"invalid_(request|prompt|arg)|permission|not_found|content_(filter|policy)|'code': '?4(?!08|09|29)\d\d\b"
 _UNSUPPORTED = rf"not supported|must alternate|unexpected role|{images.NONE_TAKEN}"  # sent as 500 by local engines
+_NOT_FOUND_ADVICE = "Check the model's name and the base URL. For Chat Completions, that usually ends in /v1."
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600}
 _MAX_DETAIL_CHARS = 20_000  # how much of an error is searched
 _MAX_DIGITS = 11  # a longer number is not a count of tokens
@@ -238,5 +239,5 @@ def _other_error(status: int, detail: str, words: str, server: str, headers: Map
     if temporary and not unsupported:
         return Retryable(f"{server} is busy or failing: {words}.", _retry_delay(headers, detail))
     if status == 404 and not matches(r"image input|multimodal", detail):
-        return ProviderError(f"{server} answered 404: {words}. Check the model's name and the base URL.")
+        return ProviderError(f"{server} answered 404: {words}. {_NOT_FOUND_ADVICE}")
     return Rejected(f"{server} refused the request: {words}.", detail)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from paneldeck.workspace.engine.meter import Element
     from paneldeck.workspace.store.children import Child
 
-_GROUP_ORDER = ("prompt", "core", "files", "results", "history", "chat")
+_GROUP_ORDER = ("prompt", "built-in", "files", "results", "history", "chat")
 _STATE_FLAGS = {
     "closing": ("class:bad", "×"),
     "pinned": ("class:accent", "◆"),

@@ -59,7 +59,7 @@ def _group_of(element: Element, state: State) -> str:
     """Return the name of the group that sets the element's colour."""
     if element.id not in state.cards:
         return "chat"
-    return _GROUPS.get(state.cards[element.id].panel.rank.name, "core")
+    return _GROUPS.get(state.cards[element.id].panel.rank.name, "built-in")
 
 
 @dataclass(frozen=True)

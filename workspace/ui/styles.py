@@ -69,7 +69,7 @@ _RULES = {
     "group.files": "{blue}",
     "group.results": "{orange}",
     "group.history": "{cyan}",
-    "group.core": "{yellow}",
+    "group.built-in": "{yellow}",
     "group.chat": "{green}",
     "pygments.comment": "{dim} italic",
     "pygments.keyword": "{purple}",

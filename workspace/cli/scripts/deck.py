@@ -72,6 +72,9 @@ def main(arguments: Sequence[str]) -> int:
     first, _, rest = options.command[0].partition(" ")  # the whole line may have been quoted
     words = [*rest.split(), *options.command[1:], *more]
     name = first.removeprefix("/").lower()
+    if name == "help":
+        parser.print_help()
+        return DONE
     if name not in _COMMANDS:
         parser.error(f"there is no command {one_line(first, 30)!r}")
     argument, _ = _COMMANDS[name]
