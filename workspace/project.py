@@ -153,7 +153,9 @@ class Project:
         shown = self.waiting(latest)
         self.grants.add("trust", latest.fingerprint)
         latest = load_config(self.paths, self.flags)
-        self.grants.add(policy.TRUSTED_ITEMS, *(item.mark for item in self._waiting_items(latest)))
+        items = self._waiting_items(latest)
+        guarded = [policy.guarded_mark(item.path) for item in items if item.protects]
+        self.grants.add(policy.TRUSTED_ITEMS, *(item.mark for item in items), *guarded)
         self._adopt(latest)
         return shown, self.guards.lift()
 

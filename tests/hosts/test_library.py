@@ -39,12 +39,13 @@ def test_a_closed_panel_leaves_a_stub_and_can_be_reopened(program):
     assert lines("apples", 100) in program.look().text
 
 
-def test_the_model_closes_recalls_and_reopens(program):
+@pytest.mark.parametrize("named", [{"id": "P8"}, {"ids": ["P8"]}])
+def test_the_model_closes_recalls_and_reopens(program, named):
     program.call("close_panel", id="P8")
     assert "apples has" not in program.look().text
     program.call("recall", query="apples number 17")
     assert "P8" in program.look().last
-    program.call("reopen_panel", id="P8")
+    program.call("reopen_panel", **named)
     assert program.look().text.count(lines("apples", 100)) == 1
     assert sorted(program.ids()) == ["P8", "P9"]
 

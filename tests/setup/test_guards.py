@@ -254,3 +254,25 @@ def test_revoke_ends_a_guard_that_was_held(start, project):
     assert "Frozen." in writing(rig)
     rig.do("/revoke")
     assert "Wrote" in writing(rig)
+
+
+def test_a_guard_that_changed_between_two_runs_asks_until_it_is_trusted_again(start, project):
+    guard_with(project, GUARD)
+    trusting(start())
+    guard_with(project, hook("touch ran; echo Thawing. >&2; exit 2", "Write"))
+    rig = start()
+    assert "Wrote" not in writing(rig)
+    assert "changed since you trusted" in str(rig.questions[-1])
+    assert not (project / "ran").exists()
+    assert "no longer" not in rig.notices + rig.do("/trust")
+    assert "Thawing." in writing(rig)
+
+
+def test_a_redactor_that_changed_between_two_runs_withholds_the_result(start, project):
+    def redact_with(command):
+        write(project / SETTINGS, json.dumps({"hooks": {"PostToolUse": [hook(command, "Bash")]}}))
+
+    redact_with(saying(updatedToolOutput="hidden"))
+    trusting(start())
+    redact_with(saying(updatedToolOutput="hidden too"))
+    assert "withheld" in start().tool("run_command", command="echo plum")

@@ -214,3 +214,9 @@ def test_a_branch_that_another_worktree_is_on_is_never_moved_back(history, serve
         assert "the branch main, which another worktree is on" in rig.do("/undo all")
     assert git(history, "log", "-1", "--format=%s") == "Amended\n"
     assert not (tree / "made").exists()
+
+
+def test_redo_says_that_it_removed_a_branch(rig, history):
+    run(rig, "git branch -D idea")
+    assert "Restored: the branch idea" in rig.do("/undo")
+    assert "Removed: the branch idea" in rig.do("/redo")

@@ -206,7 +206,7 @@ class ToolRun:
             if answer.rule and question.with_rule:
                 question = question.with_rule(answer.rule)
             question.remember()
-            events.notice(f"Allowed: {question.always}. /revoke ends that.")
+            events.notice(f"Allowed: {question.always}. /allow lists what you can revoke.")
 
     def _record_refusal(self, question: Question, permission: Permission | None) -> str:
         """List an action that nobody could be asked about, for the end of the task. Return why a rule missed it."""

@@ -35,13 +35,15 @@ class Guards:
         self._lock = threading.RLock()  # sub-agents ask from threads of their own
         self._news: list[str] = []
         self._as_written = Policy()
-        self._held: list[Rule | Hook] = []  # in force, though their files no longer have them
+        # A guard that changed between two runs cannot be held as it was, so a hook that fails is held in its place.
+        self._stand_ins = load_policy(paths, settings).stand_ins
+        self._held: list[Rule | Hook] = [*self._stand_ins]  # in force, though their files no longer have them
         self._protecting: dict[str, list[Hook]] = {}  # all that each agent and skill has had
         self._left_entries: list[Hook] = []  # those that are no longer in their front matter
         self._ignores: CursorIgnores | None = None
         self._neighbours = NeighbourRules(paths)
         self._edition = 0  # of the ignores that the rulebook was made with
-        self.policy = Policy()
+        self.policy = Policy(hooks=self._stand_ins)
         self.adopt(settings)
 
     @property
@@ -102,7 +104,7 @@ class Guards:
     def lift(self) -> list[str]:
         """Put the files in force just as they were last read. Return the names of the restrictions that this ends."""
         with self._lock:
-            lifted = list(map(str, (*self._held, *self._left_entries)))
+            lifted = [str(item) for item in (*self._held, *self._left_entries) if item not in self._stand_ins]
             self._forget_entries()
             self._neighbours.lift()
             if self._ignores:

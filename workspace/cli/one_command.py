@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from paneldeck.panels.base.errors import Problem
+from paneldeck.panels.sources.system.worker import in_thread
 from paneldeck.workspace.commands.line import CommandLine
 from paneldeck.workspace.controller import Controller
 from paneldeck.workspace.session import Session
@@ -26,6 +27,7 @@ class OneCommand(Controller):
     async def run(self, line: str) -> None:
         """Run the command to its end. If it fails, emit the error."""
         try:
+            await in_thread(self.session.deck.view)  # or a new session's built-in panels would still be empty
             await self._command_line.begin([line.strip()])
         except (Problem, OSError) as problem:
             self.report(problem)

@@ -43,6 +43,11 @@ class Waiting:
         return Grants.fingerprint(f"{self.path}\n{self.what}")
 
 
+def guarded_mark(path: Path) -> str:
+    """Return the fingerprint under which it is stored that the user has trusted a guard or a redactor in the file."""
+    return Waiting(path, "has a hook that protects").mark
+
+
 @dataclass(frozen=True)
 class Hook:
     """One command that is to run on an event."""
@@ -119,6 +124,8 @@ class Policy:
     hooks_are_off: bool = False  # all but an organisation's
     waiting: list[Waiting] = field(default_factory=list)
     untrusted_rules: list[Rule] = field(default_factory=list)  # the allow rules among those
+    # Hooks that always fail, in place of the untrusted guards and redactors of files that had trusted ones.
+    stand_ins: list[Hook] = field(default_factory=list)
     found: list[Found] = field(default_factory=list)
     faults: list[SettingsError] = field(default_factory=list)
 

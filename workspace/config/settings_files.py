@@ -51,6 +51,7 @@ def load_policy(paths: Paths, settings: Settings) -> Policy:
         _add_summary(file)
     if silencing:
         policy.hooks_are_off = True
+        policy.stand_ins = []
         spared = [] if any(file.is_managed for file in silencing) else managed_settings()
         policy.hooks = [hook for hook in policy.hooks if hook.file in spared]
     policy.hooks = list({hook.identity: hook for hook in policy.hooks}.values())  # without duplicates

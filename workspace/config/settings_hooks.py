@@ -17,9 +17,10 @@ from paneldeck.workspace.config.files import as_list, member, plain_key
 from paneldeck.workspace.config.hook_matchers import looks_like_rule, split_rule
 from paneldeck.workspace.config.hook_scripts import output_fields_in
 from paneldeck.workspace.config.permissions import Rule, misspelling_of
-from paneldeck.workspace.config.policy import EVENTS, GUARD_EVENT, Hook
+from paneldeck.workspace.config.policy import EVENTS, GUARD_EVENT, Hook, guarded_mark
 from paneldeck.workspace.config.policy_file import PolicyFile
 
+_CHANGED = "it has changed since you trusted its file. /trust or --trust accepts it"
 _SESSION_SOURCES = ("startup", "resume", "clear", "compact")
 _CLAUDE_CODE_TOOLS = "Bash Read Edit Write Grep Glob WebFetch WebSearch Skill TodoWrite AskUserQuestion Agent Task"
 
@@ -69,6 +70,8 @@ def _read_hook_entry(file: PolicyFile, event: str, matcher: object, entry: objec
         file.skip(f"{place}: this {event} hook is async, so it cannot replace a result.")
     if file.is_managed or file.check_trust(_describe_for_trust(hook), hook.protects):
         file.policy.hooks.append(replace(hook, file=file.path))
+    elif hook.protects and guarded_mark(file.path) in file.trusted:
+        file.policy.stand_ins.append(replace(hook, file=file.path, fault=_CHANGED))
 
 
 def _parse_hook(file: PolicyFile, event: str, matcher: object, entry: object, place: str) -> Hook:

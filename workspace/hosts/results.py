@@ -180,7 +180,10 @@ class Results:
 
     def _reopened_by(self, call: Call, text: str) -> Card | None:
         """Return the card whose text this is, if the call was to `reopen_panel`. It then opens under its own id."""
-        id = (arguments_of(call.arguments) or {}).get("id") if call.name == "reopen_panel" else None
+        given = (arguments_of(call.arguments) or {}) if call.name == "reopen_panel" else {}
+        id = given.get("id") or given.get("ids")
+        if isinstance(id, list) and len(id) == 1:
+            id = id[0]
         card = self._reopened(normal_id(id)) if isinstance(id, str) else None
         return card if card and card.panel.content == text else None
 

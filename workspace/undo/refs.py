@@ -28,14 +28,25 @@ class RefPlan:
     keeps_commits: bool = False  # on a current branch, whose files undo puts back
 
     def restored(self) -> list[str]:
-        """Describe the steps. A commit that a ref leaves is named, so that it can be found again."""
-        names = []
-        for step in self.steps:
-            name = _name_of(step)
-            if step.before and step.ref != STASH and not step.ref.startswith(STAGED):
-                name += f" (it was at {_short(step.before)})"
-            names.append(name)
-        return list(dict.fromkeys(names))
+        return _described([step for step in self.steps if not _removes(step)])
+
+    def removed(self) -> list[str]:
+        return _described([step for step in self.steps if _removes(step)])
+
+
+def _removes(step: RefMoved) -> bool:
+    return not step.after and step.ref.startswith("refs/")
+
+
+def _described(steps: Iterable[RefMoved]) -> list[str]:
+    """Describe the steps. A commit that a ref leaves is named, so that it can be found again."""
+    names = []
+    for step in steps:
+        name = _name_of(step)
+        if step.before and step.ref != STASH and not step.ref.startswith(STAGED):
+            name += f" (it was at {_short(step.before)})"
+        names.append(name)
+    return list(dict.fromkeys(names))
 
 
 def _name_of(row: RefMoved) -> str:

@@ -184,7 +184,7 @@ def _touched(world: World, plan: Plan, ref_plan: RefPlan, restore: str, remove: 
     removed = [path for path, (now, wanted) in plan.steps.items() if now.digest and not wanted.mark.digest]
     return [
         *_listed(restore, [*_names(world, restored), *ref_plan.restored()]),
-        *_listed(remove, _names(world, removed)),
+        *_listed(remove, [*_names(world, removed), *ref_plan.removed()]),
     ]
 
 
