@@ -32,6 +32,7 @@ CORE = (SYSTEM, TOOLS, GUIDE, MEMORIES, CALLBACKS, LIBRARY, SCRATCHPAD, TREE, TO
 
 FIRST_DYNAMIC = 8  # panels that are not core are numbered from P8
 CLOSED_BY_MODEL = "closed by the model"
+CLOSED_BY_USER = "closed by the user"
 
 Actor = Literal["person", "model"]
 

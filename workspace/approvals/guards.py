@@ -35,16 +35,18 @@ class Guards:
         self._lock = threading.RLock()  # sub-agents ask from threads of their own
         self._news: list[str] = []
         self._as_written = Policy()
-        # A guard that changed between two runs cannot be held as it was, so a hook that fails is held in its place.
-        self._stand_ins = load_policy(paths, settings).stand_ins
-        self._held: list[Rule | Hook] = [*self._stand_ins]  # in force, though their files no longer have them
+        self._held: list[Rule | Hook] = []  # in force, though their files no longer have them
         self._protecting: dict[str, list[Hook]] = {}  # all that each agent and skill has had
         self._left_entries: list[Hook] = []  # those that are no longer in their front matter
         self._ignores: CursorIgnores | None = None
         self._neighbours = NeighbourRules(paths)
         self._edition = 0  # of the ignores that the rulebook was made with
-        self.policy = Policy(hooks=self._stand_ins)
+        self.policy = Policy()
         self.adopt(settings)
+        # A guard that changed between two runs cannot be held as it was, so a hook that fails is held in its place.
+        self._stand_ins = _missing(self.policy.stand_ins, self.policy.hooks)
+        self._held += self._stand_ins
+        self.policy = replace(self.policy, hooks=[*self.policy.hooks, *self._stand_ins])
 
     @property
     def faults(self) -> list[SettingsError]:

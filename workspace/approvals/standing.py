@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from paneldeck.panels.base.errors import Problem
 from paneldeck.workspace.approvals.gate import EDITS, Gate
 from paneldeck.workspace.config.permissions import Rule
-from paneldeck.workspace.config.policy import REDACTING_HOOKS, TRUSTED_ITEMS
+from paneldeck.workspace.config.policy import KINDS_OF_MARKS
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Standing:
         grants = len({*allowing} - {*for_edits, *for_commands}) + len(allow_commands) + len(gate.for_session - {EDITS})
         with contextlib.suppress(Problem):  # the next action that needs the damaged file reports it
             stored = gate.grants.all()
-            grants += sum(len(stored[kind]) for kind in stored.keys() - {"trust", TRUSTED_ITEMS, REDACTING_HOOKS})
+            grants += sum(len(stored[kind]) for kind in stored.keys() - set(KINDS_OF_MARKS))
         edits = ""
         if for_edits:
             edits = "rule"

@@ -11,7 +11,7 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line
 from paneldeck.workspace.approvals.gate import EDITS, Gate
 from paneldeck.workspace.commands.command import number_in
-from paneldeck.workspace.config.policy import REDACTING_HOOKS, TRUSTED_ITEMS
+from paneldeck.workspace.config.policy import KINDS_OF_MARKS, TRUSTED_ITEMS
 from paneldeck.workspace.project import Project
 from paneldeck.workspace.session import Session
 from paneldeck.workspace.undo.recorder import Recorder
@@ -36,7 +36,7 @@ def _stored(session: Session) -> Iterator[Grant]:
     project = session.project
     stored = project.grants.all()
     for kind, values in stored.items():
-        if kind not in ("trust", TRUSTED_ITEMS, REDACTING_HOOKS):
+        if kind not in KINDS_OF_MARKS:
             yield from (Grant(kind, value, revoke=partial(project.revoke_one, kind, value)) for value in values)
     if stored.get("trust") or stored.get(TRUSTED_ITEMS):
         yield Grant("trust", "this project's config, servers, rules and hooks", revoke=partial(_end_trust, session))

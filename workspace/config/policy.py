@@ -23,6 +23,7 @@ from paneldeck.workspace.config.settings import Amount, Settings
 
 TRUSTED_ITEMS = "trusted items"  # the kind of grant that holds the marks of `Waiting` items
 REDACTING_HOOKS = "redacting hooks"  # the kind under which the hooks that have replaced a result are remembered
+KINDS_OF_MARKS = ("trust", TRUSTED_ITEMS, REDACTING_HOOKS)  # these hold fingerprints, and no "always" answers
 GUARD_EVENT = "PreToolUse"
 TOOL_EVENTS = (GUARD_EVENT, "PostToolUse")
 OUTPUT_FIELDS = ("updatedToolOutput", "updatedMCPToolOutput")  # by which a hook replaces a result

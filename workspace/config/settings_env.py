@@ -11,7 +11,7 @@ from paneldeck.workspace.config.policy import Variable
 from paneldeck.workspace.config.policy_file import PolicyFile
 
 _FOR_CLAUDE_CODE = re.compile(r"(ANTHROPIC|CLAUDE_CODE)_\w+|(BASH|MCP|API)_\w*TIMEOUT(_MS)?|MAX_\w+_TOKENS")
-_MAX_CHARS = 100_000  # Linux starts no program with a much longer value
+MAX_VALUE_CHARS = 100_000  # Linux starts no program with a much longer value
 
 
 def read_variables(file: PolicyFile, table: object) -> None:
@@ -50,7 +50,7 @@ def _value_of(name: str, given: object) -> str:
     if not isinstance(given, str | int | float):
         raise Problem("its value must be text")
     value = given if isinstance(given, str) else json.dumps(given)
-    if "\0" in value or value != without_surrogates(value) or len(value) > _MAX_CHARS:
+    if "\0" in value or value != without_surrogates(value) or len(value) > MAX_VALUE_CHARS:
         raise Problem("no program can be given that value")
     if name == "PATH" and "$" in value:
         raise Problem("values are not expanded, so no program would be found. A SessionStart hook can extend PATH")

@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from paneldeck.panels.base.deck import normal_id
+from paneldeck.panels.base.deck import CLOSED_BY_USER, normal_id
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import Entry
 from paneldeck.panels.base.text import join_first, plural
@@ -27,7 +27,7 @@ _CLOSED_NOTE = "(T{} was closed.)"  # all that is left of a history whose only t
 _MAX_NAMED = 8  # ids in one sentence
 
 
-def without_turn(state: State, turn: int, reason: str = "closed by the user") -> State:
+def without_turn(state: State, turn: int, reason: str = CLOSED_BY_USER) -> State:
     """Return the state without that turn, whether it is in the chat or folded into histories."""
     turns = {each.number: each for each in turns_of(state)}
     if turn not in turns:
@@ -68,7 +68,7 @@ def close(deck: Deck, ids: Sequence[str], preview: bool = False) -> tuple[Repack
             errors.append(str(problem))
     if len(errors) == len(names):
         return None, errors
-    asked = RepackRequest("closed by the user", tidy=deck.policy.mode != "threshold", state=state)
+    asked = RepackRequest(CLOSED_BY_USER, tidy=deck.policy.mode != "threshold", state=state)
     packed = deck.plan(editor, asked) if preview else deck.prepare(editor, asked)
     return packed, errors
 

@@ -12,6 +12,7 @@ from paneldeck.panels.base.console import Console
 from paneldeck.panels.base.deck import (
     CHAT,
     CLOSED_BY_MODEL,
+    CLOSED_BY_USER,
     CORE,
     FRAMING,
     REASONING,
@@ -307,7 +308,7 @@ class DeckEditor:
                 card = replace(card, panel=ended)
                 self.draft.add(Dealt(card))
         tokens = self.draft.state.estimate
-        if self._remove(card, CLOSED_BY_MODEL if self.actor == "model" else "closed by the user"):
+        if self._remove(card, CLOSED_BY_MODEL if self.actor == "model" else CLOSED_BY_USER):
             return f"{card.id} closed: {max(0, tokens - self.draft.state.estimate):,} tokens freed."
         return f"{card.id} is closing: it leaves at the next repack."
 

@@ -15,9 +15,9 @@ from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.text import one_line
 from paneldeck.panels.sources.system.cancellation import Interrupted, stop_signal
 from paneldeck.panels.world import World
+from paneldeck.workspace.config.settings_env import MAX_VALUE_CHARS
 
 _SECONDS = 60
-_MAX_VALUE_CHARS = 100_000  # Linux starts no program with a much longer one
 _SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
 _PRINT_VARIABLES = shlex.join([sys.executable, "-I", "-S", "-c", "import json, os; print(json.dumps({**os.environ}))"])
 _RUN_STDIN = f"""{_PRINT_VARIABLES}; exec 8>&1 >&2; trap {shlex.quote(f"{_PRINT_VARIABLES} >&8")} EXIT; \
@@ -44,7 +44,7 @@ def take_variables(world: World, script: str) -> None:
             raise Interrupted
         stdout.seek(0)
         changes = _changes_in(stdout.read())
-    too_long = [name for name, value in changes.items() if len(value or "") > _MAX_VALUE_CHARS]
+    too_long = [name for name, value in changes.items() if len(value or "") > MAX_VALUE_CHARS]
     changes = {name: value for name, value in changes.items() if name not in too_long}
     world.secrets.learn_variables((name, value) for name, value in changes.items() if value)
     ran_other_code = not _ONLY_ASSIGNS.fullmatch(script + "\n") or processes.variables.alter_the_shell
@@ -53,7 +53,7 @@ def take_variables(world: World, script: str) -> None:
     if status or process.code or re.search(r": line \d+: ", complaints):
         raise Problem(f"{status or process.status}. {one_line(complaints[-300:], 300)}".strip())
     if too_long:
-        raise Problem(f"{too_long[0]} has over {_MAX_VALUE_CHARS:,} characters.")
+        raise Problem(f"{too_long[0]} has over {MAX_VALUE_CHARS:,} characters.")
 
 
 def _changes_in(printed: bytes) -> dict[str, str | None]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from pathlib import Path
 
 from paneldeck.workspace.config.grants import Grants
 from paneldeck.workspace.config.policy import REDACTING_HOOKS, Hook
@@ -14,8 +13,7 @@ from paneldeck.workspace.hooks.answers import output_fields
 class Redactors:
     """Knows a hook by its text, or by an earlier answer, which is remembered in the project's grants."""
 
-    def __init__(self, root: Path, grants: Grants) -> None:
-        self._root = root
+    def __init__(self, grants: Grants) -> None:
         self._grants = grants
 
     def redacts(self, hook: Hook, tool: str) -> bool:

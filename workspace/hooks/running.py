@@ -75,7 +75,7 @@ class Hooks:
         self._mode = mode
         self._notice: Callable[[str], None] = lambda text: notice(world.secrets.mask(text))
         self._transcript = journal.path.with_suffix(".jsonl")
-        self._redactors = Redactors(world.root, Grants(world.project_state))
+        self._redactors = Redactors(Grants(world.project_state))
         self._noticed: set[str] = set()  # what `_notice_once` has said
         self._started = False
         self._follows_clear = False

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from paneldeck.panels.base.deck import CHAT, CLOSED_BY_MODEL, CORE, FRAMING, REASONING, Card
+from paneldeck.panels.base.deck import CHAT, CLOSED_BY_MODEL, CLOSED_BY_USER, CORE, FRAMING, REASONING, Card
 from paneldeck.panels.base.errors import Problem
 from paneldeck.panels.base.history import History
 from paneldeck.panels.base.output import Output
@@ -24,7 +24,6 @@ from paneldeck.workspace.hosts.live_files import LiveFiles
 from paneldeck.workspace.hosts.results import CHARS_PER_TOKEN
 from paneldeck.workspace.store.branching import BranchingJournal
 
-CLOSED_BY_USER = "closed by the user"
 _STEP_OR_TURN = re.compile(r"[ST]\d+")
 
 

@@ -72,9 +72,8 @@ class Messages(Remote):
         asked_for_notes_alone = self._notes is Notes.ALL
         reply = await super().complete(request, on_delta)
         if asked_for_notes_alone and reply.reasoning and reply.stop == "end":
-            self.support.declined.add(
-                "updates"
-            )  # the server sends reasoning all the same, which must not pass for notes
+            # The server sends reasoning all the same, which must not pass for notes.
+            self.support.declined.add("updates")
         return reply
 
     async def learn(self) -> None:

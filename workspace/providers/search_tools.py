@@ -43,10 +43,8 @@ class Searcher(Remote):
         self._share_with(model)
         self.names = list(model.names)
         self.prices = model.prices
-        self.support.declined = model.support.declined | {
-            "cache",
-            "breakpoints",
-        }  # no later request would read the cache
+        # No later request would read the cache.
+        self.support.declined = model.support.declined | {"cache", "breakpoints"}
         self.support.declined.add("updates")  # only the answer is wanted
         self.fee = tool.fee
         self.last = SearchReader(lambda *_: None)  # the reader of the latest reply
